@@ -1,0 +1,5 @@
+"""`python -m limphome` is the `limphome` command."""
+
+from limphome.cli import main
+
+main()

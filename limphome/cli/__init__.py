@@ -1,0 +1,31 @@
+"""The command line: argument parsing and printing. Each command is one call of the Python API."""
+
+import logging
+import sys
+
+import typer
+
+from limphome.cli import detectors, logs, scenarios
+from limphome.errors import InputError
+
+app = typer.Typer(
+    help="Break a simulated boat or aircraft, find the fault, steer around it, and score the result.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for commands in (scenarios, detectors, logs):
+    app.add_typer(commands.app)
+
+
+def main() -> None:
+    """Run a command. Exit status: 0 done, 1 a requirement failed, 2 bad input."""
+    log = logging.getLogger("limphome")
+    log.addHandler(logging.StreamHandler(sys.stderr))
+    log.setLevel(logging.INFO)
+    try:
+        app()
+    except (InputError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

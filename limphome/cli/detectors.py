@@ -1,0 +1,5 @@
+"""The commands train and detect."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""The commands inspect and convert."""
+
+import typer
+
+app = typer.Typer()

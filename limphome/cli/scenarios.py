@@ -1,0 +1,5 @@
+"""The commands run, list and new."""
+
+import typer
+
+app = typer.Typer()

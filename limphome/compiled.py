@@ -1,0 +1,70 @@
+"""How limphome uses Numba: `kernel` for functions that Python calls, `inline` for those that they call.
+
+Compiled parts keep their state in NumPy records, one a run, and so allocate nothing as they go.
+"""
+
+import hashlib
+import sys
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any, TypeAlias, TypeVar
+
+import numba
+import numpy as np
+from numba.extending import register_jitable
+
+Record: TypeAlias = Any  # one element of a structured array, with its fields as attributes
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# NaN and infinity keep their meaning: a cut sensor reads NaN, and divergence must be seen.
+_OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "arcp", "nsz", "reassoc", "afn"}}
+
+
+def inline(function: Function) -> Function:
+    """Let kernels call `function`, which must not allocate arrays. From Python it stays plain Python."""
+    return register_jitable(_nrt=False, forceinline=True, **_OPTIONS)(function)
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` on its first call, and keep the machine code on disk."""
+    # Numba only notices edits to the kernel's own file, so the cache's name covers all that it can call.
+    called = [cell.cell_contents for cell in function.__closure__ or ()]
+    modules = sorted({name for part in [function, *called] for name in _modules_behind(part.__module__)})
+    digest = hashlib.sha256(b"".join(map(_source, modules)))
+    digest.update(" ".join(part.__qualname__ for part in called).encode())
+    function.__qualname__ = f"{function.__name__}_{digest.hexdigest()[:12]}"
+    return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
+
+
+def record(floats: str = "", integers: str = "", **others: Any) -> np.dtype:
+    """A record type from space-separated field names; `others` are nested records or (type, length) pairs."""
+    fields: list[Any] = [(name, np.float64) for name in floats.split()]
+    fields += [(name, np.int64) for name in integers.split()]
+    fields += [(name, *kind) if isinstance(kind, tuple) else (name, kind) for name, kind in others.items()]
+    return np.dtype(fields, align=True)
+
+
+def fill(target: Record, **values: Any) -> None:
+    """Set fields of a record, or of every record of an array, from Python."""
+    for name, value in values.items():
+        target[name] = value
+
+
+def _modules_behind(name: str) -> set[str]:
+    """A module of this package, and those from which it imports, directly or not."""
+    found, waiting = set(), [name]
+    while waiting:
+        name = waiting.pop()
+        if name not in found and name.startswith("limphome."):
+            found.add(name)
+            for value in vars(sys.modules[name]).values():
+                is_module = isinstance(value, ModuleType)
+                waiting.append(value.__name__ if is_module else getattr(value, "__module__", None) or "")
+    return found
+
+
+@cache
+def _source(module: str) -> bytes:
+    return Path(sys.modules[module].__file__ or "").read_bytes()

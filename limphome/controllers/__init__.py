@@ -1,0 +1,1 @@
+"""Guidance, the ANN-PID, allocation, supervision, and the autopilots made of them."""

@@ -1,0 +1,1 @@
+"""The simulated world: vehicles, their actuators and sensors, weather and faults."""

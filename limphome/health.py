@@ -1,0 +1,26 @@
+"""What detectors tell controllers: which part is faulty, how badly and since when."""
+
+from enum import IntEnum
+
+import numpy as np
+
+from limphome.compiled import record
+
+
+class Condition(IntEnum):
+    """What is believed of a part. Where detectors disagree, the larger value wins."""
+
+    HEALTHY = 0
+    SUSPECT = 1  # this part or another is faulty: moving it would tell which
+    WEAK = 2  # it follows its command, but gives only the share `estimate` of its effect
+    DAMAGED = 3  # it vibrates, and driving it makes that worse
+    STUCK = 4  # it ignores its command, and stays at `estimate` (rad or rad/s)
+    FAILED = 5  # a sensor whose readings must not be used
+
+
+HEALTH = record("since_s estimate", "condition")
+
+
+def all_healthy(runs: int, parts: int) -> np.ndarray:
+    """HEALTH records of shape (runs, parts), with nothing wrong."""
+    return np.zeros((runs, parts), HEALTH)

@@ -1,0 +1,5 @@
+"""Recordings, and a reader for each format."""
+
+from limphome.recordings.recording import Channel, FaultLabel, Recording
+
+__all__ = ["Channel", "FaultLabel", "Recording"]

@@ -1,0 +1,37 @@
+"""What every plot shares: its size, its look and how it is saved."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import matplotlib as mpl
+from matplotlib.figure import Figure
+
+ALARM_COLOUR = "#c0392b"
+ONSET_COLOUR = "#222222"
+
+_STYLE = {
+    "font.size": 9,
+    "axes.titlesize": 10,
+    "axes.titlelocation": "left",
+    "axes.grid": True,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "grid.color": "#e8e8e8",
+    "legend.frameon": False,
+    "lines.linewidth": 1.1,
+    "text.parse_math": False,  # users' names may hold dollar signs
+}
+
+
+@contextmanager
+def canvas(height_in: float) -> Iterator[Figure]:
+    """A page-wide figure. Draw on it, and call `png`, inside the `with` block."""
+    with mpl.rc_context(_STYLE):  # type: ignore[arg-type]
+        yield Figure(figsize=(10, height_in), dpi=110, layout="constrained")
+
+
+def png(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", metadata={"Software": None})
+    return buffer.getvalue()

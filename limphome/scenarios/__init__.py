@@ -1,0 +1,1 @@
+"""Scenario files, the closed loop that runs them, and its scores."""
