@@ -1,0 +1,93 @@
+"""Time stamps: their rate, their gaps, and causal resampling onto an even clock."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from limphome.errors import InputError
+
+TIE_S = 1e-9  # stamps closer than this are the same instant
+GAP_STEPS = 2.5  # a silence of more than this many usual steps is a gap
+MOST_VALUES = 500_000_000  # 4 GB of resampled values
+_FULL_TURN = {"rad": 2 * math.pi, "deg": 360.0}
+
+
+def longest_step_s(t_s: np.ndarray) -> float:
+    """The longest silence that is not a gap. The usual step is a high quantile, as samples come in bursts."""
+    steps = np.diff(t_s)
+    steps = steps[steps > 0]
+    return GAP_STEPS * float(np.quantile(steps, 0.9, method="lower")) if len(steps) else 0.0
+
+
+def rate_hz(t_s: np.ndarray) -> float | None:
+    steps = np.diff(t_s)
+    steps = steps[steps <= longest_step_s(t_s)]
+    return float(f"{len(steps) / steps.sum():.9g}") if steps.any() else None
+
+
+def gaps_s(t_s: np.ndarray) -> np.ndarray:
+    before = np.flatnonzero(np.diff(t_s) > longest_step_s(t_s))
+    return np.column_stack([t_s[before], t_s[before + 1]])
+
+
+def wrap(angle: np.ndarray, turn: float = 2 * math.pi) -> np.ndarray:
+    """The same angle within half a turn of zero."""
+    return angle - turn * np.round(angle / turn)
+
+
+def resample(
+    signals: Sequence[tuple[np.ndarray, np.ndarray, str]], rate_hz: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """`Recording.resample` for (stamps, values, unit) triples."""
+    if not 0 < rate_hz < math.inf:
+        raise InputError(f"The rate must be above 0 Hz, not {rate_hz:g}.")
+    start_s = max(float(t_s[0]) for t_s, _, _ in signals)
+    span_s = max(float(t_s[-1]) for t_s, _, _ in signals) - start_s
+    if span_s * rate_hz * len(signals) > MOST_VALUES:
+        raise InputError(
+            f"{len(signals)} channels for {span_s:g} s at {rate_hz:g} Hz make more than {MOST_VALUES:,} "
+            "values. Choose fewer channels, a shorter span or a lower rate."
+        )
+    places = [_places(t_s, start_s, rate_hz) for t_s, _, _ in signals]
+    ticks = np.arange(max(math.floor(each[-1] + 1e-6) for each in places) + 1)
+    result = np.empty((len(signals), len(ticks)))
+    for row, place, (_, values, unit) in zip(result, places, signals, strict=True):
+        row[:] = _on_ticks(place, values.astype(float, copy=False), unit, ticks)
+    return start_s + ticks / rate_hz, result
+
+
+def _places(t_s: np.ndarray, start_s: float, rate_hz: float) -> np.ndarray:
+    """Each stamp in ticks from the start. A clock that keeps step with the ticks has its jitter taken out."""
+    places = (t_s - start_s) * rate_hz
+    whole = np.round(places - places[0])
+    steps = np.diff(whole)
+    keeps_step = len(steps) and steps.min() >= 1 and np.median(steps) == 1
+    if keeps_step and np.abs(places - places[0] - whole).max() < 0.45:
+        return math.ceil(places[0] - 1e-6) + whole
+    return places
+
+
+def _on_ticks(places: np.ndarray, values: np.ndarray, unit: str, ticks: np.ndarray) -> np.ndarray:
+    seen = np.searchsorted(places, ticks + 1e-6)
+    fresh = np.diff(seen, prepend=np.searchsorted(places, -1 + 1e-6))
+    result = values[seen - 1]
+    if fresh.max() > 1:
+        busy = fresh > 0
+        arrived = values[seen[0] - fresh[0] : seen[-1]]
+        result[busy] = _means(arrived, fresh[busy], _FULL_TURN.get(unit))
+    result[(fresh == 0) & (ticks - places[seen - 1] > longest_step_s(places))] = np.nan
+    return result
+
+
+def _means(values: np.ndarray, counts: np.ndarray, turn: float | None) -> np.ndarray:
+    """The mean of each run of `counts` values. A run of angles that crosses the seam is taken the short way."""
+    starts = np.cumsum(counts) - counts
+    means = np.add.reduceat(values, starts) / counts
+    if turn:
+        low, high = np.minimum.reduceat(values, starts), np.maximum.reduceat(values, starts)
+        turns = np.round((values - np.repeat(high, counts)) / turn)
+        means -= turn * np.add.reduceat(turns, starts) / counts
+        seam = np.where(low < 0, turn / 2, turn)
+        means[(high - low > turn / 2) & (high <= seam) & (means > seam)] -= turn
+    return means
