@@ -1,9 +1,12 @@
 """The one way in which every detector runs: in the loop, on a log and on a rig."""
 
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from limphome.compiled import kernel
+from limphome.errors import InputError
 from limphome.health import Condition
 
 
@@ -32,3 +35,61 @@ class Monitor(Protocol):
     def update(self, samples: np.ndarray) -> Assessment:
         """Take the next float32 samples, (runs, channels, any length). NaN is a missing reading."""
         ...
+
+
+class Framer:
+    """Cuts chunks of any length into frames of `window` samples, one every `hop` samples.
+
+    A method that looks only at frames cannot depend on the chunks. Before the stream's start they hold NaN.
+    """
+
+    def __init__(self, runs: int, channels: int, window: int, hop: int) -> None:
+        self._frame = np.full((runs, channels, window), np.nan, np.float32)
+        self._hop = hop
+        self._taken = 0
+
+    def frames(self, samples: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+        """Yield the count of samples so far, and the frame (runs, channels, window), valid until the next."""
+        runs, channels, window = self._frame.shape
+        if samples.ndim != 3 or samples.shape[:2] != (runs, channels):
+            raise InputError(f"Samples must have the shape ({runs}, {channels}, any), not {samples.shape}.")
+        while samples.shape[2]:
+            wanted = self._hop - self._taken % self._hop
+            piece, samples = samples[..., :wanted], samples[..., wanted:]
+            self._frame[..., window - wanted :][..., : piece.shape[2]] = piece
+            self._taken += piece.shape[2]
+            if piece.shape[2] == wanted:
+                yield self._taken, self._frame
+                _slide(self._frame, self._hop)
+
+
+@kernel
+def _slide(frame: np.ndarray, hop: int) -> None:
+    for run in frame:
+        for channel in run:
+            kept = channel[hop:]
+            for index in range(len(kept)):
+                channel[index] = kept[index]
+
+
+class Recent:
+    """The last few values of an array that changes at each decision, oldest first along a new last axis."""
+
+    def __init__(self, length: int) -> None:
+        self._length = length
+        self._values: list[np.ndarray] = []
+
+    def add(self, value: np.ndarray) -> np.ndarray:
+        """Take the newest value, and return them all. Those from before the start are NaN."""
+        earlier = self._values or [np.full_like(value, np.nan)] * self._length
+        self._values = [*earlier[1:], value]
+        return np.stack(self._values, axis=-1)
+
+
+def latch(
+    health: np.ndarray, found: np.ndarray, condition: Condition, t_s: float, targets: Sequence[str]
+) -> list[Alarm]:
+    """Raise to `condition` the health of the parts that are `found` (runs, targets). Return the new alarms."""
+    new = found & (health["condition"] < condition)
+    health["condition"][new], health["since_s"][new] = condition, t_s
+    return [Alarm(int(run), t_s, targets[target], condition) for run, target in np.argwhere(new)]

@@ -1,0 +1,61 @@
+"""A recording as a detector takes it: its channels, in its units, at its rate."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from limphome.detectors.detector import Detector
+from limphome.errors import InputError
+from limphome.recordings import Recording
+
+RATE_TOLERANCE = 0.05  # a sensor's own clock is often a few percent off
+
+_STANDARD_GRAVITY = 9.80665
+ACCELERATION_UNITS = {"m/s^2": 1.0, "m/s2": 1.0, "m/s²": 1.0, "mm/s^2": 1e-3, "mm/s2": 1e-3, "mm/s²": 1e-3}
+ACCELERATION_UNITS |= {"g": _STANDARD_GRAVITY, "mg": _STANDARD_GRAVITY / 1000}
+SHAFT_SPEED_UNITS = {"rev/s": 1.0, "hz": 1.0, "rpm": 1 / 60, "rad/s": 1 / math.tau, "deg/s": 1 / 360}
+
+
+def samples_for(detector: Detector, recording: Recording) -> tuple[np.ndarray, np.ndarray]:
+    """Times (samples,) and float32 values (channels, samples), ready for `Monitor.update`.
+
+    A method lists in the setting `full_rate` the channels that must not be slower than its rate.
+    """
+    for name in detector.settings.get("full_rate", ()):
+        rate_hz = recording.channel(name).rate_hz or 0.0
+        if rate_hz < (1 - RATE_TOLERANCE) * detector.rate_hz:
+            raise InputError(
+                f"{recording.name} has '{name}' at {rate_hz:g} Hz, and the detector needs "
+                f"{detector.rate_hz:g} Hz or more. Record faster, or train on recordings at this rate."
+            )
+    return conform(recording, detector.channels, detector.units, detector.rate_hz)
+
+
+def conform(
+    recording: Recording, channels: Sequence[str], units: Sequence[str], rate_hz: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """These channels on one clock, converted to `units`."""
+    factors = [_factor(recording, name, unit) for name, unit in zip(channels, units, strict=True)]
+    t_s, values = recording.resample(channels, rate_hz)
+    values *= np.array(factors)[:, None]
+    return t_s, values.astype(np.float32)
+
+
+def unit_of(recording: Recording, name: str) -> str:
+    """The unit that a channel states, or that its name implies."""
+    implied = "rpm" if "rpm" in name.lower() else "rad/s" if name.endswith("_radps") else ""
+    return recording.channel(name).unit or implied
+
+
+def _factor(recording: Recording, name: str, wanted: str) -> float:
+    given = unit_of(recording, name)
+    if given == wanted:
+        return 1.0
+    for sizes in (ACCELERATION_UNITS, SHAFT_SPEED_UNITS):
+        if given.lower() in sizes and wanted.lower() in sizes:
+            return sizes[given.lower()] / sizes[wanted.lower()]
+    raise InputError(
+        f"{recording.name} has '{name}' in {given or 'no stated unit'}, which cannot be converted to the "
+        f"detector's ({wanted or 'none stated'}). If they are the same, say so with --units '{name}={wanted}'."
+    )

@@ -1,0 +1,45 @@
+"""`orders`: amplitudes at multiples of the shaft speed, against those of a healthy propeller at that speed.
+
+A chipped, bent or fouled propeller is out of balance, which shakes its mount once a turn. So that order
+counts most. The next few tell of blades that no longer match, but other lines cross them more often.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from limphome.detectors.detector import Detector
+from limphome.detectors.training import Training
+from limphome.detectors.vibration.calibration import Calibration
+from limphome.detectors.vibration.listener import Heard
+from limphome.detectors.vibration.monitor import VibrationMonitor
+from limphome.errors import InputError
+from limphome.recordings import Recording
+
+ORDERS = 4
+HIGHER_ORDER_WEIGHT = 0.3  # on the axis that shows the shaft best
+
+
+def fit(recordings: Sequence[Recording], training: Training) -> Detector:
+    calibration = Calibration(recordings, training)
+    hearing = calibration.hearing
+    if hearing.speed_from == "nowhere":
+        raise InputError(
+            "orders needs the shaft speed. These recordings have no channel of it in rpm or rad/s, and no "
+            "steady shaft can be heard in their vibration. lstm-ae can do without."
+        )
+    weights = np.zeros((hearing.axes, ORDERS))
+    if hearing.measured:
+        weights[:] = 1 / np.arange(1, ORDERS + 1) ** 2
+    else:
+        weights[hearing.speed_axis], weights[:, 0] = HIGHER_ORDER_WEIGHT, 1
+    return calibration.detector(log_amplitudes, weights.ravel())
+
+
+def start(detector: Detector, runs: int) -> VibrationMonitor:
+    return VibrationMonitor(detector, runs, log_amplitudes)
+
+
+def log_amplitudes(heard: Heard) -> np.ndarray:
+    amplitudes = np.abs(heard.orders[:, :, :ORDERS]).reshape(len(heard.part), -1)
+    return np.log(amplitudes + 1e-4 * heard.level[:, None])

@@ -1,0 +1,37 @@
+"""Thresholds from the scores of data that a method did not learn from."""
+
+import math
+
+import numpy as np
+
+TAIL_PEAKS = 20  # the highest peaks, to which the tail is fitted
+PEAK_S = 2.0  # scores this close together count as one peak
+
+
+def for_false_alarm_rate(healthy: np.ndarray, step_s: float, per_hour: float) -> float:
+    """The level that `healthy` scores, one every `step_s`, will pass `per_hour` times an hour.
+
+    The rate asked for is usually rarer than the data is long, so the peaks over a high level are taken to
+    fall off exponentially, and that tail is extended (peaks over threshold).
+    """
+    scores = healthy[~np.isnan(healthy)]
+    starts = np.arange(0, len(scores), max(1, round(PEAK_S / step_s)))
+    peaks = np.sort(np.maximum.reduceat(scores, starts))[::-1]
+    allowed = per_hour * len(scores) * step_s / 3600
+    count = min(TAIL_PEAKS, len(peaks) // 2)
+    if allowed >= count:
+        return float(peaks[min(int(allowed), len(peaks) - 1)])
+    decay = np.mean(peaks[:count] - peaks[count])
+    extended = peaks[count] + decay * math.log(count / allowed)
+    return float(max(extended, peaks[int(allowed)]))
+
+
+def for_precision_recall(healthy: np.ndarray, faulty: np.ndarray) -> float:
+    """The level with the best F1 on the precision-recall curve, midway between two scores."""
+    from sklearn.metrics import precision_recall_curve
+
+    healthy, faulty = healthy[~np.isnan(healthy)], faulty[~np.isnan(faulty)]
+    is_faulty = np.arange(len(healthy) + len(faulty)) >= len(healthy)
+    precision, recall, levels = precision_recall_curve(is_faulty, np.concatenate([healthy, faulty]))
+    best = int(np.argmax((precision * recall / np.maximum(precision + recall, 1e-12))[:-1]))
+    return float(levels[max(best - 1, 0) : best + 1].mean())

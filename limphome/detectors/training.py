@@ -1,0 +1,99 @@
+"""From recordings to a detector: what every method is asked, and which samples it may take as healthy."""
+
+import inspect
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from limphome.detectors.detector import Detector
+from limphome.detectors.inputs import conform
+from limphome.detectors.methods import implementation
+from limphome.errors import InputError, suggest
+from limphome.recordings import Recording
+
+FALSE_ALARMS_PER_HOUR = 0.02
+THRESHOLD_RULES = ("false-alarms", "precision-recall")
+
+
+@dataclass(frozen=True)
+class Training:
+    """What the user asks of any method. The fields are those of `fit`."""
+
+    method: str
+    channels: tuple[str, ...]
+    false_alarms_per_hour: float
+    threshold: str
+    seed: int
+    vehicle: str
+
+    def __post_init__(self) -> None:
+        if not 0 < self.false_alarms_per_hour < math.inf:
+            raise InputError(f"False alarms an hour must be above 0, not {self.false_alarms_per_hour:g}.")
+        if self.threshold not in THRESHOLD_RULES:
+            raise InputError(
+                f"There is no threshold rule '{self.threshold}'. {suggest(self.threshold, THRESHOLD_RULES)}"
+            )
+        if not 0 <= self.seed < 2**32:
+            raise InputError(f"The seed must be from 0 to {2**32 - 1}, not {self.seed}.")
+
+
+def fit(
+    method: str,
+    recordings: Iterable[Recording],
+    *,
+    channels: Sequence[str] | None = None,
+    false_alarms_per_hour: float = FALSE_ALARMS_PER_HOUR,
+    threshold: str = THRESHOLD_RULES[0],
+    seed: int = 0,
+    vehicle: str = "",
+    **options: Any,
+) -> Detector:
+    """Train a detector. Stretches with a fault label are never learnt as healthy.
+
+    Args:
+        method: a name in `METHODS`.
+        channels: the channels to watch, where `*` stands for any text. By default the method chooses.
+        false_alarms_per_hour: what the threshold may cost, over all targets, in an hour of healthy running.
+        threshold: "false-alarms" sets it from that rate; "precision-recall" from the labelled faults.
+        vehicle: kept in the detector, to tell which simulated vehicle it belongs to.
+        options: the method's own.
+    """
+    fit_method = implementation(method).fit
+    known = list(inspect.signature(fit_method).parameters)[2:]
+    for name in options:
+        if name not in known:
+            raise InputError(f"The method {method} has no option '{name}'. {suggest(name, known)}")
+    recordings = list(recordings)
+    if not recordings:
+        raise InputError("There are no recordings to train on.")
+    chosen = dict.fromkeys(name for each in recordings for name in each.select(channels or ()).channels)
+    training = Training(method, tuple(chosen), false_alarms_per_hour, threshold, seed, vehicle)
+    return fit_method(recordings, training, **options)
+
+
+def labelled_faulty(recording: Recording, t_s: np.ndarray, target: str | None = None) -> np.ndarray:
+    """Which of the times lie in a labelled fault: any fault, or one that names `target` or names no part."""
+    faulty = np.zeros(len(t_s), bool)
+    for fault in recording.faults:
+        if target is None or fault.target in ("", target):
+            faulty |= (t_s >= fault.onset_s) & (t_s <= (math.inf if fault.end_s is None else fault.end_s))
+    return faulty
+
+
+def folds(recordings: Sequence[Recording], count: int) -> np.ndarray:
+    """A fold for each recording, the same for all of one group. There may be fewer folds than `count`."""
+    numbers: dict[str | int, int] = {}
+    groups = [each.group or index for index, each in enumerate(recordings)]
+    return np.array([numbers.setdefault(group, len(numbers)) % count for group in groups])
+
+
+def healthy_samples(
+    recording: Recording, channels: Sequence[str], units: Sequence[str], rate_hz: float
+) -> np.ndarray:
+    """Float32 (channels, samples), with NaN throughout every labelled fault: one part's shakes them all."""
+    t_s, samples = conform(recording, channels, units, rate_hz)
+    samples[:, labelled_faulty(recording, t_s)] = np.nan
+    return samples

@@ -1,0 +1,124 @@
+"""What healthy vibration is like at each shaft speed, and how far a frame is from it.
+
+A frame is a row of logarithms: its shaft speed, its level, and then a method's features. The baseline holds
+a few patterns for each band of speed, since two healthy propellers can differ more than damage changes one.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from limphome.compiled import inline, kernel
+
+SPEED, LEVEL, FEATURES = 0, 1, 2  # the columns of a frame
+
+BAND = 0.1  # of log speed
+FEWEST_FRAMES = 12  # for a pattern
+MOST_PATTERNS = 4  # in a band
+LEAST_SPREAD = 0.07  # no mount repeats its amplitudes better from day to day
+RESONANCE_SLOPE, RESONANCE_SPREAD = 8.0, 0.6  # how doubt grows away from the speeds learnt, and its limit
+TAIL = 4.0  # the degrees of freedom of Student's t, so that one stray line cannot outweigh all else
+PLAUSIBLE_LEVEL = (math.log(1 / 4), math.log(40))  # beyond these the sensor is loose, or in another unit
+
+
+class Baseline(NamedTuple):
+    """The healthy patterns of every part."""
+
+    part: np.ndarray  # (patterns,), ascending
+    centre: np.ndarray  # (patterns, columns)
+    spread: np.ndarray  # (patterns, columns)
+
+    def distances(
+        self, part: np.ndarray, frames: np.ndarray, weights: np.ndarray, measured: bool
+    ) -> np.ndarray:
+        """The distance of each frame from the nearest pattern of its part. NaN where it tells nothing.
+
+        A `measured` speed may be wrong, which would make lines go missing or everything seem loud. Then only
+        features that have grown count, and only by as much as they have outgrown the level.
+        """
+        first, last = np.searchsorted(self.part, part), np.searchsorted(self.part, part, "right")
+        return _distances(frames, first, last, self.centre, self.spread, weights, measured)
+
+
+def learn_baseline(part: np.ndarray, frames: np.ndarray, source: np.ndarray) -> Baseline:
+    """The baseline of healthy `frames`, given the part and the number of the recording of each."""
+    known = ~np.isnan(frames).any(axis=1)
+    part, frames, source = part[known], frames[known], source[known]
+    cells = np.column_stack([part, np.floor(frames[:, SPEED] / BAND)])
+    parts, centres, spreads = [], [], []
+    for cell in np.unique(cells, axis=0):
+        inside = (cells == cell).all(axis=1)
+        for alike in _kinds(frames[inside], source[inside]):
+            low, middle, high = np.quantile(alike, [0.16, 0.5, 0.84], axis=0)
+            parts.append(cell[0])
+            centres.append(middle)
+            spreads.append(np.hypot((high - low) / 2, LEAST_SPREAD))
+    shape = (len(parts), frames.shape[1])
+    return Baseline(np.array(parts, int), np.reshape(centres, shape), np.reshape(spreads, shape))
+
+
+def _kinds(frames: np.ndarray, source: np.ndarray) -> list[np.ndarray]:
+    """The frames of one band, with the recordings that sound alike put together."""
+    from scipy.cluster.hierarchy import fcluster, linkage
+
+    numbers, which = np.unique(source, return_inverse=True)
+    kind = np.zeros(len(numbers), int)
+    if len(numbers) > 1:
+        typical = [np.median(frames[which == each], axis=0) for each in range(len(numbers))]
+        kind = fcluster(linkage(typical, "ward"), MOST_PATTERNS, "maxclust")
+    kinds = [frames[kind[which] == each] for each in np.unique(kind)]
+    if min(map(len, kinds)) < FEWEST_FRAMES:
+        kinds = [each for each in kinds if len(each) >= FEWEST_FRAMES] or [frames]
+    return [each for each in kinds if len(each) >= FEWEST_FRAMES]
+
+
+@kernel
+def _distances(
+    frames: np.ndarray,
+    first: np.ndarray,
+    last: np.ndarray,
+    centres: np.ndarray,
+    spreads: np.ndarray,
+    weights: np.ndarray,
+    measured: bool,
+) -> np.ndarray:
+    result = np.full(len(frames), np.nan)
+    for row, frame in enumerate(frames):
+        if math.isnan(frame[SPEED]):
+            continue
+        nearest = best = math.inf
+        for pattern in range(first[row], last[row]):
+            nearest = min(nearest, abs(frame[SPEED] - centres[pattern, SPEED]))
+        for pattern in range(first[row], last[row]):
+            if abs(frame[SPEED] - centres[pattern, SPEED]) <= nearest + BAND / 2:
+                best = min(best, _distance(frame, centres[pattern], spreads[pattern], weights, measured))
+        if best < math.inf:
+            result[row] = best
+    return result
+
+
+@inline
+def _distance(
+    frame: np.ndarray, centre: np.ndarray, spread: np.ndarray, weights: np.ndarray, measured: bool
+) -> float:
+    faster = frame[SPEED] - centre[SPEED]
+    louder = _surprise(frame[LEVEL] - centre[LEVEL], faster)
+    if not PLAUSIBLE_LEVEL[0] < louder < PLAUSIBLE_LEVEL[1]:
+        return math.inf
+    doubt = min(RESONANCE_SLOPE * max(abs(faster) - BAND / 2, 0.0), RESONANCE_SPREAD)
+    total = 0.0
+    for column in range(FEATURES, len(frame)):
+        surprise = _surprise(frame[column] - centre[column], faster)
+        if measured:
+            surprise = max(surprise - max(louder, 0.0), 0.0)
+        total += weights[column - FEATURES] * math.log1p(
+            surprise**2 / (spread[column] ** 2 + doubt**2) / TAIL
+        )
+    return total
+
+
+@inline
+def _surprise(change: float, faster: float) -> float:
+    """The part of a change that speed cannot explain: noise stays as it is, and forces go with its square."""
+    return change - min(max(change, min(2 * faster, 0.0)), max(2 * faster, 0.0))

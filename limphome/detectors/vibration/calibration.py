@@ -1,0 +1,153 @@
+"""Training a vibration method: the healthy baseline, and thresholds from frames held out of it."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from limphome.detectors import thresholds
+from limphome.detectors.detector import Detector
+from limphome.detectors.inputs import conform, unit_of
+from limphome.detectors.training import Training, folds, healthy_samples, labelled_faulty
+from limphome.detectors.vibration.baseline import Baseline, learn_baseline
+from limphome.detectors.vibration.listener import HOP_S, Heard, joined, listen_through
+from limphome.detectors.vibration.monitor import CONFIRMING_FRAMES, Describe, frames_of, smoothed
+from limphome.detectors.vibration.sensors import common_rate_hz, find_sensors
+from limphome.detectors.vibration.speed_source import choose_hearing
+from limphome.errors import InputError
+from limphome.output import progress
+from limphome.recordings import Recording
+
+FOLDS = 5
+LEAST_HELD_OUT_S = 5.0
+LEAST_THRESHOLD = 1.6  # four spreads in one feature, however alike the held-out frames happened to be
+ROWS_AT_ONCE = 3000
+
+
+class Calibration:
+    """Training recordings, listened to once. A method may learn from `healthy`, and then calls `detector`.
+
+    Attributes:
+        healthy: what was heard outside labelled faults, a row for each frame and part.
+        position: for each row, the share of its part's running time in its recording that has passed.
+    """
+
+    def __init__(self, recordings: Sequence[Recording], training: Training) -> None:
+        self._recordings, self._training = recordings, training
+        self._sensors = find_sensors(recordings, training.channels)
+        self._axes = [name for each in self._sensors.values() for name in each.axes]
+        rate_hz = common_rate_hz(recordings, self._axes)
+        self.hearing, self._channels = choose_hearing(recordings, list(self._sensors.values()), rate_hz)
+        self._units = [unit_of(recordings[0], name) for name in self._channels]
+
+        heard = []
+        with progress("Listening", len(recordings)) as advance:
+            for recording in recordings:
+                samples = healthy_samples(recording, self._channels, self._units, rate_hz)
+                heard.append(listen_through(self.hearing, samples))
+                advance(1)
+        self.healthy = joined(heard)
+        self._source = np.repeat(np.arange(len(heard)), [len(each.part) for each in heard])
+        running = [np.cumsum(~np.isnan(self._by_part(each.speed_hz)), axis=0) for each in heard]
+        self.position = np.concatenate([count / (count[-1] + 1) for count in running]).ravel()
+        self._require_running(self._by_part(self.healthy.speed_hz))
+
+    def detector(self, describe: Describe, weights: np.ndarray, unused_from: float = 0.0) -> Detector:
+        """The detector for these features and weights, from the rows whose `position` is `unused_from` or more."""
+        unused = np.where(self.position >= unused_from, self.healthy.speed_hz, np.nan)
+        frames = self._frames(self.healthy._replace(speed_hz=unused), describe, weights)
+        baseline = learn_baseline(self.healthy.part, frames, self._source)
+
+        # Other recordings show how runs differ, but may lack a speed. A recording's own other half has it.
+        splits = folds(self._recordings, FOLDS)[self._source], self.position > (1 + unused_from) / 2
+        held_out = np.fmax(*(self._held_out(frames, weights, split) for split in splits))
+        self._require_running(held_out)
+        if self._training.threshold == "precision-recall":
+            faulty = self._faulty_scores(baseline, describe, weights)
+            levels = list(map(thresholds.for_precision_recall, held_out.T, faulty))
+        else:
+            per_hour = self._training.false_alarms_per_hour / len(self._sensors)
+            levels = [
+                max(thresholds.for_false_alarm_rate(each, HOP_S, per_hour), LEAST_THRESHOLD)
+                for each in held_out.T
+            ]
+        return Detector(
+            self._training.method,
+            tuple(self._channels),
+            tuple(self._units),
+            self.hearing.rate_hz,
+            tuple(self._sensors),
+            self._training.vehicle,
+            settings={
+                "hearing": asdict(self.hearing),
+                "full_rate": self._axes,
+                "thresholds": dict(zip(self._sensors, levels, strict=True)),
+                "held_out_s": round(float(np.sum(~np.isnan(held_out), axis=0).min()) * HOP_S, 1),
+            },
+            arrays=baseline._asdict() | {"weights": weights},
+        )
+
+    def _frames(self, heard: Heard, describe: Describe, weights: np.ndarray) -> np.ndarray:
+        """The smoothed frames that a monitor would have for these rows."""
+        pieces = []
+        with progress("Scoring", len(heard.part)) as advance:
+            for start in range(0, len(heard.part), ROWS_AT_ONCE):
+                pieces.append(
+                    frames_of(heard.only(slice(start, start + ROWS_AT_ONCE)), describe, len(weights))
+                )
+                advance(len(pieces[-1]))
+        frames = np.concatenate(pieces)
+        return smoothed(_recent(self._by_part(frames), self.hearing.smoothing)).reshape(frames.shape)
+
+    def _held_out(self, frames: np.ndarray, weights: np.ndarray, split: np.ndarray) -> np.ndarray:
+        """Scores (frames, parts), each against a baseline from the other sides of the `split`."""
+        distances = np.full(len(frames), np.nan)
+        part = self.healthy.part
+        for side in np.unique(split):
+            out = split == side
+            baseline = learn_baseline(part[~out], frames[~out], self._source[~out])
+            distances[out] = baseline.distances(part[out], frames[out], weights, self.hearing.measured)
+        return self._confirmed(distances)
+
+    def _faulty_scores(self, baseline: Baseline, describe: Describe, weights: np.ndarray) -> list[np.ndarray]:
+        """For each part, its scores in the stretches where it is labelled faulty."""
+        scores = [np.empty(0) for _ in self._sensors]
+        for recording in filter(lambda each: each.faults, self._recordings):
+            t_s, samples = conform(recording, self._channels, self._units, self.hearing.rate_hz)
+            for part, target in enumerate(self._sensors):
+                faulty = labelled_faulty(recording, t_s, target if len(scores) > 1 else None)
+                heard = listen_through(self.hearing, samples * np.where(faulty, 1, np.nan))
+                frames = self._frames(heard, describe, weights)
+                own = self._confirmed(baseline.distances(heard.part, frames, weights, self.hearing.measured))[
+                    :, part
+                ]
+                scores[part] = np.append(scores[part], own[~np.isnan(own)])
+        for target, each in zip(self._sensors, scores, strict=True):
+            if not len(each):
+                raise InputError(
+                    f"The precision-recall threshold needs a labelled fault of '{target}' while it runs, and "
+                    "these recordings have none. Label one in a manifest, or with --label."
+                )
+        return scores
+
+    def _confirmed(self, distances: np.ndarray) -> np.ndarray:
+        return _recent(self._by_part(distances), CONFIRMING_FRAMES).min(axis=-1)
+
+    def _by_part(self, rows: np.ndarray) -> np.ndarray:
+        return rows.reshape(-1, len(self._sensors), *rows.shape[1:])
+
+    def _require_running(self, values: np.ndarray) -> None:
+        for target, count in zip(self._sensors, np.sum(~np.isnan(values), axis=0), strict=True):
+            if count * HOP_S < LEAST_HELD_OUT_S:
+                raise InputError(
+                    f"There is too little healthy running of '{target}' to learn from and set a threshold. "
+                    "Record 20 s or more at each speed. Stretches that are idle, labelled faulty, missing, "
+                    "frozen or clipped do not count."
+                )
+
+
+def _recent(values: np.ndarray, length: int) -> np.ndarray:
+    """What `Recent(length)` returns for each of `values` in turn."""
+    before = np.full((length - 1, *values.shape[1:]), np.nan)
+    return sliding_window_view(np.concatenate([before, values]), length, axis=0)

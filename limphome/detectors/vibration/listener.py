@@ -1,0 +1,121 @@
+"""The first stage of every vibration method: from samples to each part's shaft speed, level and orders."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from limphome.detectors.streaming import Framer
+from limphome.detectors.vibration import tracking
+from limphome.detectors.vibration.speed import SpeedEstimator
+
+HOP_S = 0.2
+ORDERS = 8
+LATEST_SAMPLES = 30
+SLOWEST_HZ = 2.5  # one turn in a frame; a slower shaft is idle
+
+
+@dataclass(frozen=True)
+class Hearing:
+    """How a detector listens. Each part has `axes` channels, and then its tachometer if that is used.
+
+    Attributes:
+        speed_from: the "tachometer", the "signal" on the axis `speed_axis`, or "nowhere".
+        tachometer_scales: what turns each part's tachometer reading into rev/s.
+    """
+
+    rate_hz: float
+    parts: int
+    axes: int
+    speed_from: Literal["tachometer", "signal", "nowhere"]
+    speed_axis: int = 0
+    tachometer_scales: tuple[float, ...] = ()
+
+    @property
+    def measured(self) -> bool:
+        return self.speed_from == "tachometer"
+
+    @property
+    def channels(self) -> int:
+        """How many each part has."""
+        return self.axes + self.measured
+
+    @property
+    def hop(self) -> int:
+        return round(HOP_S * self.rate_hz)
+
+    @property
+    def window(self) -> int:
+        """Finding the speed takes a finer spectrum than following it does."""
+        return self.hop * (4 if self.speed_from == "signal" else 2)
+
+    @property
+    def smoothing(self) -> int:
+        """Frames in the running median of the features: so many that those which one knock touches are fewer."""
+        return 1 if self.measured else 2 * self.window // self.hop + 1
+
+
+class Heard(NamedTuple):
+    """A row for each frame of a part. `speed_hz` is NaN where the shaft is idle or a sensor is at fault."""
+
+    part: np.ndarray
+    speed_hz: np.ndarray
+    level: np.ndarray  # RMS over all axes
+    orders: np.ndarray  # (rows, axes, ORDERS): complex amplitudes, from once a turn upwards
+    latest: np.ndarray  # (rows, axes, LATEST_SAMPLES): the end of the frame
+
+    def only(self, rows: np.ndarray | slice) -> "Heard":
+        return Heard(*(each[rows] for each in self))
+
+
+class Listener:
+    """Listens to every part of a batch of runs."""
+
+    def __init__(self, hearing: Hearing, runs: int) -> None:
+        self._hearing = hearing
+        self._part = np.tile(np.arange(hearing.parts), runs)
+        self._framer = Framer(runs, hearing.parts * hearing.channels, hearing.window, hearing.hop)
+        taper = np.hanning(hearing.window)
+        self._taper = (taper / taper.sum()).astype(np.float32)
+        if hearing.speed_from == "signal":
+            self._estimator = SpeedEstimator(len(self._part), hearing.rate_hz, self._taper)
+        self._turns_per_reading = np.tile(hearing.tachometer_scales, runs) / hearing.rate_hz
+
+    def listen(self, samples: np.ndarray) -> Iterator[tuple[float, Heard]]:
+        """For each frame that `samples` complete, its last sample's time and what was heard, run by run."""
+        for taken, frame in self._framer.frames(samples):
+            yield (
+                (taken - 1) / self._hearing.rate_hz,
+                self._hear(frame.reshape(len(self._part), -1, frame.shape[2])),
+            )
+
+    def _hear(self, frames: np.ndarray) -> Heard:
+        hearing, rows = self._hearing, len(frames)
+        level = tracking.levels(frames, hearing.axes)
+        working = ~np.isnan(level)
+        orders = np.zeros((rows, hearing.axes, ORDERS), np.complex64)
+        if hearing.measured:
+            turns = frames[:, -1] * self._turns_per_reading[:, None].astype(np.float32)
+            speed_hz = tracking.rms_speeds(turns, working, self._taper) * hearing.rate_hz
+            speed_hz[(speed_hz < SLOWEST_HZ) | (speed_hz > hearing.rate_hz / 2)] = np.nan
+            tracking.track(frames, turns, ~np.isnan(speed_hz), self._taper, orders)
+        elif hearing.speed_from == "signal":
+            speed_hz = self._estimator.update(frames[:, hearing.speed_axis], working)
+            turns = np.repeat((speed_hz / hearing.rate_hz).astype(np.float32)[:, None], hearing.window, 1)
+            tracking.track(frames, turns, ~np.isnan(speed_hz), self._taper, orders)
+        else:
+            speed_hz = np.where(working, 1.0, np.nan)
+        latest = frames[:, : hearing.axes, -LATEST_SAMPLES:].copy()
+        return Heard(self._part, speed_hz, level, orders, latest)
+
+
+def listen_through(hearing: Hearing, samples: np.ndarray) -> Heard:
+    """All that is heard in one recording (channels, samples), with rows frame by frame, then part by part."""
+    lead_out = np.full((len(samples), hearing.hop), np.nan, np.float32)  # a last frame that tells nothing
+    frames = Listener(hearing, 1).listen(np.hstack([samples, lead_out])[None])
+    return joined([heard for _, heard in frames])
+
+
+def joined(pieces: list[Heard]) -> Heard:
+    return Heard(*map(np.concatenate, zip(*pieces, strict=True)))

@@ -1,0 +1,69 @@
+"""From what is heard to an alarm that names the part."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from limphome.detectors.detector import Detector
+from limphome.detectors.streaming import Assessment, Recent, latch
+from limphome.detectors.vibration.baseline import BAND, FEATURES, LEVEL, SPEED, Baseline
+from limphome.detectors.vibration.listener import Heard, Hearing, Listener
+from limphome.health import Condition, all_healthy
+
+CONFIRMING_FRAMES = 3  # a knock or a step touches two
+ECHO = 0.5  # a part that shakes less than this share of another suspect is only hearing that one
+
+Describe = Callable[[Heard], np.ndarray]  # a method's features, (rows, features), as logarithms of amplitudes
+
+
+class VibrationMonitor:
+    """The monitor of every vibration method, which differ only in how they `describe` a frame."""
+
+    def __init__(self, detector: Detector, runs: int, describe: Describe) -> None:
+        hearing = Hearing(**detector.settings["hearing"])
+        self.health = all_healthy(runs, len(detector.targets))
+        self._targets, self._describe = detector.targets, describe
+        self._listener = Listener(hearing, runs)
+        self._measured = hearing.measured
+        self._baseline = Baseline(*(detector.arrays[name] for name in Baseline._fields))
+        self._weights = detector.arrays["weights"]
+        self._thresholds = np.array([detector.settings["thresholds"][target] for target in detector.targets])
+        self._frames, self._scores = Recent(hearing.smoothing), Recent(CONFIRMING_FRAMES)
+
+    def update(self, samples: np.ndarray) -> Assessment:
+        times, scores, alarms = [], [np.empty((*self.health.shape, 0))], []
+        for t_s, heard in self._listener.listen(samples):
+            score = self._scores.add(self._score(heard)).min(axis=-1)
+            alarms += latch(self.health, score > 1, Condition.DAMAGED, t_s, self._targets)
+            times.append(t_s)
+            scores.append(score[..., None])
+        return Assessment(np.array(times), np.concatenate(scores, axis=-1), alarms)
+
+    def _score(self, heard: Heard) -> np.ndarray:
+        frames = smoothed(self._frames.add(frames_of(heard, self._describe, len(self._weights))))
+        distances = self._baseline.distances(heard.part, frames, self._weights, self._measured)
+        score = distances.reshape(self.health.shape) / self._thresholds
+        suspect = score > 1
+        if suspect.any():
+            imbalance = np.abs(heard.orders[:, :, 0]).max(axis=1).reshape(score.shape) * suspect
+            score[suspect & (imbalance < ECHO * imbalance.max(axis=1, keepdims=True))] = np.nan
+        return score
+
+
+def frames_of(heard: Heard, describe: Describe, features: int) -> np.ndarray:
+    """The rows that the baseline takes. Only running shafts are described; the other rows are NaN."""
+    frames = np.full((len(heard.part), FEATURES + features), np.nan)
+    running = np.flatnonzero(~np.isnan(heard.speed_hz))
+    if len(running):
+        heard = heard.only(running)
+        frames[running, SPEED], frames[running, LEVEL] = np.log(heard.speed_hz), np.log(heard.level)
+        frames[running, FEATURES:] = describe(heard)
+    return frames
+
+
+def smoothed(recent: np.ndarray) -> np.ndarray:
+    """The median of recent frames (..., columns, an odd number), or NaN unless the speed held steady."""
+    if recent.shape[-1] == 1:
+        return recent[..., 0]
+    steady = np.ptp(recent[..., SPEED, :], axis=-1) < BAND
+    return np.where(steady[..., None], np.sort(recent)[..., recent.shape[-1] // 2], np.nan)

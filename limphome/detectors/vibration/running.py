@@ -1,0 +1,38 @@
+"""The steady part of a recording, for feeding a simulated sensor in a loop."""
+
+import numpy as np
+
+from limphome.detectors.detector import Detector
+from limphome.detectors.inputs import samples_for
+from limphome.detectors.vibration.listener import Hearing, listen_through
+from limphome.errors import InputError
+from limphome.recordings import Recording
+
+STEADY = 0.04  # how far the logarithm of the speed may stray from its median
+STEADY_LEVEL = 0.6  # and that of the level
+SHORTEST_S = 4.0  # joins must be rare enough for the running median to pass over them
+
+
+def running_samples(detector: Detector, recording: Recording) -> np.ndarray:
+    """The longest stretch in which the shaft runs steadily, as `update` takes it: float32 (channels, samples)."""
+    if "hearing" not in detector.settings:
+        raise InputError(f"Recorded vibration needs a vibration detector, and {detector.method} is not one.")
+    hearing = Hearing(**detector.settings["hearing"])
+    _, samples = samples_for(detector, recording)
+    heard = listen_through(hearing, samples)
+    running = ~np.isnan(heard.speed_hz)
+    steady = running.copy()
+    if running.any():
+        for values, tolerance in ((heard.speed_hz, STEADY), (heard.level, STEADY_LEVEL)):
+            steady &= np.abs(np.log(values / np.median(values[running]))) < tolerance
+    edges = np.flatnonzero(
+        np.diff(steady.reshape(-1, hearing.parts).all(axis=1), prepend=False, append=False)
+    )
+    first, after = max(edges.reshape(-1, 2), key=np.ptp, default=(0, 0))
+    # The ends of the outermost frames weigh little, so may already hold the run-up or the run-down.
+    start, stop = (first + 1) * hearing.hop, after * hearing.hop - hearing.window
+    if stop - start < SHORTEST_S * hearing.rate_hz:
+        raise InputError(
+            f"{recording.name} has no stretch of {SHORTEST_S:g} s in which the shaft runs steadily."
+        )
+    return samples[:, start:stop].copy()
