@@ -7,8 +7,22 @@ from importlib import import_module
 from typing import Any
 
 _HOMES = {
+    "DivergenceError": "limphome.errors",
     "InputError": "limphome.errors",
     "Recording": "limphome.recordings",
+    "Result": "limphome.scenarios.result",
+    "Scenario": "limphome.scenarios.scenario",
+    "detect": "limphome.api.detectors",
+    "list_built_in": "limphome.api.scenarios",
+    "load_detector": "limphome.detectors",
+    "load_scenario": "limphome.scenarios.loading",
+    "load_vehicle": "limphome.scenarios.loading",
+    "new": "limphome.scenarios.catalogue",
+    "read": "limphome.recordings",
+    "read_all": "limphome.recordings",
+    "run": "limphome.api.scenarios",
+    "run_batch": "limphome.scenarios.batches",
+    "train": "limphome.api.detectors",
 }
 __all__ = list(_HOMES)
 

@@ -38,26 +38,48 @@ class ShaftWatch:
         self.health = all_healthy(len(boats), len(self.targets))
         self._shafts, self._rate_hz, self._samples = np.zeros((len(boats), len(names)), SHAFT), rate_hz, 0
         for shafts, boat in zip(self._shafts, boats, strict=True):
-            noise, period_s = boat.sensors.tachometer_noise_rpm * RADPS_PER_RPM, 1 / boat.sensors.tachometer_rate_hz
-            fill(shafts, has_noise=noise > 0, slack_ticks=1 + period_s * rate_hz, patience_s=PERSISTENCE_S + 2 * period_s)
+            noise, period_s = (
+                boat.sensors.tachometer_noise_rpm * RADPS_PER_RPM,
+                1 / boat.sensors.tachometer_rate_hz,
+            )
+            fill(
+                shafts,
+                has_noise=noise > 0,
+                slack_ticks=1 + period_s * rate_hz,
+                patience_s=PERSISTENCE_S + 2 * period_s,
+            )
             for shaft, thruster in zip(shafts, boat.thrusters, strict=True):
                 fill(shaft, keep=math.exp(-1 / (rate_hz * thruster.lag_s)), kill_switch=thruster.kill_switch)
-                fill(shaft, tolerance=TOLERANCE * thruster.max_radps + 4 * noise, spin_down_s=SPIN_DOWN_LAGS * thruster.lag_s + period_s)
+                fill(
+                    shaft,
+                    tolerance=TOLERANCE * thruster.max_radps + 4 * noise,
+                    spin_down_s=SPIN_DOWN_LAGS * thruster.lag_s + period_s,
+                )
 
     def update(self, samples: np.ndarray) -> Assessment:
         t_s = (self._samples + np.arange(1, samples.shape[2] + 1)) / self._rate_hz
         scores, raised = np.empty(samples.shape, np.float32), np.zeros(samples.shape, np.int8)
         alarms = []
-        if _watch(self._shafts, self.health, np.ascontiguousarray(samples), t_s, 1 / self._rate_hz, scores, raised):
+        if _watch(
+            self._shafts, self.health, np.ascontiguousarray(samples), t_s, 1 / self._rate_hz, scores, raised
+        ):
             for run, target, at in np.argwhere(raised).tolist():
-                alarms.append(Alarm(run, float(t_s[at]), self.targets[target], Condition(raised[run, target, at])))
+                alarms.append(
+                    Alarm(run, float(t_s[at]), self.targets[target], Condition(raised[run, target, at]))
+                )
         self._samples += len(t_s)
         return Assessment(t_s, scores, alarms)
 
 
 @kernel
 def _watch(
-    shafts: np.ndarray, health: np.ndarray, samples: np.ndarray, t_s: np.ndarray, dt_s: float, scores: np.ndarray, raised: np.ndarray
+    shafts: np.ndarray,
+    health: np.ndarray,
+    samples: np.ndarray,
+    t_s: np.ndarray,
+    dt_s: float,
+    scores: np.ndarray,
+    raised: np.ndarray,
 ) -> bool:
     runs, count = shafts.shape
     any_raised = False
@@ -74,7 +96,10 @@ def _watch(
                 scores[run, count + index, at] = shaft.silence_s / shaft.patience_s
                 for target, earlier in ((index, before[0]), (count + index, before[1])):
                     if health[run, target].condition > earlier:
-                        health[run, target].since_s, raised[run, target, at] = t_s[at], health[run, target].condition
+                        health[run, target].since_s, raised[run, target, at] = (
+                            t_s[at],
+                            health[run, target].condition,
+                        )
                         any_raised = True
     return any_raised
 

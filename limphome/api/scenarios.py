@@ -1,0 +1,52 @@
+"""Running scenarios, and listing what is built in."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from limphome.detectors import METHODS
+from limphome.dynamics.faults import kinds_of
+from limphome.output import make_way
+from limphome.scenarios.catalogue import SCENARIOS, VEHICLES
+from limphome.scenarios.loading import Overrides, load_scenario, load_vehicle
+from limphome.scenarios.result import Result, run_variants
+from limphome.scenarios.scenario import Scenario
+
+
+def run(
+    scenario: str | Path | Scenario, overrides: Overrides | None = None, *, out: str | Path | None = None
+) -> Result:
+    """Run each variant of a built-in scenario or a TOML file, with `overrides` by dotted key.
+
+    With `out`, write `report.html`, `scores.json` and the traces to that folder.
+    """
+    scenario = load_scenario(scenario, overrides)
+    if out is None:
+        return run_variants(scenario)
+    from limphome.reports.page import render_report
+
+    Path(out).mkdir(parents=True, exist_ok=True)  # a folder that cannot be made should fail before the run
+    result = run_variants(scenario)
+    page = render_report(result)
+    result.save(Path(out))
+    make_way(Path(out, "report.html")).write_text(page, encoding="utf-8")
+    return result
+
+
+def list_built_in(*, out: str | Path | None = None) -> dict[str, Any]:
+    """The built-in scenarios, vehicles (with the faults that each part can have) and detection methods."""
+    vehicles = {name: load_vehicle(name) for name in VEHICLES}
+    built_in = {
+        "scenarios": {name: load_scenario(name).description for name in SCENARIOS},
+        "vehicles": {
+            name: {
+                "description": each.description,
+                "parts": {part.name: kinds_of(part) for part in each.parts.values()},
+            }
+            for name, each in vehicles.items()
+        },
+        "methods": {name: method.description for name, method in METHODS.items()},
+    }
+    if out is not None:
+        make_way(Path(out)).write_text(json.dumps(built_in, indent=2), encoding="utf-8")
+    return built_in

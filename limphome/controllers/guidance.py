@@ -1,0 +1,71 @@
+"""Following a route: where along it the vehicle is, how far off, and the point ahead to steer for."""
+
+import math
+
+import numpy as np
+
+from limphome.compiled import Record, inline, record
+from limphome.maths import clip, length
+
+# A leg starts at (north_m, east_m, altitude_m) and runs along the unit vector (north, east).
+LEG = record("north_m east_m altitude_m north east climb length_m")
+PROGRESS = record("along_m off_track_m", "leg last_leg")
+
+
+def legs_of(waypoints_m: list[list[float]]) -> np.ndarray:
+    points = np.zeros((len(waypoints_m), 3))
+    points[:, : len(waypoints_m[0])] = waypoints_m
+    steps = np.diff(points, axis=0)
+    lengths = np.hypot(steps[:, :1], steps[:, 1:2])
+    return np.hstack([points[:-1], steps / lengths, lengths]).view(LEG)[:, 0]
+
+
+@inline
+def _project(leg: Record, north_m: float, east_m: float) -> tuple[float, float]:
+    """How far along the leg a position is, and its distance from the leg."""
+    north_m, east_m = north_m - leg.north_m, east_m - leg.east_m
+    along_m = north_m * leg.north + east_m * leg.east
+    on_leg_m = clip(along_m, 0.0, leg.length_m)
+    return along_m, length(north_m - on_leg_m * leg.north, east_m - on_leg_m * leg.east)
+
+
+@inline
+def track(progress: Record, legs: np.ndarray, north_m: float, east_m: float, corner_m: float) -> None:
+    """Move on along the route. Within `corner_m` of a leg's end, the next one takes over once it is as near."""
+    along_m, distance_m = _project(legs[progress.leg], north_m, east_m)
+    while progress.leg < progress.last_leg:
+        left_m = legs[progress.leg].length_m - along_m
+        if left_m > corner_m:
+            break
+        next_along_m, next_distance_m = _project(legs[progress.leg + 1], north_m, east_m)
+        if left_m > 0 and next_distance_m > distance_m + 1e-6:
+            break
+        progress.leg += 1
+        along_m, distance_m = next_along_m, next_distance_m
+    if progress.leg > 0 and along_m < corner_m:
+        distance_m = min(distance_m, _project(legs[progress.leg - 1], north_m, east_m)[1])
+    progress.along_m, progress.off_track_m = along_m, distance_m
+
+
+@inline
+def point_ahead(progress: Record, legs: np.ndarray, ahead_m: float) -> tuple[float, float, float]:
+    """North, east and altitude of the point `ahead_m` further along the route, or of its end."""
+    index, along_m = progress.leg, max(progress.along_m, 0.0) + ahead_m
+    while index < progress.last_leg and along_m > legs[index].length_m:
+        along_m -= legs[index].length_m
+        index += 1
+    leg = legs[index]
+    along_m = min(along_m, leg.length_m)
+    return (
+        leg.north_m + along_m * leg.north,
+        leg.east_m + along_m * leg.east,
+        leg.altitude_m + along_m * leg.climb,
+    )
+
+
+@inline
+def has_arrived(progress: Record, legs: np.ndarray, north_m: float, east_m: float, radius_m: float) -> bool:
+    if progress.leg < progress.last_leg:
+        return False
+    end_north_m, end_east_m, _ = point_ahead(progress, legs, math.inf)
+    return length(end_north_m - north_m, end_east_m - east_m) <= radius_m

@@ -1,0 +1,129 @@
+"""Thrusters, throttles and servos: a lag, a rate limit and travel limits, and the ways in which they fail."""
+
+import math
+
+import numpy as np
+
+from limphome.compiled import Record, fill, inline, record
+from limphome.dynamics.bus import MAX_ACTUATORS
+from limphome.dynamics.faults import MAX_FAULTS, Fault, Kind, fault_list, fill_fault_list, strength
+from limphome.dynamics.parts import Vehicle
+from limphome.health import Condition
+from limphome.maths import clip
+
+SEIZING_DAMAGE = 1.5
+THRUST_LOST_PER_DAMAGE = 0.4
+THRUST_LOST_TO_FOULING = 0.5
+SPEED_LOST_TO_FOULING = 0.3
+DRIVEN_SHARE = 0.2  # of full speed: below it a propeller counts as idle
+DEPARTED_SHARE = 0.04  # of full travel, 1° in 25°: a command this far from a stuck part has left it
+
+ACTUATOR = record(
+    "low high keep max_step max_shaft_radps damage_life_s "
+    "position mean_position shaft_radps "  # `mean_position` is the average over the last tick
+    "effectiveness damage wear fouling hold held floating_position"
+)
+ACTUATORS = record(
+    "energy_j damaged_revolutions", "count", each=(ACTUATOR, MAX_ACTUATORS), faults=fault_list(MAX_FAULTS)
+)
+
+
+def set_up_actuators(actuators: Record, vehicle: Vehicle, faults: list[Fault], dt_s: float) -> None:
+    actuators["count"] = len(vehicle.actuators)
+    for state, part in zip(actuators["each"], vehicle.actuators, strict=False):
+        keep = math.exp(-dt_s / part.lag_s)
+        fill(state, low=part.low, high=part.high, keep=keep, max_step=part.max_rate * dt_s, effectiveness=1)
+        if part.propeller:
+            fill(state, max_shaft_radps=part.propeller.max_radps, damage_life_s=part.propeller.damage_life_s)
+    slots = {part.name: slot for slot, part in enumerate(vehicle.actuators)}
+    own = [(fault, slots[fault.target]) for fault in faults if fault.target in slots]
+    fill_fault_list(actuators["faults"], [fault.on_actuator(vehicle.actuators[at], at) for fault, at in own])
+
+
+@inline
+def drive(actuators: Record, bus: Record) -> None:
+    """Move every actuator through one tick."""
+    if bus.t_s >= actuators.faults.first_onset_s:
+        _suffer(actuators, bus)
+    for slot in range(actuators.count):
+        actuator = actuators.each[slot]
+        target = clip(bus.command[slot], actuator.low, actuator.high)
+        target += actuator.hold * (actuator.held - target)
+        target *= 1 - SPEED_LOST_TO_FOULING * actuator.fouling
+        if bus.power_cut[slot] or actuator.damage >= SEIZING_DAMAGE:
+            target = 0.0
+        step = clip((target - actuator.position) * (1 - actuator.keep), -actuator.max_step, actuator.max_step)
+        actuator.mean_position = actuator.position + step * _mean_share(actuator.keep)
+        actuator.position += step
+
+
+@inline
+def _mean_share(keep: float) -> float:
+    """How far into its step a first-order lag is on average: a close fit to 1/(1 - k) + 1/ln k."""
+    return 0.5 + (1 - keep) / (6 * (1 + keep))
+
+
+@inline
+def _suffer(actuators: Record, bus: Record) -> None:
+    """Work out what the faults do to their actuators in this tick."""
+    faults = actuators.faults.each[: actuators.faults.count]
+    for fault in faults:
+        actuator = actuators.each[fault.slot]
+        actuator.effectiveness, actuator.damage, actuator.fouling, actuator.hold = 1.0, 0.0, 0.0, 0.0
+    for fault in faults:
+        actuator, share = actuators.each[fault.slot], strength(fault, bus.t_s)
+        if share == 0:
+            continue
+        if fault.kind == Kind.PROPELLER_DAMAGE:
+            _wear(actuators, actuator, share * fault.size, bus.dt_s)
+        elif fault.kind == Kind.FOULING:
+            actuator.fouling = max(actuator.fouling, share * fault.size)
+            actuator.effectiveness *= 1 - THRUST_LOST_TO_FOULING * share * fault.size
+        elif fault.kind == Kind.LOST_EFFECTIVENESS:
+            actuator.effectiveness *= 1 - share * fault.size
+        else:
+            if fault.kind == Kind.FLOATING:
+                fault.held = actuator.floating_position
+            elif math.isnan(fault.held):
+                fault.held = actuator.position
+            actuator.hold, actuator.held = share, fault.held
+        if fault.exposed_s > bus.t_s and _is_exposed(actuator, bus.command[fault.slot]):
+            fault.exposed_s = bus.t_s
+
+
+@inline
+def _wear(actuators: Record, actuator: Record, severity: float, dt_s: float) -> None:
+    """Paris's law with exponent 2: each turn grows a crack by its size times stress², and stress goes as n²."""
+    speed = abs(actuator.shaft_radps) / actuator.max_shaft_radps
+    actuator.damage = min(actuator.damage + severity + actuator.wear, SEIZING_DAMAGE)
+    actuator.wear += actuator.damage * speed**5 * dt_s / actuator.damage_life_s
+    actuator.effectiveness *= 1 - THRUST_LOST_PER_DAMAGE * actuator.damage
+    actuators.damaged_revolutions += abs(actuator.shaft_radps) * dt_s / math.tau
+
+
+@inline
+def _is_exposed(actuator: Record, command: float) -> bool:
+    """An idle propeller tells nothing, and nor does a part that is told to be where it is stuck."""
+    has_departed = abs(command - actuator.held) >= DEPARTED_SHARE * actuator.high
+    if actuator.max_shaft_radps == 0:
+        return has_departed
+    is_driven = max(abs(command), abs(actuator.position)) >= DRIVEN_SHARE * actuator.high
+    return is_driven and (has_departed or actuator.hold == 0)
+
+
+@inline
+def reveal_actuators(actuators: Record, health: np.ndarray) -> None:
+    """Tell the oracle the truth."""
+    for fault in actuators.faults.each[: actuators.faults.count]:
+        actuator, belief = actuators.each[fault.slot], health[fault.slot]
+        belief.since_s = fault.at_s
+        if actuator.damage >= SEIZING_DAMAGE:
+            belief.condition, belief.estimate = Condition.STUCK, 0.0
+        elif actuator.hold > 0:
+            belief.condition, belief.estimate = Condition.STUCK, actuator.held
+        elif actuator.damage > 0 or actuator.fouling > 0:
+            belief.condition = Condition.DAMAGED
+        elif actuator.effectiveness < 1:
+            belief.condition, belief.estimate = Condition.WEAK, actuator.effectiveness
+        else:
+            belief.condition = Condition.HEALTHY

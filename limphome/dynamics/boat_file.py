@@ -1,0 +1,140 @@
+"""A boat's vehicle file."""
+
+import math
+from functools import cached_property
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from limphome.dynamics.bus import MAX_ACTUATORS
+from limphome.dynamics.parts import Actuator, CommonSensors, Propeller, Sensor, Vehicle, angular
+from limphome.maths import RADPS_PER_RPM
+from limphome.typed_files import Degrees, NonNegative, Positive, Table
+
+Gains = Annotated[list[NonNegative], Field(min_length=3, max_length=3)]
+
+
+class Hull(Table):
+    length_m: Positive
+    draught_m: Positive
+    water_density_kgpm3: Positive = 1024.0
+    mass_kg: Positive
+    yaw_inertia_kgm2: Positive
+    centre_of_mass_x_m: float = 0.0
+    added_mass_surge_kg: NonNegative
+    added_mass_sway_kg: NonNegative
+    added_inertia_kgm2: NonNegative
+    surge_damping_nspm: NonNegative
+    sway_damping_nspm: NonNegative
+    yaw_damping_nms: NonNegative
+    surge_drag_ns2pm2: NonNegative = 0.0
+    sway_drag_ns2pm2: NonNegative = 0.0
+    yaw_drag_nms2: NonNegative = 0.0
+    frontal_windage_m2: NonNegative
+    side_windage_m2: NonNegative
+    windage_centre_x_m: float = 0.0
+
+    @model_validator(mode="after")
+    def _is_physical(self) -> Self:
+        if self.yaw_inertia_kgm2 <= (least := self.mass_kg * self.centre_of_mass_x_m**2):
+            raise ValueError(f"yaw_inertia_kgm2 is about the origin, so it must exceed {least:g}.")
+        if self.surge_damping_nspm == self.surge_drag_ns2pm2 == 0:
+            raise ValueError("surge_damping_nspm and surge_drag_ns2pm2 cannot both be zero.")
+        return self
+
+    def steady_speed_mps(self, thrust_n: float) -> float:
+        linear, quadratic = self.surge_damping_nspm, self.surge_drag_ns2pm2
+        return 2 * thrust_n / (linear + math.sqrt(linear**2 + 4 * quadratic * thrust_n)) if thrust_n else 0.0
+
+
+class Thruster(Propeller):
+    direction_deg: Degrees = 0.0
+    thrust_coefficient: Positive
+    thrust_deduction: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    astern_thrust_ratio: Positive = 1.0
+    max_astern_rpm: NonNegative
+    lag_s: Positive
+    kill_switch: bool = True
+
+    def thrust_per_radps2(self, water_density_kgpm3: float) -> float:
+        """The paper's Eq. 7, T = (1 - t) ρ D⁴ K_T n|n|, with n turned from rev/s to rad/s."""
+        per_rps2 = water_density_kgpm3 * self.diameter_m**4 * self.thrust_coefficient
+        return (1 - self.thrust_deduction) * per_rps2 / math.tau**2
+
+    @property
+    def effect(self) -> tuple[float, float, float]:
+        """Surge force, sway force and yaw moment for each newton of thrust."""
+        forward, right = (round(side(math.radians(self.direction_deg)), 12) for side in (math.cos, math.sin))
+        return forward, right, self.x_m * right - self.y_m * forward
+
+
+class BoatSensors(CommonSensors):
+    compass_rate_hz: Positive = 10.0
+    compass_noise_deg: NonNegative = 0.7
+    compass_bias_deg: NonNegative = 1.0
+
+
+class BoatTuning(Table):
+    """What is left out is worked out from the hull."""
+
+    heading_gains: Gains | None = None
+    lookahead_m: Positive | None = None
+
+
+class Boat(Vehicle):
+    kind: Literal["boat"]
+    hull: Hull
+    thrusters: Annotated[list[Thruster], Field(min_length=1, max_length=MAX_ACTUATORS)]
+    sensors: BoatSensors = Field(default_factory=BoatSensors)
+    autopilot: BoatTuning = Field(default_factory=BoatTuning)
+
+    def list_actuators(self) -> list[Actuator]:
+        return [
+            Actuator(
+                name=each.name,
+                role="thruster",
+                command_channel=f"{each.name}.command_radps",
+                low=-each.max_astern_rpm * RADPS_PER_RPM,
+                high=each.max_radps,
+                lag_s=each.lag_s,
+                max_rate=math.inf,
+                si_per_typed=RADPS_PER_RPM,
+                propeller=each,
+            )
+            for each in self.thrusters
+        ]
+
+    def list_sensors(self) -> list[Sensor]:
+        fitted = self.sensors
+        heading = angular("yaw_rad", fitted.compass_noise_deg, fitted.compass_bias_deg, 45)
+        compass = Sensor("compass", "compass", fitted.compass_rate_hz, (heading,))
+        return [
+            fitted.gps("north", "east"),
+            compass,
+            fitted.gyro("yaw"),
+            *map(fitted.tachometer, self.thrusters),
+        ]
+
+    def thrust_limits_n(self, thruster: Thruster) -> tuple[float, float]:
+        ahead = thruster.thrust_per_radps2(self.hull.water_density_kgpm3)
+        astern = ahead * thruster.astern_thrust_ratio
+        return -astern * (thruster.max_astern_rpm * RADPS_PER_RPM) ** 2, ahead * thruster.max_radps**2
+
+    @property
+    def top_speed_mps(self) -> float:
+        return self.hull.steady_speed_mps(self.greatest_effort[0])
+
+    @cached_property
+    def greatest_effort(self) -> np.ndarray:
+        """The most surge force, sway force and yaw moment that the thrusters give, each taken alone."""
+        efforts = [np.outer(self.thrust_limits_n(each), each.effect).max(axis=0) for each in self.thrusters]
+        return np.sum(efforts, axis=0)
+
+    @model_validator(mode="after")
+    def _can_move(self) -> Self:
+        surge_n, _, yaw_nm = self.greatest_effort
+        if surge_n <= 0 or yaw_nm <= 0:
+            lack = "push it forward" if surge_n <= 0 else "turn it"
+            raise ValueError(f"no thruster can {lack}. Check each one's x_m, y_m and direction_deg.")
+        return self

@@ -1,0 +1,173 @@
+"""Faults: how a scenario states them, which part can have which, and how strong they are at a given time."""
+
+import math
+from enum import IntEnum
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from limphome.compiled import Record, inline, record
+from limphome.dynamics.parts import Actuator, Sensor, Vehicle
+from limphome.errors import suggest
+from limphome.typed_files import NonNegative, Positive, Table
+
+MAX_FAULTS = 8
+DRIFT_TIME_S = 20.0  # without a stated size, a drift takes this long to match a bias of its severity
+
+
+class Kind(IntEnum):
+    PROPELLER_DAMAGE = 1
+    FOULING = 2
+    DEAD = 3
+    LOST_EFFECTIVENESS = 4
+    STUCK = 5
+    RUNAWAY = 6
+    HARD_OVER = 7
+    FLOATING = 8
+    BIAS = 9
+    DRIFT = 10
+    IMPULSE = 11
+    FREEZE = 12
+    CUT = 13
+    BLOCKED = 14
+
+
+# The optional keys that each kind takes, beside its timing.
+KEYS_OF_KIND = {
+    "propeller_damage": ("severity", "ramp_s"),
+    "fouling": ("severity", "ramp_s"),
+    "dead": ("ramp_s",),
+    "lost_effectiveness": ("severity", "ramp_s"),
+    "stuck": ("speed_rpm", "throttle_percent", "angle_deg", "ramp_s"),
+    "runaway": ("severity", "ramp_s"),
+    "hard_over": ("towards", "ramp_s"),
+    "floating": ("ramp_s",),
+    "bias": ("severity", "size", "channel", "ramp_s"),
+    "drift": ("severity", "size", "channel", "ramp_s"),
+    "impulse": ("severity", "size", "channel", "every_s", "ramp_s"),
+    "freeze": ("channel", "ramp_s"),
+    "cut": ("channel", "ramp_s"),
+    "blocked": ("severity", "ramp_s"),
+}
+OPTIONAL_KEYS = {key for keys in KEYS_OF_KIND.values() for key in keys}
+_SENSOR_KINDS = ("bias", "drift", "impulse", "freeze", "cut")
+_KINDS_OF_ROLE = {
+    "thruster": ("propeller_damage", "fouling", "dead", "lost_effectiveness", "stuck", "runaway"),
+    "engine": ("propeller_damage", "dead", "lost_effectiveness", "stuck", "runaway"),
+    "surface": ("stuck", "hard_over", "floating", "lost_effectiveness"),
+    "pitot": (*_SENSOR_KINDS, "blocked"),
+}
+_POSITION_KEY_OF_ROLE = {"thruster": "speed_rpm", "engine": "throttle_percent", "surface": "angle_deg"}
+
+
+def kinds_of(part: Actuator | Sensor) -> tuple[str, ...]:
+    """The faults that a part can have."""
+    return _KINDS_OF_ROLE.get(part.role, _SENSOR_KINDS)
+
+
+class Fault(Table):
+    """One `[[faults]]` table."""
+
+    target: str
+    kind: Literal[tuple(KEYS_OF_KIND)]  # type: ignore[valid-type]
+    at_s: NonNegative
+    ramp_s: NonNegative = 0.0
+    end_s: Positive | None = None
+    severity: Annotated[float, Field(gt=0, le=1)] = 1.0
+    speed_rpm: float | None = None
+    throttle_percent: float | None = None
+    angle_deg: float | None = None
+    towards: Literal["positive", "negative"] = "positive"
+    size: float | None = None
+    channel: str | None = None
+    every_s: Positive = 1.0
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> Self:
+        stated = self.model_dump(exclude_defaults=True).keys()
+        if unused := sorted(stated & OPTIONAL_KEYS - set(KEYS_OF_KIND[self.kind])):
+            raise ValueError(f"a '{self.kind}' fault takes no '{unused[0]}'.")
+        if {"size", "severity"} <= stated:
+            raise ValueError("give 'size' or 'severity', not both.")
+        if self.end_s is not None and self.end_s <= self.at_s:
+            raise ValueError(f"end_s = {self.end_s:g} must come after at_s = {self.at_s:g}.")
+        return self
+
+    def check_against(self, vehicle: Vehicle) -> None:
+        """Raise ValueError unless the vehicle can have this fault."""
+        if self.target not in vehicle.parts:
+            raise ValueError(
+                f"the vehicle has no part '{self.target}'. {suggest(self.target, vehicle.parts)}"
+            )
+        part = vehicle.parts[self.target]
+        if self.kind not in kinds_of(part):
+            choices = suggest(self.kind, kinds_of(part))
+            raise ValueError(f"the {part.role} '{part.name}' cannot have a '{self.kind}' fault. {choices}")
+        if isinstance(part, Actuator):
+            self._position_of(part)
+        elif self.channel is not None and self.channel not in (names := [each.name for each in part.signals]):
+            raise ValueError(f"'{part.name}' has no channel '{self.channel}'. {suggest(self.channel, names)}")
+
+    def on_actuator(self, actuator: Actuator, slot: int) -> tuple[Any, ...]:
+        """This fault as a FAULT record."""
+        return self._record(slot, slot, self.severity, self._position_of(actuator))
+
+    def on_sensor(self, sensor: Sensor, slot: int, first_channel: int) -> list[tuple[Any, ...]]:
+        """This fault as FAULT records, one for each channel that it changes."""
+        records = []
+        adds_error = "size" in KEYS_OF_KIND[self.kind]
+        for channel, signal in enumerate(sensor.signals, first_channel):
+            if self.channel == signal.name or (
+                self.channel is None and (signal.fault_size or not adds_error)
+            ):
+                size = self.severity * ((signal.fault_size or 1.0) if adds_error else 1.0)
+                size /= DRIFT_TIME_S if self.kind == "drift" else 1.0
+                size = size if self.size is None else self.size * signal.si_per_typed
+                records.append(self._record(slot, channel, size, math.nan))
+        return records
+
+    def _record(self, slot: int, channel: int, size: float, held: float) -> tuple[Any, ...]:
+        timing = (self.at_s, self.ramp_s, self.end_s or math.inf, self.every_s, self.at_s, math.inf)
+        return (*timing, size, held, Kind[self.kind.upper()], slot, channel)
+
+    def _position_of(self, actuator: Actuator) -> float:
+        """Where the fault holds the actuator; NaN means wherever it is at the onset."""
+        if self.kind == "hard_over":
+            return actuator.high if self.towards == "positive" else actuator.low
+        if self.kind != "stuck":
+            return self.severity * actuator.high if self.kind == "runaway" else 0.0
+        key = _POSITION_KEY_OF_ROLE[actuator.role]
+        for other in _POSITION_KEY_OF_ROLE.values():
+            if other != key and getattr(self, other) is not None:
+                raise ValueError(f"a stuck {actuator.role} takes '{key}', not '{other}'.")
+        if (typed := getattr(self, key)) is None:
+            return math.nan
+        low, high = actuator.low / actuator.si_per_typed, actuator.high / actuator.si_per_typed
+        if not low - 1e-9 <= typed <= high + 1e-9:
+            raise ValueError(
+                f"{key} = {typed:g} is beyond the limits of '{actuator.name}', {low:g} to {high:g}."
+            )
+        return typed * actuator.si_per_typed
+
+
+# `exposed_s` is when the fault first had something to show, which is where a detector's delay counts from.
+FAULT = record("at_s ramp_s end_s every_s next_impulse_s exposed_s size held", "kind slot channel")
+
+
+def fault_list(capacity: int) -> np.dtype:
+    return record("first_onset_s", "count", each=(FAULT, capacity))
+
+
+def fill_fault_list(faults: Record, records: list[tuple[Any, ...]]) -> None:
+    faults["count"] = len(records)
+    faults["each"][: len(records)] = records
+    faults["first_onset_s"] = faults["each"]["at_s"][: len(records)].min(initial=math.inf)
+
+
+@inline
+def strength(fault: Record, t_s: float) -> float:
+    """From 0 before the onset and after the end, up the ramp to 1."""
+    if t_s < fault.at_s or t_s >= fault.end_s:
+        return 0.0
+    return 1.0 if t_s >= fault.at_s + fault.ramp_s else (t_s - fault.at_s) / fault.ramp_s

@@ -1,0 +1,174 @@
+"""What any vehicle is made of, in the form that faults, detectors and the loop work with."""
+
+import hashlib
+from abc import abstractmethod
+from functools import cached_property
+from typing import Annotated, Literal, NamedTuple, Self
+
+from pydantic import Field, model_validator
+
+from limphome.dynamics.bus import FIRST_SENSOR
+from limphome.maths import RAD_PER_DEG, RADPS_PER_RPM
+from limphome.typed_files import Document, Name, NonNegative, Positive, Share, Table
+
+VIBRATION_RATE_HZ = 1000
+
+
+class Mount(Table):
+    """How a propeller shakes its accelerometer. Amplitudes are at full speed, and scale with its square."""
+
+    shaft_mps2: NonNegative = 0.25
+    blade_mps2: NonNegative = 1.0
+    flow_mps2: NonNegative = 0.5
+    damage_mps2: NonNegative = 3.0
+    resonance_hz: Annotated[float, Field(ge=10, le=400)] = 85.0
+    resonance_damping: Annotated[float, Field(ge=0.01, lt=1)] = 0.08
+    cross_talk: Share = 0.2
+
+
+class Propeller(Table):
+    """What a boat's thruster and an aircraft's engine share."""
+
+    name: Name
+    x_m: float
+    y_m: float
+    diameter_m: Positive
+    blades: Annotated[int, Field(ge=1, le=12)]
+    max_rpm: Annotated[float, Field(gt=0, le=24_000)]
+    max_power_w: Positive
+    damage_life_s: Positive = 15.0
+    vibration: Mount = Field(default_factory=Mount)
+
+    @property
+    def max_radps(self) -> float:
+        return self.max_rpm * RADPS_PER_RPM
+
+
+class Actuator(NamedTuple):
+    """A part that follows a command between two limits, in the unit that ends `command_channel`."""
+
+    name: str
+    role: Literal["thruster", "engine", "surface"]
+    command_channel: str
+    low: float
+    high: float
+    lag_s: float
+    max_rate: float
+    si_per_typed: float  # files give positions in degrees, rpm or per cent
+    propeller: Propeller | None = None
+
+
+class Signal(NamedTuple):
+    """One channel of a sensor. Errors are standard deviations in its unit."""
+
+    name: str
+    noise: float = 0.0
+    bias: float = 0.0
+    wander: float = 0.0
+    fault_size: float = 0.0  # a bias or impulse of severity 1
+    si_per_typed: float = 1.0
+
+
+class Sensor(NamedTuple):
+    name: str
+    role: str
+    rate_hz: float
+    signals: tuple[Signal, ...]
+
+
+class CommonSensors(Table):
+    """The sensors that boats and aircraft both carry."""
+
+    gps_rate_hz: Positive = 5.0
+    gps_noise_m: NonNegative = 0.1
+    gps_wander_m: NonNegative = 0.2
+    gps_noise_mps: NonNegative = 0.03
+    gyro_rate_hz: Positive = 100.0
+    gyro_noise_degps: NonNegative = 0.2
+    gyro_bias_degps: NonNegative = 0.1
+    tachometer_rate_hz: Positive = 20.0
+    tachometer_noise_rpm: NonNegative = 5.0
+
+    def gps(self, *velocity_axes: str) -> Sensor:
+        position = [
+            Signal(name, self.gps_noise_m, 0, self.gps_wander_m, 10) for name in ("north_m", "east_m")
+        ]
+        velocity = [Signal(f"velocity_{axis}_mps", self.gps_noise_mps) for axis in velocity_axes]
+        return Sensor("gps", "gps", self.gps_rate_hz, (*position, *velocity))
+
+    def gyro(self, *axes: str) -> Sensor:
+        signals = [
+            angular(f"{axis}_rate_radps", self.gyro_noise_degps, self.gyro_bias_degps, 20) for axis in axes
+        ]
+        return Sensor("gyro", "gyro", self.gyro_rate_hz, tuple(signals))
+
+    def tachometer(self, propeller: Propeller) -> Sensor:
+        noise, fault_size = self.tachometer_noise_rpm * RADPS_PER_RPM, 0.3 * propeller.max_radps
+        signal = Signal(f"{propeller.name}.shaft_radps", noise, 0, 0, fault_size, RADPS_PER_RPM)
+        return Sensor(f"{propeller.name}_tachometer", "tachometer", self.tachometer_rate_hz, (signal,))
+
+
+def angular(name: str, noise_deg: float, bias_deg: float, fault_size_deg: float) -> Signal:
+    noise, bias, fault_size = (value * RAD_PER_DEG for value in (noise_deg, bias_deg, fault_size_deg))
+    return Signal(name, noise, bias, 0, fault_size, RAD_PER_DEG)
+
+
+class Vehicle(Document):
+    """A vehicle file. Subclasses say what the parts are."""
+
+    kind: str
+
+    @abstractmethod
+    def list_actuators(self) -> list[Actuator]:
+        """Those with a propeller come first."""
+
+    @abstractmethod
+    def list_sensors(self) -> list[Sensor]:
+        """The sensors on the bus, in the order of their channels."""
+
+    @cached_property
+    def actuators(self) -> list[Actuator]:
+        return self.list_actuators()
+
+    @cached_property
+    def propellers(self) -> list[Propeller]:
+        return [actuator.propeller for actuator in self.actuators if actuator.propeller]
+
+    @cached_property
+    def bus_sensors(self) -> list[Sensor]:
+        return self.list_sensors()
+
+    @cached_property
+    def vibration_sensors(self) -> list[Sensor]:
+        return [
+            Sensor(f"{name}_vibration", "vibration", VIBRATION_RATE_HZ, (signal,))
+            for name in [propeller.name for propeller in self.propellers]
+            for signal in [Signal(f"{name}.vibration_mps2", fault_size=10)]
+        ]
+
+    @cached_property
+    def parts(self) -> dict[str, Actuator | Sensor]:
+        return {part.name: part for part in self._all_parts()}
+
+    @cached_property
+    def slots(self) -> dict[str, int]:
+        """Where each part stands in a run's health records."""
+        sensors = enumerate(self.bus_sensors + self.vibration_sensors, FIRST_SENSOR)
+        actuators = {actuator.name: slot for slot, actuator in enumerate(self.actuators)}
+        return actuators | {sensor.name: slot for slot, sensor in sensors}
+
+    @cached_property
+    def identity(self) -> str:
+        """A digest of all that shapes its signals, which ties a detector to it."""
+        physical = self.model_dump_json(exclude={"description", "format_version", "autopilot"})
+        return hashlib.sha256(physical.encode()).hexdigest()[:16]
+
+    def _all_parts(self) -> list[Actuator | Sensor]:
+        return [*self.actuators, *self.bus_sensors, *self.vibration_sensors]
+
+    @model_validator(mode="after")
+    def _names_are_unique(self) -> Self:
+        names = [part.name for part in self._all_parts()]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"two parts are named '{twice[0]}'.")
+        return self

@@ -1,0 +1,106 @@
+"""Sensors: each channel samples the truth at its own rate, with noise, bias and slow wander, and can fail."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from limphome.compiled import Record, fill, inline, record
+from limphome.dynamics.bus import MAX_CHANNELS
+from limphome.dynamics.faults import MAX_FAULTS, Fault, Kind, fault_list, fill_fault_list, strength
+from limphome.dynamics.noise import (
+    STREAM,
+    WANDER,
+    advance_wander,
+    generator,
+    normal,
+    start_wander,
+    stream_key,
+)
+from limphome.dynamics.parts import Sensor, Vehicle
+from limphome.health import Condition
+
+WANDER_LAG_S = 60.0
+
+SENSOR_FAULTS = fault_list(5 * MAX_FAULTS)  # no sensor has more than five channels
+CHANNEL = record("truth period_s due_s noise bias", stream=STREAM, wander=WANDER)
+SENSORS = record("", "count", channels=(CHANNEL, MAX_CHANNELS), faults=SENSOR_FAULTS)
+
+
+def set_up_sensors(sensors: Record, vehicle: Vehicle, faults: list[Fault], seed: int, dt_s: float) -> None:
+    signals = [(signal, sensor.rate_hz) for sensor in vehicle.bus_sensors for signal in sensor.signals]
+    biases = generator(seed, "sensor biases").standard_normal(len(signals))
+    sensors["count"] = len(signals)
+    for channel, (signal, rate_hz), bias in zip(sensors["channels"], signals, biases, strict=False):
+        period_s, key = max(1 / rate_hz, dt_s), stream_key(seed, signal.name)
+        fill(channel, period_s=period_s, noise=signal.noise, bias=signal.bias * bias, stream=(key,))
+        if signal.wander:
+            key = stream_key(seed, f"{signal.name} wander")
+            start_wander(channel["wander"], signal.wander, WANDER_LAG_S, period_s, key)
+    fill_fault_list(sensors["faults"], sensor_fault_records(vehicle, vehicle.bus_sensors, faults))
+
+
+def sensor_fault_records(
+    vehicle: Vehicle, sensors: list[Sensor], faults: list[Fault]
+) -> list[tuple[Any, ...]]:
+    """The faults of these sensors, with channels counted through the list."""
+    records, first_channel = [], 0
+    for sensor in sensors:
+        for fault in faults:
+            if fault.target == sensor.name:
+                records += fault.on_sensor(sensor, vehicle.slots[sensor.name], first_channel)
+        first_channel += len(sensor.signals)
+    return records
+
+
+@inline
+def sample(sensors: Record, bus: Record) -> None:
+    """Put a reading on the bus for each channel that is due. The vehicle has set every `truth`."""
+    for index in range(sensors.count):
+        channel = sensors.channels[index]
+        bus.fresh[index] = bus.t_s > channel.due_s - 1e-6
+        if bus.fresh[index]:
+            channel.due_s += channel.period_s
+            error = channel.bias + channel.noise * normal(channel.stream) + advance_wander(channel.wander)
+            bus.sensed[index] = channel.truth + error
+    if bus.t_s >= sensors.faults.first_onset_s:
+        for fault in sensors.faults.each[: sensors.faults.count]:
+            if bus.fresh[fault.channel]:
+                bus.sensed[fault.channel] = misread(fault, bus.sensed[fault.channel], bus.t_s)
+
+
+@inline
+def misread(fault: Record, reading: float, t_s: float) -> float:
+    """What a faulty sensor reports in place of `reading`."""
+    share = strength(fault, t_s)
+    if share == 0:
+        return reading
+    if fault.kind == Kind.BIAS:
+        return reading + share * fault.size
+    if fault.kind == Kind.DRIFT:
+        return reading + share * fault.size * (t_s - fault.at_s)
+    if fault.kind == Kind.BLOCKED:
+        return reading * (1 - share * fault.size)
+    if fault.kind == Kind.IMPULSE:
+        if t_s < fault.next_impulse_s:
+            return reading
+        fault.next_impulse_s += fault.every_s
+        return reading + share * fault.size
+    # On its ramp a freeze or a cut comes and goes, taking a growing share of each second.
+    if (t_s - fault.at_s) % 1 >= share:
+        fault.held = math.nan
+        return reading
+    if fault.kind == Kind.FREEZE and math.isnan(fault.held):
+        fault.held = reading
+    return fault.held
+
+
+@inline
+def reveal_sensors(sensors: Record, health: np.ndarray, t_s: float) -> None:
+    """Tell the oracle the truth."""
+    faults = sensors.faults.each[: sensors.faults.count]
+    for fault in faults:
+        health[fault.slot].condition = Condition.HEALTHY
+    for fault in faults:
+        if strength(fault, t_s) > 0:
+            health[fault.slot].condition, health[fault.slot].since_s = Condition.FAILED, fault.at_s

@@ -1,0 +1,76 @@
+"""A result in words and rows, for the terminal and the report alike."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from limphome.scenarios.result import Result
+
+_ROWS = {
+    "completed": ("Route finished", ""),
+    "crashed": ("Crashed", ""),
+    "time_s": ("Time (s)", ".1f"),
+    "cross_track_rms_m": ("Cross-track RMS (m)", ".2f"),
+    "cross_track_max_m": ("Cross-track max (m)", ".2f"),
+    "heading_rms_deg": ("Heading error RMS (°)", ".1f"),
+    "height_rms_m": ("Height error RMS (m)", ".2f"),
+    "airspeed_rms_mps": ("Airspeed error RMS (m/s)", ".2f"),
+    "stall_margin_deg": ("Least stall margin (°)", ".1f"),
+    "touchdown_miss_m": ("Touchdown miss (m)", ".1f"),
+    "touchdown_sink_mps": ("Touchdown sink rate (m/s)", ".1f"),
+    "energy_wh": ("Energy (Wh)", ".1f"),
+    "damaged_revolutions": ("Revolutions on a damaged propeller", ".0f"),
+    "detection_delay_s": ("Detection delay (s)", ".2f"),
+    "isolated": ("Right part named", ""),
+    "false_alarms": ("False alarms", "d"),
+}
+
+
+def show(score: str, value: Any) -> str:
+    if value is None:
+        return "-"
+    return ("yes" if value else "no") if isinstance(value, bool) else format(value, _ROWS[score][1])
+
+
+def score_rows(scores: Mapping[str, Mapping[str, Any]]) -> list[list[str]]:
+    """A row a score and a column a variant, less the rows that say nothing."""
+    rows = []
+    for name, (label, _) in _ROWS.items():
+        values = [each.get(name) for each in scores.values()]
+        if any(values) or name in ("completed", "false_alarms"):
+            rows.append([label, *(show(name, value) for value in values)])
+    return rows
+
+
+def headline(result: "Result") -> str:
+    verdicts, variant = result.verdicts, result.scenario.judged_variant
+    if not verdicts:
+        return "No requirements were set."
+    met = sum(verdict.passed for verdict in verdicts)
+    return f"{'PASSED' if result.passed else 'FAILED'}: the {variant} run met {met} of {len(verdicts)} requirements."
+
+
+def events(result: "Result") -> list[str]:
+    """What happened in the judged run, in order, and how any other run fell short."""
+    scenario = result.scenario
+    judged = result.scores[scenario.judged_variant]
+    faults = [] if scenario.judged_variant == "healthy" else scenario.faults
+    timed = [(fault.at_s, f"fault: {fault.target}, {fault.kind.replace('_', ' ')}") for fault in faults]
+    timed += [
+        (each["t_s"], f"alarm: {each['target']} is {each['condition']}, says {each['detector']}")
+        for each in judged["alarms"]
+    ]
+    timed.append((judged["time_s"], f"the {scenario.judged_variant} run {judged['ending']}"))
+    others = {
+        name: each for name, each in result.scores.items() if each is not judged and not each["completed"]
+    }
+    timed += [(each["time_s"], f"the {name} run {each['ending']}") for name, each in others.items()]
+    return [f"{t_s:7.1f} s  {text}" for t_s, text in sorted(timed, key=lambda event: event[0])]
+
+
+def verdict_lines(result: "Result") -> list[str]:
+    lines = [
+        f"  {'ok  ' if each.passed else 'FAIL'}  {each.score} = {show(each.score, each.value)} (required: {each.required})"
+        for each in result.verdicts
+    ]
+    return [*events(result), "", headline(result), *lines]

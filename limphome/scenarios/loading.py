@@ -1,0 +1,137 @@
+"""Loading scenarios and vehicles by name or path, with values overridden by dotted keys."""
+
+import copy
+from collections.abc import Mapping
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from limphome.dynamics.faults import KEYS_OF_KIND, OPTIONAL_KEYS
+from limphome.dynamics.parts import Vehicle
+from limphome.errors import InputError, suggest
+from limphome.scenarios.catalogue import SCENARIOS, VEHICLES, find
+from limphome.scenarios.kinds import KINDS
+from limphome.scenarios.scenario import Scenario
+from limphome.typed_files import read_toml, validate
+
+Overrides = Mapping[str, Any]
+
+
+def load_scenario(source: str | Path | Scenario, overrides: Overrides | None = None) -> Scenario:
+    """Load a built-in name or a TOML path, or vary a scenario that is already loaded.
+
+    `overrides` maps dotted keys to values, as in `{"faults.0.at_s": 30, "vehicle.hull.mass_kg": 300}`.
+    None removes a key, and the index just past a list's end adds to it.
+    """
+    if isinstance(source, Scenario):
+        if not overrides:
+            return source
+        path, values = source._path, source._values
+    else:
+        path = find(source, SCENARIOS, "scenario")
+        values = read_toml(path)
+    values = copy.deepcopy(values)
+    for key, value in (overrides or {}).items():
+        _override(values, key, _anchored(key, _plain(value)), path)
+
+    changes = {key: value for key, value in values.items() if key.startswith("vehicle.")}
+    if not isinstance(name := values.get("vehicle"), str):
+        raise InputError(
+            f"{path}: 'vehicle' must name a vehicle file or a built-in one. {_vehicle_hint(values)}"
+        )
+    try:
+        vehicle_path = find(name, VEHICLES, "vehicle", path.parent)
+    except InputError as error:
+        raise InputError(f"{path}: vehicle: {error}") from None
+    vehicle = load_vehicle(
+        vehicle_path, {key.removeprefix("vehicle."): each for key, each in changes.items()}
+    )
+    own_values = {key: value for key, value in values.items() if key not in changes}
+    scenario = validate(KINDS[vehicle.kind].scenario_file, own_values | {"vehicle": vehicle}, path)
+    scenario._path, scenario._values = path, values
+    return scenario
+
+
+def load_vehicle(source: str | Path, overrides: Overrides | None = None) -> Vehicle:
+    """Load a built-in name or a TOML path."""
+    path = find(source, VEHICLES, "vehicle")
+    if overrides:
+        return _read_vehicle(path, overrides)
+    return _unchanged_vehicle(path, path.read_bytes())
+
+
+@lru_cache(maxsize=32)
+def _unchanged_vehicle(path: Path, content: bytes) -> Vehicle:
+    """The runs of a batch share one vehicle, for as long as its file has this content."""
+    return _read_vehicle(path, {})
+
+
+def _read_vehicle(path: Path, overrides: Overrides) -> Vehicle:
+    values = read_toml(path)
+    for key, value in overrides.items():
+        _override(values, key, _plain(value), path)
+    if (kind := str(values.get("kind", ""))) not in KINDS:
+        raise InputError(f"{path}: a vehicle's 'kind' cannot be '{kind}'. {suggest(kind, KINDS)}")
+    return validate(KINDS[kind].vehicle_file, values, path)
+
+
+def _vehicle_hint(values: dict[str, Any]) -> str:
+    if "kind" in values:
+        return "This looks like a vehicle file: name it as the 'vehicle' of a scenario."
+    typos = [key for key in values if key not in Scenario.model_fields and key != "weather"]
+    return f"Is the key '{typos[0]}' mistyped?" if typos else suggest("", VEHICLES)
+
+
+def _plain(value: Any) -> Any:
+    """The value as a TOML file would give it."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, list | tuple):
+        return [_plain(each) for each in value]
+    if isinstance(value, Mapping):
+        return {key: _plain(each) for key, each in value.items()}
+    return str(value) if isinstance(value, Path) else value
+
+
+def _anchored(key: str, value: Any) -> Any:
+    """A path in an override counts from the working folder, not from the scenario's."""
+    if key.rpartition(".")[2] not in ("vehicle", "detector", "healthy", "damaged", "train_on"):
+        return value
+    if isinstance(value, list):
+        return [_anchored(key, each) for each in value]
+    is_path = isinstance(value, str) and (Path(value).suffix or Path(value).name != value)
+    return str(Path(value).expanduser().absolute()) if is_path else value
+
+
+def _override(values: dict[str, Any], key: str, value: Any, source: Path) -> None:
+    if key.startswith("vehicle."):  # kept whole, for the vehicle's file
+        values[key] = value
+        return
+    *parents, last = key.split(".")
+    holder: Any = values
+    for step, following in zip(parents, [*parents[1:], last], strict=False):
+        place = _place_in(holder, step, key, source)
+        if isinstance(holder, dict):
+            holder.setdefault(place, [] if following.isdecimal() else {})
+        holder = holder[place]
+    place = _place_in(holder, last, key, source)
+    if parents[:1] == ["faults"] and last == "kind" and holder.get("kind") and str(value) in KEYS_OF_KIND:
+        for setting in OPTIONAL_KEYS - set(KEYS_OF_KIND[value]):  # they belonged to the kind that is replaced
+            holder.pop(setting, None)
+    holder[place] = value
+    if value is None:
+        del holder[place]
+
+
+def _place_in(holder: Any, step: str, key: str, source: Path) -> Any:
+    if isinstance(holder, dict):
+        return step
+    if not isinstance(holder, list):
+        raise InputError(f"{source}: cannot set '{key}', since what comes before '{step}' is a plain value.")
+    if not step.isdecimal() or int(step) > len(holder):
+        raise InputError(f"{source}: cannot set '{key}': '{step}' must be a number from 0 to {len(holder)}.")
+    if int(step) == len(holder):
+        holder.append({})
+    return int(step)

@@ -1,0 +1,104 @@
+"""A scenario's variants side by side, with the verdict of its requirements."""
+
+import json
+import logging
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from limphome.output import make_way
+from limphome.scenarios.batches import run_jobs
+from limphome.scenarios.loop import Job, Outcome
+from limphome.scenarios.requirements import Verdict, judge
+from limphome.scenarios.scenario import Scenario
+
+if TYPE_CHECKING:
+    import polars as pl
+
+FORMAT_VERSION = 1
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Result:
+    """What `run` returns."""
+
+    scenario: Scenario
+    outcomes: dict[str, Outcome]
+
+    @property
+    def scores(self) -> dict[str, dict[str, Any]]:
+        """Each variant's scores, as in `scores.json`."""
+        return {variant: outcome.scores for variant, outcome in self.outcomes.items()}
+
+    @property
+    def verdicts(self) -> list[Verdict]:
+        return judge(self.scenario.require, self.scores[self.scenario.judged_variant])
+
+    @property
+    def passed(self) -> bool:
+        return all(verdict.passed for verdict in self.verdicts)
+
+    @cached_property
+    def trace(self) -> "pl.DataFrame":
+        """A row for each tick of each variant."""
+        return _stack({variant: outcome.trace for variant, outcome in self.outcomes.items()})
+
+    @cached_property
+    def vibration(self) -> "pl.DataFrame | None":
+        """The simulated accelerometers at 1 kHz, in the variants that have a detector."""
+        tables = {
+            variant: outcome.vibration for variant, outcome in self.outcomes.items() if outcome.vibration
+        }
+        return _stack(tables) if tables else None
+
+    def summary(self) -> dict[str, Any]:
+        """The content of `scores.json`."""
+        return {
+            "format_version": FORMAT_VERSION,
+            "limphome_version": version("limphome"),
+            "scenario": self.scenario.name,
+            "passed": self.passed,
+            "judged_variant": self.scenario.judged_variant,
+            "requirements": [verdict._asdict() for verdict in self.verdicts],
+            "variants": self.scores,
+            "settings": self.scenario.settings,
+        }
+
+    def save(self, folder: Path) -> None:
+        """Write `scores.json`, `trace.parquet` and, if there is any, `vibration.parquet`."""
+        make_way(folder / "scores.json").write_text(
+            json.dumps(self.summary(), indent=2, allow_nan=False), encoding="utf-8"
+        )
+        for name, table in (("trace", self.trace), ("vibration", self.vibration)):
+            path = make_way(folder / f"{name}.parquet")
+            if table is not None:
+                table.write_parquet(
+                    path, compression="lz4", metadata={"limphome_trace_version": str(FORMAT_VERSION)}
+                )
+
+
+def run_variants(scenario: Scenario) -> Result:
+    outcomes = run_jobs(
+        [Job(scenario, variant) for variant in scenario.variants], keep_trace=True, keep_vibration=True
+    )
+    result = Result(scenario, dict(zip(scenario.variants, outcomes, strict=True)))
+    end_s = result.scores[scenario.judged_variant]["time_s"]
+    for fault in scenario.faults:
+        if fault.at_s > end_s:
+            log.warning(
+                "The run ended at %g s, before the fault of '%s' at %g s.", end_s, fault.target, fault.at_s
+            )
+    return result
+
+
+def _stack(tables: dict[str, dict[str, Any]]) -> "pl.DataFrame":
+    import polars as pl
+
+    return pl.concat(
+        pl.DataFrame(table).select(pl.lit(variant).alias("variant"), pl.all())
+        for variant, table in tables.items()
+    )

@@ -1,0 +1,166 @@
+"""The scenario file: what any vehicle's scenario holds, and the checks that it makes sense."""
+
+import math
+from functools import cached_property
+from itertools import pairwise
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+import numpy as np
+from pydantic import Field, InstanceOf, field_validator, model_validator
+
+from limphome.controllers.guidance import legs_of
+from limphome.dynamics.faults import MAX_FAULTS, Fault
+from limphome.dynamics.parts import Vehicle
+from limphome.errors import suggest
+from limphome.scenarios.requirements import Requirement, check_requirements
+from limphome.typed_files import Document, Positive, Table
+
+MAX_DURATION_S = 12 * 3600
+MAX_WAYPOINTS = 10_000
+VARIANTS = ("healthy", "unaided", "aided", "oracle")
+VIBRATING_KINDS = ("propeller_damage", "fouling")
+
+Coordinate = Annotated[float, Field(ge=-1e6, le=1e6)]
+NorthEast = Annotated[list[Coordinate], Field(min_length=2, max_length=2)]
+
+
+class Route(Table):
+    waypoints_m: Annotated[list[NorthEast], Field(min_length=2, max_length=MAX_WAYPOINTS)]
+    speed_mps: Positive
+    arrival_radius_m: Positive = 2.0
+
+    @field_validator("waypoints_m")
+    @classmethod
+    def _has_no_empty_leg(cls, waypoints: list[list[float]]) -> list[list[float]]:
+        for index, (here, there) in enumerate(pairwise(waypoints)):
+            if math.dist(here[:2], there[:2]) < 0.01:
+                raise ValueError(f"waypoints {index} and {index + 1} are at the same place.")
+        return waypoints
+
+    @cached_property
+    def legs(self) -> np.ndarray:
+        return legs_of(self.waypoints_m)
+
+
+class RecordedSensor(Table):
+    """One `[[recordings]]` table: a propeller's accelerometer, played from files."""
+
+    target: str
+    healthy: str
+    damaged: str | None = None
+    detector: str
+    train_on: list[str] = Field(default_factory=list)
+
+
+class Scenario(Document):
+    """A checked scenario with its vehicle loaded. `load_scenario` makes one."""
+
+    score_names: ClassVar[tuple[str, ...]]
+
+    vehicle: InstanceOf[Vehicle]
+    detector: list[str] = Field(default_factory=lambda: ["orders"])
+    controller: Literal["ann-pid", "pid"] = "ann-pid"
+    duration_s: Annotated[float, Field(gt=0, le=MAX_DURATION_S)] = 600.0
+    rate_hz: int
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = 1
+    model_error: Annotated[float, Field(ge=0, le=0.5)] = 0.0
+    variants: Annotated[list[Literal[VARIANTS]], Field(min_length=1)] = Field(  # type: ignore[valid-type]
+        default_factory=lambda: list(VARIANTS)
+    )
+    route: Route
+    faults: Annotated[list[Fault], Field(max_length=MAX_FAULTS)] = Field(default_factory=list)
+    recordings: list[RecordedSensor] = Field(default_factory=list)
+    require: dict[str, Requirement] = Field(default_factory=dict)
+
+    # Where it came from, set by `load_scenario`.
+    _path: Path = Path("scenario.toml")
+    _values: dict[str, Any]
+
+    @property
+    def name(self) -> str:
+        return self._path.stem
+
+    @property
+    def source(self) -> Path:
+        return self._path
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What the file says, with the overrides."""
+        return self._values
+
+    @property
+    def vehicle_name(self) -> str:
+        return Path(self._values["vehicle"]).stem
+
+    @property
+    def dt_s(self) -> float:
+        return 1 / self.rate_hz
+
+    @property
+    def first_onset_s(self) -> float:
+        """Where scoring starts, in every variant."""
+        return min((fault.at_s for fault in self.faults), default=0.0)
+
+    @property
+    def judged_variant(self) -> str:
+        return "aided" if "aided" in self.variants else self.variants[-1]
+
+    def locate(self, path: str) -> Path:
+        """A path in a scenario file counts from that file's folder."""
+        return self._path.parent / Path(path).expanduser()
+
+    @field_validator("detector", mode="before")
+    @classmethod
+    def _as_list(cls, detector: Any) -> Any:
+        return [] if detector in ("none", ["none"]) else [detector] if isinstance(detector, str) else detector
+
+    @field_validator("detector", "variants")
+    @classmethod
+    def _without_repeats(cls, names: list[str]) -> list[str]:
+        return list(dict.fromkeys(names))
+
+    @field_validator("rate_hz")
+    @classmethod
+    def _fits_the_other_clocks(cls, rate_hz: int) -> int:
+        if rate_hz not in (rates := (10, 20, 40, 50, 100, 200, 500, 1000)):
+            raise ValueError(f"the loop cannot run at {rate_hz} Hz. {suggest(str(rate_hz), map(str, rates))}")
+        return rate_hz
+
+    @field_validator("require", mode="before")
+    @classmethod
+    def _as_requirements(cls, require: Any) -> Any:
+        return check_requirements(require, cls.score_names)
+
+    @model_validator(mode="after")
+    def _faults_can_happen(self) -> Self:
+        for index, fault in enumerate(self.faults):
+            try:
+                fault.check_against(self.vehicle)
+                if fault.at_s >= self.duration_s:
+                    raise ValueError(f"at_s = {fault.at_s:g} is not within duration_s = {self.duration_s:g}.")
+            except ValueError as error:
+                raise ValueError(f"faults.{index}: {error}") from None
+        if self.require and "aided" not in self.variants and len(self.variants) > 1:
+            raise ValueError("[require] is judged on the aided variant: add it, or keep only one variant.")
+        return self
+
+    @model_validator(mode="after")
+    def _recordings_fit(self) -> Self:
+        free = [propeller.name for propeller in self.vehicle.propellers]
+        for index, recorded in enumerate(self.recordings):
+            key, target = f"recordings.{index}", recorded.target
+            if target not in free:
+                raise ValueError(f"{key}: no propeller '{target}' is left to feed. {suggest(target, free)}")
+            free.remove(target)
+            if recorded.damaged is None and self.vibrating_faults(target):
+                raise ValueError(
+                    f"{key}: '{target}' gets a fault that vibrates, so it needs a 'damaged' file."
+                )
+            if any(fault.target == f"{target}_vibration" for fault in self.faults):
+                raise ValueError(f"{key}: a recorded sensor cannot also be given a sensor fault.")
+        return self
+
+    def vibrating_faults(self, target: str) -> list[Fault]:
+        return [fault for fault in self.faults if fault.target == target and fault.kind in VIBRATING_KINDS]

@@ -1,0 +1,77 @@
+"""From the detector names in a scenario to listeners in the loop."""
+
+import logging
+from collections.abc import Sequence
+
+from limphome.detectors import METHODS, Detector
+from limphome.detectors.shaft_watch import ShaftWatch
+from limphome.dynamics.boat_file import Boat
+from limphome.errors import InputError, suggest
+from limphome.scenarios.calibration import cached_load, detector_for
+from limphome.scenarios.listening import Listener, SimulatedFeed
+from limphome.scenarios.loop import Job
+from limphome.scenarios.replay import RecordedFeed, recorded_detector
+from limphome.scenarios.scenario import Scenario
+
+log = logging.getLogger(__name__)
+
+
+def listeners_for(jobs: Sequence[Job], keep_scores: bool) -> list[Listener]:
+    """For jobs that share their vehicle, detectors and recordings."""
+    scenario, listeners = jobs[0].scenario, []
+    slots, recorded_targets = scenario.vehicle.slots, [each.target for each in scenario.recordings]
+    for name in scenario.detector:
+        detector = _detector(name, scenario)
+        is_vibration = any(channel.endswith(".vibration_mps2") for channel in detector.channels)
+        parts = {
+            each: None if is_vibration and each in recorded_targets else each for each in detector.targets
+        }
+        feed = SimulatedFeed(detector.channels, detector.rate_hz)
+        listeners.append(
+            Listener(detector.method, detector.start(len(jobs)), feed, parts, slots, keep_scores)
+        )
+    for recorded in scenario.recordings:
+        detector = recorded_detector(recorded, scenario)
+        playback, parts = RecordedFeed(detector, recorded, jobs), {detector.targets[0]: recorded.target}
+        listeners.append(
+            Listener(
+                f"{detector.method} (recorded)",
+                detector.start(len(jobs)),
+                playback,
+                parts,
+                slots,
+                keep_scores,
+            )
+        )
+    if boats := [job.scenario.vehicle for job in jobs if isinstance(job.scenario.vehicle, Boat)]:
+        watch = ShaftWatch(boats, scenario.rate_hz)
+        feed, parts = SimulatedFeed(watch.channels, scenario.rate_hz), {each: each for each in watch.targets}
+        listeners.append(Listener("shaft watch", watch, feed, parts, slots, keep_scores))
+    return listeners
+
+
+def check_detector_names(scenario: Scenario) -> None:
+    for name in [*scenario.detector, *(each.detector for each in scenario.recordings)]:
+        if name not in METHODS and not scenario.locate(name).is_file():
+            raise InputError(
+                f"{scenario.source}: there is no detector file or method '{name}'. {suggest(name, [*METHODS, 'none'])}"
+            )
+
+
+def _detector(name: str, scenario: Scenario) -> Detector:
+    if name in METHODS:
+        return detector_for(name, scenario)
+    detector = cached_load(scenario.locate(name))
+    if detector.vehicle and detector.vehicle != scenario.vehicle.identity:
+        raise InputError(
+            f"{name} was trained for another vehicle than {scenario.vehicle_name}, or before its file was changed. "
+            f'Train it again, or set detector = "{detector.method}" to have that done.'
+        )
+    if strangers := [target for target in detector.targets if target not in scenario.vehicle.slots]:
+        raise InputError(
+            f"{name} watches '{strangers[0]}', which is no part of {scenario.vehicle_name}. "
+            "A detector trained on a real sensor belongs in a [[recordings]] table."
+        )
+    if not detector.vehicle:
+        log.warning("%s was trained on recordings, which may not be of %s.", name, scenario.vehicle_name)
+    return detector
