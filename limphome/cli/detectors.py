@@ -1,5 +1,83 @@
 """The commands train and detect."""
 
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
 import typer
 
+from limphome.cli.printing import AsJson, print_json, print_table
+from limphome.cli.reading import with_reading_options
+
+if TYPE_CHECKING:
+    from limphome.recordings import ReadOptions
+
 app = typer.Typer()
+
+
+@app.command()
+@with_reading_options
+def train(
+    method: Annotated[str, typer.Argument(help="Such as orders or lstm-ae. `limphome list` shows them all.")],
+    data: Annotated[list[str], typer.Argument(help="Files, folders or manifests, or one scenario.")],
+    out: Annotated[Path | None, typer.Option(help="The file to write. Default: METHOD.detector.")] = None,
+    false_alarms_per_hour: Annotated[
+        float | None, typer.Option(metavar="RATE", help="What the threshold may cost. Default: 0.02.")
+    ] = None,
+    threshold: Annotated[
+        str, typer.Option(metavar="RULE", help="false-alarms, or precision-recall if faults are labelled.")
+    ] = "false-alarms",
+    epochs: Annotated[int | None, typer.Option(metavar="N", help="The most epochs for a network.")] = None,
+    seed: Annotated[int, typer.Option(metavar="N", help="Seeds the training.")] = 0,
+    as_json: AsJson = False,
+    *,
+    reading: "ReadOptions",
+) -> None:
+    """Train a detector on healthy recordings, or on a scenario's vehicle, and save it as one file."""
+    from limphome.api import detectors
+
+    out = out or Path(f"{method}.detector")
+    stated = {"false_alarms_per_hour": false_alarms_per_hour, "epochs": epochs}
+    options: dict[str, Any] = {name: value for name, value in stated.items() if value is not None}
+    detector = detectors.train(
+        method, data, out=out, reading=reading, threshold=threshold, seed=seed, **options
+    )
+    if as_json:
+        print_json({"file": str(out)} | detector.summary())
+    else:
+        print(f"Wrote {out}: {method} for {', '.join(detector.targets)}.")
+        print(f"It reads {', '.join(detector.channels)} at {detector.rate_hz:g} Hz.")
+
+
+@app.command()
+@with_reading_options
+def detect(
+    detector: Annotated[str, typer.Argument(help="A detector file, or a shipped one such as usv-3m.orders.")],
+    data: Annotated[list[Path], typer.Argument(help="Files, folders or manifests.")],
+    out: Annotated[
+        Path | None, typer.Option(help="The folder for the results. Default: results/NAME.")
+    ] = None,
+    as_json: AsJson = False,
+    *,
+    reading: "ReadOptions",
+) -> None:
+    """Run a detector over recordings, and write its alarms, its scores and a plot."""
+    from limphome.api import detectors
+
+    out = out or Path("results", data[0].resolve().name.partition(".")[0])
+    summary = detectors.detect(detector, data, out=out, reading=reading).summary()
+    if as_json:
+        return print_json(summary)
+    rows = [_row(each, target) for each in summary["recordings"] for target in each["targets"]]
+    print_table(["Recording", "Target", "Judged (s)", "Peak score", "Finding"], rows)
+    return print(f"\nScores and plots: {out}")
+
+
+def _row(recording: dict[str, Any], target: str) -> list[str]:
+    judged_s, peak = (recording["targets"][target][key] for key in ("judged_s", "peak_score"))
+    alarms = [
+        f"{each['condition']} at {each['t_s']:.1f} s"
+        for each in recording["alarms"]
+        if each["target"] == target
+    ]
+    finding = ", ".join(alarms) or ("not judged" if peak is None else "no alarm")
+    return [recording["source"], target, f"{judged_s:.1f}", "" if peak is None else f"{peak:.2f}", finding]

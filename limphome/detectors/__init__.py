@@ -1,5 +1,6 @@
 """Streaming fault detectors: `fit` makes one from healthy recordings, and `Detector.start` runs it."""
 
+from limphome.detectors.detection import Detection, detect_in
 from limphome.detectors.detector import SUFFIX, Detector, load_detector
 from limphome.detectors.inputs import samples_for
 from limphome.detectors.methods import METHODS
@@ -12,9 +13,11 @@ __all__ = [
     "SUFFIX",
     "Alarm",
     "Assessment",
+    "Detection",
     "Detector",
     "Monitor",
     "Training",
+    "detect_in",
     "fit",
     "load_detector",
     "running_samples",

@@ -17,6 +17,7 @@ from limphome.errors import InputError
 from limphome.output import make_way
 
 SUFFIX = ".detector"
+SHIPPED = Path(__file__).parent / "shipped"  # VEHICLE.METHOD.detector, for the built-in vehicles
 FORMAT_VERSION = 1
 _HEADER = "detector.json"
 _UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, RuntimeError, TypeError, ValueError)
@@ -48,10 +49,14 @@ class Detector:
         """Begin to watch `runs` streams at once."""
         return implementation(self.method).start(self, runs)
 
+    def summary(self) -> dict[str, Any]:
+        """All but the arrays and networks, as plain values."""
+        return {name: getattr(self, name) for name in _Header.model_fields}
+
     def save(self, path: str | Path) -> Path:
         """Write the one file. The same detector always gives the same bytes."""
-        header = {name: getattr(self, name) for name in _Header.model_fields}
-        members = {_HEADER: json.dumps({"format_version": FORMAT_VERSION} | header, indent=2).encode()}
+        header = {"format_version": FORMAT_VERSION} | self.summary()
+        members = {_HEADER: json.dumps(header, indent=2).encode()}
         members |= {f"{name}.npy": _npy(array) for name, array in self.arrays.items()}
         members |= {f"{name}.onnx": graph for name, graph in self.networks.items()}
         with zipfile.ZipFile(make_way(Path(path)), "w") as archive:

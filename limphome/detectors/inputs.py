@@ -57,5 +57,5 @@ def _factor(recording: Recording, name: str, wanted: str) -> float:
             return sizes[given.lower()] / sizes[wanted.lower()]
     raise InputError(
         f"{recording.name} has '{name}' in {given or 'no stated unit'}, which cannot be converted to the "
-        f"detector's ({wanted or 'none stated'}). If they are the same, say so with --units '{name}={wanted}'."
+        f"detector's ({wanted or 'none stated'}). If they are the same, give --units '{name}={wanted}'."
     )

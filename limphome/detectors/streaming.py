@@ -89,7 +89,7 @@ class Recent:
 def latch(
     health: np.ndarray, found: np.ndarray, condition: Condition, t_s: float, targets: Sequence[str]
 ) -> list[Alarm]:
-    """Raise to `condition` the health of the parts that are `found` (runs, targets). Return the new alarms."""
+    """Raise the health of the parts `found` (runs, targets) to `condition`, and return the new alarms."""
     new = found & (health["condition"] < condition)
     health["condition"][new], health["since_s"][new] = condition, t_s
     return [Alarm(int(run), t_s, targets[target], condition) for run, target in np.argwhere(new)]

@@ -54,7 +54,7 @@ class Calibration:
         self._require_running(self._by_part(self.healthy.speed_hz))
 
     def detector(self, describe: Describe, weights: np.ndarray, unused_from: float = 0.0) -> Detector:
-        """The detector for these features and weights, from the rows whose `position` is `unused_from` or more."""
+        """The detector for these features and weights, from the rows at or past a `position`."""
         unused = np.where(self.position >= unused_from, self.healthy.speed_hz, np.nan)
         frames = self._frames(self.healthy._replace(speed_hz=unused), describe, weights)
         baseline = learn_baseline(self.healthy.part, frames, self._source)

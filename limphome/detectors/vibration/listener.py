@@ -52,7 +52,7 @@ class Hearing:
 
     @property
     def smoothing(self) -> int:
-        """Frames in the running median of the features: so many that those which one knock touches are fewer."""
+        """Frames in the running median of the features: one knock touches fewer than half."""
         return 1 if self.measured else 2 * self.window // self.hop + 1
 
 

@@ -33,7 +33,7 @@ class SpeedEstimator:
         places = np.outer(self._speeds_hz, np.concatenate([teeth, teeth - 0.5])) * self._length / rate_hz
         audible = np.tile(places[:, :TEETH] < self._length / 2, 2)
         self._bins = np.where(audible, np.rint(places), 0).astype(np.uint32)
-        self._weights = np.float32(audible * np.concatenate([weights, -BETWEEN_TEETH * weights]))
+        self._weights = (audible * np.concatenate([weights, -BETWEEN_TEETH * weights])).astype(np.float32)
 
     def update(self, signals: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         """The speed in rev/s for the `wanted` rows of (rows, window). NaN where no steady shaft is heard."""

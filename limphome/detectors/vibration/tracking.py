@@ -65,7 +65,7 @@ def track(
 
 @kernel
 def rms_speeds(turns: np.ndarray, wanted: np.ndarray, taper: np.ndarray) -> np.ndarray:
-    """The steady speed that would shake as much as each `wanted` row of `turns`: forces go with its square."""
+    """The steady speed that shakes as much as each `wanted` row of `turns`: forces go with its square."""
     result = np.full(len(turns), np.nan)
     for row in range(len(turns)):
         if wanted[row]:
@@ -78,7 +78,7 @@ def rms_speeds(turns: np.ndarray, wanted: np.ndarray, taper: np.ndarray) -> np.n
 
 @inline
 def _shaft_angle(turns: np.ndarray, cos: np.ndarray, sin: np.ndarray) -> None:
-    """The cosine and sine of the running sum of `turns`, by a series that vectorises, as math.cos does not."""
+    """The cosine and sine of the running sum of `turns`, by a series: math.cos does not vectorise."""
     total = 0.0
     for index in range(len(turns)):
         total += turns[index]

@@ -1,0 +1,172 @@
+"""Training a detector on recordings or a scenario, and running one over recordings."""
+
+import json
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from limphome.detectors import METHODS, SUFFIX, Detection, Detector, detect_in, fit, load_detector
+from limphome.detectors.detector import SHIPPED
+from limphome.errors import InputError, suggest
+from limphome.output import make_way
+from limphome.recordings import ReadOptions, Recording, read_all
+from limphome.scenarios.catalogue import is_scenario
+
+log = logging.getLogger(__name__)
+
+Source = str | Path | Recording
+
+
+@dataclass(frozen=True)
+class Detections:
+    """What `detect` found: a `Detection` for each recording, and the plots that it wrote."""
+
+    each: list[Detection]
+    plots: Sequence[Path] = ()
+
+    def summary(self) -> dict[str, Any]:
+        """What `--json` prints: the totals, then each recording's own figures."""
+        recordings = [detection.summary() for detection in self.each]
+        for recording, plot in zip(recordings, self.plots, strict=False):
+            recording["plot"] = str(plot)
+        return {
+            "method": self.each[0].detector.method,
+            "samples": sum(each["samples"] for each in recordings),
+            "alarms": [alarm | {"source": each["source"]} for each in recordings for alarm in each["alarms"]],
+            "recordings": recordings,
+        }
+
+
+def train(
+    method: str,
+    data: Source | Sequence[Source],
+    *,
+    out: str | Path | None = None,
+    reading: ReadOptions | None = None,
+    **fit_options: Any,
+) -> Detector:
+    """Train on files, folders, manifests or recordings, or on simulated healthy runs of a scenario's vehicle.
+
+    `fit_options` are those of `limphome.detectors.fit`. With `out`, save the detector there.
+    """
+    sources, reading = _listed(data), reading or ReadOptions()
+    if out is not None:
+        _check_destination(Path(out), sources)
+    if reading.channels:
+        fit_options.setdefault("channels", reading.channels)
+    scenarios = [each for each in sources if not isinstance(each, Recording) and is_scenario(each)]
+    if not scenarios:
+        detector = fit(method, _read(sources, reading), **fit_options)
+    elif len(sources) == 1 and replace(reading, channels=()) == ReadOptions():
+        from limphome.scenarios.calibration import train_on_scenario
+
+        detector = train_on_scenario(method, scenarios[0], **fit_options)
+    else:
+        raise InputError(
+            f"{scenarios[0]} is a scenario, so it takes no other data and no options for reading."
+        )
+    if out is not None:
+        detector.save(out)
+    return detector
+
+
+def detect(
+    detector: str | Path | Detector,
+    data: Source | Sequence[Source],
+    *,
+    out: str | Path | None = None,
+    reading: ReadOptions | None = None,
+) -> Detections:
+    """Run a detector, a detector file or a shipped one, such as `usv-3m.orders`, over each recording.
+
+    Where the data's channels have other names, `reading.channels` stand in for the detector's, in order.
+    With `out`, write `detection.json`, `scores.parquet` and a plot for each recording to that folder.
+    """
+    detector = detector if isinstance(detector, Detector) else load_detector(_find(detector))
+    recordings = _read(_listed(data), reading)
+    if reading and reading.channels:
+        recordings = [_renamed(each, detector.channels) for each in recordings]
+    found = Detections([detect_in(detector, each) for each in recordings])
+    for detection in found.each:
+        for target in np.compress(np.isnan(detection.scores).all(axis=1), detector.targets):
+            log.warning("Nothing in %s tells whether '%s' is healthy.", detection.source, target)
+    if all(np.isnan(each.scores).all() for each in found.each):
+        raise InputError(
+            "Nothing could be judged. The data is too short or idle throughout, or its sensor is silent, "
+            "frozen, clipped, or on another scale than the one that the detector was trained on."
+        )
+    return found if out is None else _save(found, Path(out))
+
+
+def _listed(data: Source | Sequence[Source]) -> list[Source]:
+    sources = [data] if isinstance(data, Source) else list(data)
+    if not sources:
+        raise InputError("No data was given.")
+    return sources
+
+
+def _read(sources: list[Source], reading: ReadOptions | None) -> list[Recording]:
+    given = [each for each in sources if isinstance(each, Recording)]
+    paths = [each for each in sources if not isinstance(each, Recording)]
+    if reading and reading.channels:
+        given = [each.select(reading.channels) for each in given]
+    return given + (read_all(paths, reading) if paths else [])
+
+
+def _check_destination(out: Path, sources: list[Source]) -> None:
+    """Fail now rather than after minutes of training."""
+    if out.is_dir():
+        raise InputError(f"{out} is a folder. Give the name of a file, such as {out / ('mine' + SUFFIX)}.")
+    if any(not isinstance(each, Recording) and Path(each).resolve() == out.resolve() for each in sources):
+        raise InputError(f"{out} is the data to train on. Give the detector another name.")
+    out.parent.mkdir(parents=True, exist_ok=True)
+
+
+def _find(name: str | Path) -> Path:
+    shipped = {path.stem: path for path in sorted(SHIPPED.glob(f"*{SUFFIX}"))}
+    if Path(name).is_file():
+        return Path(name)
+    if str(name) in shipped:
+        return shipped[str(name)]
+    if str(name) in METHODS:
+        raise InputError(
+            f"'{name}' is a method. Train a detector with `limphome train {name} DATA --out FILE`, or name a "
+            f"shipped one: {', '.join(shipped)}."
+        )
+    raise InputError(f"There is no detector file or shipped detector '{name}'. {suggest(str(name), shipped)}")
+
+
+def _renamed(recording: Recording, names: Sequence[str]) -> Recording:
+    if set(names) <= set(recording.channels):
+        return recording
+    if len(recording.channels) != len(names):
+        raise InputError(
+            f"The detector takes {len(names)} channels ({', '.join(names)}), and --channels chose "
+            f"{len(recording.channels)} ({', '.join(recording.channels)}). Name one for each, in that order."
+        )
+    return replace(recording, channels=dict(zip(names, recording.channels.values(), strict=True)))
+
+
+def _save(found: Detections, folder: Path) -> Detections:
+    import polars as pl
+
+    from limphome.reports.detection import plot_detection
+
+    numbers = [""] if len(found.each) == 1 else [f"-{number + 1}" for number in range(len(found.each))]
+    found = replace(found, plots=[folder / f"detection{number}.png" for number in numbers])
+    for detection, path in zip(found.each, found.plots, strict=True):
+        make_way(path).write_bytes(plot_detection(detection))
+    tables = [
+        pl.DataFrame(
+            {"source": each.source, "target": target, "t_s": each.t_s, "score": scores}, nan_to_null=True
+        )
+        for each in found.each
+        for target, scores in zip(each.detector.targets, each.scores, strict=True)
+    ]
+    pl.concat(tables).write_parquet(make_way(folder / "scores.parquet"))
+    make_way(folder / "detection.json").write_text(json.dumps(found.summary(), indent=2), encoding="utf-8")
+    return found

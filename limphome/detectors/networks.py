@@ -1,0 +1,28 @@
+"""Running a trained network, which needs ONNX Runtime alone."""
+
+from functools import lru_cache
+
+import numpy as np
+import onnxruntime
+
+from limphome.errors import InputError
+
+
+class Network:
+    """An ONNX graph with one input and one output, each with a first axis of any length."""
+
+    def __init__(self, graph: bytes) -> None:
+        self._session = _session(graph)
+
+    def __call__(self, batch: np.ndarray) -> np.ndarray:
+        return self._session.run(None, {"input": np.ascontiguousarray(batch, np.float32)})[0]
+
+
+@lru_cache(maxsize=8)
+def _session(graph: bytes) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # batches are small, and sweeps use a process a core
+    try:
+        return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # ONNX Runtime's errors share no other base
+        raise InputError(f"The detector's network cannot be loaded: {error}") from error
