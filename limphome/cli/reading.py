@@ -25,7 +25,7 @@ def _reading_options(
     ] = None,
     time: Annotated[str | None, Option(metavar="COLUMN", help="A table's time column.")] = None,
     time_unit: Annotated[
-        str | None, Option(metavar="UNIT", help="Its unit: s, ms, us, ns, min or h.")
+        str | None, Option(metavar="UNIT", help="Its unit: s, ms, us, ns, min, h or d.")
     ] = None,
     rate_hz: Annotated[
         float | None, Option("--rate", metavar="HZ", help="Rows a second, in place of a time column.")
@@ -38,7 +38,13 @@ def _reading_options(
     sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")] = None,
     variant: Annotated[str | None, Option(metavar="NAME", help="The run of a simulated trace.")] = None,
     system: Annotated[int | None, Option(metavar="ID", help="The MAVLink system of a .tlog.")] = None,
-    whole_log: Annotated[bool, Option("--whole-log", help="Keep a flight log's time on the ground.")] = False,
+    whole_log: Annotated[
+        bool | None,
+        Option(
+            "--whole-log/--flight-only",
+            help="Keep or drop a flight log's time on the ground. By default, inspect and convert keep it.",
+        ),
+    ] = None,
     start_s: Annotated[
         float | None, Option("--start", metavar="S", help="Skip what comes before this time in the file.")
     ] = None,
@@ -50,7 +56,7 @@ def _reading_options(
 
 
 def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the reading options. It receives them as one `ReadOptions`, in its parameter `reading`."""
+    """Give a command the reading options. Its parameter `reading` gets them as one `ReadOptions`."""
     shared = inspect.signature(_reading_options).parameters
     own = [each for each in inspect.signature(command).parameters.values() if each.name != "reading"]
 

@@ -60,11 +60,12 @@ def resample(
 def _places(t_s: np.ndarray, start_s: float, rate_hz: float) -> np.ndarray:
     """Each stamp in ticks from the start. A clock that keeps step with the ticks has its jitter taken out."""
     places = (t_s - start_s) * rate_hz
-    whole = np.round(places - places[0])
-    steps = np.diff(whole)
-    keeps_step = len(steps) and steps.min() >= 1 and np.median(steps) == 1
-    if keeps_step and np.abs(places - places[0] - whole).max() < 0.45:
-        return math.ceil(places[0] - 1e-6) + whole
+    steps = np.maximum(np.round(np.diff(places)), 1)
+    if len(steps) > 1 and np.median(steps) == 1:
+        unbroken, with_gaps = np.arange(len(places)), np.concatenate([[0], np.cumsum(steps)])
+        for whole in (unbroken, with_gaps):
+            if np.ptp(places - whole) < 0.95:
+                return math.ceil(places[0] - 1e-6) + whole
     return places
 
 
@@ -81,7 +82,7 @@ def _on_ticks(places: np.ndarray, values: np.ndarray, unit: str, ticks: np.ndarr
 
 
 def _means(values: np.ndarray, counts: np.ndarray, turn: float | None) -> np.ndarray:
-    """The mean of each run of `counts` values. A run of angles that crosses the seam is taken the short way."""
+    """The mean of each run of `counts` values. Angles that cross the seam are taken the short way."""
     starts = np.cumsum(counts) - counts
     means = np.add.reduceat(values, starts) / counts
     if turn:

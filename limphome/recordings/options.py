@@ -14,7 +14,7 @@ class ReadOptions:
     Attributes:
         channels: keep only these, in this order; `*` stands for any text. Empty keeps all.
         time: the name of a table's time column.
-        time_unit: its unit: s, ms, us, ns, min or h.
+        time_unit: its unit: s, ms, us, ns, min, h or d.
         rate_hz: the rate of a table's rows. It replaces the time column, unless `time` names one.
         units: units by channel name, where the file gives none or the wrong one. Values are not converted.
         label: the column that names the fault in each row.
@@ -22,7 +22,8 @@ class ReadOptions:
         sheet: the sheet of a workbook.
         variant: the run to take from a simulated trace.
         system: the MAVLink system to take from a telemetry log.
-        whole_log: keep the time on the ground, rather than only take-off to landing.
+        whole_log: keep the time on the ground, rather than only take-off to landing. Unless it is set,
+            only `describe` and `convert` do so.
         start_s, end_s: keep only this part, in seconds from the start of the whole file.
     """
 
@@ -36,7 +37,7 @@ class ReadOptions:
     sheet: str | None = None
     variant: str | None = None
     system: int | None = None
-    whole_log: bool = False
+    whole_log: bool | None = None
     start_s: float | None = None
     end_s: float | None = None
 

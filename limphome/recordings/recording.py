@@ -10,11 +10,14 @@ import numpy as np
 from limphome.errors import InputError, suggest
 from limphome.recordings import clocks
 
+Span = tuple[float, float]  # a start and an end in seconds, both included
+
 
 @dataclass(frozen=True)
 class Channel:
-    """One signal. `t_s` counts from the recording's start and never decreases; both have shape (samples,).
+    """One signal: `t_s` and `values`, both of shape (samples,).
 
+    `t_s` never decreases, and counts from the start of the file however the recording is trimmed.
     To save memory, `values` keeps the number type in which a binary log stored it.
     """
 
@@ -52,8 +55,9 @@ class Recording:
         group: recordings of one group are not independent, and belong in one fold. Empty if unknown.
         variant: which run of a simulated trace this is.
         format: the kind of file, in words.
-        notes: what was lost, left out or assumed in reading it.
-        offset_s: how far into the source `t_s = 0` lies, after trimming.
+        notes: what was assumed or left out in reading it.
+        losses: what could not be read, because the file is damaged.
+        flights_s: each take-off and landing. Empty if the aircraft never flew, and None if that is unknown.
     """
 
     channels: dict[str, Channel]
@@ -63,7 +67,8 @@ class Recording:
     variant: str = ""
     format: str = ""
     notes: tuple[str, ...] = ()
-    offset_s: float = 0.0
+    losses: tuple[str, ...] = ()
+    flights_s: tuple[Span, ...] | None = None
 
     @property
     def name(self) -> str:
@@ -71,15 +76,24 @@ class Recording:
         return (self.source or "the recording") + (f" ({self.variant})" if self.variant else "")
 
     @property
-    def duration_s(self) -> float:
+    def start_s(self) -> float:
+        """The time of the first sample."""
+        return min((float(each.t_s[0]) for each in self.channels.values() if len(each.t_s)), default=0.0)
+
+    @property
+    def end_s(self) -> float:
         """The time of the last sample."""
         return max((float(each.t_s[-1]) for each in self.channels.values() if len(each.t_s)), default=0.0)
 
+    @property
+    def duration_s(self) -> float:
+        return self.end_s - self.start_s
+
     def channel(self, name: str) -> Channel:
-        """The channel called `name`, or an InputError that offers the nearest one."""
-        if name not in self.channels:
-            raise InputError(f"{self.name} has no channel '{name}'. {suggest(name, self.channels)}")
-        return self.channels[name]
+        """The channel called `name`, in any letter case, or an InputError that offers the nearest one."""
+        if name in self.channels:
+            return self.channels[name]
+        return self.channels[find(name, self.channels, f"{self.name} has no channel")]
 
     def select(self, patterns: Iterable[str]) -> "Recording":
         """Keep only these channels, in this order. In a name, `*` stands for any text."""
@@ -91,30 +105,10 @@ class Recording:
         return replace(self, channels=chosen)
 
     def trim(self, start_s: float = 0.0, end_s: float | None = None) -> "Recording":
-        """The part from `start_s` to `end_s` inclusive, with times and fault labels counted from `start_s`."""
-        last_s = np.inf if end_s is None else end_s
-        shifted: dict[int, np.ndarray] = {}  # channels that shared a clock go on sharing it
-        channels = {}
-        for name, each in self.channels.items():
-            first = np.searchsorted(each.t_s, start_s - clocks.TIE_S)
-            kept = slice(first, np.searchsorted(each.t_s, last_s + clocks.TIE_S))
-            if id(each.t_s) not in shifted:
-                shifted[id(each.t_s)] = np.maximum(each.t_s[kept] - start_s, 0) if start_s else each.t_s[kept]
-            if len(shifted[id(each.t_s)]):
-                channels[name] = Channel(shifted[id(each.t_s)], each.values[kept], each.unit)
-        if not channels:
-            span = f"from {start_s:g} s" + ("" if end_s is None else f" to {end_s:g} s")
-            raise InputError(f"{self.name} has no samples {span}; it lasts {self.duration_s:g} s.")
-        faults = tuple(
-            replace(
-                fault,
-                onset_s=max(fault.onset_s - start_s, 0.0),
-                end_s=None if fault.end_s is None or fault.end_s > last_s else fault.end_s - start_s,
-            )
-            for fault in self.faults
-            if fault.onset_s <= last_s and (fault.end_s is None or fault.end_s > start_s)
+        """The part from `start_s` to `end_s`, both included. Times stay as they are."""
+        return cut(
+            replace(self, channels=dict(self.channels)), [(start_s, np.inf if end_s is None else end_s)]
         )
-        return replace(self, channels=channels, faults=faults, offset_s=self.offset_s + start_s)
 
     def noting(self, *notes: str) -> "Recording":
         """The same recording with more notes."""
@@ -133,3 +127,42 @@ class Recording:
                 f"{self.name} has no samples to resample in: {', '.join(names) or 'no channel'}."
             )
         return clocks.resample([(each.t_s, each.values, each.unit) for each in chosen], rate_hz)
+
+
+def find(name: str, choices: Iterable[str], complaint: str) -> str:
+    """The one of `choices` that a user means by `name`. Letter case counts only where it has to."""
+    names = list(choices)
+    alike = [name] if name in names else [each for each in names if each.casefold() == name.casefold()]
+    if len(alike) != 1:
+        raise InputError(f"{complaint} '{name}'. {suggest(name, names)}")
+    return alike[0]
+
+
+def cut(recording: Recording, spans: Sequence[Span]) -> Recording:
+    """The parts of a recording within `spans`. It is emptied on the way, so that memory need not hold both."""
+    start_s, end_s = spans[0][0], spans[-1][1]
+    whole = f"{recording.start_s:g} s to {recording.end_s:g} s"
+    edges = np.array(spans) + np.array([-clocks.TIE_S, clocks.TIE_S])
+    parts: dict[int, np.ndarray] = {}  # channels that shared an array go on sharing it
+
+    def within(array: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+        pieces = [array[first:last] for first, last in bounds]
+        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+
+    channels = {}
+    for name in list(recording.channels):
+        each = recording.channels.pop(name)
+        bounds = np.searchsorted(each.t_s, edges)
+        if id(each.t_s) not in parts:
+            parts[id(each.t_s)] = within(each.t_s, bounds)
+        if len(parts[id(each.t_s)]):
+            channels[name] = Channel(parts[id(each.t_s)], within(each.values, bounds), each.unit)
+    if not channels:
+        span = f"from {start_s:g} s" + ("" if end_s == np.inf else f" to {end_s:g} s")
+        raise InputError(f"{recording.name} has no samples {span}; it runs from {whole}.")
+    faults = tuple(
+        fault
+        for fault in recording.faults
+        if fault.onset_s <= end_s and (fault.end_s is None or fault.end_s > start_s)
+    )
+    return replace(recording, channels=channels, faults=faults)
