@@ -27,3 +27,11 @@ def limphome_command(tmp_path):
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
 
     return call
+
+
+@pytest.fixture(autouse=True, scope="session")
+def private_cache(tmp_path_factory):
+    """Detectors that tests calibrate stay out of the user's cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LIMPHOME_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
