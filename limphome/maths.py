@@ -36,3 +36,9 @@ def rotate(x: float, y: float, cos: float, sin: float) -> tuple[float, float]:
 def approach(value: float, target: float, dt_s: float, lag_s: float) -> float:
     """One step of a first-order low-pass filter."""
     return value + (target - value) * dt_s / (lag_s + dt_s)
+
+
+@inline
+def steady_speed(force: float, linear: float, quadratic: float) -> float:
+    """The speed v at which a resistance of linear·v + quadratic·v² matches a force."""
+    return 2 * force / (linear + math.sqrt(linear**2 + 4 * quadratic * force))

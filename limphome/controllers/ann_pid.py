@@ -18,7 +18,7 @@ from limphome.maths import approach, clip
 LOWEST_GAIN, HIGHEST_GAIN = 0.4, 4.0  # as multiples of the start
 LEARNING_RATE = 1.0  # per response time, for gains and errors scaled to their usual size
 LEAK = 0.01  # per response time
-HUNTING_LEVEL = 0.25  # the output's mean swing about its trend, beyond which the gains fall
+HUNTING_LEVEL = 0.15  # the output's mean swing about its trend, beyond which the gains fall
 BACK_OFF = 2.0
 
 PID = record("kp ki kd start_kp start_ki start_kd band response_s integral output trend swing", "learns")

@@ -1,7 +1,8 @@
 """The boat's autopilot: line-of-sight guidance, a heading ANN-PID, a speed loop and allocation.
 
 It aims at a point some way ahead on the route, and crabs into the estimated drift so that the track, not
-the bow, follows the line. It slows while the bow is off its aim, which keeps corners tight.
+the bow, follows the line. It slows for corners as much as its present yaw authority needs, and while the bow
+is off its aim.
 """
 
 import math
@@ -12,31 +13,40 @@ from limphome.compiled import Record, fill, inline, record
 from limphome.controllers.allocation import ALLOCATOR, allocate
 from limphome.controllers.ann_pid import PID, gain_channels, set_up_pid, step_pid
 from limphome.controllers.boat_navigation import BOAT_ESTIMATE, estimate_boat
-from limphome.controllers.boat_supervisor import BOAT_SUPERVISOR, GENTLE_SPEED, SURGE, YAW, supervise_boat
-from limphome.controllers.guidance import PROGRESS, point_ahead, track
+from limphome.controllers.boat_supervisor import (
+    BOAT_SUPERVISOR,
+    GENTLE_SPEED,
+    LEAST_YAW,
+    SURGE,
+    YAW,
+    supervise_boat,
+)
+from limphome.controllers.guidance import PROGRESS, corner_speed_mps, point_ahead, track
 from limphome.dynamics.boat_file import Boat
-from limphome.maths import approach, clip, length, rotate, wrap
+from limphome.maths import approach, clip, length, rotate, steady_speed, wrap
 
 SLACK = (1e-4, 1e2, 1e-7)  # surge, sway, yaw: steering comes first, then speed, and sway hardly counts
 HEADING_BAND_RAD = math.radians(1)
-SPEED_RESPONSE_S = 2.0
-SLOWING_ERROR_RAD = 0.5  # a heading error that halves the speed
+SPEED_RESPONSE_S = 2.7
+SLOWING_ERROR_RAD = 0.55  # a heading error that halves the speed
 LARGEST_CRAB = 0.85  # the sine of the angle
+CORNER_CUT_LENGTHS = 0.2
+SLOWEST_CORNER_MPS = 0.3
+BRAKING_SHARE = 0.2  # of full thrust
+LOOKAHEAD_LENGTHS = 0.55  # at least; under way, what it covers in LOOKAHEAD_S and in turning LOOKAHEAD_RAD
+LOOKAHEAD_S, LOOKAHEAD_RAD = 1.6, 0.6
 
+BOAT_MODEL = record("length_m mass_kg surge_damping surge_drag yaw_damping yaw_drag best_surge_n best_yaw_nm")
 BOAT_AUTOPILOT = record(
-    "speed_mps lookahead_m surge_mass_kg surge_damping surge_drag best_surge_n best_yaw_nm "
-    "yaw_command_rad turn_command_radps speed_command_mps speed_integral_n headway_mps water_speed_mps "
-    "surge_shortfall_n yaw_shortfall_nm",
+    "route_speed_mps yaw_command_rad turn_command_radps speed_command_mps speed_integral_n headway_mps "
+    "water_speed_mps surge_shortfall_n yaw_shortfall_nm",
+    model=BOAT_MODEL,
     estimate=BOAT_ESTIMATE,
     progress=PROGRESS,
     heading_pid=PID,
     supervisor=BOAT_SUPERVISOR,
     allocator=ALLOCATOR,
 )
-
-
-def lookahead_m(vehicle: Boat, speed_mps: float) -> float:
-    return vehicle.autopilot.lookahead_m or max(vehicle.hull.length_m, 4 * speed_mps)
 
 
 def heading_response_s(vehicle: Boat) -> float:
@@ -60,14 +70,11 @@ def set_up_boat_autopilot(
     pilot: Record, vehicle: Boat, legs: np.ndarray, speed_mps: float, learns: bool
 ) -> None:
     hull, best, start = vehicle.hull, vehicle.greatest_effort, legs[0]
-    fill(pilot, speed_mps=speed_mps, lookahead_m=lookahead_m(vehicle, speed_mps))
-    fill(pilot, surge_damping=hull.surge_damping_nspm, surge_drag=hull.surge_drag_ns2pm2)
-    fill(
-        pilot,
-        surge_mass_kg=hull.mass_kg + hull.added_mass_surge_kg,
-        best_surge_n=best[SURGE],
-        best_yaw_nm=best[YAW],
-    )
+    fill(pilot, route_speed_mps=speed_mps, water_speed_mps=speed_mps)
+    fill(pilot["model"], length_m=hull.length_m, mass_kg=hull.mass_kg + hull.added_mass_surge_kg)
+    fill(pilot["model"], surge_damping=hull.surge_damping_nspm, surge_drag=hull.surge_drag_ns2pm2)
+    fill(pilot["model"], yaw_damping=hull.yaw_damping_nms, yaw_drag=hull.yaw_drag_nms2)
+    fill(pilot["model"], best_surge_n=best[SURGE], best_yaw_nm=best[YAW])
     pilot["yaw_command_rad"] = math.atan2(start["east"], start["north"])
     fill(
         pilot["estimate"], north_m=start["north_m"], east_m=start["east_m"], yaw_rad=pilot["yaw_command_rad"]
@@ -114,62 +121,81 @@ def steer_boat(pilot: Record, bus: Record, health: np.ndarray, legs: np.ndarray)
             allocator.each[slot].setting = bus.command[slot] = 0.0
             bus.power_cut[slot] = pilot.supervisor.thrusters[slot].kill_switch
         return
-    _guide(pilot, legs, bus.dt_s)
+    planned_mps = _guide(pilot, legs, bus.dt_s)
     error_rad = wrap(pilot.yaw_command_rad - estimate.yaw_rad)
-    blocked = allocator.shortfall[YAW] if abs(allocator.shortfall[YAW]) > 0.01 else 0.0
-    turn = step_pid(
-        pilot.heading_pid, error_rad, pilot.turn_command_radps - estimate.yaw_rate_radps, blocked, bus.dt_s
-    )
-    allocate(allocator, (_hold_speed(pilot, error_rad, bus.dt_s) / pilot.best_surge_n, 0.0, turn))
-    pilot.surge_shortfall_n = allocator.shortfall[SURGE] * pilot.best_surge_n
-    pilot.yaw_shortfall_nm = allocator.shortfall[YAW] * pilot.best_yaw_nm
-    for slot in range(allocator.count):
-        model, thrust_n = pilot.supervisor.thrusters[slot], allocator.each[slot].setting
-        bus.command[slot] = (
-            math.sqrt(thrust_n / model.ahead) if thrust_n >= 0 else -math.sqrt(-thrust_n / model.astern)
-        )
+    error_radps = pilot.turn_command_radps - estimate.yaw_rate_radps
+    blocked = pilot.yaw_shortfall_nm if abs(pilot.yaw_shortfall_nm) > 0.01 * pilot.model.best_yaw_nm else 0.0
+    turn = step_pid(pilot.heading_pid, error_rad, error_radps, blocked, bus.dt_s)
+    pilot.speed_command_mps = planned_mps / (1 + (error_rad / SLOWING_ERROR_RAD) ** 2)
+    _command_thrusters(pilot, bus, _hold_speed(pilot, bus.dt_s), turn)
 
 
 @inline
-def _guide(pilot: Record, legs: np.ndarray, dt_s: float) -> None:
-    """Set the heading that carries the boat, drift and all, along the line of sight."""
+def _guide(pilot: Record, legs: np.ndarray, dt_s: float) -> float:
+    """Set the heading for the line of sight, and return the speed for the coming corners."""
+    estimate, model = pilot.estimate, pilot.model
+    moment_nm = max(pilot.supervisor.yaw_authority, LEAST_YAW) * model.best_yaw_nm
+    best_turn_radps = min(steady_speed(moment_nm, model.yaw_damping, model.yaw_drag), 2.0)
+    lookahead_s = LOOKAHEAD_S + LOOKAHEAD_RAD / best_turn_radps
+    lookahead_m = max(
+        LOOKAHEAD_LENGTHS * model.length_m, lookahead_s * length(estimate.surge_mps, estimate.sway_mps)
+    )
+    track(pilot.progress, legs, estimate.north_m, estimate.east_m, lookahead_m)
+    aim_north_m, aim_east_m, _ = point_ahead(pilot.progress, legs, lookahead_m)
+    _steer_course(pilot, math.atan2(aim_east_m - estimate.east_m, aim_north_m - estimate.north_m), dt_s)
+    cut_m, braking_mps2 = (
+        CORNER_CUT_LENGTHS * model.length_m,
+        BRAKING_SHARE * model.best_surge_n / model.mass_kg,
+    )
+    cornering_mps = corner_speed_mps(
+        pilot.progress, legs, pilot.route_speed_mps, best_turn_radps, cut_m, braking_mps2
+    )
+    return max(cornering_mps, min(pilot.route_speed_mps, SLOWEST_CORNER_MPS))
+
+
+@inline
+def _steer_course(pilot: Record, course_rad: float, dt_s: float) -> None:
+    """Set the heading that carries the boat, drift and all, along this course."""
     estimate = pilot.estimate
-    track(pilot.progress, legs, estimate.north_m, estimate.east_m, pilot.lookahead_m)
-    aim_north_m, aim_east_m, _ = point_ahead(pilot.progress, legs, pilot.lookahead_m)
-    course_rad = math.atan2(aim_east_m - estimate.east_m, aim_north_m - estimate.north_m)
     drift = estimate.drift_north_mps, estimate.drift_east_mps
     _, cross_drift_mps = rotate(*drift, math.cos(course_rad), -math.sin(course_rad))
     following_mps, _ = rotate(*drift, math.cos(estimate.yaw_rad), -math.sin(estimate.yaw_rad))
-    pilot.water_speed_mps = approach(pilot.water_speed_mps, estimate.surge_mps - following_mps, dt_s, 2.0)
-    crab = clip(
-        cross_drift_mps / max(pilot.water_speed_mps, 0.3 * pilot.speed_mps), -LARGEST_CRAB, LARGEST_CRAB
-    )
-    command_rad = wrap(course_rad - math.asin(crab))
+    pilot.water_speed_mps = approach(pilot.water_speed_mps, estimate.surge_mps - following_mps, dt_s, 20.0)
+    crab = cross_drift_mps / max(pilot.water_speed_mps, 0.3 * pilot.route_speed_mps)
+    command_rad = wrap(course_rad - math.asin(clip(crab, -LARGEST_CRAB, LARGEST_CRAB)))
     turn_radps = clip(wrap(command_rad - pilot.yaw_command_rad) / dt_s, -0.5, 0.5)
     pilot.turn_command_radps = approach(
         pilot.turn_command_radps, turn_radps, dt_s, pilot.heading_pid.response_s
     )
     pilot.yaw_command_rad = command_rad
-    off_course_rad = course_rad - estimate.yaw_rad
-    headway_mps, _ = rotate(
-        estimate.surge_mps, estimate.sway_mps, math.cos(off_course_rad), -math.sin(off_course_rad)
+    bow_to_course_rad = course_rad - estimate.yaw_rad
+    headway_mps = estimate.surge_mps * math.cos(bow_to_course_rad) + estimate.sway_mps * math.sin(
+        bow_to_course_rad
     )
     pilot.headway_mps = approach(pilot.headway_mps, headway_mps, dt_s, 3.0)
 
 
 @inline
-def _hold_speed(pilot: Record, heading_error_rad: float, dt_s: float) -> float:
-    """The surge force for the speed over the ground: the hull's known drag, and PI control of the rest."""
-    command_mps = pilot.speed_command_mps = pilot.speed_mps / (
-        1 + (heading_error_rad / SLOWING_ERROR_RAD) ** 2
-    )
-    error_mps = command_mps - math.copysign(
-        length(pilot.estimate.surge_mps, pilot.estimate.sway_mps), pilot.estimate.surge_mps
-    )
-    push_n = pilot.surge_mass_kg / SPEED_RESPONSE_S * error_mps
+def _hold_speed(pilot: Record, dt_s: float) -> float:
+    """The share of full thrust for the speed over the ground: the hull's known drag, and PI for the rest."""
+    model, estimate, command_mps = pilot.model, pilot.estimate, pilot.speed_command_mps
+    error_mps = command_mps - math.copysign(length(estimate.surge_mps, estimate.sway_mps), estimate.surge_mps)
+    push_n = model.mass_kg / SPEED_RESPONSE_S * error_mps
     if pilot.allocator.shortfall[SURGE] * error_mps < 1e-3:
-        pilot.speed_integral_n += push_n * dt_s / (4 * SPEED_RESPONSE_S)
-    force_n = (
-        (pilot.surge_damping + pilot.surge_drag * command_mps) * command_mps + push_n + pilot.speed_integral_n
-    )
-    return clip(force_n, -pilot.best_surge_n, pilot.best_surge_n)
+        pilot.speed_integral_n += push_n * dt_s / (6 * SPEED_RESPONSE_S)
+    drag_n = (model.surge_damping + model.surge_drag * command_mps) * command_mps
+    return (drag_n + push_n + pilot.speed_integral_n) / model.best_surge_n
+
+
+@inline
+def _command_thrusters(pilot: Record, bus: Record, surge: float, turn: float) -> None:
+    # Any more moment than the boat has on the spot would come with speed, and at speed a hull skids.
+    allocator, authority = pilot.allocator, pilot.supervisor.yaw_authority
+    possible_turn = clip(turn, -authority, authority)
+    allocate(allocator, (surge, 0.0, possible_turn))
+    pilot.surge_shortfall_n = allocator.shortfall[SURGE] * pilot.model.best_surge_n
+    pilot.yaw_shortfall_nm = (allocator.shortfall[YAW] + turn - possible_turn) * pilot.model.best_yaw_nm
+    for slot in range(allocator.count):
+        thruster, thrust_n = pilot.supervisor.thrusters[slot], allocator.each[slot].setting
+        law = thruster.ahead if thrust_n >= 0 else thruster.astern
+        bus.command[slot] = math.copysign(math.sqrt(abs(thrust_n) / law), thrust_n)

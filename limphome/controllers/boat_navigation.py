@@ -21,7 +21,7 @@ from limphome.maths import approach, clip, length, rotate, wrap
 
 HEADING_LAG_S = 1.0
 COURSE_LAG_S = 20.0  # without a compass, the course over the ground keeps the gyro from drifting
-POSITION_LAG_S = 1.0
+POSITION_LAG_S = 2.0
 VELOCITY_LAG_S = 0.8
 DRIFT_LAG_S = 4.0
 LONGEST_GAP_S = 1.0  # a reading after a longer gap counts no more than this

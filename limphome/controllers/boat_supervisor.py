@@ -66,12 +66,16 @@ def _replan(supervisor: Record, allocator: Record, bus: Record, health: np.ndarr
 
 @inline
 def _authority(allocator: Record) -> tuple[float, float]:
-    """The yaw moment that the boat can give both ways, and the surge force that it can give going straight."""
+    """The yaw moment that the boat can give both ways on the spot, and its surge force going straight."""
     yaw, surge = 1.0, 0.0
+    surge_slack, yaw_slack = allocator.slack[SURGE], allocator.slack[YAW]
     for turn in (-1.0, 1.0, 0.0):
+        allocator.slack[SURGE], allocator.slack[YAW] = (
+            (yaw_slack, surge_slack) if turn else (surge_slack, yaw_slack)
+        )
         allocate(allocator, (1 - abs(turn), 0.0, turn))
         surge = 1 - allocator.shortfall[SURGE]
-        if turn != 0:
+        if turn:
             yaw = min(yaw, 1 - turn * allocator.shortfall[YAW])
     return yaw, surge
 

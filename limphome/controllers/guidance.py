@@ -69,3 +69,19 @@ def has_arrived(progress: Record, legs: np.ndarray, north_m: float, east_m: floa
         return False
     end_north_m, end_east_m, _ = point_ahead(progress, legs, math.inf)
     return length(end_north_m - north_m, end_east_m - east_m) <= radius_m
+
+
+@inline
+def corner_speed_mps(
+    progress: Record, legs: np.ndarray, speed_mps: float, turn_radps: float, cut_m: float, braking_mps2: float
+) -> float:
+    """The speed from which each coming corner can be rounded at this rate of turn, cutting it by `cut_m`."""
+    index, to_corner_m = progress.leg, legs[progress.leg].length_m - progress.along_m
+    while index < progress.last_leg and 2 * braking_mps2 * to_corner_m < speed_mps**2:
+        cos_turn = legs[index].north * legs[index + 1].north + legs[index].east * legs[index + 1].east
+        cos_half = math.sqrt(max(1 + cos_turn, 0.0) / 2)
+        rounding_mps = turn_radps * cut_m * cos_half / max(1 - cos_half, 1e-9)
+        speed_mps = min(speed_mps, math.sqrt(rounding_mps**2 + 2 * braking_mps2 * max(to_corner_m, 0.0)))
+        index += 1
+        to_corner_m += legs[index].length_m
+    return speed_mps

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 
 from limphome.dynamics.bus import MAX_ACTUATORS
 from limphome.dynamics.parts import Actuator, CommonSensors, Propeller, Sensor, Vehicle, angular
-from limphome.maths import RADPS_PER_RPM
+from limphome.maths import RADPS_PER_RPM, steady_speed
 from limphome.typed_files import Degrees, NonNegative, Positive, Table
 
 Gains = Annotated[list[NonNegative], Field(min_length=3, max_length=3)]
@@ -43,10 +43,6 @@ class Hull(Table):
             raise ValueError("surge_damping_nspm and surge_drag_ns2pm2 cannot both be zero.")
         return self
 
-    def steady_speed_mps(self, thrust_n: float) -> float:
-        linear, quadratic = self.surge_damping_nspm, self.surge_drag_ns2pm2
-        return 2 * thrust_n / (linear + math.sqrt(linear**2 + 4 * quadratic * thrust_n)) if thrust_n else 0.0
-
 
 class Thruster(Propeller):
     direction_deg: Degrees = 0.0
@@ -79,7 +75,6 @@ class BoatTuning(Table):
     """What is left out is worked out from the hull."""
 
     heading_gains: Gains | None = None
-    lookahead_m: Positive | None = None
 
 
 class Boat(Vehicle):
@@ -123,7 +118,9 @@ class Boat(Vehicle):
 
     @property
     def top_speed_mps(self) -> float:
-        return self.hull.steady_speed_mps(self.greatest_effort[0])
+        return steady_speed(
+            self.greatest_effort[0], self.hull.surge_damping_nspm, self.hull.surge_drag_ns2pm2
+        )
 
     @cached_property
     def greatest_effort(self) -> np.ndarray:

@@ -70,7 +70,8 @@ def events(result: "Result") -> list[str]:
 
 def verdict_lines(result: "Result") -> list[str]:
     lines = [
-        f"  {'ok  ' if each.passed else 'FAIL'}  {each.score} = {show(each.score, each.value)} (required: {each.required})"
+        f"  {'ok  ' if each.passed else 'FAIL'}  {each.score} = {show(each.score, each.value)} "
+        f"(required: {each.required})"
         for each in result.verdicts
     ]
     return [*events(result), "", headline(result), *lines]

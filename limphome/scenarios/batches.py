@@ -7,8 +7,10 @@ from typing import Any
 
 from limphome.errors import InputError, suggest
 from limphome.output import progress
+from limphome.scenarios.jobs import Job, Outcome
 from limphome.scenarios.loading import load_scenario
-from limphome.scenarios.loop import Job, Outcome, simulate
+from limphome.scenarios.loop import simulate
+from limphome.scenarios.replay import RecordedFeed
 from limphome.scenarios.scenario import VARIANTS, Scenario
 from limphome.scenarios.wiring import check_detector_names, listeners_for
 
@@ -45,6 +47,11 @@ def run_jobs(jobs: Sequence[Job], keep_trace: bool = False, keep_vibration: bool
                 keep_vibration=keep_vibration and batch[0].is_watched,
                 advance=advance,
             )
+            for playback in [
+                each.feed for each in listeners if keep_vibration and isinstance(each.feed, RecordedFeed)
+            ]:
+                for run, outcome in enumerate(finished):
+                    outcome.played |= playback.played(run, outcome.scores["time_s"])
             outcomes |= zip(indices, finished, strict=True)
     return [outcomes[index] for index in range(len(jobs))]
 

@@ -18,6 +18,7 @@ from limphome.scenarios.scorecard import Ending, score_track
 from limphome.scenarios.scores import COMMON_SCORES, root_mean_square
 from limphome.scenarios.ticking import VehicleKind, compile_loop, run_record
 
+CORNER_S = 12.0  # a turn that starts longer than this before its waypoint has left the route
 COAST_S = 5.0  # how long a boat that has stopped its thrusters is still followed
 
 
@@ -50,7 +51,7 @@ def _set_up(run: Record, scenario: BoatScenario, faults: list[Fault]) -> None:
     autopilot.set_up_boat_autopilot(
         run["pilot"], vehicle, route.legs, route.speed_mps, scenario.controller == "ann-pid"
     )
-    run["card"]["corner_m"] = 3 * autopilot.lookahead_m(vehicle, route.speed_mps)
+    run["card"]["corner_m"] = max(3 * vehicle.hull.length_m, CORNER_S * route.speed_mps)
 
 
 @inline
@@ -94,7 +95,7 @@ BOATS = VehicleKind(
     run_record=run_record(BOAT, autopilot.BOAT_AUTOPILOT, record("heading_rad2 coasted_s")),
     set_up=_set_up,
     advance=compile_loop(sense_boat, autopilot.steer_boat, _score, step_boat),
-    truth=boat_truth,
+    truth=lambda runs, vehicle: boat_truth(runs["plant"], vehicle),
     intentions=autopilot.boat_autopilot_channels,
     scores=_scores,
     ambient_vibration_mps2=_sea_noise_mps2,

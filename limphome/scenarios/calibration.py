@@ -12,15 +12,15 @@ from typing import Any
 from platformdirs import user_cache_path
 
 from limphome.detectors import Detector, fit, load_detector
+from limphome.detectors.detector import SHIPPED
 from limphome.dynamics.noise import generator
 from limphome.recordings import Channel, Recording
-from limphome.scenarios.catalogue import SCENARIOS
+from limphome.scenarios.jobs import Job, Outcome
 from limphome.scenarios.kinds import KINDS
 from limphome.scenarios.loading import load_scenario
-from limphome.scenarios.loop import Job, Outcome, simulate
+from limphome.scenarios.loop import simulate
 from limphome.scenarios.scenario import Scenario
 
-SHIPPED = Path(__file__).parent.parent / "detectors" / "shipped"
 CALIBRATION_RUNS = 48
 CALIBRATION_RUN_S = 120.0
 FIRST_CALIBRATION_SEED = 2**62  # far from any seed that a user would test on
@@ -74,7 +74,10 @@ def _recording(outcome: Outcome, source: str) -> Recording:
 def train_on_scenario(method: str, scenario: str | Path | Scenario, **fit_options: Any) -> Detector:
     """Train for the scenario's vehicle. Its route, weather and faults play no part."""
     scenario = load_scenario(scenario)
-    recordings = healthy_recordings(scenario, seed=fit_options.get("seed", 0))
+    recordings = healthy_recordings(
+        load_scenario(scenario, {"model_error": None, "rate_hz": None, "controller": None}),
+        seed=fit_options.get("seed", 0),
+    )
     return fit(method, recordings, vehicle=scenario.vehicle.identity, **fit_options)
 
 
@@ -91,7 +94,7 @@ def detector_for(method: str, scenario: Scenario) -> Detector:
             method,
             scenario.vehicle_name,
         )
-        save_to_cache(train_on_scenario(method, load_scenario(scenario, {"model_error": 0.0})), path)
+        save_whole(train_on_scenario(method, scenario), path)
     return cached_load(path)
 
 
@@ -100,7 +103,7 @@ def cache_path(method: str, identity: str) -> Path:
     return folder / version("limphome") / f"{identity}.{method}.detector"
 
 
-def save_to_cache(detector: Detector, path: Path) -> None:
+def save_whole(detector: Detector, path: Path) -> None:
     """Whole or not at all, since another process may be about to read it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
@@ -115,14 +118,3 @@ def cached_load(path: Path) -> Detector:
 @lru_cache(maxsize=16)
 def _load(path: Path, modified_ns: int) -> Detector:
     return load_detector(path)
-
-
-def train_shipped() -> None:
-    """Train the detectors that ship with the package: each method that a built-in vehicle can use."""
-    SHIPPED.mkdir(exist_ok=True)
-    for scenario in {each.vehicle_name: each for each in map(load_scenario, SCENARIOS)}.values():
-        for method in KINDS[scenario.vehicle.kind].shipped_methods:
-            log.info("Training %s for %s", method, scenario.vehicle_name)
-            save_to_cache(
-                train_on_scenario(method, scenario), SHIPPED / f"{scenario.vehicle_name}.{method}.detector"
-            )

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from limphome.detectors.streaming import Monitor
-from limphome.errors import InputError, suggest
 from limphome.scenarios.scores import Finding
 
 
@@ -64,12 +63,6 @@ class SimulatedFeed:
         return samples
 
     def _find_routes(self, all_signals: list[Signals]) -> list[tuple[list[int], list[int]]]:
-        known = [name for signals in all_signals for name in signals.rows]
-        for name in self.channels:
-            if name not in known:
-                raise InputError(
-                    f"The detector reads '{name}', which this vehicle lacks. {suggest(name, known)}"
-                )
         places = [
             [at for at, name in enumerate(self.channels) if name in signals.rows] for signals in all_signals
         ]
@@ -94,7 +87,7 @@ class Listener:
         self.channels: Sequence[str] = getattr(feed, "channels", ())
         self.slots = [slots[part] for part in parts.values() if part]
         self.findings: dict[int, list[Finding]] = defaultdict(list)
-        self._name, self._monitor, self._feed, self._parts = name, monitor, feed, parts
+        self._name, self._monitor, self.feed, self._parts = name, monitor, feed, parts
         self._columns = [column for column, part in enumerate(parts.values()) if part]
         self._history: list[tuple[np.ndarray, np.ndarray]] | None = [] if keep_scores else None
         self._beliefs = monitor.health.tobytes()
@@ -106,7 +99,7 @@ class Listener:
 
     def hear(self, span: Span) -> bool:
         """Returns whether any belief has changed."""
-        t_s, scores, alarms = self._monitor.update(self._feed(span))
+        t_s, scores, alarms = self._monitor.update(self.feed(span))
         for alarm in alarms:
             if part := self._parts[alarm.target]:
                 self.findings[alarm.run].append(

@@ -11,9 +11,9 @@ import numpy as np
 from limphome.detectors import METHODS, Detector, fit, running_samples
 from limphome.errors import InputError
 from limphome.recordings import read, read_all
-from limphome.scenarios.calibration import cache_path, cached_load, save_to_cache
+from limphome.scenarios.calibration import cache_path, cached_load, save_whole
+from limphome.scenarios.jobs import Job
 from limphome.scenarios.listening import Span, sample_range
-from limphome.scenarios.loop import Job
 from limphome.scenarios.scenario import RecordedSensor, Scenario
 
 log = logging.getLogger(__name__)
@@ -31,7 +31,8 @@ def recorded_detector(recorded: RecordedSensor, scenario: Scenario) -> Detector:
         detector = _trained(recorded.detector, [scenario.locate(path) for path in recorded.train_on])
     if len(detector.targets) != 1:
         raise InputError(
-            f"{scenario.name}: the detector of the recorded '{recorded.target}' must watch one sensor, not {len(detector.targets)}."
+            f"{scenario.name}: the detector of the recorded '{recorded.target}' "
+            f"must watch one sensor, not {len(detector.targets)}."
         )
     return detector
 
@@ -45,7 +46,7 @@ def _trained(method: str, paths: list[Path]) -> Detector:
     path = cache_path(method, digest.hexdigest()[:16])
     if not path.exists():
         log.info("Training %s on %d recordings. This is done once.", method, len(recordings))
-        save_to_cache(fit(method, recordings), path)
+        save_whole(fit(method, recordings), path)
     return cached_load(path)
 
 
@@ -54,7 +55,7 @@ class RecordedFeed:
 
     def __init__(self, detector: Detector, recorded: RecordedSensor, jobs: Sequence[Job]) -> None:
         locate = jobs[0].scenario.locate
-        self._rate_hz = detector.rate_hz
+        self._target, self._rate_hz = recorded.target, detector.rate_hz
         self._healthy = running_samples(detector, read(locate(recorded.healthy)))
         self._damaged = (
             running_samples(detector, read(locate(recorded.damaged))) if recorded.damaged else self._healthy
@@ -73,3 +74,7 @@ class RecordedFeed:
                 is_damaged = (since_onset >= 0) & (numbers < (fault.end_s or math.inf) * self._rate_hz)
                 samples[run][:, is_damaged] = self._damaged.take(since_onset[is_damaged], axis=1, mode="wrap")
         return samples
+
+    def played(self, run: int, end_s: float) -> dict[str, tuple[np.ndarray, float]]:
+        """The first channel of what one run was fed, and its rate."""
+        return {self._target: (self(Span(0.0, end_s, []))[run, 0], self._rate_hz)}

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from limphome.output import make_way
 from limphome.scenarios.batches import run_jobs
-from limphome.scenarios.loop import Job, Outcome
+from limphome.scenarios.jobs import Job, Outcome
 from limphome.scenarios.requirements import Verdict, judge
 from limphome.scenarios.scenario import Scenario
 

@@ -27,7 +27,7 @@ class VehicleKind:
     run_record: np.dtype
     set_up: Callable[..., None]  # (run record, scenario, faults)
     advance: Callable[..., int]  # made by `compile_loop`
-    truth: Callable[..., Channels]  # (plant records, vehicle): the fields that a trace shows
+    truth: Callable[..., Channels]  # (run records, vehicle): the fields that a trace shows
     intentions: Callable[..., Channels]  # (autopilot records, vehicle): likewise
     scores: Callable[..., dict[str, Any]]  # (run record, scenario): those that only this kind has
     ambient_vibration_mps2: Callable[..., float]  # (scenario)

@@ -8,8 +8,8 @@ from limphome.detectors.shaft_watch import ShaftWatch
 from limphome.dynamics.boat_file import Boat
 from limphome.errors import InputError, suggest
 from limphome.scenarios.calibration import cached_load, detector_for
+from limphome.scenarios.jobs import Job
 from limphome.scenarios.listening import Listener, SimulatedFeed
-from limphome.scenarios.loop import Job
 from limphome.scenarios.replay import RecordedFeed, recorded_detector
 from limphome.scenarios.scenario import Scenario
 

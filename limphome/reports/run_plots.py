@@ -1,0 +1,247 @@
+"""The figures of a run's report. Each function draws one, and its docstring is the caption."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.gridspec import SubplotSpec
+
+from limphome.dynamics.parts import VIBRATION_RATE_HZ
+from limphome.reports.figures import ALARM_COLOUR, ONSET_COLOUR, canvas, png
+from limphome.scenarios.jobs import Outcome
+from limphome.scenarios.result import Result
+
+COLOURS = {"healthy": "#7f8c8d", "unaided": "#e69f00", "aided": "#0072b2", "oracle": "#009e73"}
+PART_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7f8c8d", "#000000")
+MOST_POINTS = 4000
+SPECTROGRAM_WINDOW = 512
+SPECTROGRAM_COLUMNS = 900
+
+# What a trace may hold: the label, the true channel, the command that it is compared with, and the scale.
+ERRORS = (
+    ("Distance from the route (m)", "true.cross_track_m", None, 1.0),
+    ("Heading error (°)", "true.yaw_rad", "yaw_command_rad", np.degrees(1)),
+    ("Height error (m)", "true.altitude_m", "true.route_altitude_m", 1.0),
+    ("Airspeed error (m/s)", "true.airspeed_mps", "airspeed_command_mps", 1.0),
+)
+EFFORTS = (
+    ("thrust (N)", "thrust_command_n", "thrust_n", 1.0),
+    ("(°)", "command_rad", "position_rad", np.degrees(1)),
+    ("throttle (%)", "throttle_command", "throttle", 100.0),
+)
+
+
+class Plot(NamedTuple):
+    title: str
+    caption: str
+    png: bytes
+
+
+def plots_of(result: Result) -> Iterator[Plot]:
+    """Every figure that this result has something for."""
+    drawings: dict[str, Callable[[Figure, Result], None]] = {
+        "Track": draw_tracks,
+        "Height": draw_heights,
+        "Errors": draw_errors,
+        "Detection": draw_detection,
+        "Vibration": draw_spectrogram,
+        "Actuators": draw_efforts,
+        "Controller gains": draw_gains,
+    }
+    for title, draw in drawings.items():
+        with canvas(3) as figure:
+            draw(figure, result)
+            if figure.axes:
+                yield Plot(title, " ".join((draw.__doc__ or "").split()), png(figure))
+
+
+def draw_tracks(figure: Figure, result: Result) -> None:
+    """The true track of each variant. A cross marks the first fault's onset, and a dot the end of the run."""
+    figure.set_figheight(3.4 if len(result.outcomes) > 2 else 4.5)
+    panels = figure.subplots(1, len(result.outcomes), squeeze=False)[0]
+    route = np.array(result.scenario.route.waypoints_m)
+    for axes, (variant, outcome) in zip(panels, result.outcomes.items(), strict=True):
+        north_m, east_m = outcome.trace["true.north_m"], outcome.trace["true.east_m"]
+        step = len(north_m) // (4 * MOST_POINTS) + 1
+        axes.plot(route[:, 1], route[:, 0], "--", color=ONSET_COLOUR, linewidth=0.7)
+        axes.plot(east_m[::step], north_m[::step], color=COLOURS[variant], linewidth=1.6)
+        axes.plot(east_m[-1], north_m[-1], "o", color=COLOURS[variant])
+        onset = np.searchsorted(outcome.trace["t_s"], result.scenario.first_onset_s)
+        if result.scenario.faults and variant != "healthy" and onset < len(north_m):
+            axes.plot(east_m[onset], north_m[onset], "X", color=ALARM_COLOUR, markersize=8)
+        for site in getattr(result.scenario.route, "landing_sites_m", ()):
+            axes.plot(site[1], site[0], "s", color=ONSET_COLOUR, fillstyle="none")
+        axes.set(title=variant, xlabel="East (m)")
+        axes.set_aspect("equal", adjustable="datalim")
+    panels[0].set_ylabel("North (m)")
+
+
+def draw_heights(figure: Figure, result: Result) -> None:
+    """True height above the ground."""
+    if "true.altitude_m" in _judged(result).trace:
+        (axes,) = _timelines(figure, result, ["Height (m)"], 2.4)
+        for variant, outcome in result.outcomes.items():
+            _line(axes, outcome.trace["t_s"], outcome.trace["true.altitude_m"], variant, COLOURS[variant])
+        axes.set_ylim(bottom=0)
+        _legend(figure)
+
+
+def draw_errors(figure: Figure, result: Result) -> None:
+    """True errors in each variant. Scores count from the first onset (dashed), in every variant alike."""
+    shown = [each for each in ERRORS if {each[1], each[2] or "t_s"} <= _judged(result).trace.keys()]
+    for axes, (_, true, command, scale) in zip(
+        _timelines(figure, result, [each[0] for each in shown]), shown, strict=True
+    ):
+        for variant, outcome in result.outcomes.items():
+            error = outcome.trace[true] - (outcome.trace[command] if command else 0)
+            error = (error + np.pi) % (2 * np.pi) - np.pi if true.endswith("_rad") else error
+            _line(axes, outcome.trace["t_s"], scale * error, variant, COLOURS[variant])
+    _legend(figure)
+
+
+def draw_detection(figure: Figure, result: Result) -> None:
+    """Each part's score in the judged run, where 1 (dotted) is the threshold. The onset is dashed, and alarms
+    are red. A gap means that the part told nothing, as an idle propeller does."""
+    traces = [each for each in _judged(result).detector_scores if (each.scores > 0).any()]
+    detectors = list(dict.fromkeys(each.detector for each in traces))
+    colours = dict(zip(dict.fromkeys(each.target for each in traces), PART_COLOURS * 8, strict=False))
+    onset_s = result.scenario.first_onset_s
+    columns = [_timelines(figure, result, detectors, 1.9)] if not result.scenario.faults else []
+    if detectors and not columns:
+        whole, close_up = figure.add_gridspec(1, 2, width_ratios=(3, 1))
+        columns = [
+            _timelines(figure, result, detectors, 1.9, whole),
+            _timelines(figure, result, ["close up"] * len(detectors), 1.9, close_up),
+        ]
+        alarms_s = [alarm["t_s"] for alarm in _judged(result).scores["alarms"] if alarm["t_s"] >= onset_s]
+        columns[1][0].set_xlim(onset_s - 2, min(alarms_s, default=onset_s) + 3)
+    for panels in columns:
+        for axes, detector in zip(panels, detectors, strict=True):
+            for each in traces:
+                shown = (
+                    slice(*np.searchsorted(each.t_s, axes.get_xlim()))
+                    if panels is not columns[0]
+                    else slice(None)
+                )
+                if each.detector == detector:
+                    _line(axes, each.t_s[shown], each.scores[shown], each.target, colours[each.target])
+            axes.axhline(1, color=ONSET_COLOUR, linestyle=":")
+            axes.set_yscale("symlog", linthresh=1, linscale=1.5)
+            axes.yaxis.set_major_formatter("{x:g}")
+            axes.set_ylim(bottom=0, top=max(axes.get_ylim()[1], 2))
+    _legend(figure)
+
+
+def draw_spectrogram(figure: Figure, result: Result) -> None:
+    """The accelerometer of the faulty propeller, or else the first, in the judged run. Lines that follow the
+    throttle are the shaft's and the blades' orders."""
+    simulated = {
+        name.rpartition(".")[0]: values for name, values in _judged(result).vibration.items() if name != "t_s"
+    }
+    sensors = {name: (values, float(VIBRATION_RATE_HZ)) for name, values in simulated.items()} | _judged(
+        result
+    ).played
+    faulty = [fault.target for fault in result.scenario.faults if fault.target in sensors]
+    if not sensors:
+        return
+    target = (faulty or list(sensors))[0]
+    samples, rate_hz = sensors[target]
+    if len(samples) < 2 * SPECTROGRAM_WINDOW:
+        return
+    (axes,) = _timelines(figure, result, [f"{target}: frequency (Hz)"], 2.8)
+    skip = max(len(samples) // SPECTROGRAM_COLUMNS, SPECTROGRAM_WINDOW // 8)
+    windows = np.lib.stride_tricks.sliding_window_view(np.nan_to_num(samples), SPECTROGRAM_WINDOW)[::skip]
+    centred = (windows - windows.mean(axis=1, keepdims=True)) * np.hanning(SPECTROGRAM_WINDOW)
+    level_db = 10 * np.log10(np.abs(np.fft.rfft(centred).T) ** 2 + 1e-12)
+    first_s = SPECTROGRAM_WINDOW / 2 / rate_hz
+    extent = (first_s, first_s + len(windows) * skip / rate_hz, 0, rate_hz / 2)
+    image = axes.imshow(
+        level_db - level_db.max(), origin="lower", aspect="auto", extent=extent, cmap="YlGnBu", vmin=-65
+    )
+    axes.grid(False)
+    figure.colorbar(image, label="dB from the loudest", pad=0.01)
+
+
+def draw_efforts(figure: Figure, result: Result) -> None:
+    """What each actuator was told to give in the judged run, and what it gave."""
+    trace = _judged(result).trace
+    shown = [
+        (f"{part.name} {unit}", f"{part.name}.{command}", f"true.{part.name}.{true}", scale)
+        for part in result.scenario.vehicle.actuators
+        for unit, command, true, scale in EFFORTS
+        if f"{part.name}.{command}" in trace
+    ]
+    shortfalls = [name for name in trace if "_shortfall" in name]
+    labels = [each[0] for each in shown] + ["Demand that could not be delivered"]
+    *panels, last = _timelines(figure, result, labels, 1.3)
+    for axes, (_, command, true, scale) in zip(panels, shown, strict=True):
+        _line(axes, trace["t_s"], scale * trace[command], "commanded", PART_COLOURS[1])
+        _line(axes, trace["t_s"], scale * trace[true], "delivered", PART_COLOURS[0])
+    for name, colour in zip(shortfalls, PART_COLOURS[2:], strict=False):
+        axis, _, unit = name.partition("_shortfall_")
+        _line(last, trace["t_s"], trace[name], f"{axis} ({'N' if unit == 'n' else 'N·m'})", colour)
+    _legend(figure)
+
+
+def draw_gains(figure: Figure, result: Result) -> None:
+    """The gains in the judged run, as multiples of their start. A fixed PID's stay at 1."""
+    trace = _judged(result).trace
+    loops = [name.removesuffix("_pid.kp") for name in trace if name.endswith("_pid.kp")]
+    starts = [
+        ", ".join(f"{gain} {trace[f'{loop}_pid.{gain}'][0]:.3g}" for gain in ("kp", "ki", "kd"))
+        for loop in loops
+    ]
+    labels = [f"{loop} loop, from {start}" for loop, start in zip(loops, starts, strict=True)]
+    for axes, loop in zip(_timelines(figure, result, labels), loops, strict=True):
+        for gain, colour in zip(("kp", "ki", "kd"), PART_COLOURS, strict=False):
+            values = trace[f"{loop}_pid.{gain}"]
+            _line(axes, trace["t_s"], values / (values[0] or 1), gain, colour)
+    _legend(figure)
+
+
+def _judged(result: Result) -> Outcome:
+    return result.outcomes[result.scenario.judged_variant]
+
+
+def _timelines(
+    figure: Figure,
+    result: Result,
+    titles: Sequence[str],
+    height_in: float = 1.6,
+    within: SubplotSpec | None = None,
+) -> list[Axes]:
+    """A panel for each title on one time axis, with the onsets and the judged run's alarms marked."""
+    if not titles:
+        return []
+    figure.set_figheight(0.7 + height_in * len(titles))
+    grid = within.subgridspec(len(titles), 1) if within else figure.add_gridspec(len(titles), 1)
+    panels = list(grid.subplots(sharex=True, squeeze=False)[:, 0])
+    for axes, title in zip(panels, titles, strict=True):
+        axes.set_title(title)
+        axes.margins(x=0)
+        for fault in result.scenario.faults:
+            axes.axvline(
+                fault.at_s, color=ONSET_COLOUR, linestyle="--", linewidth=0.9, label="onset", zorder=3
+            )
+        for alarm in _judged(result).scores["alarms"]:
+            axes.axvline(alarm["t_s"], color=ALARM_COLOUR, linewidth=0.9, label="alarm", zorder=3)
+    panels[-1].set_xlabel("Time (s)")
+    return panels
+
+
+def _line(axes: Axes, t_s: np.ndarray, values: np.ndarray, label: str, colour: str) -> None:
+    """A long series is drawn as the least and greatest of each stretch, so that no peak is lost."""
+    if len(values) > 2 * MOST_POINTS:
+        starts = np.arange(0, len(values), 2 * len(values) // MOST_POINTS)
+        t_s = np.repeat(t_s[starts], 2)
+        values = np.column_stack([np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)]).ravel()
+    axes.plot(t_s, values, label=label, color=colour, linewidth=0.9)
+
+
+def _legend(figure: Figure) -> None:
+    lines = {str(line.get_label()): line for axes in figure.axes for line in axes.lines}
+    named = {label: line for label, line in lines.items() if not label.startswith("_")}
+    if named:
+        figure.legend(named.values(), named.keys(), loc="outside upper right", ncols=min(len(named), 8))

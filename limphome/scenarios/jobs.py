@@ -1,0 +1,38 @@
+"""One run, before and after."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from limphome.dynamics.faults import Fault
+from limphome.scenarios.listening import ScoreTrace
+from limphome.scenarios.scenario import Scenario
+
+
+class Job(NamedTuple):
+    """A variant of a scenario."""
+
+    scenario: Scenario
+    variant: str
+
+    @property
+    def faults(self) -> list[Fault]:
+        return [] if self.variant == "healthy" else self.scenario.faults
+
+    @property
+    def is_watched(self) -> bool:
+        return self.variant in ("healthy", "aided") and bool(self.scenario.detector)
+
+
+@dataclass
+class Outcome:
+    """What came of a job. All but the scores are empty unless a trace or the vibration was asked for."""
+
+    scores: dict[str, Any]
+    trace: dict[str, np.ndarray]  # a value a tick
+    vibration: dict[str, np.ndarray]  # simulated, at 1 kHz
+    detector_scores: list[ScoreTrace]
+    played: dict[str, tuple[np.ndarray, float]] = field(
+        default_factory=dict
+    )  # recorded vibration, and its rate
