@@ -80,7 +80,8 @@ def _parse(given: dict[str, Any]) -> "ReadOptions":
         if not equals:
             raise InputError(f"--units takes NAME=UNIT, such as X=g, not '{pair}'.")
         units[name.strip()] = unit.strip()
-    return ReadOptions(**given | {"channels": _items(given["channels"]), "units": units})
+    given.update(channels=_items(given["channels"]), units=units)
+    return ReadOptions(**given)
 
 
 def _items(lists: list[str] | None) -> tuple[str, ...]:

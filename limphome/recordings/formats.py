@@ -1,0 +1,88 @@
+"""Which reader a file goes to. Its first bytes decide, and its name only where they cannot."""
+
+import re
+from pathlib import Path
+
+from limphome.errors import InputError
+from limphome.recordings.logs import ardupilot, bags, dataflash, mavlink, px4, tlog
+from limphome.recordings.options import ReadOptions
+from limphome.recordings.recording import Recording
+
+SUFFIXES = {
+    *(".bin", ".log", ".tlog", ".ulg", ".bag", ".active", ".db3", ".mcap", ".wav", ".parquet"),
+    *(
+        ".csv",
+        ".tsv",
+        ".txt",
+        ".dat",
+        ".json",
+        ".jsonl",
+        ".ndjson",
+        ".xlsx",
+        ".xlsm",
+        ".xlsb",
+        ".xls",
+        ".ods",
+    ),
+}
+_TEXT_LOG = re.compile(rb"^(\xef\xbb\xbf)?FMT, ?\d+, ?\d+, ?\w+,", re.MULTILINE)
+_JSON = re.compile(rb"(\xef\xbb\xbf)?\s*(\{|\[\s*[\[{\]])")
+
+
+def suffix(path: Path) -> str:
+    """The ending that says what a file is, in lower case and without `.gz`."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def is_ros2_bag(folder: Path) -> bool:
+    return (folder / "metadata.yaml").is_file() and any(
+        suffix(each) in (".db3", ".mcap") for each in folder.iterdir()
+    )
+
+
+def open_file(path: Path, options: ReadOptions) -> list[Recording]:
+    """All that a file holds, as it is: one recording, or one for each variant."""
+    if path.is_dir() or suffix(path) in (".db3", ".mcap"):
+        return [bags.read_ros2(path)]
+    with path.open("rb") as file:
+        head = file.read(1 << 16)
+    if not head:
+        raise InputError("it is empty.")
+    is_packet = head[0] == 0 and head[tlog.STAMP_BYTES :][:1] in (
+        bytes([tlog.MAGIC_1]),
+        bytes([tlog.MAGIC_2]),
+    )
+    if head.startswith(px4.MAGIC):
+        return [px4.read(path)]
+    if head.startswith(bags.MAGIC):
+        return [bags.read_ros1(path)]
+    if head.startswith((b"RIFF", b"RIFX", b"RF64")):
+        from limphome.recordings import wav
+
+        return [wav.read(path)]
+    if is_packet or path.suffix.lower() == ".tlog":
+        return [mavlink.read(path, options.system)]
+    if head.count(dataflash.MAGIC + b"\x80") > 2 or head.startswith(dataflash.MAGIC):
+        return [ardupilot.read_binary(path)]
+    if _TEXT_LOG.search(head):
+        return [ardupilot.read_text(path)]
+    return _open_table(path, head, options)
+
+
+def _open_table(path: Path, head: bytes, options: ReadOptions) -> list[Recording]:
+    from limphome.recordings import parquet  # these load Polars, which logs can do without
+    from limphome.recordings.tables import delimited, excel, json_tables, signals
+
+    if head.startswith(parquet.MAGIC):
+        return parquet.read(path, options)
+    if head.startswith(excel.MAGICS) and suffix(path) != ".zip":
+        return signals.recordings(excel.read(path, options.sheet), options)
+    head = delimited.first_bytes(path)
+    if not delimited.is_text(head):
+        raise InputError(
+            "it is no log that limphome knows, nor a table in UTF-8 text. It reads ArduPilot .bin and .log, "
+            "MAVLink .tlog, PX4 .ulg, ROS bags, CSV, Excel, JSON, Parquet and WAV. Only text may be gzipped."
+        )
+    if _JSON.match(head) or suffix(path) in (".json", ".jsonl", ".ndjson"):
+        return signals.recordings(json_tables.read(path), options)
+    return signals.recordings(delimited.read(path, options.decimal), options)

@@ -1,0 +1,1 @@
+"""Readers for autopilots' logs. Each gives the log's own fields and the common channels."""

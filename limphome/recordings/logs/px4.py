@@ -1,0 +1,104 @@
+"""PX4's ULog files, through pyulog."""
+
+import io
+import struct
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from limphome.errors import InputError, import_extra
+from limphome.output import progress
+from limphome.recordings.logs import common, flights
+from limphome.recordings.logs.common import Common
+from limphome.recordings.logs.messages import to_channels
+from limphome.recordings.recording import Channel, Recording
+
+MAGIC = b"ULog\x01\x12\x35"
+
+
+def read(path: Path) -> Recording:
+    log = _parse(path)
+    if not log.data_list:
+        raise InputError("it holds no logged data. It may be cut short.")
+    # A topic's first sample may have been published long before logging began.
+    start_us = log.start_timestamp or min(int(topic.data["timestamp"][0]) for topic in log.data_list)
+    own: dict[str, Channel] = {}
+    wild = 0
+    for topic in log.data_list:
+        t_s = np.maximum(topic.data.pop("timestamp").astype(float) - start_us, 0) / 1e6
+        is_wild = t_s > 3 * np.median(t_s) + 3600 if log.file_corruption else t_s > 1e7
+        t_s[is_wild] = np.nan
+        wild += int(is_wild.sum())
+        name = f"{topic.name}[{topic.multi_id}]" if topic.multi_id else topic.name
+        own |= to_channels(name, t_s, iter(topic.data.items()), {})
+    losses = []
+    if log.file_corruption or wild:
+        losses.append("Parts of the file are damaged, and were skipped.")
+    if log.dropouts:
+        lost_s = sum(dropout.duration for dropout in log.dropouts) / 1e3
+        losses.append(f"The logger dropped {lost_s:g} s of data, in {len(log.dropouts)} place(s).")
+    if not _ends_with_a_message(path):
+        losses.append("The file is cut short: lost its last message.")
+    channels = _common_channels(own)
+    landed = own.get("vehicle_land_detected.landed")
+    spans = flights.from_flag(landed.t_s, landed.values == 0) if landed else flights.from_motion(channels)
+    return Recording(channels, format="PX4 ULog", losses=tuple(losses), flights_s=spans)
+
+
+def _parse(path: Path) -> Any:
+    ulog = import_extra("pyulog", "logs").ULog
+    with progress(path.name, path.stat().st_size) as advance:
+
+        class ReportingFile(io.FileIO):
+            def readinto(self, buffer: Any) -> int:
+                count = super().readinto(buffer) or 0
+                advance(count)
+                return count
+
+        with io.BufferedReader(ReportingFile(path), 1 << 20) as file, redirect_stdout(io.StringIO()):
+            try:
+                return ulog(file)
+            except (TypeError, ValueError, LookupError, NotImplementedError, struct.error) as error:
+                raise InputError(f"its ULog header is damaged or too new ({error}).") from error
+
+
+def _ends_with_a_message(path: Path) -> bool:
+    """pyulog passes over a cut in silence. A message is its size in two bytes, a capital letter, then its body."""
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - 4096, 0))
+        tail = file.read()
+    return any(
+        tail[start + 2] in b"DLCMIPQSOAR"
+        and int.from_bytes(tail[start : start + 2], "little") == len(tail) - start - 3
+        for start in range(len(tail) - 3)
+    )
+
+
+def _indexed(field: str, count: int = 3) -> str:
+    return " ".join(f"{field}[{index}]" for index in range(count))
+
+
+def _common_channels(own: dict[str, Channel]) -> dict[str, Channel]:
+    made = Common(own)
+    made.take(common.POSITION, "vehicle_local_position", "x y z", (1, 1, -1))
+    made.take(common.VELOCITY, "vehicle_local_position", "vx vy vz")
+    made.take_quaternion(common.ATTITUDE, "vehicle_attitude", _indexed("q", 4))
+    made.take(common.RATES, "sensor_combined", _indexed("gyro_rad"))
+    made.take(common.RATES, "vehicle_angular_velocity", _indexed("xyz"))
+    made.take(common.SPECIFIC_FORCE, "sensor_combined", _indexed("accelerometer_m_s2"))
+    made.take(common.SPECIFIC_FORCE, "vehicle_acceleration", _indexed("xyz"))
+    for topic in ("vehicle_magnetometer", "sensor_combined"):
+        made.take(common.MAGNETIC, topic, _indexed("magnetometer_ga"), common.GAUSS)
+    for topic in ("airspeed", "airspeed_validated"):
+        made.take("airspeed_mps", topic, "indicated_airspeed_m_s")
+    made.take(common.ATTITUDE_COMMAND, "vehicle_attitude_setpoint", "roll_body pitch_body yaw_body")
+    made.take_quaternion(common.ATTITUDE_COMMAND, "vehicle_attitude_setpoint", _indexed("q_d", 4))
+    for field in ("true_airspeed_sp", "airspeed_sp"):
+        made.take("airspeed_command_mps", "tecs_status", field)
+    made.take(f"{common.SURFACE_COMMANDS} throttle_command", "actuator_controls_0", _indexed("control", 4))
+    made.take(common.SURFACE_COMMANDS, "vehicle_torque_setpoint", _indexed("xyz"))
+    if thrust := made.fields("vehicle_thrust_setpoint", _indexed("xyz")):
+        made.put("throttle_command", thrust[0].t_s, np.linalg.norm([axis.values for axis in thrust], axis=0))
+    return made.channels()

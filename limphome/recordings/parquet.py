@@ -1,0 +1,117 @@
+"""Parquet files: any table, and limphome's own, which holds a recording whole.
+
+In its own files, the key `limphome` of the metadata holds JSON: the format's version, the channels and the labels.
+Channels on one clock are stored as columns beside `t_s`. Otherwise each sample is a row of `channel, t_s, value`.
+"""
+
+import json
+import math
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from limphome.errors import InputError
+from limphome.recordings.options import ReadOptions
+from limphome.recordings.recording import Channel, FaultLabel, Recording
+from limphome.recordings.tables import signals
+from limphome.recordings.tables.table import from_frame
+
+MAGIC = b"PAR1"
+VERSION = 1
+_KEY = "limphome"
+
+
+def by_clock(recording: Recording) -> list[list[str]]:
+    """The names of the channels, in groups that share their stamps."""
+    groups: dict[tuple[int, bytes], list[list[str]]] = {}
+    for name, channel in recording.channels.items():
+        alike = groups.setdefault((len(channel.t_s), channel.t_s[-3:].tobytes()), [])
+        for group in alike:
+            other_s = recording.channels[group[0]].t_s
+            if other_s is channel.t_s or np.array_equal(other_s, channel.t_s):
+                group.append(name)
+                break
+        else:
+            alike.append([name])
+    return [group for alike in groups.values() for group in alike]
+
+
+def write(recording: Recording, path: Path) -> None:
+    channels, clocks = recording.channels, by_clock(recording)
+    is_wide = len(clocks) == 1 and "t_s" not in channels
+    about = {
+        "version": VERSION,
+        "layout": "wide" if is_wide else "long",
+        "channels": {
+            name: {"unit": each.unit, "type": each.values.dtype.name} for name, each in channels.items()
+        },
+        "clocks": [{"samples": len(channels[names[0]].t_s), "channels": names} for names in clocks],
+        "faults": [asdict(fault) for fault in recording.faults],
+        "flights_s": recording.flights_s
+        and [[each if math.isfinite(each) else None for each in span] for span in recording.flights_s],
+        **{key: getattr(recording, key) for key in ("group", "variant", "notes", "losses")},
+    }
+    if is_wide:
+        columns = {name: each.values for name, each in channels.items()}
+        table = pl.LazyFrame({"t_s": channels[clocks[0][0]].t_s, **columns})
+    else:
+        labels = pl.Enum(list(channels))
+        times = [pl.Series(channels[names[0]].t_s) for names in clocks]
+        table = pl.concat(
+            pl.LazyFrame({"t_s": t_s, "value": channels[name].values}).select(
+                pl.lit(name, labels).alias("channel"), "t_s", pl.col("value").cast(pl.Float64)
+            )
+            for names, t_s in zip(clocks, times, strict=True)
+            for name in names
+        )
+    table.sink_parquet(path, metadata={_KEY: json.dumps(about)})
+
+
+def read(path: Path, options: ReadOptions) -> list[Recording]:
+    try:
+        with path.open("rb") as file:
+            about = pl.read_parquet_metadata(file).get(_KEY)
+        table = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
+        if about is None:
+            return signals.recordings(from_frame(table.collect(), "Parquet"), options)
+        return [_restore(table, json.loads(about))]
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, json.JSONDecodeError, KeyError) as error:
+        raise InputError(
+            f"it is a damaged or unfinished Parquet file ({str(error).splitlines()[0]})."
+        ) from error
+
+
+def _restore(table: pl.LazyFrame, about: dict[str, Any]) -> Recording:
+    if about["version"] > VERSION:
+        raise InputError(
+            f"a newer limphome wrote it, in format {about['version']}; this one reads {VERSION}. Upgrade limphome."
+        )
+    channels, row = {}, 0
+    for clock in about["clocks"]:
+        names, samples = clock["channels"], clock["samples"]
+        t_s = table.select("t_s").slice(row, samples).collect().to_series().to_numpy()
+        if about["layout"] == "wide":
+            columns: Any = [column.to_numpy() for column in table.collect().get_columns()[1:]]
+        else:
+            values = table.select("value").slice(row, samples * len(names)).collect().to_series()
+            columns = values.to_numpy().reshape(len(names), samples)
+        for name, column in zip(names, columns, strict=True):
+            channel = about["channels"][name]
+            channels[name] = Channel(t_s, column.astype(channel["type"]), channel["unit"])
+        row += samples * len(names)
+    flights_s = about["flights_s"]
+    if flights_s is not None:
+        flights_s = tuple((-math.inf if a is None else a, math.inf if b is None else b) for a, b in flights_s)
+    return Recording(
+        {name: channels[name] for name in about["channels"]},
+        faults=tuple(FaultLabel(**fault) for fault in about["faults"]),
+        group=about["group"],
+        variant=about["variant"],
+        format="limphome Parquet",
+        notes=tuple(about["notes"]),
+        losses=tuple(about["losses"]),
+        flights_s=flights_s,
+    )

@@ -1,0 +1,140 @@
+"""From a table to recordings: its time, its channels, its fault labels, and a recording for each variant."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from limphome.errors import InputError
+from limphome.recordings.options import ReadOptions
+from limphome.recordings.recording import Channel, FaultLabel, Recording, find
+from limphome.recordings.tables import dates, timing
+from limphome.recordings.tables.numbers import as_text, to_numbers
+from limphome.recordings.tables.table import Table
+
+HEALTHY_WORDS = (
+    "",
+    "0",
+    "false",
+    "no",
+    "none",
+    "ok",
+    "good",
+    "normal",
+    "nominal",
+    "healthy",
+    "no_failure",
+    "no fault",
+)
+_LABEL_NAMES = ("fault", "label", "failure", "anomaly")
+
+
+def recordings(table: Table, options: ReadOptions) -> list[Recording]:
+    """One recording, or one for each value in a text column named `variant`."""
+    name = _named(table, "variant")
+    if not name or table.cells[name].dtype.is_numeric() or table.cells[name].has_nulls():
+        return [_recording(table, options)]
+    variants = as_text(table.cells[name]).fill_null("")
+    found = []
+    for variant in variants.unique(maintain_order=True):
+        chosen = variants == variant
+        cells, rows = table.cells.drop(name).filter(chosen), table.rows.filter(chosen)
+        part = replace(table, cells=cells, rows=rows, notes=[*table.notes], losses=[*table.losses])
+        found.append(replace(_recording(part, options), variant=variant))
+    return found
+
+
+def _named(table: Table, *names: str) -> str | None:
+    return next((column for name in names for column in table.cells.columns if column.lower() == name), None)
+
+
+def _recording(table: Table, options: ReadOptions) -> Recording:
+    if table.cells.is_empty():
+        raise InputError("it holds no rows of numbers.")
+    if options.label:
+        label: str | None = find(options.label, table.cells.columns, "it has no column")
+    else:
+        label = _named(table, *_LABEL_NAMES)
+    time = timing.time_column(table, options)
+    is_clock = time is not None and (dates.has_clock(table.cells[time]) or dates.has_date(table.cells[time]))
+    date = _date_column(table, time) if is_clock else None
+    numbers = to_numbers(table, options.decimal, [name for name in (label, date, is_clock and time) if name])
+    stamps = numbers.pop(time, None) if time else None
+    if not numbers:
+        raise InputError(f"it has no column of numbers besides its time. {' '.join(table.notes)}".strip())
+    is_empty = pl.DataFrame(list(numbers.values())).select(pl.all_horizontal(pl.all().is_null())).to_series()
+
+    if options.rate_hz and not options.time:
+        t_s = np.arange(table.cells.height) / options.rate_hz
+        rows: np.ndarray | slice = slice(None)
+    elif time is None:
+        raise InputError(
+            "no column is clearly its time. Name one with --time, or give the rows a second with --rate. "
+            f"Its columns are: {', '.join(table.cells.columns[:30])}."
+        )
+    else:
+        if is_clock:
+            t_s = dates.to_seconds(table.cells[time], table.cells[date] if date else None)
+        elif stamps is None:
+            raise InputError(f"column '{time}' holds no times: it starts with '{table.cells[time][0]}'.")
+        else:
+            t_s = timing.numbers_to_seconds(table, time, stamps.to_numpy(), options.time_unit)
+        if len(untimed := np.flatnonzero(np.isnan(t_s) & ~is_empty.to_numpy())):
+            first = table.rows[int(untimed[0])]
+            table.losses.append(f"Skipped {len(untimed):,} row(s) without a time, from row {first} on.")
+        rows = timing.in_order(table, t_s)
+        t_s = t_s[rows] - t_s[rows][0]
+        if len(t_s) > 1 and not t_s[-1]:
+            raise InputError(f"every row has the same time in column '{time}'. Use --time or --rate.")
+        if max(column.null_count() for column in numbers.values()) < len(t_s) / 10:
+            t_s = timing.spread_repeats(table, t_s)
+
+    channels = {name: _channel(t_s, column, rows, table.units[name]) for name, column in numbers.items()}
+    faults: tuple[FaultLabel, ...] = ()
+    if label:
+        labels = pl.select(
+            pl.when(~is_empty | table.cells[label].is_not_null()).then(
+                as_text(table.cells[label]).fill_null("")
+            )
+        )
+        faults = _faults(t_s, labels.to_series().forward_fill().fill_null("")[rows])
+    channels = {name: each for name, each in channels.items() if len(each.t_s)}
+    return Recording(
+        channels, faults=faults, format=table.format, notes=tuple(table.notes), losses=tuple(table.losses)
+    )
+
+
+def _date_column(table: Table, time: str | None) -> str | None:
+    """The column with the dates that go with a column of times of day."""
+    if time is None or dates.has_date(table.cells[time]):
+        return None
+    return next((column.name for column in table.cells.get_columns() if dates.has_date(column)), None)
+
+
+def _channel(t_s: np.ndarray, column: pl.Series, rows: np.ndarray | slice, unit: str) -> Channel:
+    """An empty cell is no sample, while NaN is a sample with no value."""
+    values = column.to_numpy()[rows]
+    if column.has_nulls() and not (is_there := column.is_not_null().to_numpy()[rows]).all():
+        return Channel(t_s[is_there], values[is_there], unit)
+    return Channel(t_s, values, unit)
+
+
+def parse_label(text: str) -> list[tuple[str, str]]:
+    """The (target, kind) of each fault in a label such as `healthy`, `icing` or `port:fouling + bow:dead`."""
+    if text.lower() in HEALTHY_WORDS:
+        return []
+    parts = (part.removeprefix("'").rpartition(":") for part in text.split(" + "))
+    return [(target.strip(), kind.strip()) for target, _, kind in parts]
+
+
+def _faults(t_s: np.ndarray, labels: pl.Series) -> tuple[FaultLabel, ...]:
+    ended = []
+    onsets_s: dict[tuple[str, str], float] = {}
+    for row in labels.ne_missing(labels.shift()).arg_true():
+        now_s, active = float(t_s[row]), parse_label(labels[row])
+        ended += [
+            FaultLabel(*fault, onset_s, now_s) for fault, onset_s in onsets_s.items() if fault not in active
+        ]
+        onsets_s = {fault: onsets_s.get(fault, now_s) for fault in active}
+    lasting = [FaultLabel(*fault, onset_s) for fault, onset_s in onsets_s.items()]
+    return tuple(sorted([*ended, *lasting], key=lambda fault: fault.onset_s))

@@ -1,0 +1,108 @@
+"""A table of cells, and how its header is found among title lines, units and data."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from limphome.recordings.units import is_unit, split_heading, standard
+
+SAMPLE_ROWS = 300  # the header must lie within the first half of these
+MISSING = ("", "-", "--", "na", "n/a", "null", "none", "#n/a", "#div/0!", "#value!", "#num!", "#ref!")
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_DATA = re.compile(r"[-+−(]?[.,]?\d[\d\s.,:/+\-−'eETZ)]*([AP]M)?|[-+]?(nan|inf|infinity)", re.IGNORECASE)
+_KLIPPER = ["#time", "accel_x", "accel_y", "accel_z"]
+
+
+@dataclass
+class Table:
+    """Named columns of text or numbers. An empty cell is null. `rows` numbers them as the user's editor does."""
+
+    cells: pl.DataFrame
+    rows: pl.Series
+    units: dict[str, str]
+    format: str
+    has_header: bool = True
+    separator: str = ""
+    notes: list[str] = field(default_factory=list)
+    losses: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Header:
+    headings: Sequence[str] = ()
+    units: Sequence[str] = ()
+    first_data_row: int = 0
+
+    def columns(self, width: int) -> dict[str, str]:
+        """A distinct name for each of `width` columns, with its unit."""
+        headings = [*map(_tidy, self.headings), *[""] * width][:width]
+        given = ["s", *["mm/s^2"] * 3] if list(self.headings) == _KLIPPER else self.units
+        units = [standard(_tidy(unit).strip("()[]")) for unit in given] + [""] * width
+        parts = [split_heading(heading) for heading in headings]
+        uses = Counter(name for name, _ in parts)
+        columns: dict[str, str] = {}
+        for index, (heading, (name, unit)) in enumerate(zip(headings, parts, strict=True)):
+            name = (name if uses[name] == 1 else heading) or f"column{index + 1}"
+            while name in columns:
+                name += f"_{index + 1}"
+            columns[name] = unit or ("" if units[index] == "-" else units[index])
+        return columns
+
+
+def _tidy(heading: str) -> str:
+    """Without padding, a comment sign, or the apostrophe that keeps a spreadsheet from running it."""
+    heading = " ".join(heading.lstrip("# ").split())
+    return heading[1:] if heading.startswith("'") and heading[1:].startswith(FORMULA_STARTS) else heading
+
+
+def from_frame(frame: pl.DataFrame, kind: str) -> Table:
+    """A table from a format that names its columns itself."""
+    units = Header(frame.columns).columns(frame.width)
+    frame.columns = list(units)
+    return Table(frame, pl.int_range(1, frame.height + 1, eager=True, dtype=pl.UInt32), units, kind)
+
+
+def find_header(rows: Sequence[Sequence[str]]) -> Header:
+    """The header in a table's first rows, whose cells are stripped text."""
+    filled = [row for row in rows if any(row)]
+    lower = filled[len(filled) // 2 :: len(filled) // 30 + 1]
+    numbers = Counter(index for row in lower for index, cell in enumerate(row) if _DATA.fullmatch(cell))
+    texts = Counter(index for row in lower for index, cell in enumerate(row) if _is_text(cell))
+    numeric = [index for index, count in numbers.items() if count >= texts[index]]
+
+    def count(row: Sequence[str], test: Callable[[str], object]) -> int:
+        return sum(bool(test(row[index])) for index in numeric if index < len(row))
+
+    wide: list[int] = []  # rows of words over most of the numeric columns
+    data: list[int] = []
+    for index, row in enumerate(rows):
+        words = count(row, _is_text)
+        if count(row, _DATA.fullmatch) > words:
+            data.append(index)
+            if wide or len(data) > 20:
+                break
+        elif words > len(numeric) / 2:
+            wide.append(index)
+    if not wide:
+        return Header(first_data_row=data[0] if data else len(rows))
+    first_data_row = data[-1] if data and data[-1] > wide[-1] else wide[-1] + 1
+    names = wide[-1]
+    if names - 1 in wide and _unit_share(rows[names]) > max(_unit_share(rows[names - 1]), 0.3):
+        names -= 1
+    neighbours = [
+        rows[index] for index in (names + 1, names - 1) if 0 <= index < min(first_data_row, len(rows))
+    ]
+    units = next((row for row in neighbours if _unit_share(row) > 0.3 and len(row) >= len(numeric)), ())
+    return Header(rows[names], units, first_data_row)
+
+
+def _is_text(cell: str) -> bool:
+    return cell.lower() not in MISSING and not _DATA.fullmatch(cell)
+
+
+def _unit_share(row: Sequence[str]) -> float:
+    cells = [_tidy(cell) for cell in row if cell]
+    return sum(map(is_unit, cells)) / max(len(cells), 1)

@@ -1,0 +1,135 @@
+"""Saving a recording as Parquet, which keeps all of it, or as a CSV table."""
+
+import gzip
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, cast
+
+import numpy as np
+import polars as pl
+
+from limphome.errors import InputError
+from limphome.output import make_way, progress
+from limphome.recordings import formats, parquet
+from limphome.recordings.options import ReadOptions
+from limphome.recordings.recording import Channel, FaultLabel, Recording
+from limphome.recordings.summary import read_whole
+from limphome.recordings.tables.table import FORMULA_STARTS
+from limphome.recordings.units import split_heading
+
+MOST_CELLS = 1_000_000_000
+_CELLS_AT_ONCE = 4_000_000
+
+
+def convert(
+    source: str | Path,
+    target: str | Path,
+    options: ReadOptions | None = None,
+    resample_hz: float | None = None,
+) -> Recording:
+    """Read one recording, save it with `write`, and return it. `resample_hz` puts it on one even clock first."""
+    _check_target(Path(source), Path(target))
+    recording, *others = read_whole(source, options)
+    if others:
+        raise InputError(
+            f"{source} holds {len(others) + 1} recordings. Convert one, such as {recording.source}."
+        )
+    if resample_hz is not None:
+        t_s, rows = recording.resample(list(recording.channels), resample_hz)
+        pairs = zip(recording.channels.items(), rows, strict=True)
+        recording = replace(
+            recording, channels={name: Channel(t_s, row, old.unit) for (name, old), row in pairs}
+        )
+    write(recording, target)
+    return recording
+
+
+def write(recording: Recording, path: str | Path) -> None:
+    """Save as .parquet, .csv or .tsv; the last two may end in .gz. A file already there moves to `earlier/`."""
+    path = Path(path)
+    _check_target(Path(recording.source), path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    unfinished = path.with_name(f".{path.name}.unfinished")
+    try:
+        if path.suffix.lower() == ".parquet":
+            parquet.write(recording, unfinished)
+        else:
+            is_zipped = path.suffix.lower() == ".gz"
+            with gzip.open(unfinished, "wb", compresslevel=3) if is_zipped else unfinished.open("wb") as file:
+                _write_table(
+                    recording, cast(IO[bytes], file), "\t" if formats.suffix(path) == ".tsv" else ","
+                )
+        unfinished.rename(make_way(path))
+    finally:
+        unfinished.unlink(missing_ok=True)
+
+
+def _check_target(source: Path, target: Path) -> None:
+    if target.suffix.lower() != ".parquet" and formats.suffix(target) not in (".csv", ".tsv"):
+        raise InputError(f"The name {target} must end in .parquet, .csv, .tsv, .csv.gz or .tsv.gz.")
+    is_within = source.is_dir() and source.name and target.resolve().is_relative_to(source.resolve())
+    if target.exists() and source.exists() and (target.samefile(source) or is_within):
+        raise InputError(f"{target} is the input, which is never overwritten. Give another name.")
+
+
+def _write_table(recording: Recording, file: IO[bytes], separator: str) -> None:
+    """A row for each instant at which any channel has a sample, and empty cells for the channels that have none."""
+    clocks = parquet.by_clock(recording)
+    t_s, rows = _merge([recording.channels[names[0]].t_s for names in clocks])
+    if len(t_s) * len(recording.channels) > MOST_CELLS:
+        raise InputError(
+            f"{len(recording.channels):,} channels at {len(t_s):,} instants make more than {MOST_CELLS:,} cells. "
+            "Write Parquet, or use --channels or --resample."
+        )
+    rows_of = {name: each for names, each in zip(clocks, rows, strict=True) for name in names}
+    step = _CELLS_AT_ONCE // len(recording.channels) + 1
+    with progress("Writing", len(t_s)) as advance:
+        for first in range(0, len(t_s), step):
+            times = t_s[first : first + step]
+            columns = [pl.Series("t_s", times)]
+            for name, channel in recording.channels.items():
+                part = slice(*np.searchsorted(rows_of[name], [first, first + step]))
+                values = channel.values[part]
+                cells = pl.Series(
+                    _heading(name, channel.unit), values.astype(float) if values.dtype == "f2" else values
+                )
+                if len(cells) < len(times):
+                    cells = cells.clear(len(times)).scatter(rows_of[name][part] - first, cells)
+                columns.append(cells)
+            if recording.faults:
+                columns.append(_labels(recording.faults, times))
+            pl.DataFrame(columns).write_csv(file, include_header=not first, separator=separator)
+            advance(len(times))
+
+
+def _merge(clocks: list[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:
+    """All instants, repeated as often as any one clock repeats them, and the rows of each clock among them."""
+    instants = np.unique(np.concatenate(clocks))
+    places = [np.searchsorted(instants, t_s) for t_s in clocks]
+    repeats = [np.arange(len(t_s)) - np.searchsorted(t_s, t_s) for t_s in clocks]
+    counts = np.ones(len(instants), int)
+    np.maximum.at(counts, np.concatenate(places), np.concatenate(repeats) + 1)
+    firsts = np.cumsum(counts) - counts
+    return np.repeat(instants, counts), [firsts[place] + n for place, n in zip(places, repeats, strict=True)]
+
+
+def _as_plain_text(text: str) -> str:
+    """Keep a spreadsheet from running it as a formula."""
+    return "'" + text if text.startswith(FORMULA_STARTS) else text
+
+
+def _heading(name: str, unit: str) -> str:
+    if name in ("t_s", "fault"):  # the table's own columns
+        name += "_2"
+    return _as_plain_text(name if not unit or split_heading(name) == (name, unit) else f"{name} [{unit}]")
+
+
+def _labels(faults: tuple[FaultLabel, ...], t_s: np.ndarray) -> pl.Series:
+    spans = [(fault, fault.onset_s, np.inf if fault.end_s is None else fault.end_s) for fault in faults]
+    changes_s = sorted({-np.inf, *(time_s for _, *ends in spans for time_s in ends)})
+    texts = [
+        " + ".join(f"{each.target}:{each.kind}".removeprefix(":") for each, a, b in spans if a <= time_s < b)
+        for time_s in changes_s
+    ]
+    labels = pl.Series("fault", [_as_plain_text(text or "none") for text in texts])
+    return labels.gather(np.searchsorted(changes_s, t_s, side="right") - 1)

@@ -1,0 +1,116 @@
+"""A first look at a recording: its main channels against time, with gaps, faults and time on the ground."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from limphome.errors import InputError
+from limphome.output import make_way
+from limphome.recordings import Channel, ReadOptions, Recording
+from limphome.recordings.logs.common import COMMON_CHANNELS
+from limphome.recordings.summary import describe_all, read_whole
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_PANELS = 12
+_COLUMNS = 1100  # of pixels
+_PANELS = (
+    "altitude(_command)?_m",
+    "airspeed(_command)?_mps",
+    "velocity_.*",
+    "roll(_command)?_rad",
+    "pitch(_command)?_rad",
+    "yaw(_command)?_rad",
+    ".*_rate_radps",
+    "specific_force_.*",
+    ".*_command",
+)
+
+
+def inspect(
+    path: str | Path, options: ReadOptions | None = None, out: str | Path | None = None
+) -> dict[str, Any]:
+    """Describe a file, folder or manifest. With `out`, a folder or a .png, also plot each recording there."""
+    recordings = read_whole(path, options)
+    summary = describe_all(recordings)
+    if out is not None:
+        out = Path(out)
+        is_picture = out.suffix.lower() == ".png"
+        if is_picture and len(recordings) > 1:
+            raise InputError(f"{path} holds {len(recordings)} recordings, so --out must be a folder.")
+        summary["plots"] = []
+        for number, recording in enumerate(recordings, 1):
+            name = "overview.png" if len(recordings) == 1 else f"overview-{number}.png"
+            picture = overview(recording, is_chosen=bool(options and options.channels))
+            target = make_way(out if is_picture else out / name)
+            target.write_bytes(picture)
+            summary["plots"].append(str(target))
+    return summary
+
+
+def overview(recording: Recording, *, is_chosen: bool = False) -> bytes:
+    """A PNG of a flight's common channels, or else, or if the channels were chosen, of the first ones."""
+    from limphome.reports.figures import ALARM_COLOUR, canvas, png
+
+    common = [name for name in COMMON_CHANNELS if name in recording.channels]
+    panels = [[name] for name in recording.channels]
+    if len(panels) > MOST_PANELS and len(common) > 5 and not is_chosen:
+        panels = [
+            names for pattern in _PANELS if (names := list(filter(re.compile(pattern).fullmatch, common)))
+        ]
+    panels = panels[:MOST_PANELS]
+    shown = sum(map(len, panels))
+    with canvas(0.9 + 1.25 * len(panels)) as figure:
+        axes = figure.subplots(len(panels), sharex=True, squeeze=False)[:, 0]
+        for axis, names in zip(axes, panels, strict=True):
+            lines = [axis.plot(*_outline(recording.channels[name]), linewidth=0.8)[0] for name in names]
+            if len(recording.channels[names[0]].t_s) < 50:
+                lines[0].set_marker(".")
+            axis.legend(lines, [name[-40:] for name in names], loc="upper left", bbox_to_anchor=(1, 1))
+            axis.set_ylabel(recording.channels[names[0]].unit)
+            _shade(axis, recording, ALARM_COLOUR)
+        for row, fault in enumerate(recording.faults[:4]):
+            place = (max(fault.onset_s, recording.start_s), 1)
+            text = f"{fault.target} {fault.kind}".strip()[:40]
+            axes[0].annotate(
+                text,
+                place,
+                (3, -10 - 11 * row),
+                ("data", "axes fraction"),
+                "offset points",
+                color=ALARM_COLOUR,
+            )
+        axes[0].set_title(f"{Path(recording.name).name[-90:]}: {shown} of {len(recording.channels)} channels")
+        key = ["grey: on the ground"] * (recording.flights_s is not None) + ["red: labelled fault"] * bool(
+            recording.faults
+        )
+        axes[-1].set_xlabel("; ".join(["time in the file (s)", *key]))
+        axes[-1].set_xlim(recording.start_s, max(recording.end_s, recording.start_s + 1e-3))
+        return png(figure)
+
+
+def _outline(channel: Channel) -> tuple[np.ndarray, np.ndarray]:
+    """Points to draw: no more than the lowest and highest in each column of pixels, and a break at each gap."""
+    t_s, values = channel.t_s, channel.values
+    breaks_s = channel.gaps_s.mean(axis=1)
+    if len(t_s) > 4 * _COLUMNS:
+        firsts = np.unique(np.searchsorted(t_s, np.linspace(t_s[0], t_s[-1], 2 * _COLUMNS, endpoint=False)))
+        extremes = [np.fmin.reduceat(values, firsts), np.fmax.reduceat(values, firsts)]
+        t_s, values = np.repeat(t_s[firsts], 2), np.column_stack(extremes).ravel()
+    places = np.unique(np.searchsorted(t_s, breaks_s))
+    values = np.where(np.abs(values := values.astype(float)) < 1e300, values, np.nan)
+    return np.insert(t_s, places, np.nan), np.insert(values, places, np.nan)
+
+
+def _shade(axis: "Axes", recording: Recording, fault_colour: str) -> None:
+    start_s, end_s = recording.start_s, recording.end_s
+    faults_s = [(fault.onset_s, end_s if fault.end_s is None else fault.end_s) for fault in recording.faults]
+    ground_s = [] if recording.flights_s is None else [start_s, *np.ravel(recording.flights_s), end_s]
+    for spans_s, colour in ((faults_s, fault_colour), (ground_s, "black")):
+        bars = [(a, b - a) for a, b in np.clip(np.reshape(spans_s, (-1, 2)), start_s, end_s)]
+        axis.broken_barh(
+            bars, (0, 1), transform=axis.get_xaxis_transform(), color=colour, alpha=0.1, linewidth=0
+        )
