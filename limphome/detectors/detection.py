@@ -30,7 +30,7 @@ class Detection:
     t_s: np.ndarray
     scores: np.ndarray
     alarms: list[Alarm]
-    faults: list[FaultLabel]
+    faults: tuple[FaultLabel, ...]
     outline_t_s: np.ndarray
     outline: np.ndarray
 
@@ -52,14 +52,12 @@ class Detection:
 def detect_in(detector: Detector, recording: Recording) -> Detection:
     """Stream the recording through a fresh monitor."""
     t_s, samples = samples_for(detector, recording)
-    t_s = t_s + recording.offset_s
     monitor, assessments = detector.start(), []
     with progress(recording.name, len(t_s)) as advance:
         for start in range(0, len(t_s), CHUNK_SAMPLES):
             assessments.append(monitor.update(samples[None, :, start : start + CHUNK_SAMPLES]))
             advance(CHUNK_SAMPLES)
     starts = np.arange(0, len(t_s), -(-len(t_s) // OUTLINE_POINTS))
-    shift_s = recording.offset_s
     return Detection(
         detector,
         recording.name,
@@ -67,10 +65,7 @@ def detect_in(detector: Detector, recording: Recording) -> Detection:
         t_s[0] + np.concatenate([each.t_s for each in assessments]),
         np.concatenate([each.scores[0] for each in assessments], axis=1),
         [alarm._replace(t_s=float(t_s[0] + alarm.t_s)) for each in assessments for alarm in each.alarms],
-        [
-            FaultLabel(each.target, each.kind, each.onset_s + shift_s, each.end_s and each.end_s + shift_s)
-            for each in recording.faults
-        ],
+        recording.faults,
         t_s[starts],
         np.stack([extreme.reduceat(samples, starts, axis=1) for extreme in (np.fmin, np.fmax)]),
     )

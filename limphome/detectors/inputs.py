@@ -8,12 +8,13 @@ import numpy as np
 from limphome.detectors.detector import Detector
 from limphome.errors import InputError
 from limphome.recordings import Recording
+from limphome.recordings.units import standard, unit_in_name
 
 RATE_TOLERANCE = 0.05  # a sensor's own clock is often a few percent off
 
 _STANDARD_GRAVITY = 9.80665
-ACCELERATION_UNITS = {"m/s^2": 1.0, "m/s2": 1.0, "m/s²": 1.0, "mm/s^2": 1e-3, "mm/s2": 1e-3, "mm/s²": 1e-3}
-ACCELERATION_UNITS |= {"g": _STANDARD_GRAVITY, "mg": _STANDARD_GRAVITY / 1000}
+ACCELERATION_UNITS = {"m/s^2": 1.0, "mm/s^2": 1e-3, "g": _STANDARD_GRAVITY, "mg": _STANDARD_GRAVITY / 1000}
+RAW_UNITS = dict.fromkeys(("", "counts", "lsb", "raw"), 1.0)
 SHAFT_SPEED_UNITS = {"rev/s": 1.0, "hz": 1.0, "rpm": 1 / 60, "rad/s": 1 / math.tau, "deg/s": 1 / 360}
 
 
@@ -44,15 +45,14 @@ def conform(
 
 def unit_of(recording: Recording, name: str) -> str:
     """The unit that a channel states, or that its name implies."""
-    implied = "rpm" if "rpm" in name.lower() else "rad/s" if name.endswith("_radps") else ""
-    return recording.channel(name).unit or implied
+    return standard(recording.channel(name).unit) or ("rpm" if "rpm" in name.lower() else unit_in_name(name))
 
 
 def _factor(recording: Recording, name: str, wanted: str) -> float:
     given = unit_of(recording, name)
     if given == wanted:
         return 1.0
-    for sizes in (ACCELERATION_UNITS, SHAFT_SPEED_UNITS):
+    for sizes in (ACCELERATION_UNITS, RAW_UNITS, SHAFT_SPEED_UNITS):
         if given.lower() in sizes and wanted.lower() in sizes:
             return sizes[given.lower()] / sizes[wanted.lower()]
     raise InputError(

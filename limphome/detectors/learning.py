@@ -21,7 +21,7 @@ else:
 
 log = logging.getLogger(__name__)
 
-LEARNING_RATE = 2e-3
+LEARNING_RATE = 3e-3
 PATIENCE = 3  # epochs without gain
 LEAST_GAIN = 0.02
 
@@ -32,10 +32,9 @@ def train_network(
     build: Callable[[], torch.nn.Module],
     epoch: Callable[[np.random.Generator], Iterable[Batch]],
     validation: Batch,
-    *,
+    loss: Callable[..., torch.Tensor],
     epochs: int,
     seed: int,
-    loss: Callable[..., torch.Tensor] = torch.nn.functional.mse_loss,
 ) -> bytes:
     """Train on the batches of each `epoch`, and return as ONNX the network that did best on `validation`."""
     if epochs < 1:

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 TAIL_PEAKS = 20  # the highest peaks, to which the tail is fitted
+FEWEST_PEAKS = 3
 PEAK_S = 2.0  # scores this close together count as one peak
 
 
@@ -12,10 +13,12 @@ def for_false_alarm_rate(healthy: np.ndarray, step_s: float, per_hour: float) ->
     """The level that `healthy` scores, one every `step_s`, will pass `per_hour` times an hour.
 
     The rate asked for is usually rarer than the data is long, so the peaks over a high level are taken to
-    fall off exponentially, and that tail is extended (peaks over threshold).
+    fall off exponentially, and that tail is extended (peaks over threshold). NaN if there are too few.
     """
     scores = healthy[~np.isnan(healthy)]
     starts = np.arange(0, len(scores), max(1, round(PEAK_S / step_s)))
+    if len(starts) < FEWEST_PEAKS:
+        return math.nan
     peaks = np.sort(np.maximum.reduceat(scores, starts))[::-1]
     allowed = per_hour * len(scores) * step_s / 3600
     count = min(TAIL_PEAKS, len(peaks) // 2)
@@ -27,10 +30,12 @@ def for_false_alarm_rate(healthy: np.ndarray, step_s: float, per_hour: float) ->
 
 
 def for_precision_recall(healthy: np.ndarray, faulty: np.ndarray) -> float:
-    """The level with the best F1 on the precision-recall curve, midway between two scores."""
+    """The level with the best F1 on the precision-recall curve, midway between two scores. NaN if none."""
     from sklearn.metrics import precision_recall_curve
 
     healthy, faulty = healthy[~np.isnan(healthy)], faulty[~np.isnan(faulty)]
+    if not len(healthy) or not len(faulty):
+        return math.nan
     is_faulty = np.arange(len(healthy) + len(faulty)) >= len(healthy)
     precision, recall, levels = precision_recall_curve(is_faulty, np.concatenate([healthy, faulty]))
     best = int(np.argmax((precision * recall / np.maximum(precision + recall, 1e-12))[:-1]))

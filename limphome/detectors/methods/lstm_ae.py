@@ -1,7 +1,8 @@
 """`lstm-ae`: an autoencoder learns healthy windows of 30 samples, and rebuilds others badly.
 
 Thirty raw samples are a fraction of one turn, in which imbalance cannot be seen. So where the shaft speed is
-known, a window is one whole turn, averaged over the turns of a frame. Where it is not, the window is raw.
+known, a window is the mount's displacement through one whole turn, averaged over the turns of a frame. Where
+it is not, the window is raw.
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,16 +15,17 @@ from limphome.detectors.detector import Detector
 from limphome.detectors.networks import Network
 from limphome.detectors.training import Training
 from limphome.detectors.vibration.calibration import Calibration
-from limphome.detectors.vibration.listener import LATEST_SAMPLES, Heard
+from limphome.detectors.vibration.listener import LATEST_SAMPLES, ORDERS, Heard, Hearing
 from limphome.detectors.vibration.monitor import Describe, VibrationMonitor
 from limphome.recordings import Recording
 
 WINDOW = LATEST_SAMPLES
-BATCH, BATCHES_AN_EPOCH = 64, 60
+BATCH, BATCHES_AN_EPOCH = 32, 100
 VALIDATION_WINDOWS = 1500
-SCALE_POINTS = 12
+SHRINKAGE = 0.1  # of the errors' covariance towards a sphere, as 30 samples hold only a few orders
+SCALE_POINTS, SCALE_REACH = 16, 0.1  # the reach is in log speed
 # The paper's division of healthy data, here of each recording: the network's, Eq. 5's, and the threshold's.
-TRAINING_UNTIL, VALIDATION_UNTIL = 0.25, 0.35
+TRAINING_UNTIL, VALIDATION_UNTIL = 0.2, 0.3
 
 
 class Scales(NamedTuple):
@@ -33,61 +35,61 @@ class Scales(NamedTuple):
     log_deviations: np.ndarray  # (parts, axes, SCALE_POINTS)
 
     def at(self, heard: Heard) -> np.ndarray:
-        """The deviations (rows, axes). Beyond the speeds learnt they stay as at the nearest."""
+        """The deviations (rows, axes, 1). Beyond the speeds learnt they stay as at the nearest."""
         result = np.empty(heard.orders.shape[:2])
         for part, (log_speeds, by_axis) in enumerate(zip(*self, strict=True)):
             own = heard.part == part
             for axis, log_deviations in enumerate(by_axis):
                 result[own, axis] = np.interp(np.log(heard.speed_hz[own]), log_speeds, log_deviations)
-        return np.exp(result)
+        return np.exp(result)[:, :, None]
 
 
-def fit(recordings: Sequence[Recording], training: Training, *, epochs: int = 20) -> Detector:
-    from limphome.detectors.learning import train_network  # isort: skip (first: it tells how to get PyTorch)
+def fit(recordings: Sequence[Recording], training: Training, *, epochs: int = 12) -> Detector:
+    from limphome.detectors.learning import torch, train_network  # first, since it tells how to get PyTorch
     from limphome.detectors.methods.lstm_ae_network import LstmAutoencoder
 
     calibration = Calibration(recordings, training)
-    healthy, position, hearing = calibration.healthy, calibration.position, calibration.hearing
-    by_turn = hearing.speed_from != "nowhere"
-    running = ~np.isnan(healthy.speed_hz)
-    scales = _learn_scales(healthy.only(running), hearing.parts, by_turn)
-
-    def sample(rows: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
-        """Windows from these rows. A turn has no first sample, so each starts at a random angle."""
-        heard = healthy.only(random.choice(rows, count))
-        angles = np.multiply.outer(random.random((count, 1)), np.arange(1, heard.orders.shape[2] + 1))
-        heard = heard._replace(orders=heard.orders * np.exp(2j * np.pi * angles))
-        return _standard_windows(heard, scales, by_turn)[
-            np.arange(count), random.integers(hearing.axes, size=count)
-        ]
-
-    training_rows = np.flatnonzero(running & (position < TRAINING_UNTIL))
-    validation_rows = np.flatnonzero(running & (position >= TRAINING_UNTIL) & (position < VALIDATION_UNTIL))
+    hearing, running = calibration.hearing, ~np.isnan(calibration.healthy.speed_hz)
+    heard, position = calibration.healthy.only(running), calibration.position[running]
+    scales = _learn_scales(heard, hearing)
+    windows = (windows_of(heard, hearing) / scales.at(heard)).astype(np.float32)
+    for_training = windows[position < TRAINING_UNTIL].reshape(-1, WINDOW)
+    validation = windows[(position >= TRAINING_UNTIL) & (position < VALIDATION_UNTIL)].reshape(-1, WINDOW)
+    validation = validation[:: -(-len(validation) // VALIDATION_WINDOWS)]
 
     def epoch(random: np.random.Generator) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for batch in np.split(sample(training_rows, BATCH * BATCHES_AN_EPOCH, random), BATCHES_AN_EPOCH):
-            yield batch, batch
+        return ((batch, batch) for batch in random.choice(for_training, (BATCHES_AN_EPOCH, BATCH)))
 
-    validation = sample(validation_rows, VALIDATION_WINDOWS, np.random.default_rng([training.seed, 1]))
-    graph = train_network(LstmAutoencoder, epoch, (validation, validation), epochs=epochs, seed=training.seed)
-    errors = np.abs(Network(graph)(validation) - validation).astype(float)
-    covariance = np.cov(errors.T) + 1e-6 * np.eye(WINDOW)
+    loss = torch.nn.functional.huber_loss
+    graph = train_network(LstmAutoencoder, epoch, (validation, validation), loss, epochs, training.seed)
+    errors = (Network(graph)(validation) - validation).astype(float)
+    covariance = np.cov(errors.T) + SHRINKAGE * errors.var(axis=0).mean() * np.eye(WINDOW)
     arrays = scales._asdict() | {
         "error_mean": errors.mean(axis=0),
         "error_precision": np.linalg.inv(covariance),
     }
 
     detector = calibration.detector(
-        _describer(graph, arrays, by_turn), np.ones(hearing.axes), VALIDATION_UNTIL
+        _describer(graph, arrays, hearing), np.ones(hearing.axes), VALIDATION_UNTIL
     )
     return replace(detector, arrays=detector.arrays | arrays, networks={"autoencoder": graph})
 
 
 def start(detector: Detector, runs: int) -> VibrationMonitor:
-    by_turn = detector.settings["hearing"]["speed_from"] != "nowhere"
+    hearing = Hearing(**detector.settings["hearing"])
     return VibrationMonitor(
-        detector, runs, _describer(detector.networks["autoencoder"], detector.arrays, by_turn)
+        detector, runs, _describer(detector.networks["autoencoder"], detector.arrays, hearing)
     )
+
+
+def windows_of(heard: Heard, hearing: Hearing) -> np.ndarray:
+    """Windows (rows, axes, WINDOW) about their means. A turn starts at the crest of the first order."""
+    if hearing.speed_from == "nowhere":
+        return heard.latest - heard.latest.mean(axis=2, keepdims=True)
+    crest = np.angle(heard.orders[:, hearing.speed_axis, 0])[:, None, None]
+    spectrum = np.zeros((len(crest), hearing.axes, ORDERS + 1), complex)
+    spectrum[:, :, 1:] = heard.orders * hearing.order_weights * np.exp(-1j * crest * np.arange(1, ORDERS + 1))
+    return np.fft.irfft(spectrum, WINDOW) * (WINDOW / 2)
 
 
 def anomaly_scores(errors: np.ndarray, mean: np.ndarray, precision: np.ndarray) -> np.ndarray:
@@ -95,36 +97,27 @@ def anomaly_scores(errors: np.ndarray, mean: np.ndarray, precision: np.ndarray) 
     return np.einsum("ri,ri->r", np.einsum("rj,ij->ri", errors - mean, precision), errors - mean)
 
 
-def _describer(graph: bytes, arrays: dict[str, np.ndarray], by_turn: bool) -> Describe:
+def _describer(graph: bytes, arrays: dict[str, np.ndarray], hearing: Hearing) -> Describe:
     network, scales = Network(graph), Scales(*(arrays[name] for name in Scales._fields))
     mean, precision = arrays["error_mean"], arrays["error_precision"]
 
     def describe(heard: Heard) -> np.ndarray:
-        windows = _standard_windows(heard, scales, by_turn).reshape(-1, WINDOW)
-        scores = anomaly_scores(np.abs(network(windows) - windows), mean, precision)
-        return 0.5 * np.log(scores).reshape(len(heard.part), -1)
+        """The size of the error on each axis, back in the sensor's unit."""
+        deviations = scales.at(heard)
+        windows = (windows_of(heard, hearing) / deviations).reshape(-1, WINDOW)
+        scores = anomaly_scores(network(windows) - windows, mean, precision)
+        return np.log(np.sqrt(scores).reshape(-1, hearing.axes) * deviations[:, :, 0])
 
     return describe
 
 
-def _windows(heard: Heard, by_turn: bool) -> np.ndarray:
-    """Windows (rows, axes, WINDOW) about their means."""
-    if by_turn:
-        return np.fft.irfft(np.pad(heard.orders, ((0, 0), (0, 0), (1, 0))), WINDOW) * (WINDOW / 2)
-    return heard.latest - heard.latest.mean(axis=2, keepdims=True)
-
-
-def _standard_windows(heard: Heard, scales: Scales, by_turn: bool) -> np.ndarray:
-    return (_windows(heard, by_turn) / scales.at(heard)[:, :, None]).astype(np.float32)
-
-
-def _learn_scales(heard: Heard, parts: int, by_turn: bool) -> Scales:
-    points = np.column_stack([np.log(heard.speed_hz), np.log(_windows(heard, by_turn).std(axis=2) + 1e-30)])
-    medians = []
-    for part in range(parts):
-        own = points[heard.part == part]
-        medians.append(
-            [np.median(each, axis=0) for each in np.array_split(own[own[:, 0].argsort()], SCALE_POINTS)]
-        )
-    by_column = np.transpose(medians, (0, 2, 1))
-    return Scales(by_column[:, 0], by_column[:, 1:])
+def _learn_scales(heard: Heard, hearing: Hearing) -> Scales:
+    log_deviations = np.log(windows_of(heard, hearing).std(axis=2) + 1e-6 * heard.level[:, None])
+    points, means = [], []
+    for part in range(hearing.parts):
+        log_speeds = np.log(heard.speed_hz[heard.part == part])
+        slowest, fastest = np.quantile(log_speeds, [0.01, 0.99])
+        points.append(np.linspace(slowest, fastest, SCALE_POINTS))
+        nearness = np.exp(-np.abs(log_speeds[:, None] - points[-1]) / SCALE_REACH)
+        means.append(log_deviations[heard.part == part].T @ nearness / nearness.sum(axis=0))
+    return Scales(np.array(points), np.array(means))

@@ -17,6 +17,8 @@ class LstmAutoencoder(nn.Module):
         self.decoder_wide = nn.LSTM(64, 128, batch_first=True)
         self.dropout = nn.Dropout(DROPOUT)
         self.output = nn.Linear(128, 1)
+        for layer in (self.encoder_wide, self.encoder_narrow, self.decoder_narrow, self.decoder_wide):
+            _initialise(layer)
 
     def forward(self, windows: torch.Tensor) -> torch.Tensor:
         steps, _ = self.encoder_wide(windows[:, :, None])
@@ -25,3 +27,14 @@ class LstmAutoencoder(nn.Module):
         steps, _ = self.decoder_narrow(repeated_code)
         steps, _ = self.decoder_wide(self.dropout(steps))
         return self.output(steps)[:, :, 0].flip(1)  # the decoder works backwards in time
+
+
+@torch.no_grad()
+def _initialise(layer: nn.LSTM) -> None:
+    """As Keras does, and stronger for a lone input. From PyTorch's start, little gets through four layers."""
+    inputs, recurrent, bias, second_bias = layer.parameters()
+    nn.init.xavier_uniform_(inputs, gain=4 if layer.input_size == 1 else 1)
+    nn.init.orthogonal_(recurrent)
+    bias.zero_()
+    second_bias.zero_()
+    bias[layer.hidden_size : 2 * layer.hidden_size] = 1  # the forget gate starts open

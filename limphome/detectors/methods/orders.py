@@ -16,9 +16,6 @@ from limphome.detectors.vibration.monitor import VibrationMonitor
 from limphome.errors import InputError
 from limphome.recordings import Recording
 
-ORDERS = 4
-HIGHER_ORDER_WEIGHT = 0.3  # on the axis that shows the shaft best
-
 
 def fit(recordings: Sequence[Recording], training: Training) -> Detector:
     calibration = Calibration(recordings, training)
@@ -28,12 +25,7 @@ def fit(recordings: Sequence[Recording], training: Training) -> Detector:
             "orders needs the shaft speed. These recordings have no channel of it in rpm or rad/s, and no "
             "steady shaft can be heard in their vibration. lstm-ae can do without."
         )
-    weights = np.zeros((hearing.axes, ORDERS))
-    if hearing.measured:
-        weights[:] = 1 / np.arange(1, ORDERS + 1) ** 2
-    else:
-        weights[hearing.speed_axis], weights[:, 0] = HIGHER_ORDER_WEIGHT, 1
-    return calibration.detector(log_amplitudes, weights.ravel())
+    return calibration.detector(log_amplitudes, hearing.order_weights.ravel())
 
 
 def start(detector: Detector, runs: int) -> VibrationMonitor:
@@ -41,5 +33,5 @@ def start(detector: Detector, runs: int) -> VibrationMonitor:
 
 
 def log_amplitudes(heard: Heard) -> np.ndarray:
-    amplitudes = np.abs(heard.orders[:, :, :ORDERS]).reshape(len(heard.part), -1)
+    amplitudes = np.abs(heard.orders).reshape(len(heard.part), -1)
     return np.log(amplitudes + 1e-4 * heard.level[:, None])

@@ -17,7 +17,10 @@ BAND = 0.1  # of log speed
 FEWEST_FRAMES = 12  # for a pattern
 MOST_PATTERNS = 4  # in a band
 LEAST_SPREAD = 0.07  # no mount repeats its amplitudes better from day to day
-RESONANCE_SLOPE, RESONANCE_SPREAD = 8.0, 0.6  # how doubt grows away from the speeds learnt, and its limit
+MEASURED_SPREAD = 0.2  # more, for single frames along a tachometer's angle, as its errors blur the orders
+KNOWN_WITHIN = 0.07  # of log speed; further from a pattern, the mount may have a resonance
+RESONANCE_SLOPE, RESONANCE_SPREAD = 10.0, 0.6  # how doubt grows from there, and its limit
+QUIETER = 0.6  # what a fall counts beside a rise: damage may cancel some of the imbalance that was there
 TAIL = 4.0  # the degrees of freedom of Student's t, so that one stray line cannot outweigh all else
 PLAUSIBLE_LEVEL = (math.log(1 / 4), math.log(40))  # beyond these the sensor is loose, or in another unit
 
@@ -90,9 +93,13 @@ def _distances(
         nearest = best = math.inf
         for pattern in range(first[row], last[row]):
             nearest = min(nearest, abs(frame[SPEED] - centres[pattern, SPEED]))
+        doubt = min(RESONANCE_SLOPE * max(nearest - KNOWN_WITHIN, 0.0), RESONANCE_SPREAD)
+        doubt = math.hypot(doubt, MEASURED_SPREAD) if measured else doubt
         for pattern in range(first[row], last[row]):
-            if abs(frame[SPEED] - centres[pattern, SPEED]) <= nearest + BAND / 2:
-                best = min(best, _distance(frame, centres[pattern], spreads[pattern], weights, measured))
+            if abs(frame[SPEED] - centres[pattern, SPEED]) <= nearest + KNOWN_WITHIN:
+                best = min(
+                    best, _distance(frame, centres[pattern], spreads[pattern], doubt, weights, measured)
+                )
         if best < math.inf:
             result[row] = best
     return result
@@ -100,25 +107,24 @@ def _distances(
 
 @inline
 def _distance(
-    frame: np.ndarray, centre: np.ndarray, spread: np.ndarray, weights: np.ndarray, measured: bool
+    frame: np.ndarray,
+    centre: np.ndarray,
+    spread: np.ndarray,
+    doubt: float,
+    weights: np.ndarray,
+    measured: bool,
 ) -> float:
-    faster = frame[SPEED] - centre[SPEED]
-    louder = _surprise(frame[LEVEL] - centre[LEVEL], faster)
+    """How surprising the features are beside one pattern, or infinity if the level is implausible."""
+    # Forces go with the square of speed. Far below the speeds learnt, noise would stop the fall.
+    by_speed = 2 * max(frame[SPEED] - centre[SPEED], -BAND)
+    louder = frame[LEVEL] - centre[LEVEL] - by_speed
     if not PLAUSIBLE_LEVEL[0] < louder < PLAUSIBLE_LEVEL[1]:
         return math.inf
-    doubt = min(RESONANCE_SLOPE * max(abs(faster) - BAND / 2, 0.0), RESONANCE_SPREAD)
-    total = 0.0
+    surprise = 0.0
     for column in range(FEATURES, len(frame)):
-        surprise = _surprise(frame[column] - centre[column], faster)
-        if measured:
-            surprise = max(surprise - max(louder, 0.0), 0.0)
-        total += weights[column - FEATURES] * math.log1p(
-            surprise**2 / (spread[column] ** 2 + doubt**2) / TAIL
+        change = frame[column] - centre[column] - by_speed
+        change = max(change - max(louder, 0.0), 0.0) if measured else max(change, -QUIETER * change)
+        surprise += weights[column - FEATURES] * math.log1p(
+            change**2 / (spread[column] ** 2 + doubt**2) / TAIL
         )
-    return total
-
-
-@inline
-def _surprise(change: float, faster: float) -> float:
-    """The part of a change that speed cannot explain: noise stays as it is, and forces go with its square."""
-    return change - min(max(change, min(2 * faster, 0.0)), max(2 * faster, 0.0))
+    return surprise * (1 + surprise)  # on this scale, healthy peaks fall off about exponentially

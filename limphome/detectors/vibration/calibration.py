@@ -12,7 +12,7 @@ from limphome.detectors.inputs import conform, unit_of
 from limphome.detectors.training import Training, folds, healthy_samples, labelled_faulty
 from limphome.detectors.vibration.baseline import Baseline, learn_baseline
 from limphome.detectors.vibration.listener import HOP_S, Heard, joined, listen_through
-from limphome.detectors.vibration.monitor import CONFIRMING_FRAMES, Describe, frames_of, smoothed
+from limphome.detectors.vibration.monitor import CONFIRMING_FRAMES, Describe, confirmed, frames_of, smoothed
 from limphome.detectors.vibration.sensors import common_rate_hz, find_sensors
 from limphome.detectors.vibration.speed_source import choose_hearing
 from limphome.errors import InputError
@@ -21,7 +21,9 @@ from limphome.recordings import Recording
 
 FOLDS = 5
 LEAST_HELD_OUT_S = 5.0
-LEAST_THRESHOLD = 1.6  # four spreads in one feature, however alike the held-out frames happened to be
+# The next run may differ more than the held-out ones did, so each of CONFIRMING_FRAMES has a least threshold.
+# They are lower for a measured speed, with which most healthy frames are no louder than usual and score zero.
+LEAST_THRESHOLDS, LEAST_THRESHOLDS_MEASURED = (24.0, 8.0, 2.6), (0.8, 0.3, 0.2)
 ROWS_AT_ONCE = 3000
 
 
@@ -62,16 +64,14 @@ class Calibration:
         # Other recordings show how runs differ, but may lack a speed. A recording's own other half has it.
         splits = folds(self._recordings, FOLDS)[self._source], self.position > (1 + unused_from) / 2
         held_out = np.fmax(*(self._held_out(frames, weights, split) for split in splits))
-        self._require_running(held_out)
+        self._require_running(held_out[..., 0])
         if self._training.threshold == "precision-recall":
             faulty = self._faulty_scores(baseline, describe, weights)
-            levels = list(map(thresholds.for_precision_recall, held_out.T, faulty))
+            levels = list(map(_for_precision_recall, held_out.swapaxes(0, 1), faulty))
         else:
-            per_hour = self._training.false_alarms_per_hour / len(self._sensors)
-            levels = [
-                max(thresholds.for_false_alarm_rate(each, HOP_S, per_hour), LEAST_THRESHOLD)
-                for each in held_out.T
-            ]
+            per_hour = self._training.false_alarms_per_hour / held_out[0].size
+            least = LEAST_THRESHOLDS_MEASURED if self.hearing.measured else LEAST_THRESHOLDS
+            levels = [_for_false_alarm_rate(each, per_hour, least) for each in held_out.swapaxes(0, 1)]
         return Detector(
             self._training.method,
             tuple(self._channels),
@@ -101,7 +101,7 @@ class Calibration:
         return smoothed(_recent(self._by_part(frames), self.hearing.smoothing)).reshape(frames.shape)
 
     def _held_out(self, frames: np.ndarray, weights: np.ndarray, split: np.ndarray) -> np.ndarray:
-        """Scores (frames, parts), each against a baseline from the other sides of the `split`."""
+        """Scores (frames, parts, counts), each against a baseline from the other sides of the `split`."""
         distances = np.full(len(frames), np.nan)
         part = self.healthy.part
         for side in np.unique(split):
@@ -112,7 +112,7 @@ class Calibration:
 
     def _faulty_scores(self, baseline: Baseline, describe: Describe, weights: np.ndarray) -> list[np.ndarray]:
         """For each part, its scores in the stretches where it is labelled faulty."""
-        scores = [np.empty(0) for _ in self._sensors]
+        scores = [np.empty((0, len(CONFIRMING_FRAMES))) for _ in self._sensors]
         for recording in filter(lambda each: each.faults, self._recordings):
             t_s, samples = conform(recording, self._channels, self._units, self.hearing.rate_hz)
             for part, target in enumerate(self._sensors):
@@ -122,7 +122,7 @@ class Calibration:
                 own = self._confirmed(baseline.distances(heard.part, frames, weights, self.hearing.measured))[
                     :, part
                 ]
-                scores[part] = np.append(scores[part], own[~np.isnan(own)])
+                scores[part] = np.vstack([scores[part], own[~np.isnan(own[:, 0])]])
         for target, each in zip(self._sensors, scores, strict=True):
             if not len(each):
                 raise InputError(
@@ -132,7 +132,7 @@ class Calibration:
         return scores
 
     def _confirmed(self, distances: np.ndarray) -> np.ndarray:
-        return _recent(self._by_part(distances), CONFIRMING_FRAMES).min(axis=-1)
+        return confirmed(_recent(self._by_part(distances), max(CONFIRMING_FRAMES)))
 
     def _by_part(self, rows: np.ndarray) -> np.ndarray:
         return rows.reshape(-1, len(self._sensors), *rows.shape[1:])
@@ -145,6 +145,15 @@ class Calibration:
                     "Record 20 s or more at each speed. Stretches that are idle, labelled faulty, missing, "
                     "frozen or clipped do not count."
                 )
+
+
+def _for_false_alarm_rate(held_out: np.ndarray, per_hour: float, least: Sequence[float]) -> list[float]:
+    levels = [thresholds.for_false_alarm_rate(scores, HOP_S, per_hour) for scores in held_out.T]
+    return np.maximum(np.fmin.accumulate(levels), least).tolist()
+
+
+def _for_precision_recall(held_out: np.ndarray, faulty: np.ndarray) -> list[float]:
+    return np.fmin.accumulate(list(map(thresholds.for_precision_recall, held_out.T, faulty.T))).tolist()
 
 
 def _recent(values: np.ndarray, length: int) -> np.ndarray:

@@ -11,7 +11,7 @@ from limphome.detectors.vibration import tracking
 from limphome.detectors.vibration.speed import SpeedEstimator
 
 HOP_S = 0.2
-ORDERS = 8
+ORDERS = 4
 LATEST_SAMPLES = 30
 SLOWEST_HZ = 2.5  # one turn in a frame; a slower shaft is idle
 
@@ -49,6 +49,18 @@ class Hearing:
     def window(self) -> int:
         """Finding the speed takes a finer spectrum than following it does."""
         return self.hop * (4 if self.speed_from == "signal" else 2)
+
+    @property
+    def order_weights(self) -> np.ndarray:
+        """What each order counts on each axis: 1/k², as in displacement, so imbalance counts most.
+
+        Where the speed comes from the signal, the other axes showed the higher orders less well, for stray
+        lines cross them. There only the first order counts.
+        """
+        weights = np.tile(1 / np.arange(1, ORDERS + 1) ** 2, (self.axes, 1))
+        if self.speed_from == "signal":
+            weights[np.arange(self.axes) != self.speed_axis, 1:] = 0
+        return weights
 
     @property
     def smoothing(self) -> int:

@@ -10,7 +10,9 @@ from limphome.detectors.vibration.baseline import BAND, FEATURES, LEVEL, SPEED, 
 from limphome.detectors.vibration.listener import Heard, Hearing, Listener
 from limphome.health import Condition, all_healthy
 
-CONFIRMING_FRAMES = 3  # a knock or a step touches two
+# An alarm needs so many frames in a row, with a threshold for each count. A knock or a step touches two
+# frames, so loud damage is certain after three. Faint damage must outlast a line that wanders through.
+CONFIRMING_FRAMES = (3, 10, 25)
 ECHO = 0.5  # a part that shakes less than this share of another suspect is only hearing that one
 
 Describe = Callable[[Heard], np.ndarray]  # a method's features, (rows, features), as logarithms of amplitudes
@@ -28,26 +30,27 @@ class VibrationMonitor:
         self._baseline = Baseline(*(detector.arrays[name] for name in Baseline._fields))
         self._weights = detector.arrays["weights"]
         self._thresholds = np.array([detector.settings["thresholds"][target] for target in detector.targets])
-        self._frames, self._scores = Recent(hearing.smoothing), Recent(CONFIRMING_FRAMES)
+        self._frames, self._distances = Recent(hearing.smoothing), Recent(max(CONFIRMING_FRAMES))
 
     def update(self, samples: np.ndarray) -> Assessment:
         times, scores, alarms = [], [np.empty((*self.health.shape, 0))], []
         for t_s, heard in self._listener.listen(samples):
-            score = self._scores.add(self._score(heard)).min(axis=-1)
+            shares = confirmed(self._distances.add(self._distance(heard))) / self._thresholds
+            score = np.sqrt(np.fmax.reduce(shares, axis=-1))  # so that it grows like an amplitude
             alarms += latch(self.health, score > 1, Condition.DAMAGED, t_s, self._targets)
             times.append(t_s)
             scores.append(score[..., None])
         return Assessment(np.array(times), np.concatenate(scores, axis=-1), alarms)
 
-    def _score(self, heard: Heard) -> np.ndarray:
+    def _distance(self, heard: Heard) -> np.ndarray:
         frames = smoothed(self._frames.add(frames_of(heard, self._describe, len(self._weights))))
         distances = self._baseline.distances(heard.part, frames, self._weights, self._measured)
-        score = distances.reshape(self.health.shape) / self._thresholds
-        suspect = score > 1
+        distances = distances.reshape(self.health.shape)
+        suspect = distances > self._thresholds.min(axis=1)
         if suspect.any():
-            imbalance = np.abs(heard.orders[:, :, 0]).max(axis=1).reshape(score.shape) * suspect
-            score[suspect & (imbalance < ECHO * imbalance.max(axis=1, keepdims=True))] = np.nan
-        return score
+            imbalance = np.abs(heard.orders[:, :, 0]).max(axis=1).reshape(suspect.shape) * suspect
+            distances[suspect & (imbalance < ECHO * imbalance.max(axis=1, keepdims=True))] = np.nan
+        return distances
 
 
 def frames_of(heard: Heard, describe: Describe, features: int) -> np.ndarray:
@@ -59,6 +62,11 @@ def frames_of(heard: Heard, describe: Describe, features: int) -> np.ndarray:
         frames[running, SPEED], frames[running, LEVEL] = np.log(heard.speed_hz), np.log(heard.level)
         frames[running, FEATURES:] = describe(heard)
     return frames
+
+
+def confirmed(recent: np.ndarray) -> np.ndarray:
+    """From recent distances (..., frames), the least over each count of `CONFIRMING_FRAMES`: (..., counts)."""
+    return np.stack([recent[..., -count:].min(axis=-1) for count in CONFIRMING_FRAMES], axis=-1)
 
 
 def smoothed(recent: np.ndarray) -> np.ndarray:
