@@ -9,10 +9,12 @@ from typing import Any
 _HOMES = {
     "DivergenceError": "limphome.errors",
     "InputError": "limphome.errors",
+    "NoTrimError": "limphome.dynamics.trimming",
     "Recording": "limphome.recordings",
     "Result": "limphome.scenarios.result",
     "Scenario": "limphome.scenarios.scenario",
     "detect": "limphome.api.detectors",
+    "linearize": "limphome.dynamics.trimming",
     "list_built_in": "limphome.api.scenarios",
     "load_detector": "limphome.detectors",
     "load_scenario": "limphome.scenarios.loading",
@@ -23,6 +25,7 @@ _HOMES = {
     "run": "limphome.api.scenarios",
     "run_batch": "limphome.scenarios.batches",
     "train": "limphome.api.detectors",
+    "trim": "limphome.api.flight",
 }
 __all__ = list(_HOMES)
 

@@ -19,6 +19,7 @@ Record: TypeAlias = Any  # one element of a structured array, with its fields as
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # NaN and infinity keep their meaning: a cut sensor reads NaN, and divergence must be seen.
+# Test with math.isnan: math.isfinite computes x - x, which "reassoc" may fold to zero.
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "arcp", "nsz", "reassoc", "afn"}}
 
 

@@ -11,9 +11,9 @@ class Condition(IntEnum):
     """What is believed of a part. Where detectors disagree, the larger value wins."""
 
     HEALTHY = 0
-    SUSPECT = 1  # this part or another is faulty: moving it would tell which
-    WEAK = 2  # it follows its command, but gives only the share `estimate` of its effect
-    DAMAGED = 3  # it vibrates, and driving it makes that worse
+    WEAK = 1  # it follows its command, but gives only the share `estimate` of its effect
+    DAMAGED = 2  # it vibrates, and driving it makes that worse
+    SUSPECT = 3  # this part or another is faulty: testing it would tell which
     STUCK = 4  # it ignores its command, and stays at `estimate` (rad or rad/s)
     FAILED = 5  # a sensor whose readings must not be used
 

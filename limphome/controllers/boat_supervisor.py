@@ -9,6 +9,7 @@ import numpy as np
 
 from limphome.compiled import Record, inline, record
 from limphome.controllers.allocation import allocate
+from limphome.controllers.readings import beliefs_digest
 from limphome.dynamics.bus import MAX_ACTUATORS, Mayday
 from limphome.health import Condition
 from limphome.maths import clip
@@ -35,9 +36,7 @@ def supervise_boat(
     if blind_s > BLIND_LIMIT_S:
         bus.mayday = Mayday.NO_NAVIGATION
         return
-    beliefs = 1.0  # changes whenever any thruster's health does
-    for slot in range(allocator.count):
-        beliefs += (health[slot].condition * 1000 + health[slot].estimate) * 7.0**slot
+    beliefs = beliefs_digest(health, allocator.count)
     if beliefs != supervisor.beliefs:
         supervisor.beliefs = beliefs
         _replan(supervisor, allocator, bus, health)
@@ -45,6 +44,7 @@ def supervise_boat(
         change = GENTLE_RAISE_PER_S * bus.dt_s * (1 if headway_mps < LEAST_HEADWAY_MPS else -1)
         supervisor.gentle_speed = clip(supervisor.gentle_speed + change, GENTLE_SPEED, 1.0)
         _set_limits(supervisor, allocator, bus, health, supervisor.gentle_speed)
+        supervisor.yaw_authority, _ = _authority(allocator)
 
 
 @inline

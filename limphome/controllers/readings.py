@@ -1,4 +1,4 @@
-"""Whether a reading on the bus can be used."""
+"""What any autopilot makes of the bus and the health records."""
 
 import math
 
@@ -16,4 +16,13 @@ def is_usable(bus: Record, health: np.ndarray, sensor: int, first_channel: int, 
     total = 0.0
     for channel in range(first_channel, first_channel + channels):
         total += bus.sensed[channel]
-    return math.isfinite(total)
+    return not math.isnan(total)
+
+
+@inline
+def beliefs_digest(health: np.ndarray, parts: int) -> float:
+    """A number, never zero, that changes when the belief about any of the first parts does."""
+    digest = 1.0
+    for slot in range(parts):
+        digest += (health[slot].condition * 1000 + health[slot].estimate) * math.sqrt(slot + math.pi)
+    return digest

@@ -9,7 +9,7 @@ from limphome.dynamics.actuators import ACTUATORS, drive, set_up_actuators
 from limphome.dynamics.boat_file import Boat
 from limphome.dynamics.bus import FIRST_SENSOR, MAX_ACTUATORS
 from limphome.dynamics.faults import Fault
-from limphome.dynamics.noise import generator
+from limphome.dynamics.noise import model_errors
 from limphome.dynamics.sensors import SENSORS, sample, set_up_sensors
 from limphome.dynamics.weather import SEA, SeaWeather, advance_sea, set_up_sea
 from limphome.maths import AIR_DENSITY_KGPM3, GRAVITY_MPS2, rotate, wrap
@@ -51,7 +51,7 @@ def set_up_boat(
     set_up_actuators(boat["actuators"], vehicle, faults, dt_s)
     set_up_sensors(boat["sensors"], vehicle, faults, seed, dt_s)
     set_up_sea(boat["sea"], weather, seed, dt_s)
-    off = iter(generator(seed, "model error").uniform(1 - model_error, 1 + model_error, 32).tolist()).__next__
+    off = model_errors(seed, model_error)
     hull = vehicle.hull
     mass_share = off()
     mass_kg, inertia_kgm2 = hull.mass_kg * mass_share, hull.yaw_inertia_kgm2 * mass_share
@@ -107,7 +107,7 @@ def sense_boat(boat: Record, bus: Record) -> None:
     for slot in range(boat.actuators.count):
         channels[FIRST_SHAFT + slot].truth = boat.actuators.each[slot].shaft_radps
     sample(boat.sensors, bus)
-    if math.isfinite(bus.sensed[YAW]):
+    if not math.isnan(bus.sensed[YAW]):
         bus.sensed[YAW] = wrap(bus.sensed[YAW])
 
 

@@ -8,11 +8,9 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from limphome.dynamics.bus import MAX_ACTUATORS
-from limphome.dynamics.parts import Actuator, CommonSensors, Propeller, Sensor, Vehicle, angular
+from limphome.dynamics.parts import Actuator, CommonSensors, Gains, Propeller, Sensor, Vehicle, angular
 from limphome.maths import RADPS_PER_RPM, steady_speed
 from limphome.typed_files import Degrees, NonNegative, Positive, Table
-
-Gains = Annotated[list[NonNegative], Field(min_length=3, max_length=3)]
 
 
 class Hull(Table):
@@ -50,6 +48,7 @@ class Thruster(Propeller):
     thrust_deduction: Annotated[float, Field(ge=0, lt=1)] = 0.0
     astern_thrust_ratio: Positive = 1.0
     max_astern_rpm: NonNegative
+    max_power_w: Positive
     lag_s: Positive
     kill_switch: bool = True
 
@@ -105,7 +104,7 @@ class Boat(Vehicle):
         heading = angular("yaw_rad", fitted.compass_noise_deg, fitted.compass_bias_deg, 45)
         compass = Sensor("compass", "compass", fitted.compass_rate_hz, (heading,))
         return [
-            fitted.gps("north", "east"),
+            fitted.gps(("north_m", "east_m"), ("north", "east")),
             compass,
             fitted.gyro("yaw"),
             *map(fitted.tachometer, self.thrusters),

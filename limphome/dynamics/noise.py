@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from collections.abc import Callable
 from statistics import NormalDist
 
 import numpy as np
@@ -24,6 +25,11 @@ def stream_key(seed: int, source: str) -> int:
 def generator(seed: int, source: str) -> np.random.Generator:
     """A stream for what is drawn once, as a run is set up."""
     return np.random.default_rng(stream_key(seed, source))
+
+
+def model_errors(seed: int, spread: float) -> Callable[[], float]:
+    """Each call gives the next coefficient's ratio to the file's, within 1 ± `spread`."""
+    return iter(generator(seed, "model error").uniform(1 - spread, 1 + spread, 128).tolist()).__next__
 
 
 def start_wander(wander: Record, deviation: float, lag_s: float, dt_s: float, key: int) -> None:

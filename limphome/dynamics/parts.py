@@ -1,6 +1,7 @@
 """What any vehicle is made of, in the form that faults, detectors and the loop work with."""
 
 import hashlib
+import json
 from abc import abstractmethod
 from functools import cached_property
 from typing import Annotated, Literal, NamedTuple, Self
@@ -12,6 +13,8 @@ from limphome.maths import RAD_PER_DEG, RADPS_PER_RPM
 from limphome.typed_files import Document, Name, NonNegative, Positive, Share, Table
 
 VIBRATION_RATE_HZ = 1000
+
+Gains = Annotated[list[NonNegative], Field(min_length=3, max_length=3)]  # kp, ki, kd
 
 
 class Mount(Table):
@@ -35,7 +38,6 @@ class Propeller(Table):
     diameter_m: Positive
     blades: Annotated[int, Field(ge=1, le=12)]
     max_rpm: Annotated[float, Field(gt=0, le=24_000)]
-    max_power_w: Positive
     damage_life_s: Positive = 15.0
     vibration: Mount = Field(default_factory=Mount)
 
@@ -89,10 +91,8 @@ class CommonSensors(Table):
     tachometer_rate_hz: Positive = 20.0
     tachometer_noise_rpm: NonNegative = 5.0
 
-    def gps(self, *velocity_axes: str) -> Sensor:
-        position = [
-            Signal(name, self.gps_noise_m, 0, self.gps_wander_m, 10) for name in ("north_m", "east_m")
-        ]
+    def gps(self, positions: tuple[str, ...], velocity_axes: tuple[str, ...]) -> Sensor:
+        position = [Signal(name, self.gps_noise_m, 0, self.gps_wander_m, 10) for name in positions]
         velocity = [Signal(f"velocity_{axis}_mps", self.gps_noise_mps) for axis in velocity_axes]
         return Sensor("gps", "gps", self.gps_rate_hz, (*position, *velocity))
 
@@ -160,8 +160,11 @@ class Vehicle(Document):
     @cached_property
     def identity(self) -> str:
         """A digest of all that shapes its signals, which ties a detector to it."""
-        physical = self.model_dump_json(exclude={"description", "format_version", "autopilot"})
-        return hashlib.sha256(physical.encode()).hexdigest()[:16]
+        physical = self.model_dump(exclude={"description", "autopilot"}, exclude_defaults=True)
+        return hashlib.sha256(json.dumps(physical, sort_keys=True).encode()).hexdigest()[:16]
+
+    def __hash__(self) -> int:
+        return hash(self.identity)
 
     def _all_parts(self) -> list[Actuator | Sensor]:
         return [*self.actuators, *self.bus_sensors, *self.vibration_sensors]

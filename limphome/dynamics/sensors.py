@@ -22,7 +22,7 @@ from limphome.health import Condition
 
 WANDER_LAG_S = 60.0
 
-SENSOR_FAULTS = fault_list(5 * MAX_FAULTS)  # no sensor has more than five channels
+SENSOR_FAULTS = fault_list(6 * MAX_FAULTS)  # no sensor has more than six channels
 CHANNEL = record("truth period_s due_s noise bias", stream=STREAM, wander=WANDER)
 SENSORS = record("", "count", channels=(CHANNEL, MAX_CHANNELS), faults=SENSOR_FAULTS)
 

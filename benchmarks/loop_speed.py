@@ -1,0 +1,56 @@
+"""Simulated seconds for each CPU second on one core, beside the peers in the same process. Best of five."""
+
+import math
+import time
+
+import numpy as np
+from MCSimPython.simulator.csad import CSADMan3DOF
+from trials import boat_trials, row, table
+
+import limphome
+
+
+def speed(job):
+    """`job` returns how many seconds it simulated. The first of its runs compiles and loads."""
+    rates = []
+    for _ in range(6):
+        start = time.process_time()
+        rates.append(job() / (time.process_time() - start))
+    return max(rates[1:])
+
+
+def mcsimpython(duration_s=100, dt_s=0.01):
+    vessel = CSADMan3DOF(dt_s, method="Euler")
+    for _ in range(round(duration_s / dt_s)):
+        yaw_nm = 5 * (math.radians(30) - vessel.get_eta()[2]) - 10 * vessel.get_nu()[2]
+        vessel.integrate(0.0, 0.0, np.array([1.0, 0.0, yaw_nm]))
+    return duration_s
+
+
+def one_run(name):
+    """From the file to the scores and the trace."""
+    result = limphome.run(name, {"detector": "none", "variants": ["healthy"]})
+    return result.scores["healthy"]["time_s"]
+
+
+def batch(scenarios, variant):
+    return sum(run["time_s"] for run in limphome.run_batch(scenarios, variant))
+
+
+def compare(peer_name, peer, jobs):
+    table("Job", "Simulated s per CPU s", f"Times {peer_name}")
+    peer_speed = speed(peer)
+    row(peer_name, f"{peer_speed:,.0f}", "1")
+    for label, job in jobs.items():
+        ours = speed(job)
+        row(label, f"{ours:,.0f}", f"{ours / peer_speed:.1f}")
+
+
+if __name__ == "__main__":
+    boats = boat_trials("usv-port-propeller", range(128), {"detector": "orders"})
+    boat_jobs = {
+        "one run, no detector": lambda: one_run("usv-healthy"),
+        "128 runs, no detector": lambda: batch(boats, "unaided"),
+        "128 runs, three vibration channels and `orders`": lambda: batch(boats, "healthy"),
+    }
+    compare("MCSimPython", mcsimpython, boat_jobs)

@@ -1,0 +1,63 @@
+"""What the closed-loop benchmarks share: varied trials of a scenario, and tables of their scores."""
+
+import argparse
+
+import numpy as np
+
+import limphome
+
+FIRST_SEED = 100_000  # nothing was tuned on these
+
+
+def seeds(description, default):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--seeds", type=int, default=default)
+    parser.add_argument("--first-seed", type=int, default=FIRST_SEED)
+    options = parser.parse_args()
+    return range(options.first_seed, options.first_seed + options.seeds)
+
+
+def random_route(random, legs, shortest_m, longest_m):
+    headings = np.cumsum(random.uniform(-2.2, 2.2, legs))
+    steps = random.uniform(shortest_m, longest_m, (legs, 1)) * np.column_stack(
+        [np.cos(headings), np.sin(headings)]
+    )
+    return np.vstack([[0, 0], np.cumsum(steps, axis=0)])
+
+
+def boat_trials(name, seeds, overrides=None):
+    """Onset, current and wind vary with the seed, and odd seeds have a random route of five legs."""
+    trials = []
+    for seed in seeds:
+        random = np.random.default_rng(seed)
+        varied = {
+            "seed": seed,
+            "duration_s": 900,
+            "faults.0.at_s": random.uniform(20, 120),
+            "weather.current_mps": random.uniform(0, 0.3),
+            "weather.current_towards_deg": random.uniform(0, 360),
+            "weather.wind_mps": random.uniform(0, 6),
+            "weather.wind_from_deg": random.uniform(0, 360),
+        }
+        if seed % 2:
+            varied["route.waypoints_m"] = random_route(random, 5, 35, 60)
+        trials.append(limphome.load_scenario(name, varied | (overrides or {})))
+    return trials
+
+
+def column(runs, score):
+    """One score of every run, with NaN where it has none."""
+    return np.array([run[score] for run in runs], float)
+
+
+def median_delay_s(runs):
+    """A missed fault counts as an endless delay."""
+    return np.median(np.nan_to_num(column(runs, "detection_delay_s"), nan=np.inf))
+
+
+def table(*header):
+    print("\n| " + " | ".join(header) + " |\n" + "|---" * len(header) + "|")
+
+
+def row(*cells):
+    print("| " + " | ".join(cells) + " |", flush=True)

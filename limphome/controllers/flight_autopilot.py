@@ -1,0 +1,219 @@
+"""The aircraft's autopilot: path following, energy control, roll and pitch ANN-PIDs, and allocation.
+
+The throttle sets the total energy, and pitch shares it between height and speed: it holds the height while the
+speed allows, and the speed when it does not. With no pitch control left, the throttle holds the height alone.
+"""
+
+import math
+
+import numpy as np
+
+from limphome.compiled import Record, fill, inline, record
+from limphome.controllers.allocation import ALLOCATOR, allocate
+from limphome.controllers.ann_pid import PID, gain_channels, set_up_pid, step_pid
+from limphome.controllers.flight_navigation import FLIGHT_ESTIMATE, estimate_flight
+from limphome.controllers.flight_path import FLIGHT_PATH, plan_flight
+from limphome.controllers.flight_supervisor import (
+    FLIGHT_SUPERVISOR,
+    PITCH,
+    ROLL,
+    YAW,
+    replan_flight,
+    watch_flight,
+)
+from limphome.controllers.readings import beliefs_digest
+from limphome.dynamics.aircraft_file import Aircraft
+from limphome.dynamics.performance import PERFORMANCE, performance_of
+from limphome.health import Condition
+from limphome.maths import AIR_DENSITY_KGPM3, GRAVITY_MPS2, clip, wrap
+from limphome.vectors import VECTOR
+
+PLANNING_S = 0.1
+SLACK = (1e-5, 1e-6, 1e-2)  # roll, pitch, yaw: the rudder gives up its damping to keep the wings level
+SHARING_YAW_SLACK = (
+    1.0  # with an aileron lost, the rudder takes a share of the roll before the other runs out
+)
+ROLL_RADPS, PITCH_RADPS = 4.0, 4.0  # the loops' crossover frequencies
+RUDDER_ROLL_GAIN = 0.3  # rolling through sideslip is slower
+ATTITUDE_BAND_RAD = math.radians(2)
+WIGGLE_RAD, WIGGLE_S = math.radians(4), 0.4
+
+FLIGHT_AUTOPILOT = record(
+    "next_plan_s roll_per_yaw yaw_damping roll_shortfall_nm pitch_shortfall_nm yaw_shortfall_nm excitation_rad",
+    authority_nm_per_mps2=VECTOR,
+    performance=PERFORMANCE,
+    estimate=FLIGHT_ESTIMATE,
+    path=FLIGHT_PATH,
+    roll_pid=PID,
+    pitch_pid=PID,
+    supervisor=FLIGHT_SUPERVISOR,
+    allocator=ALLOCATOR,
+)
+
+
+def flight_autopilot_for(vehicle: Aircraft, learns: bool, dt_s: float) -> np.ndarray:
+    """One FLIGHT_AUTOPILOT record, with all that follows from the vehicle's file."""
+    pilots = np.zeros(1, FLIGHT_AUTOPILOT)
+    pilot, frame, aero, surfaces = pilots[0], vehicle.airframe, vehicle.aerodynamics, vehicle.surfaces
+    pilot["performance"], cruise_mps = performance_of(vehicle), frame.cruise_speed_mps
+    per_mps2 = 0.5 * AIR_DENSITY_KGPM3 * frame.wing_area_m2
+    lift_slope, side_slope = per_mps2 * aero.lift_alpha, per_mps2 * (aero.side_beta - aero.drag_least)
+    fill(
+        pilot["estimate"], alpha_per_load=frame.mass_kg / lift_slope, beta_per_load=frame.mass_kg / side_slope
+    )
+    pilot["estimate"]["alpha_at_no_lift_rad"] = -aero.lift_zero / aero.lift_alpha
+
+    roll_per_yaw, travel = -aero.roll_beta / aero.yaw_beta, np.radians([each.travel_deg for each in surfaces])
+    direct = np.array([each.roll for each in surfaces])
+    effect = np.array([(each.roll + roll_per_yaw * each.yaw, each.pitch, each.yaw) for each in surfaces])
+    rolls = np.abs(direct) > np.abs(effect[:, ROLL] - direct)  # the ailerons, as against the rudders
+    rolls |= not rolls.any()
+    authority = np.maximum(
+        [np.abs(effect[rolls, ROLL]) @ travel[rolls], *(np.abs(effect[:, 1:].T) @ travel)], 1e-6
+    )
+    direct_roll = rolls * np.abs(direct) * travel
+    for index, each in enumerate(surfaces):
+        share = direct_roll[index] / max(direct_roll.sum(), authority[ROLL])
+        pilot["supervisor"]["surfaces"][index] = (
+            travel[index],
+            math.radians(each.rate_degps) * dt_s,
+            share,
+            effect[index] / authority,
+        )
+        pilot["allocator"]["each"][index]["freedom"] = travel[index] ** 2
+    fill(pilot["allocator"], count=len(surfaces), slack=SLACK)
+    pilot["supervisor"]["engine_count"] = len(vehicle.engines)
+    pilot["authority_nm_per_mps2"] = per_mps2 * authority * (frame.span_m, frame.chord_m, frame.span_m)
+    pilot["roll_per_yaw"] = roll_per_yaw * authority[YAW] / authority[ROLL]
+    has_rudder = bool((~rolls & (effect[:, YAW] != 0)).any())
+    pilot["yaw_damping"] = has_rudder * -aero.yaw_r * frame.span_m / (2 * cruise_mps) / authority[YAW]
+
+    # Both loops are ruled by damping, so full control gives a steady rate, which the gain turns into a crossover.
+    roll_radps = max(direct_roll.sum(), authority[ROLL]) / (-aero.roll_p * frame.span_m / (2 * cruise_mps))
+    pitch_per_rate = -aero.pitch_alpha * frame.mass_kg / (
+        lift_slope * cruise_mps
+    ) - aero.pitch_q * frame.chord_m / (2 * cruise_mps)
+    roll_kp, pitch_kp = ROLL_RADPS / roll_radps, PITCH_RADPS * pitch_per_rate / authority[PITCH]
+    roll_gains = vehicle.autopilot.roll_gains or (roll_kp, 0.5 * roll_kp, 0.04 * roll_kp)
+    pitch_gains = vehicle.autopilot.pitch_gains or (pitch_kp, pitch_kp, 0.05 * pitch_kp)
+    set_up_pid(pilot["roll_pid"], roll_gains, ATTITUDE_BAND_RAD, 1 / ROLL_RADPS, learns)
+    set_up_pid(pilot["pitch_pid"], pitch_gains, ATTITUDE_BAND_RAD, 1 / PITCH_RADPS, learns)
+    return pilots
+
+
+def flight_autopilot_channels(pilots: np.ndarray, vehicle: Aircraft) -> dict[str, np.ndarray]:
+    """The fields that a trace shows, by channel name."""
+    axes = ("roll", "pitch", "yaw")
+    commands = ("roll_command_rad", "pitch_command_rad", "airspeed_command_mps", "altitude_command_m")
+    return (
+        {f"{axis}_rad": pilots["estimate"]["euler_rad"][:, index] for index, axis in enumerate(axes)}
+        | {name: pilots["path"][name] for name in commands}
+        | {f"{axis}_shortfall_nm": pilots[f"{axis}_shortfall_nm"] for axis in axes}
+        | gain_channels(pilots["roll_pid"], "roll")
+        | gain_channels(pilots["pitch_pid"], "pitch")
+    )
+
+
+@inline
+def steer_aircraft(pilot: Record, bus: Record, health: np.ndarray, legs: np.ndarray) -> None:
+    estimate, supervisor, allocator, path = pilot.estimate, pilot.supervisor, pilot.allocator, pilot.path
+    estimate_flight(estimate, bus, health)
+    if bus.t_s > pilot.next_plan_s - 1e-6:
+        if bus.t_s == 0:
+            _take_over(pilot, bus)
+        pilot.next_plan_s += PLANNING_S
+        beliefs = beliefs_digest(health, supervisor.engine_count + allocator.count)
+        if beliefs != supervisor.beliefs:
+            supervisor.beliefs = beliefs
+            _reallocate(pilot, bus, health)
+        watch_flight(supervisor, estimate, bus, path.altitude_command_m, PLANNING_S)
+        plan_flight(path, estimate, supervisor, pilot.performance, bus, legs, PLANNING_S)
+        for slot in range(supervisor.engine_count):
+            bus.command[slot] = min(path.throttle, supervisor.throttle_limits[slot])
+
+    airspeed_mps = max(estimate.airspeed_mps, pilot.performance.stall_mps)
+    p, q, r = estimate.rates_radps[0], estimate.rates_radps[1], estimate.rates_radps[2]
+    slowness = pilot.performance.cruise_mps / airspeed_mps
+    roll_error, pitch_error = (
+        wrap(path.roll_command_rad - estimate.euler_rad[0]),
+        path.pitch_command_rad - estimate.euler_rad[1],
+    )
+    pitch_radps = q * estimate.down[2] - r * estimate.down[1]
+    roll = step_pid(pilot.roll_pid, roll_error, -p, _blocked(allocator, ROLL), bus.dt_s)
+    pitch = step_pid(
+        pilot.pitch_pid, pitch_error * estimate.down[2], -pitch_radps, _blocked(allocator, PITCH), bus.dt_s
+    )
+    roll *= slowness * (RUDDER_ROLL_GAIN if supervisor.direct_roll_share < 0.1 else 1.0)
+    # The rudder cancels the yaw damping of a steady turn, and doubles it against any other yaw.
+    turn_radps = GRAVITY_MPS2 * estimate.down[1] / airspeed_mps
+    skid_radps = turn_radps + estimate.specific_force_mps2[1] / airspeed_mps - r
+    yaw = (
+        slowness * pilot.yaw_damping * (turn_radps + skid_radps)
+        if supervisor.holds_yaw and supervisor.direct_roll_share >= 0.1
+        else 0.0
+    )
+    _command_surfaces(pilot, bus, health, (roll + pilot.roll_per_yaw * yaw, pitch * slowness, yaw))
+
+
+@inline
+def _blocked(allocator: Record, axis: int) -> float:
+    return allocator.shortfall[axis] if abs(allocator.shortfall[axis]) > 0.02 else 0.0
+
+
+@inline
+def _take_over(pilot: Record, bus: Record) -> None:
+    """Start the integrators at the controls that the aircraft is already flying with."""
+    roll = pitch = 0.0
+    for index in range(pilot.allocator.count):
+        effect, position = (
+            pilot.supervisor.surfaces[index].effect,
+            bus.command[pilot.supervisor.engine_count + index],
+        )
+        roll, pitch = roll + effect[ROLL] * position, pitch + effect[PITCH] * position
+    pilot.roll_pid.integral = roll / max(pilot.roll_pid.ki, 1e-9)
+    pilot.pitch_pid.integral = pitch / max(pilot.pitch_pid.ki, 1e-9)
+
+
+@inline
+def _reallocate(pilot: Record, bus: Record, health: np.ndarray) -> None:
+    """Take in the new beliefs. What the roll integrator had learnt of a fault, the allocator now knows."""
+    supervisor, had_fault = pilot.supervisor, pilot.supervisor.has_surface_fault
+    replan_flight(supervisor, pilot.allocator, pilot.performance, bus, health)
+    pilot.allocator.slack[YAW] = SHARING_YAW_SLACK if supervisor.direct_roll_share < 0.75 else SLACK[YAW]
+    if supervisor.has_surface_fault and not had_fault:
+        pilot.roll_pid.integral = 0.0
+
+
+@inline
+def _command_surfaces(
+    pilot: Record, bus: Record, health: np.ndarray, demand: tuple[float, float, float]
+) -> None:
+    allocator, first = pilot.allocator, pilot.supervisor.engine_count
+    for index in range(allocator.count):
+        effector, travel_rad = allocator.each[index], pilot.supervisor.surfaces[index].travel_rad
+        effector.low, effector.high = -travel_rad, travel_rad
+        if health[first + index].condition == Condition.STUCK:
+            effector.low = effector.high = clip(health[first + index].estimate, -travel_rad, travel_rad)
+    allocate(allocator, demand)
+    for index in range(allocator.count):
+        model, command = pilot.supervisor.surfaces[index], allocator.each[index].setting
+        wiggle_rad = (
+            WIGGLE_RAD if health[first + index].condition == Condition.SUSPECT else pilot.excitation_rad
+        )
+        if wiggle_rad:
+            command = clip(
+                command + wiggle_rad * _square_wave(bus.t_s, index), -model.travel_rad, model.travel_rad
+            )
+        last = bus.command[first + index]
+        bus.command[first + index] = clip(command, last - model.step_rad, last + model.step_rad)
+    pressure = pilot.estimate.airspeed_mps**2
+    pilot.roll_shortfall_nm = allocator.shortfall[ROLL] * pilot.authority_nm_per_mps2[ROLL] * pressure
+    pilot.pitch_shortfall_nm = allocator.shortfall[PITCH] * pilot.authority_nm_per_mps2[PITCH] * pressure
+    pilot.yaw_shortfall_nm = allocator.shortfall[YAW] * pilot.authority_nm_per_mps2[YAW] * pressure
+
+
+@inline
+def _square_wave(t_s: float, index: int) -> float:
+    """±1, with a period and phase for each surface that its neighbours' waves are orthogonal to."""
+    half_periods = (t_s + 1e-6) / (WIGGLE_S * (1 + index // 2 % 3)) + index % 2 / 2
+    return 1.0 if int(half_periods) % 2 else -1.0

@@ -1,0 +1,61 @@
+import json
+import re
+
+import polars as pl
+
+SHORT = ("--set", "detector=orders", "--set", "route.waypoints_m=[[0, 0], [60, 0]]")
+
+
+def test_run_prints_json_and_writes_a_page_that_needs_nothing_else(limphome_command, tmp_path):
+    done = limphome_command(
+        "run", "usv-port-propeller", *SHORT, "--set", "description=<b>$x^$</b>", "--json", "--out", "out"
+    )
+    summary = json.loads(done.stdout)
+    assert (done.returncode, summary["passed"]) == (0, True)
+    assert list(summary["variants"]) == ["healthy", "unaided", "aided", "oracle"]
+    assert json.loads((tmp_path / "out/scores.json").read_text())["variants"] == summary["variants"]
+    trace = pl.read_parquet(tmp_path / "out/trace.parquet")
+    assert trace.filter(variant="aided")["t_s"].max() == summary["variants"]["aided"]["time_s"]
+    page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    assert page.index("PASSED") < page.index("<img")
+    assert re.findall(r'<img alt="([^"]+)" src="data:', page) == [
+        "Track",
+        "Errors",
+        "Detection",
+        "Vibration",
+        "Actuators",
+        "Controller gains",
+    ]
+    assert "<b>" not in page
+    assert "http" not in re.sub('src="data:[^"]+"', "", page)
+
+
+def test_a_failed_requirement_exits_with_1_and_earlier_results_are_kept(limphome_command, tmp_path):
+    earlier = tmp_path / "results/usv-healthy/scores.json"
+    earlier.parent.mkdir(parents=True)
+    earlier.write_text("precious")
+    done = limphome_command(
+        "run", "usv-healthy", "--set", "duration_s=5", "--set", "variants=[aided]", "--set", "detector=none"
+    )
+    assert done.returncode == 1
+    assert "FAIL  completed = no" in done.stdout
+    assert (earlier.parent / "earlier/1/scores.json").read_text() == "precious"
+
+
+def test_bad_input_exits_with_2_and_no_traceback(limphome_command):
+    done = limphome_command("run", "usv-healthy", "--set", "detector=order")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "Did you mean 'orders'?" in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_new_copies_with_comments_and_never_overwrites(limphome_command, tmp_path):
+    assert limphome_command("new", "boat.toml", "--from", "otter").returncode == 0
+    assert limphome_command("new", "boat.toml", "--from", "usv-3m").returncode == 2
+    assert "# Published figures are from T. I. Fossen" in (tmp_path / "boat.toml").read_text(encoding="utf-8")
+
+
+def test_list_shows_what_each_part_can_suffer(limphome_command):
+    listed = json.loads(limphome_command("list", "--json").stdout)
+    assert "runaway" in listed["vehicles"]["usv-3m"]["parts"]["bow"]
+    assert {"usv-runaway", "orders"} <= listed["scenarios"].keys() | listed["methods"].keys()

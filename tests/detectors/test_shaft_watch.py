@@ -1,0 +1,34 @@
+import pytest
+
+import limphome
+from limphome.scenarios.calibration import manoeuvres
+
+
+def alarms_after(**fault):
+    overrides = {"faults": [{"at_s": 40, **fault}], "duration_s": 100}
+    (scores,) = limphome.run_batch([limphome.load_scenario("usv-healthy", overrides)])
+    return scores, [(alarm["target"], alarm["condition"]) for alarm in scores["alarms"]]
+
+
+@pytest.mark.parametrize(
+    "fault", [{"kind": "dead"}, {"kind": "runaway"}, {"kind": "stuck", "speed_rpm": -500}]
+)
+def test_a_shaft_that_ignores_its_command_is_named_within_a_second(fault):
+    scores, alarms = alarms_after(target="port", **fault)
+    assert alarms == [("port", "suspect"), ("port", "stuck")]
+    assert scores["detection_delay_s"] < 1
+
+
+@pytest.mark.parametrize(
+    "fault", [{"kind": "cut"}, {"kind": "freeze"}, {"kind": "bias"}, {"kind": "bias", "size": -600}]
+)
+def test_a_failed_tachometer_is_not_blamed_on_its_thruster(fault):
+    scores, alarms = alarms_after(target="port_tachometer", **fault)
+    assert alarms[-1] == ("port_tachometer", "failed")
+    assert scores["isolated"]
+
+
+@pytest.mark.parametrize("name", ["usv-healthy", "otter-propeller"])
+def test_hard_healthy_manoeuvres_raise_no_alarm(name):
+    runs = limphome.run_batch(manoeuvres(name, range(12), 100), "healthy")
+    assert sum(run["false_alarms"] for run in runs) == 0
