@@ -1,0 +1,5 @@
+"""The commands evaluate and clean."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""The rig commands."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""The sitl commands."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,1 @@
+"""Real things in the loop: ArduPilot, MAVLink, live sensors and the wall clock."""
