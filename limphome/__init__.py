@@ -23,7 +23,7 @@ _HOMES = {
     "read": "limphome.recordings",
     "read_all": "limphome.recordings",
     "run": "limphome.api.scenarios",
-    "run_batch": "limphome.scenarios.batches",
+    "run_batch": "limphome.api.batches",
     "train": "limphome.api.detectors",
     "trim": "limphome.api.flight",
 }

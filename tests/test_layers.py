@@ -3,7 +3,17 @@ from pathlib import Path
 
 import limphome
 
-LOWEST_FIRST = ["recordings", "dynamics", "controllers", "detectors", "scenarios", "reports", "api", "cli"]
+LOWEST_FIRST = [
+    "recordings",
+    "dynamics",
+    "controllers",
+    "detectors",
+    "scenarios",
+    "reports",
+    "hil",
+    "api",
+    "cli",
+]
 
 
 def test_imports_point_one_way():

@@ -1,16 +1,21 @@
 """Running scenarios, and listing what is built in."""
 
 import json
+import logging
 from pathlib import Path
 from typing import Any
 
+from limphome.api.batches import run_jobs
 from limphome.detectors import METHODS
 from limphome.dynamics.faults import kinds_of
 from limphome.output import make_way
 from limphome.scenarios.catalogue import SCENARIOS, VEHICLES
+from limphome.scenarios.jobs import Job, Wishes
 from limphome.scenarios.loading import Overrides, load_scenario, load_vehicle
-from limphome.scenarios.result import Result, run_variants
+from limphome.scenarios.result import Result
 from limphome.scenarios.scenario import Scenario
+
+log = logging.getLogger(__name__)
 
 
 def run(
@@ -22,14 +27,27 @@ def run(
     """
     scenario = load_scenario(scenario, overrides)
     if out is None:
-        return run_variants(scenario)
+        return _run_variants(scenario, None)
     from limphome.reports.page import render_report
 
     Path(out).mkdir(parents=True, exist_ok=True)  # a folder that cannot be made should fail before the run
-    result = run_variants(scenario)
+    result = _run_variants(scenario, Path(out))
     page = render_report(result)
     result.save(Path(out))
     make_way(Path(out, "report.html")).write_text(page, encoding="utf-8")
+    return result
+
+
+def _run_variants(scenario: Scenario, folder: Path | None) -> Result:
+    wishes = Wishes(trace=True, vibration=bool(scenario.detector), folder=folder)
+    outcomes = run_jobs([Job(scenario, variant) for variant in scenario.variants], wishes)
+    result = Result(scenario, dict(zip(scenario.variants, outcomes, strict=True)))
+    end_s = result.scores[scenario.judged_variant]["time_s"]
+    for fault in scenario.faults:
+        if fault.at_s > end_s:
+            log.warning(
+                "The run ended at %g s, before the fault of '%s' at %g s.", end_s, fault.target, fault.at_s
+            )
     return result
 
 

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from limphome.cli import detectors, logs, scenarios
+from limphome.cli import detectors, evaluation, logs, rig, scenarios, sitl
 from limphome.errors import InputError
 
 app = typer.Typer(
@@ -15,7 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (scenarios, detectors, logs):
+for commands in (scenarios, detectors, evaluation, logs, rig, sitl):
     app.add_typer(commands.app)
 
 

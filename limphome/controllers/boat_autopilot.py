@@ -40,6 +40,7 @@ BOAT_MODEL = record("length_m mass_kg surge_damping surge_drag yaw_damping yaw_d
 BOAT_AUTOPILOT = record(
     "route_speed_mps yaw_command_rad turn_command_radps speed_command_mps speed_integral_n headway_mps "
     "water_speed_mps surge_shortfall_n yaw_shortfall_nm",
+    demand=(np.float64, 3),
     model=BOAT_MODEL,
     estimate=BOAT_ESTIMATE,
     progress=PROGRESS,
@@ -110,28 +111,29 @@ def boat_autopilot_channels(pilots: np.ndarray, vehicle: Boat) -> dict[str, np.n
 
 
 @inline
-def steer_boat(pilot: Record, bus: Record, health: np.ndarray, legs: np.ndarray) -> None:
+def guide_boat(pilot: Record, bus: Record, health: np.ndarray, legs: np.ndarray) -> None:
     estimate, allocator = pilot.estimate, pilot.allocator
     estimate_boat(estimate, bus, health)
     blind_s = bus.t_s - min(estimate.fix_s, max(estimate.compass_s, estimate.gyro_s))
     if not bus.mayday:
         supervise_boat(pilot.supervisor, allocator, bus, health, pilot.headway_mps, blind_s)
-    if bus.mayday:
-        for slot in range(allocator.count):
-            allocator.each[slot].setting = bus.command[slot] = 0.0
-            bus.power_cut[slot] = pilot.supervisor.thrusters[slot].kill_switch
-        return
-    planned_mps = _guide(pilot, legs, bus.dt_s)
+    planned_mps = _follow_route(pilot, legs, bus.dt_s)
     error_rad = wrap(pilot.yaw_command_rad - estimate.yaw_rad)
-    error_radps = pilot.turn_command_radps - estimate.yaw_rate_radps
-    blocked = pilot.yaw_shortfall_nm if abs(pilot.yaw_shortfall_nm) > 0.01 * pilot.model.best_yaw_nm else 0.0
-    turn = step_pid(pilot.heading_pid, error_rad, error_radps, blocked, bus.dt_s)
-    pilot.speed_command_mps = planned_mps / (1 + (error_rad / SLOWING_ERROR_RAD) ** 2)
-    _command_thrusters(pilot, bus, _hold_speed(pilot, bus.dt_s), turn)
+    pilot.speed_command_mps = 0.0 if bus.mayday else planned_mps / (1 + (error_rad / SLOWING_ERROR_RAD) ** 2)
 
 
 @inline
-def _guide(pilot: Record, legs: np.ndarray, dt_s: float) -> float:
+def hold_boat(pilot: Record, bus: Record) -> None:
+    """From the heading and the speed that are asked for, to shares of the best yaw moment and surge force."""
+    error_rad = wrap(pilot.yaw_command_rad - pilot.estimate.yaw_rad)
+    error_radps = pilot.turn_command_radps - pilot.estimate.yaw_rate_radps
+    blocked = pilot.yaw_shortfall_nm if abs(pilot.yaw_shortfall_nm) > 0.01 * pilot.model.best_yaw_nm else 0.0
+    pilot.demand[YAW] = step_pid(pilot.heading_pid, error_rad, error_radps, blocked, bus.dt_s)
+    pilot.demand[SURGE] = _hold_speed(pilot, bus.dt_s)
+
+
+@inline
+def _follow_route(pilot: Record, legs: np.ndarray, dt_s: float) -> float:
     """Set the heading for the line of sight, and return the speed for the coming corners."""
     estimate, model = pilot.estimate, pilot.model
     moment_nm = max(pilot.supervisor.yaw_authority, LEAST_YAW) * model.best_yaw_nm
@@ -188,7 +190,13 @@ def _hold_speed(pilot: Record, dt_s: float) -> float:
 
 
 @inline
-def _command_thrusters(pilot: Record, bus: Record, surge: float, turn: float) -> None:
+def command_thrusters(pilot: Record, bus: Record, health: np.ndarray) -> None:
+    if bus.mayday:
+        for slot in range(pilot.allocator.count):
+            pilot.allocator.each[slot].setting = bus.command[slot] = 0.0
+            bus.power_cut[slot] = pilot.supervisor.thrusters[slot].kill_switch
+        return
+    surge, turn = pilot.demand[SURGE], pilot.demand[YAW]
     # Any more moment than the boat has on the spot would come with speed, and at speed a hull skids.
     allocator, authority = pilot.allocator, pilot.supervisor.yaw_authority
     possible_turn = clip(turn, -authority, authority)

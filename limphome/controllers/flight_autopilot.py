@@ -26,7 +26,7 @@ from limphome.dynamics.aircraft_file import Aircraft
 from limphome.dynamics.performance import PERFORMANCE, performance_of
 from limphome.health import Condition
 from limphome.maths import AIR_DENSITY_KGPM3, GRAVITY_MPS2, clip, wrap
-from limphome.vectors import VECTOR
+from limphome.vectors import VECTOR, load, store
 
 PLANNING_S = 0.1
 SLACK = (1e-5, 1e-6, 1e-2)  # roll, pitch, yaw: the rudder gives up its damping to keep the wings level
@@ -40,6 +40,7 @@ WIGGLE_RAD, WIGGLE_S = math.radians(4), 0.4
 
 FLIGHT_AUTOPILOT = record(
     "next_plan_s roll_per_yaw yaw_damping roll_shortfall_nm pitch_shortfall_nm yaw_shortfall_nm excitation_rad",
+    demand=VECTOR,
     authority_nm_per_mps2=VECTOR,
     performance=PERFORMANCE,
     estimate=FLIGHT_ESTIMATE,
@@ -115,7 +116,7 @@ def flight_autopilot_channels(pilots: np.ndarray, vehicle: Aircraft) -> dict[str
 
 
 @inline
-def steer_aircraft(pilot: Record, bus: Record, health: np.ndarray, legs: np.ndarray) -> None:
+def guide_aircraft(pilot: Record, bus: Record, health: np.ndarray, legs: np.ndarray) -> None:
     estimate, supervisor, allocator, path = pilot.estimate, pilot.supervisor, pilot.allocator, pilot.path
     estimate_flight(estimate, bus, health)
     if bus.t_s > pilot.next_plan_s - 1e-6:
@@ -131,6 +132,11 @@ def steer_aircraft(pilot: Record, bus: Record, health: np.ndarray, legs: np.ndar
         for slot in range(supervisor.engine_count):
             bus.command[slot] = min(path.throttle, supervisor.throttle_limits[slot])
 
+
+@inline
+def hold_attitude(pilot: Record, bus: Record) -> None:
+    """From the roll and pitch that are asked for, to shares of the surfaces' authority on each axis."""
+    estimate, supervisor, allocator, path = pilot.estimate, pilot.supervisor, pilot.allocator, pilot.path
     airspeed_mps = max(estimate.airspeed_mps, pilot.performance.stall_mps)
     p, q, r = estimate.rates_radps[0], estimate.rates_radps[1], estimate.rates_radps[2]
     slowness = pilot.performance.cruise_mps / airspeed_mps
@@ -152,7 +158,7 @@ def steer_aircraft(pilot: Record, bus: Record, health: np.ndarray, legs: np.ndar
         if supervisor.holds_yaw and supervisor.direct_roll_share >= 0.1
         else 0.0
     )
-    _command_surfaces(pilot, bus, health, (roll + pilot.roll_per_yaw * yaw, pitch * slowness, yaw))
+    store(pilot.demand, (roll, pitch * slowness, yaw))
 
 
 @inline
@@ -185,16 +191,15 @@ def _reallocate(pilot: Record, bus: Record, health: np.ndarray) -> None:
 
 
 @inline
-def _command_surfaces(
-    pilot: Record, bus: Record, health: np.ndarray, demand: tuple[float, float, float]
-) -> None:
+def command_surfaces(pilot: Record, bus: Record, health: np.ndarray) -> None:
     allocator, first = pilot.allocator, pilot.supervisor.engine_count
     for index in range(allocator.count):
         effector, travel_rad = allocator.each[index], pilot.supervisor.surfaces[index].travel_rad
         effector.low, effector.high = -travel_rad, travel_rad
         if health[first + index].condition == Condition.STUCK:
             effector.low = effector.high = clip(health[first + index].estimate, -travel_rad, travel_rad)
-    allocate(allocator, demand)
+    roll, pitch, yaw = load(pilot.demand)
+    allocate(allocator, (roll + pilot.roll_per_yaw * yaw, pitch, yaw))
     for index in range(allocator.count):
         model, command = pilot.supervisor.surfaces[index], allocator.each[index].setting
         wiggle_rad = (

@@ -26,7 +26,7 @@ BODY_STATES += ("north_m", "east_m", "altitude_m")
 U, V, W, P, Q, R, ROLL, PITCH, YAW, NORTH, EAST, ALTITUDE, FIRST_SHAFT = range(13)
 TOLERANCE = 1e-3  # in m/s², rad/s² and m/s
 MOST_BANK_RAD = math.radians(60)
-_INSTANT_S = 1e-6
+_INSTANT_S = 1e-4
 
 
 class NoTrimError(InputError):
@@ -163,7 +163,7 @@ def _solve(
 ) -> tuple[np.ndarray, float]:
     """Gauss-Newton within limits. SciPy's solvers take longer than a whole run does, and every run needs a trim."""
     scale, found = np.maximum(np.abs(start), 1), start.copy()
-    probes, weights = np.vstack([np.zeros(len(start)), 1e-6 * np.diag(scale)]), 1e-3 * dislike
+    probes, weights = np.vstack([np.zeros(len(start)), 1e-5 * np.diag(scale)]), 1e-3 * dislike
     balanced = [U, V, W, P, Q, R, *range(FIRST_SHAFT, FIRST_SHAFT + aircraft["engine_count"][0])]
     balanced += [] if math.isnan(climb_mps) else [ALTITUDE]
     for _ in range(60):
@@ -171,7 +171,7 @@ def _solve(
         rates[:, ALTITUDE] -= climb_mps
         rates[:, FIRST_SHAFT:] /= 100
         errors = rates[0, balanced]
-        slopes = (rates[1:, balanced] - errors) / 1e-6
+        slopes = (rates[1:, balanced] - errors) / 1e-5
         normal = slopes @ slopes.T + np.diag(weights**2 + 1e-12)
         descent = -slopes @ errors - weights**2 * (found - start) / scale
         free, step = low < high, np.zeros(len(start))

@@ -1,10 +1,10 @@
 """A result in words and rows, for the terminal and the report alike."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from limphome.scenarios.result import Result
+from limphome.scenarios.result import Result
+from limphome.scenarios.rig_table import RIG_SCORES
 
 _ROWS = {
     "completed": ("Route finished", ""),
@@ -23,7 +23,7 @@ _ROWS = {
     "detection_delay_s": ("Detection delay (s)", ".2f"),
     "isolated": ("Right part named", ""),
     "false_alarms": ("False alarms", "d"),
-}
+} | RIG_SCORES
 
 
 def show(score: str, value: Any) -> str:
@@ -42,7 +42,7 @@ def score_rows(scores: Mapping[str, Mapping[str, Any]]) -> list[list[str]]:
     return rows
 
 
-def headline(result: "Result") -> str:
+def headline(result: Result) -> str:
     verdicts, variant = result.verdicts, result.scenario.judged_variant
     if not verdicts:
         return "No requirements were set."
@@ -50,7 +50,7 @@ def headline(result: "Result") -> str:
     return f"{'PASSED' if result.passed else 'FAILED'}: the {variant} run met {met} of {len(verdicts)} requirements."
 
 
-def events(result: "Result") -> list[str]:
+def events(result: Result) -> list[str]:
     """What happened in the judged run, in order, and how any other run fell short."""
     scenario = result.scenario
     judged = result.scores[scenario.judged_variant]
@@ -60,6 +60,7 @@ def events(result: "Result") -> list[str]:
         (each["t_s"], f"alarm: {each['target']} is {each['condition']}, says {each['detector']}")
         for each in judged["alarms"]
     ]
+    timed += result.outcomes[scenario.judged_variant].events
     timed.append((judged["time_s"], f"the {scenario.judged_variant} run {judged['ending']}"))
     others = {
         name: each for name, each in result.scores.items() if each is not judged and not each["completed"]
@@ -68,7 +69,7 @@ def events(result: "Result") -> list[str]:
     return [f"{t_s:7.1f} s  {text}" for t_s, text in sorted(timed, key=lambda event: event[0])]
 
 
-def verdict_lines(result: "Result") -> list[str]:
+def verdict_lines(result: Result) -> list[str]:
     lines = [
         f"  {'ok  ' if each.passed else 'FAIL'}  {each.score} = {show(each.score, each.value)} "
         f"(required: {each.required})"

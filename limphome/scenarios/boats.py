@@ -49,7 +49,7 @@ def _set_up(run: Record, scenario: BoatScenario, faults: list[Fault]) -> None:
         yaw_rad=math.atan2(start["east"], start["north"]),
     )
     autopilot.set_up_boat_autopilot(
-        run["pilot"], vehicle, route.legs, route.speed_mps, scenario.controller == "ann-pid"
+        run["pilot"], vehicle, route.legs, route.speed_mps, scenario.controller != "pid"
     )
     run["card"]["corner_m"] = max(3 * vehicle.hull.length_m, CORNER_S * route.speed_mps)
 
@@ -94,7 +94,9 @@ BOATS = VehicleKind(
     scenario_file=BoatScenario,
     run_record=run_record(BOAT, autopilot.BOAT_AUTOPILOT, record("heading_rad2 coasted_s")),
     set_up=_set_up,
-    advance=compile_loop(sense_boat, autopilot.steer_boat, _score, step_boat),
+    advance=compile_loop(
+        sense_boat, autopilot.guide_boat, autopilot.hold_boat, autopilot.command_thrusters, _score, step_boat
+    ),
     truth=lambda runs, vehicle: boat_truth(runs["plant"], vehicle),
     intentions=autopilot.boat_autopilot_channels,
     scores=_scores,

@@ -15,7 +15,7 @@ from limphome.detectors import Detector, fit, load_detector
 from limphome.detectors.detector import SHIPPED
 from limphome.dynamics.noise import generator
 from limphome.recordings import Channel, Recording
-from limphome.scenarios.jobs import Job, Outcome
+from limphome.scenarios.jobs import Job, Outcome, Wishes
 from limphome.scenarios.kinds import KINDS
 from limphome.scenarios.loading import load_scenario
 from limphome.scenarios.loop import simulate
@@ -57,7 +57,7 @@ def healthy_recordings(
     """What the vehicle's sensors and autopilot record in healthy manoeuvres, on seeds kept for training."""
     first = FIRST_CALIBRATION_SEED + seed * runs
     jobs = [Job(each, "healthy") for each in manoeuvres(scenario, range(first, first + runs), duration_s)]
-    outcomes = simulate(jobs, keep_trace=True, keep_vibration=True)
+    outcomes = simulate(jobs, (), Wishes(trace=True, vibration=True))
     return [_recording(outcome, f"healthy run {index}") for index, outcome in enumerate(outcomes)]
 
 

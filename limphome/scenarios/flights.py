@@ -79,7 +79,7 @@ def _set_up(run: Record, scenario: FlightScenario, faults: list[Fault]) -> None:
     true_aircraft = bare_aircraft(vehicle, scenario.seed, scenario.model_error)
     run["plant"] = true_aircraft[0]
     try:
-        run["pilot"] = _autopilot_for(vehicle, scenario.controller == "ann-pid", scenario.dt_s)[0]
+        run["pilot"] = _autopilot_for(vehicle, scenario.controller != "pid", scenario.dt_s)[0]
         level_flight = trim_aircraft(true_aircraft, vehicle, route.speed_mps, 0.0, {})
     except NoTrimError as error:
         raise InputError(f"{scenario.source}: {scenario.vehicle_name} cannot fly this. {error}") from None
@@ -201,7 +201,14 @@ FLIGHTS = VehicleKind(
         ),
     ),
     set_up=_set_up,
-    advance=compile_loop(sense_aircraft, autopilot.steer_aircraft, _score, step_aircraft),
+    advance=compile_loop(
+        sense_aircraft,
+        autopilot.guide_aircraft,
+        autopilot.hold_attitude,
+        autopilot.command_surfaces,
+        _score,
+        step_aircraft,
+    ),
     truth=_truth,
     intentions=autopilot.flight_autopilot_channels,
     scores=_scores,

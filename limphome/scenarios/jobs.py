@@ -1,6 +1,8 @@
 """One run, before and after."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +27,15 @@ class Job(NamedTuple):
         return self.variant in ("healthy", "aided") and bool(self.scenario.detector)
 
 
+class Wishes(NamedTuple):
+    """What the caller wants of a batch, beside its scores."""
+
+    trace: bool = False
+    vibration: bool = False
+    folder: Path | None = None  # where the results go, for a runner that has logs of its own to keep
+    advance: Callable[[float], None] = lambda share: None  # told each share of the work as it is done
+
+
 @dataclass
 class Outcome:
     """What came of a job. All but the scores are empty unless a trace or the vibration was asked for."""
@@ -36,3 +47,4 @@ class Outcome:
     played: dict[str, tuple[np.ndarray, float]] = field(
         default_factory=dict
     )  # recorded vibration, and its rate
+    events: list[tuple[float, str]] = field(default_factory=list)  # more lines for the timeline

@@ -1,8 +1,9 @@
 """A detector wired into the loop: it is fed its channels at its own rate, and its alarms are kept."""
 
 import math
+from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -41,7 +42,21 @@ def sample_range(span: Span, rate_hz: float) -> np.ndarray:
     return np.arange(math.ceil(span.start_s * rate_hz - 1e-6), math.ceil(span.end_s * rate_hz - 1e-6))
 
 
-class SimulatedFeed:
+class Feed(ABC):
+    """Where a detector's samples come from. `channels` are those of the simulation that it needs."""
+
+    channels: Sequence[str] = ()
+
+    @abstractmethod
+    def __call__(self, span: Span) -> np.ndarray:
+        """The next samples: float32 (runs, the detector's channels, samples)."""
+
+    def played(self, run: int, end_s: float) -> dict[str, tuple[np.ndarray, float]]:
+        """Real vibration that a run was fed, and its rate, by thruster."""
+        return {}
+
+
+class SimulatedFeed(Feed):
     """Holds the simulation's channels to a detector's rate."""
 
     def __init__(self, channels: Sequence[str], rate_hz: float) -> None:
@@ -79,12 +94,12 @@ class Listener:
         self,
         name: str,
         monitor: Monitor,
-        feed: Callable[[Span], np.ndarray],
+        feed: Feed,
         parts: Mapping[str, str | None],
         slots: Mapping[str, int],
         keep_scores: bool,
     ) -> None:
-        self.channels: Sequence[str] = getattr(feed, "channels", ())
+        self.channels = feed.channels
         self.slots = [slots[part] for part in parts.values() if part]
         self.findings: dict[int, list[Finding]] = defaultdict(list)
         self._name, self._monitor, self.feed, self._parts = name, monitor, feed, parts

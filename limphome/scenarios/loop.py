@@ -1,100 +1,111 @@
 """The closed loop over a batch of runs: compiled ticks, with the detectors heard ten times a second."""
 
-from collections.abc import Callable, Sequence
-from itertools import count
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from limphome.compiled import fill
 from limphome.errors import DivergenceError
-from limphome.scenarios.jobs import Job, Outcome
+from limphome.scenarios.jobs import Job, Outcome, Wishes
 from limphome.scenarios.kinds import KINDS
 from limphome.scenarios.listening import Listener, Span
 from limphome.scenarios.scorecard import Ending
-from limphome.scenarios.scores import Finding, detection_scores, tracking_scores
+from limphome.scenarios.scores import detection_scores, tracking_scores
 from limphome.scenarios.tape import Tape
+from limphome.scenarios.ticking import WHOLE_TICK
 
 LISTENING_SPAN_S = 0.1
 UNWATCHED_SPAN_TICKS = 500
 
 
-def simulate(
-    jobs: Sequence[Job],
-    listeners: Sequence[Listener] = (),
-    *,
-    keep_trace: bool = False,
-    keep_vibration: bool = False,
-    advance: Callable[[float], None] = lambda share: None,
-) -> list[Outcome]:
-    """Run jobs that share one layout of parts and one rate, all watched by these listeners.
+class Loop:
+    """Jobs that share one layout of parts and one rate, all watched by the same listeners.
 
-    `advance` is told each share of the work as it is done.
+    Call `advance` and then `listen` until no run goes on. Another controller or clock does the same, but
+    advances a tick or a stage at a time, and reads and writes `runs` in between.
     """
-    scenario = jobs[0].scenario
-    runs, all_legs = _set_up(jobs)
-    tape = Tape(
-        runs, jobs, [name for each in listeners for name in each.channels], keep_trace, keep_vibration
-    )
-    ticks = round(LISTENING_SPAN_S * scenario.rate_hz) if listeners else UNWATCHED_SPAN_TICKS
-    share = ticks * scenario.dt_s / max(job.scenario.duration_s for job in jobs)
-    for span in count():
-        taped = tape.blank(ticks)
-        running = KINDS[scenario.vehicle.kind].advance(runs, all_legs, tape.words, tape.taps, taped)
-        start_s, end_s = span * ticks / scenario.rate_hz, (span + 1) * ticks / scenario.rate_hz
-        _update_health(runs["health"], listeners, Span(start_s, end_s, tape.play(taped)))
-        advance(share if running else 1 - span * share)
-        if not running:
-            break
-    return [
-        Outcome(
-            _scores(run, job, index, listeners),
-            tape.trace(index, run["tick"]),
-            tape.vibration(index, run["tick"]),
-            [trace for listener in listeners for trace in listener.score_traces(index, run["bus"]["t_s"])],
-        )
-        for index, (run, job) in enumerate(zip(runs, jobs, strict=True))
-    ]
 
+    def __init__(self, jobs: Sequence[Job], listeners: Sequence[Listener], wishes: Wishes) -> None:
+        self.jobs, self.listeners, self._wishes = jobs, listeners, wishes
+        self.scenario, self.kind = jobs[0].scenario, KINDS[jobs[0].scenario.vehicle.kind]
+        self.runs = np.zeros(len(jobs), self.kind.run_record)
+        self.legs = np.concatenate([job.scenario.route.legs for job in jobs])
+        first_legs = np.cumsum([0, *(len(job.scenario.route.legs) for job in jobs)])
+        for run, job, first_leg in zip(self.runs, jobs, first_legs, strict=False):
+            self._set_up(run, job, first_leg)
+        heard = [name for listener in listeners for name in listener.channels]
+        self.tape = Tape(self.runs, jobs, heard, wishes.trace, wishes.vibration)
+        self._longest_s, self._ticks = max(job.scenario.duration_s for job in jobs), 0
 
-def _set_up(jobs: Sequence[Job]) -> tuple[np.ndarray, np.ndarray]:
-    """A record a run, and the legs of all their routes, end to end."""
-    kind = KINDS[jobs[0].scenario.vehicle.kind]
-    runs, first_leg = np.zeros(len(jobs), kind.run_record), 0
-    for run, job in zip(runs, jobs, strict=True):
-        scenario, route = job.scenario, job.scenario.route
+    @property
+    def span_ticks(self) -> int:
+        return round(LISTENING_SPAN_S * self.scenario.rate_hz) if self.listeners else UNWATCHED_SPAN_TICKS
+
+    def advance(self, taped: np.ndarray, stages: int = WHOLE_TICK) -> int:
+        """Run these stages for as many ticks as `taped`, from `tape.blank`, holds. Returns how many runs go on."""
+        return self.kind.advance(self.runs, self.legs, self.tape.words, self.tape.taps, taped, stages)
+
+    def listen(self, taped: np.ndarray) -> None:
+        """Let every listener hear these ticks. Where any has changed its mind, the gravest belief stands."""
+        first, self._ticks, rate_hz = self._ticks, self._ticks + taped.shape[2], self.scenario.rate_hz
+        span = Span(first / rate_hz, self._ticks / rate_hz, self.tape.play(taped))
+        changes = [listener.hear(span) for listener in self.listeners]
+        if any(changes):
+            health = self.runs["health"]
+            health[...] = 0
+            for listener in self.listeners:
+                held, believed = health[:, listener.slots], listener.health
+                health[:, listener.slots] = np.where(
+                    believed["condition"] > held["condition"], believed, held
+                )
+        self._wishes.advance(taped.shape[2] / rate_hz / self._longest_s)
+
+    def outcomes(self) -> list[Outcome]:
+        self._wishes.advance(1 - self._ticks / self.scenario.rate_hz / self._longest_s)
+        return [
+            self._outcome(index, run, job)
+            for index, (run, job) in enumerate(zip(self.runs, self.jobs, strict=True))
+        ]
+
+    def _set_up(self, run: Any, job: Job, first_leg: int) -> None:
+        scenario, route, card = job.scenario, job.scenario.route, run["card"]
         fill(run, rate_hz=scenario.rate_hz, is_oracle=job.variant == "oracle", first_leg=first_leg)
         fill(
-            run["card"],
+            card,
             from_s=scenario.first_onset_s,
             duration_s=scenario.duration_s,
             arrival_radius_m=route.arrival_radius_m,
         )
-        run["bus"]["dt_s"], run["card"]["progress"]["last_leg"] = scenario.dt_s, len(route.legs) - 1
-        kind.set_up(run, scenario, job.faults)
-        first_leg += len(route.legs)
-    return runs, np.concatenate([job.scenario.route.legs for job in jobs])
+        run["bus"]["dt_s"], card["progress"]["last_leg"] = scenario.dt_s, len(route.legs) - 1
+        self.kind.set_up(run, scenario, job.faults)
 
-
-def _update_health(health: np.ndarray, listeners: Sequence[Listener], span: Span) -> None:
-    """Let every listener hear the span. Where any has changed its mind, the gravest belief stands."""
-    changes = [listener.hear(span) for listener in listeners]
-    if any(changes):
-        health[...] = 0
-        for listener in listeners:
-            held, believed = health[:, listener.slots], listener.health
-            health[:, listener.slots] = np.where(believed["condition"] > held["condition"], believed, held)
-
-
-def _scores(run: Any, job: Job, index: int, listeners: Sequence[Listener]) -> dict[str, Any]:
-    scenario, end_s = job.scenario, run["bus"]["t_s"]
-    if run["card"]["ending"] == Ending.DIVERGED:
-        raise DivergenceError(
-            f"{scenario.name} ({job.variant}, seed {scenario.seed}) diverged at {end_s:.2f} s. The vehicle responds "
-            f"too fast for a step of {scenario.dt_s:g} s: check its masses, inertias and damping, or raise rate_hz."
+    def _outcome(self, index: int, run: Any, job: Job) -> Outcome:
+        scenario, end_s = job.scenario, run["bus"]["t_s"]
+        if run["card"]["ending"] == Ending.DIVERGED:
+            raise DivergenceError(
+                f"{scenario.name} ({job.variant}, seed {scenario.seed}) diverged at {end_s:.2f} s. The vehicle responds "
+                f"too fast for a step of {scenario.dt_s:g} s: check its masses, inertias and damping, or raise rate_hz."
+            )
+        findings = sorted(
+            each for listener in self.listeners for each in listener.findings[index] if each.t_s <= end_s
         )
-    findings: list[Finding] = sorted(
-        each for listener in listeners for each in listener.findings[index] if each.t_s <= end_s
-    )
-    own = KINDS[scenario.vehicle.kind].scores(run, scenario)
-    return tracking_scores(run) | own | detection_scores(run, scenario.vehicle, job.faults, findings)
+        scores = tracking_scores(run) | self.kind.scores(run, scenario)
+        scores |= detection_scores(run, scenario.vehicle, job.faults, findings)
+        traces = [trace for listener in self.listeners for trace in listener.score_traces(index, end_s)]
+        outcome = Outcome(
+            scores, self.tape.trace(index, run["tick"]), self.tape.vibration(index, run["tick"]), traces
+        )
+        for listener in self.listeners if self._wishes.vibration else ():
+            outcome.played |= listener.feed.played(index, end_s)
+        return outcome
+
+
+def simulate(jobs: Sequence[Job], listeners: Sequence[Listener], wishes: Wishes) -> list[Outcome]:
+    """Run the jobs under our own autopilot, as fast as they will go."""
+    loop, running = Loop(jobs, listeners, wishes), len(jobs)
+    while running:
+        taped = loop.tape.blank(loop.span_ticks)
+        running = loop.advance(taped)
+        loop.listen(taped)
+    return loop.outcomes()

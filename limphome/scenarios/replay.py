@@ -13,7 +13,7 @@ from limphome.errors import InputError
 from limphome.recordings import read, read_all
 from limphome.scenarios.calibration import cache_path, cached_load, save_whole
 from limphome.scenarios.jobs import Job
-from limphome.scenarios.listening import Span, sample_range
+from limphome.scenarios.listening import Feed, Span, sample_range
 from limphome.scenarios.scenario import RecordedSensor, Scenario
 
 log = logging.getLogger(__name__)
@@ -50,7 +50,7 @@ def _trained(method: str, paths: list[Path]) -> Detector:
     return cached_load(path)
 
 
-class RecordedFeed:
+class RecordedFeed(Feed):
     """Loops the steady part of each recording. It carries its own shaft speed, whatever the simulated one does."""
 
     def __init__(self, detector: Detector, recorded: RecordedSensor, jobs: Sequence[Job]) -> None:
@@ -76,5 +76,4 @@ class RecordedFeed:
         return samples
 
     def played(self, run: int, end_s: float) -> dict[str, tuple[np.ndarray, float]]:
-        """The first channel of what one run was fed, and its rate."""
         return {self._target: (self(Span(0.0, end_s, []))[run, 0], self._rate_hz)}

@@ -64,6 +64,6 @@ def check_requirements(require: Any, score_names: tuple[str, ...]) -> Any:
 
 def judge(require: Mapping[str, Requirement], scores: Mapping[str, Any]) -> list[Verdict]:
     return [
-        Verdict(name, str(wanted), scores[name], wanted.is_met_by(scores[name]))
+        Verdict(name, str(wanted), scores.get(name), wanted.is_met_by(scores.get(name)))
         for name, wanted in require.items()
     ]

@@ -1,7 +1,6 @@
 """A scenario's variants side by side, with the verdict of its requirements."""
 
 import json
-import logging
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
@@ -9,8 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from limphome.output import make_way
-from limphome.scenarios.batches import run_jobs
-from limphome.scenarios.jobs import Job, Outcome
+from limphome.scenarios.jobs import Outcome
 from limphome.scenarios.requirements import Verdict, judge
 from limphome.scenarios.scenario import Scenario
 
@@ -18,8 +16,6 @@ if TYPE_CHECKING:
     import polars as pl
 
 FORMAT_VERSION = 1
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -49,7 +45,7 @@ class Result:
 
     @cached_property
     def vibration(self) -> "pl.DataFrame | None":
-        """The simulated accelerometers at 1 kHz, in the variants that have a detector."""
+        """The simulated accelerometers at 1 kHz, if the scenario has a detector."""
         tables = {
             variant: outcome.vibration for variant, outcome in self.outcomes.items() if outcome.vibration
         }
@@ -79,20 +75,6 @@ class Result:
                 table.write_parquet(
                     path, compression="lz4", metadata={"limphome_trace_version": str(FORMAT_VERSION)}
                 )
-
-
-def run_variants(scenario: Scenario) -> Result:
-    outcomes = run_jobs(
-        [Job(scenario, variant) for variant in scenario.variants], keep_trace=True, keep_vibration=True
-    )
-    result = Result(scenario, dict(zip(scenario.variants, outcomes, strict=True)))
-    end_s = result.scores[scenario.judged_variant]["time_s"]
-    for fault in scenario.faults:
-        if fault.at_s > end_s:
-            log.warning(
-                "The run ended at %g s, before the fault of '%s' at %g s.", end_s, fault.target, fault.at_s
-            )
-    return result
 
 
 def _stack(tables: dict[str, dict[str, Any]]) -> "pl.DataFrame":

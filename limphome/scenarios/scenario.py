@@ -13,7 +13,9 @@ from limphome.controllers.guidance import legs_of
 from limphome.dynamics.faults import MAX_FAULTS, Fault
 from limphome.dynamics.parts import Vehicle
 from limphome.errors import suggest
+from limphome.scenarios.ardupilot_table import ArduPilotTable
 from limphome.scenarios.requirements import Requirement, check_requirements
+from limphome.scenarios.rig_table import RIG_SCORES, RigTable
 from limphome.typed_files import Document, Positive, Table
 
 MAX_DURATION_S = 12 * 3600
@@ -60,7 +62,7 @@ class Scenario(Document):
 
     vehicle: InstanceOf[Vehicle]
     detector: list[str] = Field(default_factory=lambda: ["orders"])
-    controller: Literal["ann-pid", "pid"] = "ann-pid"
+    controller: Literal["ann-pid", "pid", "ardupilot"] = "ann-pid"
     duration_s: Annotated[float, Field(gt=0, le=MAX_DURATION_S)] = 600.0
     rate_hz: int
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 1
@@ -71,6 +73,8 @@ class Scenario(Document):
     route: Route
     faults: Annotated[list[Fault], Field(max_length=MAX_FAULTS)] = Field(default_factory=list)
     recordings: list[RecordedSensor] = Field(default_factory=list)
+    ardupilot: ArduPilotTable = Field(default_factory=ArduPilotTable)
+    rig: RigTable | None = None
     require: dict[str, Requirement] = Field(default_factory=dict)
 
     # Where it came from, set by `load_scenario`.
@@ -131,7 +135,7 @@ class Scenario(Document):
     @field_validator("require", mode="before")
     @classmethod
     def _as_requirements(cls, require: Any) -> Any:
-        return check_requirements(require, cls.score_names)
+        return check_requirements(require, (*cls.score_names, *RIG_SCORES))
 
     @model_validator(mode="after")
     def _faults_can_happen(self) -> Self:

@@ -17,6 +17,11 @@ from limphome.scenarios.scorecard import SCORECARD, Ending
 
 Channels = dict[str, np.ndarray]
 
+# The stages of a tick, as bits. GUIDE estimates, supervises and sets targets; HOLD turns those into the pilot's
+# `demand`; ALLOCATE turns that into commands; ACT scores, tapes and moves the vehicle on.
+SENSE, GUIDE, HOLD, ALLOCATE, ACT = 1, 2, 4, 8, 16
+WHOLE_TICK = SENSE | GUIDE | HOLD | ALLOCATE | ACT
+
 
 @dataclass(frozen=True)
 class VehicleKind:
@@ -43,7 +48,9 @@ def run_record(plant: np.dtype, pilot: np.dtype, tally: np.dtype) -> np.dtype:
 
 def compile_loop(
     sense: Callable[[Record, Record], None],
-    steer: Callable[[Record, Record, np.ndarray, np.ndarray], None],
+    guide: Callable[[Record, Record, np.ndarray, np.ndarray], None],
+    hold: Callable[[Record, Record], None],
+    allocate: Callable[[Record, Record, np.ndarray], None],
     score: Callable[[Record, np.ndarray], None],
     step: Callable[[Record, Record], None],
 ) -> Callable[..., int]:
@@ -51,7 +58,12 @@ def compile_loop(
 
     @kernel
     def advance(
-        runs: np.ndarray, all_legs: np.ndarray, words: np.ndarray, taps: np.ndarray, tape: np.ndarray
+        runs: np.ndarray,
+        all_legs: np.ndarray,
+        words: np.ndarray,
+        taps: np.ndarray,
+        tape: np.ndarray,
+        stages: int,
     ) -> int:
         """Run as many ticks as the tape (runs, taps, ticks) holds, and return how many runs go on.
 
@@ -64,18 +76,25 @@ def compile_loop(
                 if run.card.ending != Ending.RUNNING:
                     tape[index, :, tick:] = np.nan
                     break
-                run.bus.t_s = run.tick / run.rate_hz
-                sense(run.plant, run.bus)
-                if run.is_oracle:
-                    reveal_actuators(run.plant.actuators, run.health)
-                    reveal_sensors(run.plant.sensors, run.health, run.bus.t_s)
-                steer(run.pilot, run.bus, run.health, legs)
-                score(run, legs)
-                for row in range(len(taps)):
-                    tape[index, row, tick] = words[index, taps[row]]
-                if run.card.ending == Ending.RUNNING:
-                    step(run.plant, run.bus)
-                run.tick += 1
+                if stages & SENSE:
+                    run.bus.t_s = run.tick / run.rate_hz
+                    sense(run.plant, run.bus)
+                    if run.is_oracle:
+                        reveal_actuators(run.plant.actuators, run.health)
+                        reveal_sensors(run.plant.sensors, run.health, run.bus.t_s)
+                if stages & GUIDE:
+                    guide(run.pilot, run.bus, run.health, legs)
+                if stages & HOLD:
+                    hold(run.pilot, run.bus)
+                if stages & ALLOCATE:
+                    allocate(run.pilot, run.bus, run.health)
+                if stages & ACT:
+                    score(run, legs)
+                    for row in range(len(taps)):
+                        tape[index, row, tick] = words[index, taps[row]]
+                    if run.card.ending == Ending.RUNNING:
+                        step(run.plant, run.bus)
+                    run.tick += 1
             running += run.card.ending == Ending.RUNNING
         return running
 

@@ -1,7 +1,7 @@
 """From the detector names in a scenario to listeners in the loop."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from limphome.detectors import METHODS, Detector
 from limphome.detectors.shaft_watch import ShaftWatch
@@ -16,10 +16,15 @@ from limphome.scenarios.scenario import Scenario
 log = logging.getLogger(__name__)
 
 
-def listeners_for(jobs: Sequence[Job], keep_scores: bool) -> list[Listener]:
-    """For jobs that share their vehicle, detectors and recordings."""
+def listeners_for(jobs: Sequence[Job], keep_scores: bool, live: Collection[str] = ()) -> list[Listener]:
+    """For jobs that share their vehicle, detectors and recordings.
+
+    The simulated vibration of a recorded or `live` propeller is left unheard.
+    """
+    if not jobs[0].is_watched:
+        return []
     scenario, listeners = jobs[0].scenario, []
-    slots, recorded_targets = scenario.vehicle.slots, [each.target for each in scenario.recordings]
+    slots, recorded_targets = scenario.vehicle.slots, [*live, *(each.target for each in scenario.recordings)]
     for name in scenario.detector:
         detector = _detector(name, scenario)
         is_vibration = any(channel.endswith(".vibration_mps2") for channel in detector.channels)
