@@ -19,10 +19,12 @@ _SPELLINGS = {
     "deg/s": "°/s dps",
     "rad": "radians",
     "degC": "°c ℃",
-    "rpm": "rpm 1/min",
-    "Hz": "hz",
+    "m/s": "mps",
+    "rad/s": "radps",
+    "rpm": "1/min",
+    "Hz": "1/s",
 }
-_STANDARD = {other: unit for unit, others in _SPELLINGS.items() for other in others.split()}
+_STANDARD = {other: unit for unit, others in _SPELLINGS.items() for other in [unit.lower(), *others.split()]}
 _SUFFIXES = {
     **{unit: unit for unit in ("s", "ms", "us", "ns", "m", "rad", "deg", "rpm")},
     **{"mps": "m/s", "mps2": "m/s^2", "radps": "rad/s", "radps2": "rad/s^2", "hz": "Hz", "pa": "Pa"},

@@ -33,10 +33,12 @@ def _interpret(log: DataFlash) -> Recording:
     units = _units(log, named)
     t_s, notes = _times(log)
     own = batch_sampler.waveforms(named.get("ISBH"), named.get("ISBD"), t_s)
-    for layout, messages in log.messages.items():
-        if layout.name not in _NOT_SIGNALS:
-            _join(own, _channels(log, layout, t_s[messages.places], units.get(layout.number, {})))
-    del t_s
+    times = {
+        layout: t_s[each.places] for layout, each in log.messages.items() if layout.name not in _NOT_SIGNALS
+    }
+    del t_s  # from here on, memory is given back as fast as it is taken
+    for layout in list(times):
+        _join(own, _channels(log, layout, times.pop(layout), units.get(layout.number, {})))
     channels = _common_channels(own, parameters)
     return Recording(
         channels,
@@ -108,7 +110,7 @@ def _times(log: DataFlash) -> tuple[np.ndarray, list[str]]:
     signals = [each for each in log.messages.values() if each.name not in _NOT_SIGNALS]
     untimed = {each.name: lacking for each in signals if len(lacking := each.places[~is_timed[each.places]])}
     if untimed:
-        known = np.flatnonzero(is_timed & np.isfinite(t_s))
+        known = np.arange(log.records, dtype=np.uint32)[is_timed & np.isfinite(t_s)]
         for places in untimed.values():
             after = np.searchsorted(known, places)
             around = np.unique(known[np.clip([after - 1, after], 0, len(known) - 1)])
@@ -180,6 +182,9 @@ def _plane_commands(made: Common, parameters: dict[str, float]) -> None:
     made.take("yaw_command_rad", "NTUN", "NavBrg", DEGREE)
     made.take("airspeed_mps", "NTUN", "Arspd")
     for error in ("AsE", "AspdE", "ArspdErr"):
+        made.take_demand(
+            "airspeed_command_mps", "CTUN.As", "NTUN", error
+        )  # the filtered speed that TECS sees
         made.take_demand("airspeed_command_mps", "airspeed_mps", "NTUN", error)
     for error in ("AltE", "AltErr"):
         made.take_demand("altitude_command_m", "altitude_m", "NTUN", error)

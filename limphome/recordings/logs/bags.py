@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from limphome.errors import InputError, import_extra
-from limphome.output import progress
+from limphome.recordings import progress
 from limphome.recordings.logs import framing, mavros
 from limphome.recordings.recording import Recording
 
@@ -28,7 +28,7 @@ _OP_FIELD = b"\x04\x00\x00\x00op="  # every record's header has it
 def read_ros1(path: Path) -> Recording:
     walker = _Walker()
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        topics = _collect(walker.messages(data, path.name))
+        topics = _collect(walker.messages(data, path))
     return mavros.recording(topics, "ROS bag", path.stem, walker.losses())
 
 
@@ -102,8 +102,8 @@ class _Walker:
             losses.append(f"Skipped {self.undecoded:,} damaged message(s) or compressed chunk(s).")
         return losses or ([] if self.is_indexed else ["The bag was not closed, so its end may be missing."])
 
-    def messages(self, data: mmap.mmap, title: str) -> Iterator[tuple[str, int, Any]]:
-        with progress(title, len(data)) as advance:
+    def messages(self, data: mmap.mmap, path: Path) -> Iterator[tuple[str, int, Any]]:
+        with progress.reading(path) as advance:
             shown = 0
             for header, body, end in self._records(data, len(MAGIC)):
                 yield from self._handle(header, body)

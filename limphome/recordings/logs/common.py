@@ -69,8 +69,9 @@ class Common:
 
     def take_demand(self, name: str, measured: str, message: str, error: str, scale: float = 1) -> None:
         """A command that is logged only as an error: the error plus the latest measurement."""
-        if measured in self.made and (fields := self.fields(message, error)):
-            demand = latest(self.made[measured], fields[0].t_s) + fields[0].values * scale
+        reading = self.made.get(measured) or self.own.get(measured)
+        if reading and name not in self.made and (fields := self.fields(message, error)):
+            demand = latest(reading, fields[0].t_s) + fields[0].values * scale
             known = np.isfinite(demand)
             if known.any():
                 self.put(name, fields[0].t_s[known], demand[known])

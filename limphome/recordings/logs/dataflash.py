@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from limphome.errors import import_extra
-from limphome.output import progress
+from limphome.recordings import progress
 from limphome.recordings.logs import framing
 from limphome.recordings.logs.messages import Messages
 
@@ -91,8 +91,8 @@ class _BinaryReader:
         ends = starts + self.lengths[numbers]
         # With no checksum, the sign of a whole record is that another one, or the end of the log, follows it.
         is_whole = (data[ends] == MAGIC[0]) & (data[ends + 1] == MAGIC[1])
-        if len(starts) and self.bytes_left < len(data):
-            is_whole[-1] |= not data[ends[-1] : self.bytes_left].tobytes().strip(b"\x00\xff\x1a\xa3")
+        if self.bytes_left < len(data):
+            is_whole |= ends >= len(data[: self.bytes_left].tobytes().rstrip(framing.PADDING + MAGIC[:1]))
         is_whole &= (ends > starts) & (starts < stop) & (ends <= self.bytes_left)
         starts, ends = starts[is_whole], ends[is_whole]
         kept = framing.without_overlaps(starts, ends)
@@ -140,7 +140,7 @@ def read_text(path: Path) -> DataFlash:
     damaged = 0
     with (
         path.open(encoding="utf-8-sig", errors="replace") as file,
-        progress(path.name, path.stat().st_size) as advance,
+        progress.reading(path) as advance,
     ):
         while lines := file.readlines(framing.BLOCK_BYTES):
             advance(sum(map(len, lines)))

@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from limphome.output import progress
+from limphome.recordings import progress
 
 BLOCK_BYTES = 1 << 22
+PADDING = b"\x00\xff\x1a"  # what fills a log up to the end of a flash page or a download
 LOOK_AHEAD = 1024  # more than any record, and the head of the next
 
 
@@ -22,7 +23,7 @@ def scan(path: Path, take: Callable[[np.ndarray, int], tuple[np.ndarray, np.ndar
     size = path.stat().st_size
     offset = last_end = 0
     holes: list[np.ndarray] = []
-    with path.open("rb") as file, progress(path.name, size) as advance:
+    with path.open("rb") as file, progress.reading(path) as advance:
         while offset < size:
             stop = min(BLOCK_BYTES, size - offset)
             data = np.zeros(stop + LOOK_AHEAD, np.uint8)
@@ -36,7 +37,7 @@ def scan(path: Path, take: Callable[[np.ndarray, int], tuple[np.ndarray, np.ndar
             offset += done
             advance(done)
         file.seek(last_end)
-        is_cut = bool(file.read(BLOCK_BYTES).strip(b"\x00\xff\x1a"))
+        is_cut = bool(file.read(BLOCK_BYTES).strip(PADDING))
     return damage(np.concatenate(holes) if holes else np.empty((0, 2)), size - last_end if is_cut else 0)
 
 

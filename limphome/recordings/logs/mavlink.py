@@ -177,7 +177,8 @@ def _flights(channels: dict[str, Channel]) -> tuple[Span, ...] | None:
     # ArduPilot stands by until it flies. Its early versions were always active.
     if status and _says(channels, "autopilot", _ARDUPILOT) and _STANDBY in status.values:
         is_armed = channels["HEARTBEAT.base_mode"].values & _ARMED > 0
-        return flights.from_flag(
+        spans = flights.from_flag(
             status.t_s, (status.values == _ACTIVE) | (status.values > _ACTIVE) & is_armed
         )
+        return flights.confirmed(spans, channels) if _says(channels, "type", *_FIXED_WING) else spans
     return flights.from_motion(channels)

@@ -45,6 +45,7 @@ class Messages:
 
     def drain(self) -> Iterator[tuple[str, np.ndarray]]:
         """Each field in turn, which is then forgotten."""
+        self._places = bytearray()
         for name in list(self._fields):
             yield name, self[name]
             self.drop(name)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from limphome.errors import InputError, import_extra
-from limphome.output import progress
+from limphome.recordings import progress
 from limphome.recordings.logs import common, flights
 from limphome.recordings.logs.common import Common
 from limphome.recordings.logs.messages import to_channels
@@ -49,7 +49,7 @@ def read(path: Path) -> Recording:
 
 def _parse(path: Path) -> Any:
     ulog = import_extra("pyulog", "logs").ULog
-    with progress(path.name, path.stat().st_size) as advance:
+    with progress.reading(path) as advance:
 
         class ReportingFile(io.FileIO):
             def readinto(self, buffer: Any) -> int:

@@ -6,8 +6,8 @@ import gzip
 import re
 import zlib
 from collections import Counter
-from collections.abc import Generator, Iterator
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -16,7 +16,7 @@ import numpy as np
 import polars as pl
 
 from limphome.errors import InputError
-from limphome.output import progress
+from limphome.recordings import progress
 from limphome.recordings.tables.table import SAMPLE_ROWS, Header, Table, find_header
 
 BLOCK_BYTES = 1 << 23
@@ -24,19 +24,21 @@ MOST_COLUMNS = 20_000
 _SEPARATORS = (
     "\t;|, "  # commas come late because they may be decimal marks, and a space stands for any run of them
 )
+_NUMBER = re.compile(r"\s*([-+]?\d[\d:-]*([.,]\d+)?([eE][-+]?\d+)?)?\s*")
+_GZIP = b"\x1f\x8b"
 _QUOTED = re.compile('"[^"]*"')
 _CONTROL_BYTES = bytes([*range(9), *range(14, 27), *range(28, 32)])
 
 
-def blocks(path: Path, losses: list[str], size: int = BLOCK_BYTES) -> Generator[bytes, None, None]:
+def blocks(path: Path, losses: list[str]) -> Iterator[bytes]:
     """The file's bytes, unzipped if need be, as far as they can be read."""
-    with path.open("rb") as raw, progress(path.name, path.stat().st_size) as advance:
-        file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
+    with path.open("rb") as raw, progress.reading(path) as advance:
+        file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(_GZIP) else raw
         block, shown = bytearray(), 0
         try:
             while piece := file.read1(1 << 16):
                 block += piece
-                if len(block) >= size:
+                if len(block) >= BLOCK_BYTES:
                     yield bytes(block)
                     advance(raw.tell() - shown)
                     block, shown = bytearray(), raw.tell()
@@ -49,8 +51,11 @@ def blocks(path: Path, losses: list[str], size: int = BLOCK_BYTES) -> Generator[
 
 
 def first_bytes(path: Path) -> bytes:
-    with closing(blocks(path, [], 1 << 16)) as pieces:
-        return next(pieces)
+    with path.open("rb") as file:
+        head = file.read(1 << 16)
+    with suppress(zlib.error):
+        return zlib.decompressobj(wbits=31).decompress(head, 1 << 16) if head.startswith(_GZIP) else head
+    return head
 
 
 def is_text(head: bytes) -> bool:
@@ -59,22 +64,29 @@ def is_text(head: bytes) -> bool:
 
 
 def first_rows(head: bytes, decimal: str | None = None) -> tuple[list[list[str]], str]:
-    """The cells of a file's first lines, and the separator that splits them most evenly."""
+    """The cells of a file's first lines, and the separator that splits them best."""
     text = head.decode("utf-8-sig", errors="replace").replace("\0", "")
     lines = re.split(r"\r\n?|\n", text, maxsplit=SAMPLE_ROWS)[:SAMPLE_ROWS]
     filled = [line for line in lines if line.strip()]
-    lower = [_QUOTED.sub("x", line).strip(" ") for line in filled[len(filled) // 2 :]]
-    separator = "\t"
-    for candidate in _SEPARATORS:
-        is_unquoted_mark = candidate == decimal and '"' not in text
-        if not is_unquoted_mark and sum(candidate in line for line in lower) >= len(lower) / 2:
-            separator = candidate
-            break
+    lower = filled[min(len(filled) // 2, max(len(filled) - 3, 0)) :: len(filled) // 30 + 1]
+    lower = [_QUOTED.sub("0", line).strip(" ") for line in lower]
+    candidates = [each for each in _SEPARATORS if each != decimal or '"' in text]
+    fits = {each: fit for each in candidates if (fit := _fit(lower, each))}
+    separator = max(fits, key=lambda each: (each != " ", fits[each]), default="\t")
     if separator == " ":
         lines = [line.lstrip("# ").rstrip() for line in lines]
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     rows = [next(csv.reader([line], delimiter=separator, skipinitialspace=True), []) for line in lines]
     return [list(map(str.strip, row)) for row in rows], separator
+
+
+def _fit(lines: list[str], separator: str) -> tuple[float, float] | None:
+    """The share of numbers among the cells, and of lines that have the separator. None if few have it."""
+    rows = [line.split(separator) for line in lines if separator in line]
+    if len(rows) <= len(lines) / 2:
+        return None
+    cells = [cell for row in rows for cell in row[:10]]
+    return sum(map(bool, map(_NUMBER.fullmatch, cells))) / len(cells), len(rows) / len(lines)
 
 
 @dataclass(frozen=True)

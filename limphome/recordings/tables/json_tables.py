@@ -51,7 +51,7 @@ def _whole_rows(text: str, losses: list[str]) -> list[Any]:
             continue
     if len(rows) < len(lines):
         losses.append(f"Skipped {len(lines) - len(rows):,} line(s) that are not valid JSON.")
-    return rows if len(rows) >= len(lines) / 2 else []
+    return rows if len(rows) > len(lines) / 2 else []
 
 
 def _columns(content: Any) -> dict[str, list[Any]]:

@@ -7,6 +7,7 @@ import polars as pl
 
 from limphome.errors import InputError
 from limphome.recordings.tables.table import MISSING, Table
+from limphome.recordings.units import is_unit, standard
 
 MOST_DAMAGE = 0.01  # a larger share of unreadable cells in a column of numbers is an error
 _HINT = re.compile(r"[-+−(\".,]*\d|[-+]?(nan|inf)|true|false")
@@ -26,7 +27,7 @@ def to_numbers(table: Table, decimal: str | None = None, skip: Iterable[str] = (
     """The table's columns of numbers, as floats. Columns of text and unreadable cells are noted in the table."""
     columns = [column for column in table.cells.get_columns() if column.name not in skip]
     texts = {
-        column.name: as_text(column).str.replace("−", "-", literal=True)
+        column.name: _without_unit(table, as_text(column).str.replace("−", "-", literal=True))
         for column in columns
         if column.dtype in (pl.String, pl.Categorical, pl.Enum) and _may_hold_numbers(column)
     }
@@ -52,6 +53,16 @@ def _may_hold_numbers(column: pl.Series) -> bool:
     filled = column.drop_nulls()
     cells = [cell.strip().lower() for cell in filled.gather_every(len(filled) // 20 + 1)]
     return any(cell in MISSING or _HINT.match(cell) for cell in cells)
+
+
+def _without_unit(table: Table, text: pl.Series) -> pl.Series:
+    """Move a unit that is typed after every number to the header."""
+    filled = text.drop_nulls()
+    typed = re.fullmatch(r"[-+]?[\d.,]+( ?([^\d\s]\S*))", filled[0]) if len(filled) else None
+    if not typed or not is_unit(typed[2]) or typed[2] == "-" or not filled.str.ends_with(typed[1]).all():
+        return text
+    table.units[text.name] = standard(typed[2])
+    return text.str.strip_suffix(typed[1])
 
 
 def _decimal_mark(table: Table, texts: Iterable[pl.Series]) -> str:

@@ -10,7 +10,7 @@ from limphome.recordings.options import ReadOptions
 from limphome.recordings.recording import Channel, FaultLabel, Recording, find
 from limphome.recordings.tables import dates, timing
 from limphome.recordings.tables.numbers import as_text, to_numbers
-from limphome.recordings.tables.table import Table
+from limphome.recordings.tables.table import Table, printable
 
 HEALTHY_WORDS = (
     "",
@@ -121,6 +121,7 @@ def _channel(t_s: np.ndarray, column: pl.Series, rows: np.ndarray | slice, unit:
 
 def parse_label(text: str) -> list[tuple[str, str]]:
     """The (target, kind) of each fault in a label such as `healthy`, `icing` or `port:fouling + bow:dead`."""
+    text = printable(text)
     if text.lower() in HEALTHY_WORDS:
         return []
     parts = (part.removeprefix("'").rpartition(":") for part in text.split(" + "))

@@ -52,9 +52,14 @@ class Header:
         return columns
 
 
+def printable(text: str) -> str:
+    """On one line, and without the codes that would steer a terminal."""
+    return " ".join(re.sub(r"\x1b\[[\d;]*m|[\x00-\x1f\x7f-\x9f]", " ", text).split())
+
+
 def _tidy(heading: str) -> str:
     """Without padding, a comment sign, or the apostrophe that keeps a spreadsheet from running it."""
-    heading = " ".join(heading.lstrip("# ").split())
+    heading = printable(heading.lstrip("# "))
     return heading[1:] if heading.startswith("'") and heading[1:].startswith(FORMULA_STARTS) else heading
 
 
@@ -69,7 +74,7 @@ def find_header(rows: Sequence[Sequence[str]]) -> Header:
     """The header in a table's first rows, whose cells are stripped text."""
     filled = [row for row in rows if any(row)]
     lower = filled[len(filled) // 2 :: len(filled) // 30 + 1]
-    numbers = Counter(index for row in lower for index, cell in enumerate(row) if _DATA.fullmatch(cell))
+    numbers = Counter(index for row in lower for index, cell in enumerate(row) if _is_data(cell))
     texts = Counter(index for row in lower for index, cell in enumerate(row) if _is_text(cell))
     numeric = [index for index, count in numbers.items() if count >= texts[index]]
 
@@ -80,7 +85,7 @@ def find_header(rows: Sequence[Sequence[str]]) -> Header:
     data: list[int] = []
     for index, row in enumerate(rows):
         words = count(row, _is_text)
-        if count(row, _DATA.fullmatch) > words:
+        if count(row, _is_data) > words:
             data.append(index)
             if wide or len(data) > 20:
                 break
@@ -99,8 +104,14 @@ def find_header(rows: Sequence[Sequence[str]]) -> Header:
     return Header(rows[names], units, first_data_row)
 
 
+def _is_data(cell: str) -> bool:
+    """Whether a cell is a number, perhaps with its unit, or a date or a time."""
+    number, _, unit = cell.partition(" ")
+    return bool(_DATA.fullmatch(cell) or (unit and is_unit(unit) and _DATA.fullmatch(number)))
+
+
 def _is_text(cell: str) -> bool:
-    return cell.lower() not in MISSING and not _DATA.fullmatch(cell)
+    return cell.lower() not in MISSING and not _is_data(cell)
 
 
 def _unit_share(row: Sequence[str]) -> float:
