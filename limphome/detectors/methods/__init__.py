@@ -23,6 +23,8 @@ METHODS = {
         f"{__name__}.lstm_ae", "vibration: how badly an LSTM autoencoder rebuilds the waveform"
     ),
     "orders": Method(f"{__name__}.orders", "vibration: amplitudes at multiples of the shaft speed"),
+    "residual": Method(f"{__name__}.residual", "motion: what the vehicle did against what its commands should do"),
+    "rls": Method(f"{__name__}.rls", "flight: recursive least squares from commanded to measured attitude"),
 }
 
 
