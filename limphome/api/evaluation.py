@@ -1,0 +1,75 @@
+"""Evaluating a method on labelled recordings."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from limphome.api.detectors import Source, _listed, _read
+from limphome.detectors.evaluation import Evaluation, PaperFigures, by_paper_protocol, cross_validate
+from limphome.detectors.methods import implementation
+from limphome.errors import InputError, suggest
+from limphome.output import make_way
+from limphome.recordings import ReadOptions
+
+PROTOCOLS = ("held-out", "paper")
+
+
+def evaluate(
+    method: str,
+    data: Source | Sequence[Source],
+    *,
+    protocol: str = PROTOCOLS[0],
+    seed: int = 0,
+    out: str | Path | None = None,
+    reading: ReadOptions | None = None,
+    **options: Any,
+) -> Evaluation | PaperFigures:
+    """Figures for a method on labelled files, folders, manifests or recordings.
+
+    Args:
+        protocol: "held-out" trains on some groups of recordings and streams the others, in turn.
+            "paper" repeats the split, labels and features of the method's paper.
+        out: a folder for `evaluation.json`, `evaluation.png` and `scores.parquet`, or for `paper-protocol.json`.
+        options: for "held-out", `folds` and those of `limphome.detectors.fit`.
+    """
+    implementation(method)  # a slip in the name shows before the data is read
+    if protocol not in PROTOCOLS:
+        raise InputError(f"There is no protocol '{protocol}'. {suggest(protocol, PROTOCOLS)}")
+    if protocol == "paper" and options:
+        raise InputError(f"A paper's protocol makes its own choices, so it takes no {' or '.join(options)}.")
+    if out is not None and Path(out).is_file():
+        raise InputError(f"{out} is a file. Give a folder for the results.")
+    recordings = _read(_listed(data), reading)
+    if protocol == "paper":
+        figures = by_paper_protocol(method, recordings, seed)
+        if out is not None:
+            _write_json(figures.summary(), Path(out, "paper-protocol.json"))
+        return figures
+    if reading and reading.channels:
+        options.setdefault("channels", ["*"])  # those chosen, less any that give the label away
+    evaluation = cross_validate(method, recordings, seed=seed, **options)
+    if out is not None:
+        _save(evaluation, Path(out))
+    return evaluation
+
+
+def _save(evaluation: Evaluation, folder: Path) -> None:
+    import polars as pl
+
+    from limphome.reports.evaluation import plot_evaluation
+
+    _write_json(evaluation.summary(), folder / "evaluation.json")
+    make_way(folder / "evaluation.png").write_bytes(plot_evaluation(evaluation))
+    tables = [
+        pl.DataFrame(
+            {"source": each.source, "t_s": each.t_s, "score": each.scores, "faulty": each.faulty},
+            nan_to_null=True,
+        )
+        for each in evaluation.trials
+    ]
+    pl.concat(tables).write_parquet(make_way(folder / "scores.parquet"))
+
+
+def _write_json(summary: dict[str, Any], path: Path) -> None:
+    make_way(path).write_text(json.dumps(summary, indent=2), encoding="utf-8")
