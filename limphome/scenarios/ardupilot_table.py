@@ -1,7 +1,34 @@
 """The `[ardupilot]` table of a scenario."""
 
-from limphome.typed_files import Table
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from limphome.typed_files import NonNegative, Table
 
 
 class ArduPilotTable(Table):
-    """Settings for `controller = "ardupilot"`."""
+    """Settings for `controller = "ardupilot"`. docs/ardupilot.md describes each."""
+
+    response: Literal["servos", "mavlink"] | None = None
+    physics: Literal["limphome", "ardupilot"] = "limphome"
+    address: str | None = None
+    parameter_file: str | None = None
+    parameters: dict[str, float] = Field(default_factory=dict)
+    relay: Annotated[list[str], Field(max_length=2)] = Field(default_factory=list)
+    speedup: Annotated[float, Field(ge=0.1, le=1000)] | None = None
+    rc_loss_at_s: NonNegative | None = None
+
+    @property
+    def reaches_servos(self) -> bool:
+        return self.physics == "limphome" and self.response != "mavlink"
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> Self:
+        if self.physics == "ardupilot" and self.response == "servos":
+            raise ValueError('the servos of ArduPilot\'s own models are out of reach: use response = "mavlink".')
+        if self.address and self.physics != "ardupilot":
+            raise ValueError('a SITL that is already running flies its own model: add physics = "ardupilot".')
+        if self.address and (self.relay or self.speedup):
+            raise ValueError("a SITL that is already running has its own ports and speed: drop relay and speedup.")
+        return self
