@@ -88,9 +88,7 @@ def measure_memory(megabytes: int) -> None:
             while file.tell() < megabytes * 1e6:
                 file.write(flight)
             file.flush()
-            done = subprocess.run(
-                [sys.executable, "-c", LOAD, file.name], capture_output=True, text=True, check=True
-            )
+            done = subprocess.run([sys.executable, "-c", LOAD, file.name], capture_output=True, text=True, check=True)
             seconds, peak_kb, duration_s = map(float, done.stdout.split())
             figures = (
                 file.tell() / 1e6,

@@ -40,22 +40,16 @@ def inspect(
         _print_channels(summary["channels"], in_full=bool(reading.channels))
         _print_facts(summary)
     plots = summary.get("plots", [])
-    print(
-        f"Plot: {plots[0]}" + f" to {plots[-1]}" * (len(plots) > 1) if plots else "--out FOLDER saves a plot."
-    )
+    print(f"Plot: {plots[0]}" + f" to {plots[-1]}" * (len(plots) > 1) if plots else "--out FOLDER saves a plot.")
 
 
 @app.command()
 @with_reading_options
 def convert(
     file: Annotated[Path, typer.Argument(help="A log, a table or an ALFA flight's folder.")],
-    target: Annotated[
-        Path | None, typer.Argument(metavar="OUT", help="A .parquet, .csv or .tsv file.")
-    ] = None,
+    target: Annotated[Path | None, typer.Argument(metavar="OUT", help="A .parquet, .csv or .tsv file.")] = None,
     out: Annotated[Path | None, typer.Option(help="Another way to give OUT.")] = None,
-    resample: Annotated[
-        float | None, typer.Option(metavar="HZ", help="Put all channels on one even clock.")
-    ] = None,
+    resample: Annotated[float | None, typer.Option(metavar="HZ", help="Put all channels on one even clock.")] = None,
     as_json: AsJson = False,
     *,
     reading: "ReadOptions",
@@ -95,13 +89,9 @@ def _print_channels(channels: dict[str, dict[str, Any]], *, in_full: bool) -> No
         else:
             listed.append([name, each["unit"], *_timing(each), _number(each["min"]), _number(each["max"])])
     if by_message:
-        rows = [
-            [*key, " ".join(fields[:12]) + " …" * (len(fields) > 12)] for key, fields in by_message.items()
-        ]
+        rows = [[*key, " ".join(fields[:12]) + " …" * (len(fields) > 12)] for key, fields in by_message.items()]
         print_table(["message", "samples", "Hz", "gaps", "fields"], rows)
-        print(
-            "Each field is a channel, MESSAGE.field. --channels 'MESSAGE.*' shows their units and ranges.\n"
-        )
+        print("Each field is a channel, MESSAGE.field. --channels 'MESSAGE.*' shows their units and ranges.\n")
     if listed:
         print_table(["channel", "unit", "samples", "Hz", "gaps", "min", "max"], listed)
 

@@ -24,9 +24,7 @@ def _reading_options(
         list[str] | None, Option(metavar="A,B,...", help="Use only these channels; * stands for any text.")
     ] = None,
     time: Annotated[str | None, Option(metavar="COLUMN", help="A table's time column.")] = None,
-    time_unit: Annotated[
-        str | None, Option(metavar="UNIT", help="Its unit: s, ms, us, ns, min, h or d.")
-    ] = None,
+    time_unit: Annotated[str | None, Option(metavar="UNIT", help="Its unit: s, ms, us, ns, min, h or d.")] = None,
     rate_hz: Annotated[
         float | None, Option("--rate", metavar="HZ", help="Rows a second, in place of a time column.")
     ] = None,

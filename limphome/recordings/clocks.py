@@ -36,9 +36,7 @@ def wrap(angle: np.ndarray, turn: float = 2 * math.pi) -> np.ndarray:
     return angle - turn * np.round(angle / turn)
 
 
-def resample(
-    signals: Sequence[tuple[np.ndarray, np.ndarray, str]], rate_hz: float
-) -> tuple[np.ndarray, np.ndarray]:
+def resample(signals: Sequence[tuple[np.ndarray, np.ndarray, str]], rate_hz: float) -> tuple[np.ndarray, np.ndarray]:
     """`Recording.resample` for (stamps, values, unit) triples."""
     if not 0 < rate_hz < math.inf:
         raise InputError(f"The rate must be above 0 Hz, not {rate_hz:g}.")

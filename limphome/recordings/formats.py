@@ -35,9 +35,7 @@ def suffix(path: Path) -> str:
 
 
 def is_ros2_bag(folder: Path) -> bool:
-    return (folder / "metadata.yaml").is_file() and any(
-        suffix(each) in (".db3", ".mcap") for each in folder.iterdir()
-    )
+    return (folder / "metadata.yaml").is_file() and any(suffix(each) in (".db3", ".mcap") for each in folder.iterdir())
 
 
 def open_file(path: Path, options: ReadOptions) -> list[Recording]:

@@ -32,9 +32,7 @@ class Entry:
 
 def _role(heading: str) -> str:
     """`onset` for `Onset`, `onset_s`, `Onset time` or `onset (s)`."""
-    name = re.sub(
-        r"([ _](time|name|id))?([ _](s|ms|min))?$", "", split_heading(heading.lstrip("# "))[0].lower()
-    )
+    name = re.sub(r"([ _](time|name|id))?([ _](s|ms|min))?$", "", split_heading(heading.lstrip("# "))[0].lower())
     return _OTHER_NAMES.get(name, name)
 
 
@@ -89,9 +87,7 @@ def _columns(table: Table) -> dict[str, str]:
             columns[role] = name
     unused = [role for role in COLUMNS if role not in columns]
     for name in set(table.cells.columns) - set(columns.values()):
-        if get_close_matches(name.lower(), unused, cutoff=0.75) or set(
-            re.split(r"[\W_]", name.lower())
-        ) & set(unused):
+        if get_close_matches(name.lower(), unused, cutoff=0.75) or set(re.split(r"[\W_]", name.lower())) & set(unused):
             raise InputError(f"a manifest has no column '{name}'. {suggest(name, unused)}")
     return columns
 
@@ -127,12 +123,8 @@ def _seconds(role: str, text: str, unit: str) -> float | None:
         return None
     match = _TIME.fullmatch(text)
     if not match or unit not in SECONDS_IN:
-        raise InputError(
-            f"the {role}, '{text}', is no time. Give seconds from the start of the file, or MM:SS."
-        )
+        raise InputError(f"the {role}, '{text}', is no time. Give seconds from the start of the file, or MM:SS.")
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
-        raise InputError(
-            f"the {role}, '{text}', may be a decimal or thousands. Write it with a decimal point."
-        )
+        raise InputError(f"the {role}, '{text}', may be a decimal or thousands. Write it with a decimal point.")
     hours, minutes, seconds = (float((part or "0").replace(",", ".")) for part in match.groups())
     return hours * 3600 + minutes * 60 + seconds * (1 if match[2] else SECONDS_IN[unit])

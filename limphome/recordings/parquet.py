@@ -45,9 +45,7 @@ def write(recording: Recording, path: Path) -> None:
     about = {
         "version": VERSION,
         "layout": "wide" if is_wide else "long",
-        "channels": {
-            name: {"unit": each.unit, "type": each.values.dtype.name} for name, each in channels.items()
-        },
+        "channels": {name: {"unit": each.unit, "type": each.values.dtype.name} for name, each in channels.items()},
         "clocks": [{"samples": len(channels[names[0]].t_s), "channels": names} for names in clocks],
         "faults": [asdict(fault) for fault in recording.faults],
         "flights_s": recording.flights_s
@@ -79,9 +77,7 @@ def read(path: Path, options: ReadOptions) -> list[Recording]:
             return signals.recordings(from_frame(table.collect(), "Parquet"), options)
         return [_restore(table, json.loads(about))]
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, json.JSONDecodeError, KeyError) as error:
-        raise InputError(
-            f"it is a damaged or unfinished Parquet file ({str(error).splitlines()[0]})."
-        ) from error
+        raise InputError(f"it is a damaged or unfinished Parquet file ({str(error).splitlines()[0]}).") from error
 
 
 def _restore(table: pl.LazyFrame, about: dict[str, Any]) -> Recording:

@@ -21,9 +21,7 @@ def reading(path: Path) -> Iterator[Callable[[int], None]]:
     def log_quarters(count: int) -> None:
         nonlocal done
         if size >= LARGE_BYTES and done < size and 4 * (done + count) // size > 4 * done // size:
-            log.info(
-                "Reading %s: %d%% of %d MB", path.name, min(100 * (done + count) // size, 100), size // 10**6
-            )
+            log.info("Reading %s: %d%% of %d MB", path.name, min(100 * (done + count) // size, 100), size // 10**6)
         done += count
 
     if size >= LARGE_BYTES and sys.stderr.isatty():

@@ -17,9 +17,7 @@ from limphome.recordings.units import standard
 
 log = logging.getLogger(__name__)
 
-_NOT_DATA = re.compile(
-    r"[.~]|earlier$|__MACOSX$|(LICEN[CS]E|COPYING|SOURCE|README|NOTICE)(\.|$)", re.IGNORECASE
-)
+_NOT_DATA = re.compile(r"[.~]|earlier$|__MACOSX$|(LICEN[CS]E|COPYING|SOURCE|README|NOTICE)(\.|$)", re.IGNORECASE)
 _MAY_BE_MANIFEST = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods")
 _USUAL_VARIANT = "aided"
 
@@ -28,9 +26,7 @@ def read(path: str | Path, options: ReadOptions | None = None) -> Recording:
     """Read one log, one table or one ALFA flight's folder. A simulated trace gives its aided run by default."""
     found = read_all(path, options)
     if len(found) > 1 and not are_variants(found):
-        raise InputError(
-            f"{path} holds {len(found)} recordings. Give one of them, such as {found[0].source}."
-        )
+        raise InputError(f"{path} holds {len(found)} recordings. Give one of them, such as {found[0].source}.")
     return usual_variant(found)
 
 
@@ -43,13 +39,9 @@ def read_all(paths: str | Path | Iterable[str | Path], options: ReadOptions | No
     """
     options = options or ReadOptions()
     given = [Path(each) for each in ([paths] if isinstance(paths, str | Path) else paths)]
-    found = [
-        each for path in {path.resolve(): path for path in given}.values() for each in _in(path, options)
-    ]
+    found = [each for path in {path.resolve(): path for path in given}.values() for each in _in(path, options)]
     if not found:
-        raise InputError(
-            f"There is no log or table in {', '.join(map(str, given)) or 'an empty list of paths'}."
-        )
+        raise InputError(f"There is no log or table in {', '.join(map(str, given)) or 'an empty list of paths'}.")
     if not options.whole_log and any(each.flights_s != () for each in found):
         for each in found:
             if each.flights_s == ():
@@ -61,18 +53,16 @@ def read_all(paths: str | Path | Iterable[str | Path], options: ReadOptions | No
 
 
 def are_variants(recordings: list[Recording]) -> bool:
-    return len({each.source for each in recordings}) == 1 and len(
-        {each.variant for each in recordings}
-    ) == len(recordings)
+    return len({each.source for each in recordings}) == 1 and len({each.variant for each in recordings}) == len(
+        recordings
+    )
 
 
 def usual_variant(variants: list[Recording]) -> Recording:
     chosen = next((each for each in variants if each.variant == _USUAL_VARIANT), variants[0])
     others = ", ".join(each.variant for each in variants if each is not chosen)
     return (
-        chosen.noting(f"This is the run '{chosen.variant}'. --variant chooses another: {others}.")
-        if others
-        else chosen
+        chosen.noting(f"This is the run '{chosen.variant}'. --variant chooses another: {others}.") if others else chosen
     )
 
 
@@ -118,9 +108,7 @@ def _in_folder(folder: Path, options: ReadOptions) -> list[Recording]:
     ]
     manifests = list(filter(_is_manifest, paths))
     if len(manifests) > 1:
-        raise InputError(
-            f"{folder} holds several manifests: {', '.join(each.name for each in manifests)}. Give one."
-        )
+        raise InputError(f"{folder} holds several manifests: {', '.join(each.name for each in manifests)}. Give one.")
     is_loop = folder.resolve().is_relative_to
     return [each for path in manifests or paths if not is_loop(path.resolve()) for each in _in(path, options)]
 
@@ -167,9 +155,7 @@ def _finished(recording: Recording, path: Path, options: ReadOptions) -> Recordi
     for pattern, unit in options.units.items():
         for name, channel in recording.select([pattern]).channels.items():
             recording.channels[name] = replace(channel, unit=standard(unit))
-    if (
-        options.channels and recording.flights_s != ()
-    ):  # early, to save memory; a grounded log may be left out
+    if options.channels and recording.flights_s != ():  # early, to save memory; a grounded log may be left out
         recording = recording.select(options.channels)
     spans = _spans(recording, options)
     if spans == [(-math.inf, math.inf)]:

@@ -106,9 +106,7 @@ class Recording:
 
     def trim(self, start_s: float = 0.0, end_s: float | None = None) -> "Recording":
         """The part from `start_s` to `end_s`, both included. Times stay as they are."""
-        return cut(
-            replace(self, channels=dict(self.channels)), [(start_s, np.inf if end_s is None else end_s)]
-        )
+        return cut(replace(self, channels=dict(self.channels)), [(start_s, np.inf if end_s is None else end_s)])
 
     def noting(self, *notes: str) -> "Recording":
         """The same recording with more notes."""
@@ -123,9 +121,7 @@ class Recording:
         """
         chosen = [self.channel(name) for name in names]
         if not chosen or not all(len(each.t_s) for each in chosen):
-            raise InputError(
-                f"{self.name} has no samples to resample in: {', '.join(names) or 'no channel'}."
-            )
+            raise InputError(f"{self.name} has no samples to resample in: {', '.join(names) or 'no channel'}.")
         return clocks.resample([(each.t_s, each.values, each.unit) for each in chosen], rate_hz)
 
 
@@ -161,8 +157,6 @@ def cut(recording: Recording, spans: Sequence[Span]) -> Recording:
         span = f"from {start_s:g} s" + ("" if end_s == np.inf else f" to {end_s:g} s")
         raise InputError(f"{recording.name} has no samples {span}; it runs from {whole}.")
     faults = tuple(
-        fault
-        for fault in recording.faults
-        if fault.onset_s <= end_s and (fault.end_s is None or fault.end_s > start_s)
+        fault for fault in recording.faults if fault.onset_s <= end_s and (fault.end_s is None or fault.end_s > start_s)
     )
     return replace(recording, channels=channels, faults=faults)

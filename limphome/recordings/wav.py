@@ -26,9 +26,7 @@ def read(path: Path) -> Recording:
         raise InputError("it holds no samples.")
     if samples.dtype.kind != "f":
         full_scale = 2.0 ** (8 * samples.itemsize - 1)
-        samples = samples.astype(np.result_type(samples, np.float32)) / full_scale - (
-            samples.dtype.kind == "u"
-        )
+        samples = samples.astype(np.result_type(samples, np.float32)) / full_scale - (samples.dtype.kind == "u")
     t_s = np.arange(len(samples)) / rate_hz
     columns = samples.reshape(len(samples), -1).T
     channels = {f"channel{number}": Channel(t_s, values) for number, values in enumerate(columns, 1)}

@@ -31,15 +31,11 @@ def convert(
     _check_target(Path(source), Path(target))
     recording, *others = read_whole(source, options)
     if others:
-        raise InputError(
-            f"{source} holds {len(others) + 1} recordings. Convert one, such as {recording.source}."
-        )
+        raise InputError(f"{source} holds {len(others) + 1} recordings. Convert one, such as {recording.source}.")
     if resample_hz is not None:
         t_s, rows = recording.resample(list(recording.channels), resample_hz)
         pairs = zip(recording.channels.items(), rows, strict=True)
-        recording = replace(
-            recording, channels={name: Channel(t_s, row, old.unit) for (name, old), row in pairs}
-        )
+        recording = replace(recording, channels={name: Channel(t_s, row, old.unit) for (name, old), row in pairs})
     write(recording, target)
     return recording
 
@@ -56,9 +52,7 @@ def write(recording: Recording, path: str | Path) -> None:
         else:
             is_zipped = path.suffix.lower() == ".gz"
             with gzip.open(unfinished, "wb", compresslevel=3) if is_zipped else unfinished.open("wb") as file:
-                _write_table(
-                    recording, cast(IO[bytes], file), "\t" if formats.suffix(path) == ".tsv" else ","
-                )
+                _write_table(recording, cast(IO[bytes], file), "\t" if formats.suffix(path) == ".tsv" else ",")
         unfinished.rename(make_way(path))
     finally:
         unfinished.unlink(missing_ok=True)

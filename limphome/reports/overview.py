@@ -30,9 +30,7 @@ _PANELS = (
 )
 
 
-def inspect(
-    path: str | Path, options: ReadOptions | None = None, out: str | Path | None = None
-) -> dict[str, Any]:
+def inspect(path: str | Path, options: ReadOptions | None = None, out: str | Path | None = None) -> dict[str, Any]:
     """Describe a file, folder or manifest. With `out`, a folder or a .png, also plot each recording there."""
     recordings = read_whole(path, options)
     summary = describe_all(recordings)
@@ -58,9 +56,7 @@ def overview(recording: Recording, *, is_chosen: bool = False) -> bytes:
     common = [name for name in COMMON_CHANNELS if name in recording.channels]
     panels = [[name] for name in recording.channels]
     if len(panels) > MOST_PANELS and len(common) > 5 and not is_chosen:
-        panels = [
-            names for pattern in _PANELS if (names := list(filter(re.compile(pattern).fullmatch, common)))
-        ]
+        panels = [names for pattern in _PANELS if (names := list(filter(re.compile(pattern).fullmatch, common)))]
     panels = panels[:MOST_PANELS]
     shown = sum(map(len, panels))
     with canvas(0.9 + 1.25 * len(panels)) as figure:
@@ -111,6 +107,4 @@ def _shade(axis: "Axes", recording: Recording, fault_colour: str) -> None:
     ground_s = [] if recording.flights_s is None else [start_s, *np.ravel(recording.flights_s), end_s]
     for spans_s, colour in ((faults_s, fault_colour), (ground_s, "black")):
         bars = [(a, b - a) for a, b in np.clip(np.reshape(spans_s, (-1, 2)), start_s, end_s)]
-        axis.broken_barh(
-            bars, (0, 1), transform=axis.get_xaxis_transform(), color=colour, alpha=0.1, linewidth=0
-        )
+        axis.broken_barh(bars, (0, 1), transform=axis.get_xaxis_transform(), color=colour, alpha=0.1, linewidth=0)

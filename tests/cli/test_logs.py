@@ -5,10 +5,7 @@ import pytest
 
 @pytest.fixture
 def table(tmp_path):
-    rows = [
-        f"{n / 10};{n};{'icing' if n >= 80 else ''}\n".replace(".", ",")
-        for n in [*range(40), *range(60, 101)]
-    ]
+    rows = [f"{n / 10};{n};{'icing' if n >= 80 else ''}\n".replace(".", ",") for n in [*range(40), *range(60, 101)]]
     (tmp_path / "run.csv").write_text("Time (s);_$speed$ (m/s);fault\n" + "".join(rows))
     return "run.csv"
 

@@ -71,9 +71,7 @@ def workbook(tmp_path):
             book.writestr("xl/_rels/workbook.xml.rels", relationships(*parts))
             for title, rows in sheets.items():
                 data = "".join(
-                    f'<row r="{n}">'
-                    + "".join(cell(f"{'ABCDEFGH'[i]}{n}", v) for i, v in enumerate(row))
-                    + "</row>"
+                    f'<row r="{n}">' + "".join(cell(f"{'ABCDEFGH'[i]}{n}", v) for i, v in enumerate(row)) + "</row>"
                     for n, row in enumerate(rows, 1)
                 )
                 book.writestr(

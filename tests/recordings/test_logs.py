@@ -58,9 +58,7 @@ def test_records_are_whole_across_blocks(read_text, dataflash_writer, monkeypatc
 
 
 @given(st.integers(200, 7000), st.binary(min_size=25, max_size=300))
-def test_damage_to_a_dataflash_log_costs_only_the_records_that_it_touches(
-    tmp_path_factory, dataflash_writer, at, junk
-):
+def test_damage_to_a_dataflash_log_costs_only_the_records_that_it_touches(tmp_path_factory, dataflash_writer, at, junk):
     content = bytearray(counting_log(dataflash_writer))
     content[at : at + len(junk)] = junk
     (path := tmp_path_factory.mktemp("damage") / "a.bin").write_bytes(content)
@@ -107,9 +105,7 @@ def test_batch_sampler_bursts_become_waveforms(read_text, dataflash_writer):
     for number, (kind, instance) in enumerate([(0, 0), (1, 1), (0, 0)]):
         start_us = 2_000_000 * (number + 1)
         log.add("ISBH", start_us + 500_000, number, kind, instance, 208, 128, start_us, 1000)
-        wave = np.round(
-            208 * 5 * np.sin(2 * np.pi * 80 * (start_us / 1e6 - 1 + np.arange(128) / 1000))
-        ).astype("<i2")
+        wave = np.round(208 * 5 * np.sin(2 * np.pi * 80 * (start_us / 1e6 - 1 + np.arange(128) / 1000))).astype("<i2")
         for part, samples in enumerate(wave.reshape(4, 32)):
             if (number, part) != (2, 1):
                 log.add("ISBD", start_us + 600_000, number, part, samples.tobytes(), bytes(64), bytes(64))
@@ -125,9 +121,7 @@ def plane_log(writer, flying_s):
     log.define("STAT", "QB", "TimeUS,isFlying")
     log.define("BARO", "Qf", "TimeUS,Alt")
     for second in range(100):
-        log.add(
-            "STAT", 1_000_000 * (second + 1), second in flying_s or 90 < second < 95
-        )  # GPS noise at the end
+        log.add("STAT", 1_000_000 * (second + 1), second in flying_s or 90 < second < 95)  # GPS noise at the end
         log.add("BARO", 1_000_000 * (second + 1), 30 * (second in flying_s))
     return bytes(log.content)
 
@@ -146,9 +140,7 @@ def test_only_time_in_the_air_counts_by_default(tmp_path, dataflash_writer, capl
 def test_a_text_log_skips_damaged_lines(read_text):
     lines = [f"ATT, {1000 + 100 * n}, {n}.50, 0, 90" for n in range(9)]
     lines[4] = "ATT, 1400, 4.5"
-    content = (
-        "FMT, 128, 89, FMT, BBnNZ, Type,Length,Name,Format\nFMT, 1, 13, ATT, IccC, TimeMS,Roll,Pitch,Yaw\n"
-    )
+    content = "FMT, 128, 89, FMT, BBnNZ, Type,Length,Name,Format\nFMT, 1, 13, ATT, IccC, TimeMS,Roll,Pitch,Yaw\n"
     recording = read_text(content + "\n".join(lines)[:-1], "a.log")
     assert_allclose(np.degrees(recording.channels["roll_rad"].values), [0.5, 1.5, 2.5, 3.5, 5.5, 6.5, 7.5])
     assert len(recording.losses) == 2
@@ -178,6 +170,12 @@ def test_a_flipped_bit_in_a_tlog_never_becomes_a_value(read_text):
     assert recording.losses
 
 
+def test_a_ulog_header_that_never_ends_is_refused(read_text):
+    endless = b"ULog\x01\x12\x35\x01" + bytes(8) + bytes(3000) + b"\xe8\x03\x00" + bytes(10)
+    with pytest.raises(InputError, match="header is damaged"):
+        read_text(endless, "a.ulg")
+
+
 def write_bag(path, writer, store):
     """A level vehicle that faces north, which in ROS is a quarter turn from east."""
     types, name = store.types, "sensor_msgs/msg/Imu"
@@ -190,9 +188,7 @@ def write_bag(path, writer, store):
         connection = writer.add_connection("/uav1/mavros/imu/data", name, typestore=store)
         for n in range(200):
             spread = np.zeros(9)
-            message = types[name](
-                header, north, spread, vector(n, 0, 0.1), spread, vector(0, 0, 9.81), spread
-            )
+            message = types[name](header, north, spread, vector(n, 0, 0.1), spread, vector(0, 0, 9.81), spread)
             writer.write(connection, 10**18 + n * 10**8, serialize(message, name))
     return path
 

@@ -80,9 +80,7 @@ def test_a_slip_in_a_manifest_is_named(folder, content, cause):
 
 
 @given(st.integers(0, 999), st.sampled_from(["parquet", "csv", "tsv.gz"]), st.booleans())
-def test_a_saved_recording_reads_back_with_its_clocks_units_and_labels(
-    tmp_path_factory, seed, suffix, is_shared
-):
+def test_a_saved_recording_reads_back_with_its_clocks_units_and_labels(tmp_path_factory, seed, suffix, is_shared):
     random = np.random.default_rng(seed)
     fast_s = np.arange(60) / 8
     slow_s = fast_s if is_shared else np.sort(random.choice(fast_s + random.choice([0, 0.01]), 12))

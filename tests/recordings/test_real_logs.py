@@ -70,9 +70,7 @@ def test_dataflash_agrees_with_pymavlink(shared_data, file):
     recording = whole(shared_data / file)
     assert_same_values(recording, {name: each for name, each in expected.items() if name != "MODE.Mode"})
     t_s = recording.channels["ATT.Roll"].t_s
-    assert_allclose(
-        t_s - t_s[0], np.array(attitude_s) - attitude_s[0], atol=1e-3 if "mechanical" not in file else 1
-    )
+    assert_allclose(t_s - t_s[0], np.array(attitude_s) - attitude_s[0], atol=1e-3 if "mechanical" not in file else 1)
 
 
 @pytest.mark.parametrize("file", TLOGS)
@@ -86,9 +84,7 @@ def test_a_tlog_agrees_with_pymavlink(shared_data, file, monkeypatch):
         name = message.get_type()
         if message.get_srcSystem() == 1 and not name.startswith("PARAM_"):
             instance = message.instance_field and getattr(message, message.instance_field)
-            prefix = f"{name}@{message.get_srcComponent()}".removesuffix("@1") + f"[{instance}]" * bool(
-                instance
-            )
+            prefix = f"{name}@{message.get_srcComponent()}".removesuffix("@1") + f"[{instance}]" * bool(instance)
             for field, value in message.to_dict().items():
                 if isinstance(value, int | float):
                     expected[f"{prefix}.{field}"].append(value)
@@ -132,9 +128,7 @@ def test_alfas_bag_agrees_with_its_csv_files(shared_data):
     assert len(set(names) & set(COMMON_CHANNELS)) == 22
     for name in (name for name in names if not name.endswith("frame_id")):  # text, even where it is "1"
         assert_allclose(files.channels[name].t_s, bag.channels[name].t_s, atol=1e-6, err_msg=name)
-        assert_allclose(
-            files.channels[name].values, bag.channels[name].values, rtol=1e-9, atol=1e-9, err_msg=name
-        )
+        assert_allclose(files.channels[name].values, bag.channels[name].values, rtol=1e-9, atol=1e-9, err_msg=name)
 
 
 @pytest.mark.parametrize("flight", SITL)
@@ -179,13 +173,9 @@ def test_signs_and_units_obey_physics(shared_data, file):
 
     def at(name, t_s):
         channel = recording.channels[name]
-        return np.interp(
-            t_s, channel.t_s, np.unwrap(channel.values) if channel.unit == "rad" else channel.values
-        )
+        return np.interp(t_s, channel.t_s, np.unwrap(channel.values) if channel.unit == "rad" else channel.values)
 
-    t_s = np.arange(
-        max(recording.flights_s[0][0] if recording.flights_s else 0, 0) + 0.5, recording.end_s - 0.5, 0.02
-    )
+    t_s = np.arange(max(recording.flights_s[0][0] if recording.flights_s else 0, 0) + 0.5, recording.end_s - 0.5, 0.02)
     roll, pitch, yaw = (at(f"{axis}_rad", t_s) for axis in ("roll", "pitch", "yaw"))
     p, q, r = (at(f"{axis}_rate_radps", t_s) for axis in ("roll", "pitch", "yaw"))
     is_level = (np.abs(roll) < 0.15) & (np.abs(pitch) < 0.15)
@@ -202,9 +192,7 @@ def test_signs_and_units_obey_physics(shared_data, file):
             rates[axis] = at(f"{axis}_m", t_s), at(f"velocity_{axis}_mps", t_s)
     for name, (value, rate) in rates.items():
         integral = np.cumsum(rate) * 0.02
-        assert slope(value[50:] - value[:-50], integral[50:] - integral[:-50]) == pytest.approx(1, abs=0.3), (
-            name
-        )
+        assert slope(value[50:] - value[:-50], integral[50:] - integral[:-50]) == pytest.approx(1, abs=0.3), name
     if "magnetic_x_t" in recording.channels and file not in (
         ULOG,
         BAG,
@@ -216,9 +204,7 @@ def test_signs_and_units_obey_physics(shared_data, file):
         assert abs(np.median(wrap(heading - yaw))) < 0.4  # the declination
 
 
-@pytest.mark.parametrize(
-    "file", ["logs/sitl/healthy.BIN", "logs/arduleader/test.tlog", "logs/uavlogviewer/vtol.tlog"]
-)
+@pytest.mark.parametrize("file", ["logs/sitl/healthy.BIN", "logs/arduleader/test.tlog", "logs/uavlogviewer/vtol.tlog"])
 def test_surface_commands_push_towards_the_commanded_attitude(shared_data, file):
     for surface, axis in (("aileron", "roll"), ("elevator", "pitch")):
         names = [f"{surface}_command", f"{axis}_command_rad", f"{axis}_rad"]
@@ -240,9 +226,7 @@ def test_alfas_labels_and_groups_agree_with_its_index(shared_data):
     for flight, row in zip(flights, index, strict=True):
         parts = {fault.target.rpartition("_")[2].replace("engine", "engines") for fault in flight.faults}
         assert "+".join(sorted(parts)) == row["fault"].replace("none", "")
-        assert (flight.faults[0].onset_s if parts else flight.end_s) == pytest.approx(
-            float(row["pre_s"]), abs=0.25
-        )
+        assert (flight.faults[0].onset_s if parts else flight.end_s) == pytest.approx(float(row["pre_s"]), abs=0.25)
         assert ("airspeed_mps" in flight.channels) == (row["airspeed_valid"] == "1")
         assert not any("failure_status" in name or name == "throttle_command" for name in flight.channels)
         assert not flight.losses
@@ -268,14 +252,8 @@ def test_real_tables_agree_with_the_standard_library(shared_data):
     for recording in read_all(shared_data / "airliner"):
         with gzip.open(recording.source) as file:
             content = json.load(file)
-        heights = (
-            content["altitude"].values()
-            if isinstance(content, dict)
-            else (row["altitude"] for row in content)
-        )
-        assert recording.channels["altitude"].values.tolist() == [
-            each for each in heights if each is not None
-        ]
+        heights = content["altitude"].values() if isinstance(content, dict) else (row["altitude"] for row in content)
+        assert recording.channels["altitude"].values.tolist() == [each for each in heights if each is not None]
     sensors = read(shared_data / "logs/witmotion")
     assert_array_equal(
         sensors.channels["AccZ1"].values, np.loadtxt(sensors.source, delimiter=",", skiprows=1, usecols=3)

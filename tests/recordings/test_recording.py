@@ -49,9 +49,7 @@ def test_a_sensor_that_stops_reads_nan_while_the_others_go_on():
     assert np.isnan(rows[1, 53:]).all()
 
 
-@pytest.mark.parametrize(
-    ("unit", "turn", "low"), [("rad", 2 * np.pi, -np.pi), ("deg", 360, 0), ("deg", 360, -180)]
-)
+@pytest.mark.parametrize(("unit", "turn", "low"), [("rad", 2 * np.pi, -np.pi), ("deg", 360, 0), ("deg", 360, -180)])
 def test_a_steady_turn_is_averaged_the_short_way_across_the_seam(unit, turn, low):
     t_s = np.arange(2000) / 100
     ticks_s, (row,) = single(t_s, (0.37 * turn * t_s - low) % turn + low, unit).resample(["x"], 10)

@@ -139,6 +139,13 @@ def test_a_number_cut_off_in_the_last_line_is_not_believed(read_text):
     assert "cut short" in recording.losses[0]
 
 
+def test_a_hole_of_zeros_does_not_splice_two_rows_into_one(read_text):
+    content = "t_s,x\n" + "".join(f"{n},{n + 500}\n" for n in range(100))
+    recording = read_text(content.replace("40\n41,541\n42,5", "\0" * 512))
+    assert_array_equal(recording.channels["x"].values, recording.channels["x"].t_s + 500)
+    assert "row 42" in recording.losses[0]
+
+
 def test_a_cut_gzip_file_gives_its_whole_lines(read_text):
     content = gzip.compress(("t_s,x\n" + "".join(f"{n},{n * 7}\n" for n in range(20000))).encode())
     recording = read_text(content[: len(content) // 2], "table.csv.gz")
@@ -186,9 +193,7 @@ def test_json_in_each_layout(read_text, layout):
         "split": {"columns": names, "index": [0, 1, 2], "data": pairs},
         "wrapped": {"device": "logger", "samples": rows},
     }.get(layout)
-    assert_is_clean(
-        read_text(json.dumps(content) if content else "\n".join(map(json.dumps, rows)), "table.json")
-    )
+    assert_is_clean(read_text(json.dumps(content) if content else "\n".join(map(json.dumps, rows)), "table.json"))
 
 
 def test_a_workbook_with_a_title_and_a_second_sheet(workbook):

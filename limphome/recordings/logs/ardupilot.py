@@ -33,9 +33,7 @@ def _interpret(log: DataFlash) -> Recording:
     units = _units(log, named)
     t_s, notes = _times(log)
     own = batch_sampler.waveforms(named.get("ISBH"), named.get("ISBD"), t_s)
-    times = {
-        layout: t_s[each.places] for layout, each in log.messages.items() if layout.name not in _NOT_SIGNALS
-    }
+    times = {layout: t_s[each.places] for layout, each in log.messages.items() if layout.name not in _NOT_SIGNALS}
     del t_s  # from here on, memory is given back as fast as it is taken
     for layout in list(times):
         _join(own, _channels(log, layout, times.pop(layout), units.get(layout.number, {})))
@@ -71,9 +69,7 @@ def _units(log: DataFlash, named: dict[str, Messages]) -> dict[int, dict[str, st
     for layout in log.messages:
         scaled = log.scales(layout)
         found = units[layout.number] = {}
-        for name, unit_code, code in zip(
-            layout.fields, *by_number.get(layout.number, ("", "")), strict=False
-        ):
+        for name, unit_code, code in zip(layout.fields, *by_number.get(layout.number, ("", "")), strict=False):
             label = labels.get(ord(unit_code), "").replace("UNKNOWN", "")
             if label and label != "#" and name not in scaled and multipliers.get(ord(code), 0) not in (0, 1):
                 factor = float(f"{multipliers[ord(code)]:.6g}")
@@ -115,9 +111,7 @@ def _times(log: DataFlash) -> tuple[np.ndarray, list[str]]:
             after = np.searchsorted(known, places)
             around = np.unique(known[np.clip([after - 1, after], 0, len(known) - 1)])
             t_s[places] = np.interp(places, around, t_s[around])
-        notes.append(
-            f"These have no time stamps, and are timed by the records around them: {', '.join(untimed)}."
-        )
+        notes.append(f"These have no time stamps, and are timed by the records around them: {', '.join(untimed)}.")
     return t_s, notes
 
 
@@ -143,9 +137,7 @@ def _join(channels: dict[str, Channel], more: dict[str, Channel]) -> None:
         if earlier := channels.get(name):
             t_s = np.concatenate([earlier.t_s, channel.t_s])
             order = np.argsort(t_s, kind="stable")
-            channel = Channel(
-                t_s[order], np.concatenate([earlier.values, channel.values])[order], channel.unit
-            )
+            channel = Channel(t_s[order], np.concatenate([earlier.values, channel.values])[order], channel.unit)
         channels[name] = channel
 
 
@@ -182,9 +174,7 @@ def _plane_commands(made: Common, parameters: dict[str, float]) -> None:
     made.take("yaw_command_rad", "NTUN", "NavBrg", DEGREE)
     made.take("airspeed_mps", "NTUN", "Arspd")
     for error in ("AsE", "AspdE", "ArspdErr"):
-        made.take_demand(
-            "airspeed_command_mps", "CTUN.As", "NTUN", error
-        )  # the filtered speed that TECS sees
+        made.take_demand("airspeed_command_mps", "CTUN.As", "NTUN", error)  # the filtered speed that TECS sees
         made.take_demand("airspeed_command_mps", "airspeed_mps", "NTUN", error)
     for error in ("AltE", "AltErr"):
         made.take_demand("altitude_command_m", "altitude_m", "NTUN", error)
@@ -199,9 +189,7 @@ def _copter_and_rover_commands(made: Common) -> None:
     if "CTUN.ThI" in made.own or "CTUN.ThrIn" in made.own or "RATE.RDes" in made.own:
         made.take(common.ATTITUDE_COMMAND, "ATT", "DesRoll DesPitch DesYaw", DEGREE)
         made.take(common.ATTITUDE_COMMAND, "ATT", "RollIn PitchIn NavYaw", DEGREE)
-        made.take(
-            common.SURFACE_COMMANDS, "RATE", "ROut POut YOut", 1 if "CTUN.ThI" in made.own else 1 / 4500
-        )
+        made.take(common.SURFACE_COMMANDS, "RATE", "ROut POut YOut", 1 if "CTUN.ThI" in made.own else 1 / 4500)
         made.take("altitude_command_m", "CTUN", "DAlt")
         made.take("throttle_command", "CTUN", "ThO")
         made.take("throttle_command", "CTUN", "ThrOut", 1 / 1000)
@@ -217,9 +205,7 @@ def _flights(channels: dict[str, Channel]) -> tuple[Span, ...] | None:
     events = channels.get("EV.Id")
     if events and _TOOK_OFF in events.values:
         relevant = np.isin(events.values, (_TOOK_OFF, _LANDED, _DISARMED))
-        return flights.from_flag(
-            np.r_[0, events.t_s[relevant]], np.r_[False, events.values[relevant] == _TOOK_OFF]
-        )
+        return flights.from_flag(np.r_[0, events.t_s[relevant]], np.r_[False, events.values[relevant] == _TOOK_OFF])
     if "THR.ThrOut" in channels or "STER.SteerOut" in channels:  # a boat or a car
         return None
     spans = flights.from_motion(channels)

@@ -35,9 +35,7 @@ def read_ros1(path: Path) -> Recording:
 def read_ros2(path: Path) -> Recording:
     highlevel, typesys = (import_extra(f"rosbags.{name}", "logs") for name in ("highlevel", "typesys"))
     try:
-        with highlevel.AnyReader(
-            [path], default_typestore=typesys.get_typestore(typesys.Stores.LATEST)
-        ) as bag:
+        with highlevel.AnyReader([path], default_typestore=typesys.get_typestore(typesys.Stores.LATEST)) as bag:
             known = [each for each in bag.connections if each.msgtype in bag.typestore.fielddefs]
             unknown = sorted({each.topic for each in bag.connections if each not in known})
             topics = _collect(

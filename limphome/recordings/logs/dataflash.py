@@ -168,9 +168,7 @@ def read_text(path: Path) -> DataFlash:
 def _add_lines(log: DataFlash, layout: Format, lines: list[str], rows: list[int]) -> int:
     """Parse the lines of one message, and return how many could not be."""
     # Flight modes are written as words, and all numbers are taken as floats because some are written so.
-    types = [
-        "S64" if letter in "nNZM" else ("<f8", 32) if letter == "a" else "<f8" for letter in layout.letters
-    ]
+    types = ["S64" if letter in "nNZM" else ("<f8", 32) if letter == "a" else "<f8" for letter in layout.letters]
     dtype = np.dtype(list(zip(layout.fields, types, strict=True)))
     messages = log.messages.setdefault(layout, Messages(layout.name, dtype))
     cells = len(layout.letters) + 31 * layout.letters.count("a")

@@ -50,7 +50,7 @@ def read(path: Path, system: int | None) -> Recording:
         notes.append(f"This is MAVLink system {system}. --system chooses another: {_listed(others)}.")
     if log.unknown:
         notes.append(f"Left out {log.unknown:,} packet(s) of messages that pymavlink does not know.")
-    channels = _common_channels(own, parameters)
+    channels = common_channels(own, parameters)
     if _says(own, "type", *_FIXED_WING) and "SERVO_OUTPUT_RAW.port" in own and not parameters.get("RC1_MAX"):
         notes.append("The surface commands need the servo parameters, which this log does not hold.")
     return Recording(
@@ -81,9 +81,7 @@ def _choose_sender(log: tlog.Tlog, system: int | None) -> tuple[int, int]:
     if system is None:
         candidates = list(autopilots) or systems
         if len(candidates) > 1:
-            raise InputError(
-                f"it holds several MAVLink systems: {_listed(candidates)}. Choose one with --system."
-            )
+            raise InputError(f"it holds several MAVLink systems: {_listed(candidates)}. Choose one with --system.")
         system = candidates[0]
     return system, autopilots.get(system, min(key[1] for key in log.messages if key[0] == system))
 
@@ -133,7 +131,7 @@ def _says(channels: dict[str, Channel], field: str, *values: int) -> bool:
     return f"HEARTBEAT.{field}" in channels and channels[f"HEARTBEAT.{field}"].values[-1] in values
 
 
-def _common_channels(own: dict[str, Channel], parameters: dict[str, float]) -> dict[str, Channel]:
+def common_channels(own: dict[str, Channel], parameters: dict[str, float]) -> dict[str, Channel]:
     made = Common(own)
     is_ardupilot = _says(own, "autopilot", _ARDUPILOT)
     made.take(common.ATTITUDE, "ATTITUDE", "roll pitch yaw")
@@ -177,8 +175,6 @@ def _flights(channels: dict[str, Channel]) -> tuple[Span, ...] | None:
     # ArduPilot stands by until it flies. Its early versions were always active.
     if status and _says(channels, "autopilot", _ARDUPILOT) and _STANDBY in status.values:
         is_armed = channels["HEARTBEAT.base_mode"].values & _ARMED > 0
-        spans = flights.from_flag(
-            status.t_s, (status.values == _ACTIVE) | (status.values > _ACTIVE) & is_armed
-        )
+        spans = flights.from_flag(status.t_s, (status.values == _ACTIVE) | (status.values > _ACTIVE) & is_armed)
         return flights.confirmed(spans, channels) if _says(channels, "type", *_FIXED_WING) else spans
     return flights.from_motion(channels)

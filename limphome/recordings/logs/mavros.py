@@ -33,17 +33,11 @@ def recording(topics: Topics, kind: str, title: str, losses: Sequence[str]) -> R
     is_alfa = alfa.is_alfa(title, own)
     channels = _common_channels(own, is_alfa)
     result = Recording(channels, format=kind, losses=tuple(losses))
-    return (
-        alfa.labelled(result, title, start_ns / 1e9)
-        if is_alfa
-        else replace(result, flights_s=_flights(channels))
-    )
+    return alfa.labelled(result, title, start_ns / 1e9) if is_alfa else replace(result, flights_s=_flights(channels))
 
 
 def _flights(channels: dict[str, Channel]) -> tuple[Span, ...] | None:
-    landed = next(
-        (each for name, each in channels.items() if name.endswith("extended_state.landed_state")), None
-    )
+    landed = next((each for name, each in channels.items() if name.endswith("extended_state.landed_state")), None)
     if landed and landed.values.all():  # 0 is undefined, and 1 on the ground
         return flights.from_flag(landed.t_s, landed.values > 1) or None
     return flights.from_motion(channels) or None  # what never flies may be a boat

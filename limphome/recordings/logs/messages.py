@@ -100,6 +100,10 @@ def steady_clock(stamps_s: np.ndarray) -> tuple[np.ndarray, list[str]]:
     rest = stamps_s[count * _NEIGHBOURS :]
     rest[np.abs(rest - usual[-1]) > 3600] = np.nan
 
+    for end in (stamps_s[:_NEIGHBOURS], stamps_s[-2 * _NEIGHBOURS :]):  # where a pause looks like a wild stamp
+        steps = np.abs(np.diff(end, prepend=np.inf, append=np.inf))
+        end[np.fmin(steps[:-1], steps[1:]) > 60 + 10 * np.nanmedian(steps)] = np.nan
+
     restarts = []
     for row in np.flatnonzero(np.diff(usual) < -2):
         window = stamps_s[row * _NEIGHBOURS : (row + 2) * _NEIGHBOURS]

@@ -1,7 +1,6 @@
 """PX4's ULog files, through pyulog."""
 
 import io
-import struct
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
@@ -24,12 +23,13 @@ def read(path: Path) -> Recording:
         raise InputError("it holds no logged data. It may be cut short.")
     # A topic's first sample may have been published long before logging began.
     start_us = log.start_timestamp or min(int(topic.data["timestamp"][0]) for topic in log.data_list)
+    end_us = np.quantile([topic.data["timestamp"][-1] for topic in log.data_list], 0.8, method="higher")
     own: dict[str, Channel] = {}
     wild = 0
     for topic in log.data_list:
-        t_s = np.maximum(topic.data.pop("timestamp").astype(float) - start_us, 0) / 1e6
-        is_wild = t_s > 3 * np.median(t_s) + 3600 if log.file_corruption else t_s > 1e7
-        t_s[is_wild] = np.nan
+        stamps_us = topic.data.pop("timestamp").astype(float)
+        is_wild = stamps_us > end_us + 60e6
+        t_s = np.where(is_wild, np.nan, np.maximum(stamps_us - start_us, 0) / 1e6)
         wild += int(is_wild.sum())
         name = f"{topic.name}[{topic.multi_id}]" if topic.multi_id else topic.name
         own |= to_channels(name, t_s, iter(topic.data.items()), {})
@@ -52,15 +52,20 @@ def _parse(path: Path) -> Any:
     with progress.reading(path) as advance:
 
         class ReportingFile(io.FileIO):
+            reads_at_end = 0
+
             def readinto(self, buffer: Any) -> int:
                 count = super().readinto(buffer) or 0
                 advance(count)
+                self.reads_at_end += not count
+                if self.reads_at_end > 10_000:  # a damaged header can send pyulog round the end for ever
+                    raise EOFError("no data follows it")
                 return count
 
         with io.BufferedReader(ReportingFile(path), 1 << 20) as file, redirect_stdout(io.StringIO()):
             try:
                 return ulog(file)
-            except (TypeError, ValueError, LookupError, NotImplementedError, struct.error) as error:
+            except Exception as error:  # pyulog raises many kinds, and they differ between its versions
                 raise InputError(f"its ULog header is damaged or too new ({error}).") from error
 
 
@@ -70,8 +75,7 @@ def _ends_with_a_message(path: Path) -> bool:
         file.seek(max(path.stat().st_size - 4096, 0))
         tail = file.read()
     return any(
-        tail[start + 2] in b"DLCMIPQSOAR"
-        and int.from_bytes(tail[start : start + 2], "little") == len(tail) - start - 3
+        tail[start + 2] in b"DLCMIPQSOAR" and int.from_bytes(tail[start : start + 2], "little") == len(tail) - start - 3
         for start in range(len(tail) - 3)
     )
 

@@ -53,9 +53,7 @@ class Tlog:
         for key, rows in framing.groups(senders[good] << 24 | numbers[good]):
             messages = self._messages(key >> 32, key >> 24 & 0xFF, key & 0xFFFFFF)
             records = framing.gather(data, payloads[good[rows]], messages.dtype.itemsize)
-            records[np.arange(records.shape[1]) >= sizes[good[rows], None]] = (
-                0  # zeros at the end are not sent
-            )
+            records[np.arange(records.shape[1]) >= sizes[good[rows], None]] = 0  # zeros at the end are not sent
             messages.add(records.view(messages.dtype)[:, 0], len(self.received_us) // 8 + rows)
         self.received_us += framing.gather(data, starts[good], STAMP_BYTES).tobytes()
         return starts[kept], ends[kept], stop
@@ -82,8 +80,7 @@ def definitions() -> dict[int, Any]:
 def _dtype(definition: Any) -> np.dtype:
     codes = re.findall(r"(\d*)([a-zA-Z])", definition.unpacker.format)
     types = [
-        f"S{count or 1}" if code in "sc" else (f"<{code}", int(count)) if count else f"<{code}"
-        for count, code in codes
+        f"S{count or 1}" if code in "sc" else (f"<{code}", int(count)) if count else f"<{code}" for count, code in codes
     ]
     return np.dtype(list(zip(definition.ordered_fieldnames, types, strict=True)))
 
@@ -105,9 +102,7 @@ def _checksum_table() -> np.ndarray:
     return table
 
 
-def _checksums_match(
-    data: np.ndarray, firsts: np.ndarray, lasts: np.ndarray, seeds: np.ndarray
-) -> np.ndarray:
+def _checksums_match(data: np.ndarray, firsts: np.ndarray, lasts: np.ndarray, seeds: np.ndarray) -> np.ndarray:
     """Whether each packet's checksum holds. All advance a byte at a time, sorted so that short ones drop out."""
     table = _checksum_table()
     order = np.argsort((firsts - lasts).astype(np.int16), kind="stable")

@@ -58,12 +58,8 @@ def _time_of_day(text: pl.Series) -> np.ndarray:
         return pl.col(part).str.replace(",", ".").cast(pl.Float64, strict=False).fill_null(0)
 
     half = pl.col("half").str.to_uppercase()
-    hours = (
-        pl.when(half.is_null()).then(number("hours")).otherwise(number("hours") % 12 + 12 * (half == "PM"))
-    )
-    zone_minutes = (number("zone_hours") * 60 + number("zone_minutes")) * (
-        1 - 2 * pl.col("sign").eq_missing("-")
-    )
+    hours = pl.when(half.is_null()).then(number("hours")).otherwise(number("hours") % 12 + 12 * (half == "PM"))
+    zone_minutes = (number("zone_hours") * 60 + number("zone_minutes")) * (1 - 2 * pl.col("sign").eq_missing("-"))
     seconds = hours * 3600 + (number("minutes") - zone_minutes) * 60 + number("seconds") + number("ms") / 1e3
     parts = text.str.extract_groups(_CLOCK).struct.unnest()
     return parts.select(pl.when(pl.col("seconds").is_not_null()).then(seconds)).to_series().to_numpy()

@@ -21,11 +21,10 @@ from limphome.recordings.tables.table import SAMPLE_ROWS, Header, Table, find_he
 
 BLOCK_BYTES = 1 << 23
 MOST_COLUMNS = 20_000
-_SEPARATORS = (
-    "\t;|, "  # commas come late because they may be decimal marks, and a space stands for any run of them
-)
+_SEPARATORS = "\t;|, "  # commas come late because they may be decimal marks, and a space stands for any run of them
 _NUMBER = re.compile(r"\s*([-+]?\d[\d:-]*([.,]\d+)?([eE][-+]?\d+)?)?\s*")
 _GZIP = b"\x1f\x8b"
+_UNWRITTEN = re.compile(rb"\0{32,}")  # sectors that a card never got to write
 _QUOTED = re.compile('"[^"]*"')
 _CONTROL_BYTES = bytes([*range(9), *range(14, 27), *range(28, 32)])
 
@@ -45,8 +44,8 @@ def blocks(path: Path, losses: list[str]) -> Iterator[bytes]:
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             if "CRC" in str(error):
                 raise InputError("its gzip checksum fails, so none of its values can be trusted.") from error
-            losses.append("The gzip file is cut short or damaged: lost what follows its last whole line.")
-            del block[block.rfind(b"\n") + 1 :]
+            losses.append("The gzip file is cut short or damaged: lost its end, and the checksum of the rest.")
+            del block[block.rfind(b"\n") + 1 or len(block) :]
         yield bytes(block)
 
 
@@ -59,7 +58,7 @@ def first_bytes(path: Path) -> bytes:
 
 
 def is_text(head: bytes) -> bool:
-    head = head.rstrip(b"\0")
+    head = _UNWRITTEN.sub(b"", head).rstrip(b"\0")
     return len(head.translate(None, _CONTROL_BYTES)) >= 0.97 * len(head)
 
 
@@ -122,9 +121,7 @@ def read(path: Path, decimal: str | None = None, *, header: Header | None = None
     is_ragged = is_typed or sum(count < usual for count in counts[:-1]) > len(counts) / 10
     units = header.columns(width)
     quote = '"' if b'"' in head and re.search(rb'(^|[\n\t;|, ])"', head) else None
-    layout = _Layout(
-        separator, quote, list(units), 1 if is_ragged else usual, MOST_COLUMNS if is_ros else width
-    )
+    layout = _Layout(separator, quote, list(units), 1 if is_ragged else usual, MOST_COLUMNS if is_ros else width)
     keep_text = is_typed or separator == ";" or decimal == ","
     frames, numbers, damaged = [], [], []
     line = header.first_data_row + 1
@@ -145,9 +142,7 @@ def read(path: Path, decimal: str | None = None, *, header: Header | None = None
     if len(damaged) > (0 if is_typed else max(2, table.cells.height / 20)):
         raise InputError(f"{len(damaged):,} row(s) do not have {width} cells. The first is row {damaged[0]}.")
     if damaged:
-        losses.append(
-            f"Skipped {len(damaged):,} row(s) that do not have {usual} cells, from row {damaged[0]} on."
-        )
+        losses.append(f"Skipped {len(damaged):,} row(s) that do not have {usual} cells, from row {damaged[0]} on.")
     table.losses = losses
     return table
 
@@ -170,7 +165,9 @@ def _whole_lines(pieces: Iterator[bytes], skip: int, layout: _Layout, losses: li
     """Blocks that end with a row, after the first `skip` lines."""
     rest = recent = b""
     for piece in pieces:
-        text = (rest + piece).replace(b"\0", b"")
+        text = rest + piece
+        if b"\0" in text:  # the rows on both sides of a hole must not pass for one whole row
+            text = _UNWRITTEN.sub(layout.separator.encode() * (len(layout.names) + 2), text).replace(b"\0", b"")
         if b"\r" in text:
             text = re.sub(rb"\r(?!\Z)", b"\n", text.replace(b"\r\n", b"\n"))
         if skip:
@@ -215,9 +212,7 @@ def _parse(block: bytes, layout: _Layout) -> tuple[pl.DataFrame, np.ndarray, np.
     cells -= (cells > layout.most_cells) & (data[ends - 2] == ord(layout.separator))
     is_whole = (cells >= layout.fewest_cells) & (cells <= layout.most_cells) & (lengths > 1)
     is_blank = re.compile(rb"[\s,;|]*$|#|```").match
-    damaged = [
-        row for row in np.flatnonzero(~is_whole) if not is_blank(block, ends[row] - lengths[row], ends[row])
-    ]
+    damaged = [row for row in np.flatnonzero(~is_whole) if not is_blank(block, ends[row] - lengths[row], ends[row])]
     if not is_whole.all():
         block = data[np.repeat(is_whole, lengths)].tobytes()
     first_line = layout.separator.join(map(str, range(len(layout.names)))).encode() + b"\n"
@@ -242,6 +237,4 @@ def _compact(frame: pl.DataFrame) -> pl.DataFrame:
     """Columns of plain numbers as floats, which take half the memory of text."""
     floats = frame.cast(pl.Float64, strict=False)
     pairs = zip(frame.get_columns(), floats.get_columns(), strict=True)
-    return pl.DataFrame(
-        [text if number.null_count() > text.null_count() else number for text, number in pairs]
-    )
+    return pl.DataFrame([text if number.null_count() > text.null_count() else number for text, number in pairs])

@@ -41,9 +41,7 @@ def read(
         raise InputError(f"it has data in several sheets: {', '.join(headers)}. Choose one with --sheet.")
     ((name, header),) = headers.items()
     book = fastexcel.read_excel(path)
-    cells = book.load_sheet(
-        name, header_row=None, skip_rows=header.first_data_row, schema_sample_rows=None
-    ).to_polars()
+    cells = book.load_sheet(name, header_row=None, skip_rows=header.first_data_row, schema_sample_rows=None).to_polars()
     units = header.columns(cells.width)
     cells.columns = list(units)
     rows = pl.int_range(cells.height, eager=True) + header.first_data_row + 1

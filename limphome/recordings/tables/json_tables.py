@@ -57,16 +57,11 @@ def _whole_rows(text: str, losses: list[str]) -> list[Any]:
 def _columns(content: Any) -> dict[str, list[Any]]:
     if isinstance(content, list):
         rows = [_flat(row) for row in content if isinstance(row, dict | list)]
-        return {
-            name: [row.get(name) for row in rows]
-            for name in dict.fromkeys(key for row in rows for key in row)
-        }
+        return {name: [row.get(name) for row in rows] for name in dict.fromkeys(key for row in rows for key in row)}
     if not isinstance(content, dict):
         return {}
     if isinstance(content.get("columns"), list) and isinstance(content.get("data"), list):
-        return _columns(
-            [dict(zip(map(str, content["columns"]), row, strict=False)) for row in content["data"]]
-        )
+        return _columns([dict(zip(map(str, content["columns"]), row, strict=False)) for row in content["data"]])
     lists = {name: value for name, value in content.items() if isinstance(value, list) and value}
     if len(lists) == 1 and isinstance((only := next(iter(lists.values())))[0], dict):
         return _columns(only)

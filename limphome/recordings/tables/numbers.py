@@ -88,9 +88,7 @@ def _decimal_mark(table: Table, texts: Iterable[pl.Series]) -> str:
         raise InputError(f"it mixes decimal marks: it has {sure[',']}, and {sure['.']}. Use one throughout.")
     if not sure and ("," in unsure or (unsure and table.separator == ";")):
         example = unsure.get(",") or unsure["."]
-        raise InputError(
-            f"{example} may be a decimal or thousands. Give the decimal mark: --decimal . or --decimal ,"
-        )
+        raise InputError(f"{example} may be a decimal or thousands. Give the decimal mark: --decimal . or --decimal ,")
     return next(iter(sure), ".")
 
 
@@ -113,16 +111,12 @@ def _parse(table: Table, text: pl.Series, decimal: str) -> pl.Series | None:
     numbers = text.to_frame().select(plain.cast(pl.Float64, strict=False)).to_series()
     bad = (numbers.is_null() & text.is_not_null()).arg_true()
     filled = len(text) - text.null_count()
-    looks_numeric = text.str.contains(r"^[-+(]?[\d.,]*\d[-)]?$") & ~text.str.contains(
-        r"^\d+\.\d+\.\d{1,2}(\d\d)?$"
-    )
+    looks_numeric = text.str.contains(r"^[-+(]?[\d.,]*\d[-)]?$") & ~text.str.contains(r"^\d+\.\d+\.\d{1,2}(\d\d)?$")
     if max(filled - len(bad), int(looks_numeric.sum())) < filled / 2:
         return None
     if len(bad):
         first = f"'{text[bad[0]]}' in row {table.rows[bad[0]]}"
         if len(bad) > MOST_DAMAGE * filled:
-            raise InputError(
-                f"column '{text.name}' has {len(bad):,} cell(s) that are not numbers, such as {first}."
-            )
+            raise InputError(f"column '{text.name}' has {len(bad):,} cell(s) that are not numbers, such as {first}.")
         table.losses.append(f"Skipped {len(bad):,} unreadable cell(s) of '{text.name}', such as {first}.")
     return numbers

@@ -93,15 +93,11 @@ def _recording(table: Table, options: ReadOptions) -> Recording:
     faults: tuple[FaultLabel, ...] = ()
     if label:
         labels = pl.select(
-            pl.when(~is_empty | table.cells[label].is_not_null()).then(
-                as_text(table.cells[label]).fill_null("")
-            )
+            pl.when(~is_empty | table.cells[label].is_not_null()).then(as_text(table.cells[label]).fill_null(""))
         )
         faults = _faults(t_s, labels.to_series().forward_fill().fill_null("")[rows])
     channels = {name: each for name, each in channels.items() if len(each.t_s)}
-    return Recording(
-        channels, faults=faults, format=table.format, notes=tuple(table.notes), losses=tuple(table.losses)
-    )
+    return Recording(channels, faults=faults, format=table.format, notes=tuple(table.notes), losses=tuple(table.losses))
 
 
 def _date_column(table: Table, time: str | None) -> str | None:
@@ -133,9 +129,7 @@ def _faults(t_s: np.ndarray, labels: pl.Series) -> tuple[FaultLabel, ...]:
     onsets_s: dict[tuple[str, str], float] = {}
     for row in labels.ne_missing(labels.shift()).arg_true():
         now_s, active = float(t_s[row]), parse_label(labels[row])
-        ended += [
-            FaultLabel(*fault, onset_s, now_s) for fault, onset_s in onsets_s.items() if fault not in active
-        ]
+        ended += [FaultLabel(*fault, onset_s, now_s) for fault, onset_s in onsets_s.items() if fault not in active]
         onsets_s = {fault: onsets_s.get(fault, now_s) for fault in active}
     lasting = [FaultLabel(*fault, onset_s) for fault, onset_s in onsets_s.items()]
     return tuple(sorted([*ended, *lasting], key=lambda fault: fault.onset_s))

@@ -97,9 +97,7 @@ def find_header(rows: Sequence[Sequence[str]]) -> Header:
     names = wide[-1]
     if names - 1 in wide and _unit_share(rows[names]) > max(_unit_share(rows[names - 1]), 0.3):
         names -= 1
-    neighbours = [
-        rows[index] for index in (names + 1, names - 1) if 0 <= index < min(first_data_row, len(rows))
-    ]
+    neighbours = [rows[index] for index in (names + 1, names - 1) if 0 <= index < min(first_data_row, len(rows))]
     units = next((row for row in neighbours if _unit_share(row) > 0.3 and len(row) >= len(numeric)), ())
     return Header(rows[names], units, first_data_row)
 

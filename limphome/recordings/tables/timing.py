@@ -57,9 +57,7 @@ def time_column(table: Table, options: ReadOptions) -> str | None:
 
 def _roughly(column: pl.Series) -> np.ndarray:
     """A column's first numbers, before the table's decimal mark is settled."""
-    text = (
-        column.drop_nulls().head(2000).cast(pl.String, strict=False).str.strip_chars().str.replace(",", ".")
-    )
+    text = column.drop_nulls().head(2000).cast(pl.String, strict=False).str.strip_chars().str.replace(",", ".")
     return text.cast(pl.Float64, strict=False).drop_nulls().to_numpy()
 
 
@@ -97,9 +95,7 @@ def _evident_unit(table: Table, name: str, numbers: np.ndarray) -> str:
     if name == "%time":
         return "ns"
     if (numbers % 1 > 0).any() and step < 5 and not may_be_days:
-        table.notes.append(
-            f"Column '{name}' has no unit, and is taken to be in seconds. --time-unit changes that."
-        )
+        table.notes.append(f"Column '{name}' has no unit, and is taken to be in seconds. --time-unit changes that.")
         return "s"
     units = ("s", "d") if may_be_days else ("s", "ms", "us")
     rates = ", ".join(f"{unit} for {1 / max(step * SECONDS_IN[unit], 1e-30):.4g} Hz" for unit in units)
@@ -120,9 +116,7 @@ def in_order(table: Table, t_s: np.ndarray) -> np.ndarray | slice:
     strays = _strays(times, 10 * usual_step)
     if strays.any():
         first = table.rows[int(rows[strays][0])]
-        table.losses.append(
-            f"Skipped {strays.sum():,} row(s) whose time is far out of line, from row {first} on."
-        )
+        table.losses.append(f"Skipped {strays.sum():,} row(s) whose time is far out of line, from row {first} on.")
         rows, times = rows[~strays], times[~strays]
     lag = np.maximum.accumulate(times) - times
     is_restart = lag > min(10 * usual_step, np.ptp(times) / 2)
@@ -153,9 +147,7 @@ def spread_repeats(table: Table, t_s: np.ndarray) -> np.ndarray:
     tick_s = np.median(np.diff(t_s[firsts]))
     # The first and last ticks may be only partly filled, so the line goes through the starts of the others.
     step_s, origin_s = np.polyfit(firsts[1:], t_s[firsts[1:]], 1)
-    table.notes.append(
-        f"The clock ticks every {tick_s:g} s, so rows that share a time are spread evenly over it."
-    )
+    table.notes.append(f"The clock ticks every {tick_s:g} s, so rows that share a time are spread evenly over it.")
     if np.ptp(t_s - origin_s - step_s * rows) <= 1.05 * tick_s:
         return step_s * rows
     counts = np.diff(firsts, append=len(t_s))
