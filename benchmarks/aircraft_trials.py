@@ -18,9 +18,7 @@ def stuck(*surfaces, low_deg=-TRAVEL_DEG, high_deg=TRAVEL_DEG, trimmable=True):
         while True:
             angles = {name: random.uniform(low_deg, high_deg) for name in surfaces}
             if can_trim(angles, seed) == trimmable:
-                return [
-                    {"target": name, "kind": "stuck", "angle_deg": angle} for name, angle in angles.items()
-                ]
+                return [{"target": name, "kind": "stuck", "angle_deg": angle} for name, angle in angles.items()]
 
     return draw
 
@@ -28,9 +26,7 @@ def stuck(*surfaces, low_deg=-TRAVEL_DEG, high_deg=TRAVEL_DEG, trimmable=True):
 def can_trim(angles_deg, seed):
     try:
         limphome.trim(
-            stuck={name: math.radians(angle) for name, angle in angles_deg.items()},
-            model_error=MODEL_ERROR,
-            seed=seed,
+            stuck={name: math.radians(angle) for name, angle in angles_deg.items()}, model_error=MODEL_ERROR, seed=seed
         )
     except limphome.NoTrimError:
         return False
@@ -81,9 +77,7 @@ def aircraft_trials(draw_faults, seeds, overrides=None):
             "seed": seed,
             "duration_s": 400,
             "model_error": MODEL_ERROR,
-            "route.waypoints_m": np.column_stack(
-                [route, random.uniform(70, 130) + random.uniform(-10, 10, 5)]
-            ),
+            "route.waypoints_m": np.column_stack([route, random.uniform(70, 130) + random.uniform(-10, 10, 5)]),
             "route.landing_sites_m": route[1:3] + random.uniform(-350, 350, (2, 2)),
             "weather.wind_mps": random.uniform(0, 5),
             "weather.wind_from_deg": random.uniform(0, 360),

@@ -25,9 +25,7 @@ def fixed(gains):
 
 def tune():
     def heading_error(log_gains):
-        trials = boat_trials(
-            "usv-port-propeller", TUNING_SEEDS, fixed(np.exp(log_gains)) | {"detector": "none"}
-        )
+        trials = boat_trials("usv-port-propeller", TUNING_SEEDS, fixed(np.exp(log_gains)) | {"detector": "none"})
         return column(run_batch(trials, "healthy"), "heading_rms_deg").mean()
 
     start = np.log(heading_gains(load_vehicle("usv-3m")))
@@ -49,9 +47,7 @@ if __name__ == "__main__":
     )
     for label, name, variant, overrides in CASES:
         common = overrides | {"model_error": 0.3, "detector": "none"}
-        results = [
-            run_batch(boat_trials(name, chosen, common | controller), variant) for controller in controllers
-        ]
+        results = [run_batch(boat_trials(name, chosen, common | controller), variant) for controller in controllers]
         errors = [column(runs, "heading_rms_deg").mean() for runs in results]
         finished = " / ".join(f"{column(runs, 'completed').mean():.0%}" for runs in results[::2])
         row(label, *(f"{error:.1f}" for error in errors), f"{errors[2] / errors[0]:.2f}", finished)

@@ -19,9 +19,7 @@ def seeds(description, default):
 
 def random_route(random, legs, shortest_m, longest_m):
     headings = np.cumsum(random.uniform(-2.2, 2.2, legs))
-    steps = random.uniform(shortest_m, longest_m, (legs, 1)) * np.column_stack(
-        [np.cos(headings), np.sin(headings)]
-    )
+    steps = random.uniform(shortest_m, longest_m, (legs, 1)) * np.column_stack([np.cos(headings), np.sin(headings)])
     return np.vstack([[0, 0], np.cumsum(steps, axis=0)])
 
 

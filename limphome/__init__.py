@@ -14,6 +14,7 @@ _HOMES = {
     "Result": "limphome.scenarios.result",
     "Scenario": "limphome.scenarios.scenario",
     "detect": "limphome.api.detectors",
+    "evaluate": "limphome.api.evaluation",
     "linearize": "limphome.dynamics.trimming",
     "list_built_in": "limphome.api.scenarios",
     "load_detector": "limphome.detectors",

@@ -3,17 +3,7 @@ from pathlib import Path
 
 import limphome
 
-LOWEST_FIRST = [
-    "recordings",
-    "dynamics",
-    "controllers",
-    "detectors",
-    "scenarios",
-    "reports",
-    "hil",
-    "api",
-    "cli",
-]
+LOWEST_FIRST = ["recordings", "dynamics", "controllers", "detectors", "scenarios", "reports", "hil", "api", "cli"]
 
 
 def test_imports_point_one_way():

@@ -32,10 +32,7 @@ def run_batch(scenarios: Iterable[str | Path | Scenario], variant: str = "aided"
     """The scores of one variant of each scenario, in order. They equal those of `run`, without its traces."""
     if variant not in VARIANTS:
         raise InputError(f"There is no variant '{variant}'. {suggest(variant, VARIANTS)}")
-    return [
-        outcome.scores
-        for outcome in run_jobs([Job(load_scenario(each), variant) for each in scenarios], Wishes())
-    ]
+    return [outcome.scores for outcome in run_jobs([Job(load_scenario(each), variant) for each in scenarios], Wishes())]
 
 
 def run_jobs(jobs: Sequence[Job], wishes: Wishes) -> list[Outcome]:
@@ -44,9 +41,7 @@ def run_jobs(jobs: Sequence[Job], wishes: Wishes) -> list[Outcome]:
         groups[_what_a_loop_shares(job)].append(index)
     for indices in groups.values():
         check_detector_names(jobs[indices[0]].scenario)
-    batches = [
-        group[at : at + BATCH_SIZE] for group in groups.values() for at in range(0, len(group), BATCH_SIZE)
-    ]
+    batches = [group[at : at + BATCH_SIZE] for group in groups.values() for at in range(0, len(group), BATCH_SIZE)]
     outcomes: dict[int, Outcome] = {}
     with progress("Simulating", len(batches)) as advance:
         for indices in batches:
@@ -59,10 +54,5 @@ def run_jobs(jobs: Sequence[Job], wishes: Wishes) -> list[Outcome]:
 def _what_a_loop_shares(job: Job) -> Hashable:
     scenario = job.scenario
     layout = scenario.vehicle.kind, tuple(scenario.vehicle.parts), scenario.rate_hz
-    parts = (
-        scenario.controller,
-        *scenario.detector,
-        repr((scenario.recordings, scenario.rig)),
-        scenario.source,
-    )
+    parts = (scenario.controller, *scenario.detector, repr((scenario.recordings, scenario.rig)), scenario.source)
     return layout, parts, scenario.vehicle.identity if job.is_watched else None

@@ -32,6 +32,4 @@ def trim(
         raise InputError(f"Only an aircraft can be trimmed, and this is a {aircraft.kind}.")
     if airspeed_mps is not None and not 0 < airspeed_mps < 1e3:
         raise InputError(f"The airspeed must be between 0 and 1000 m/s, not {airspeed_mps:g}.")
-    return trim_aircraft(
-        bare_aircraft(aircraft, seed, model_error), aircraft, airspeed_mps, climb_mps, stuck or {}
-    )
+    return trim_aircraft(bare_aircraft(aircraft, seed, model_error), aircraft, airspeed_mps, climb_mps, stuck or {})

@@ -45,9 +45,7 @@ def _run_variants(scenario: Scenario, folder: Path | None) -> Result:
     end_s = result.scores[scenario.judged_variant]["time_s"]
     for fault in scenario.faults:
         if fault.at_s > end_s:
-            log.warning(
-                "The run ended at %g s, before the fault of '%s' at %g s.", end_s, fault.target, fault.at_s
-            )
+            log.warning("The run ended at %g s, before the fault of '%s' at %g s.", end_s, fault.target, fault.at_s)
     return result
 
 

@@ -19,13 +19,9 @@ def run(
     scenario: Annotated[str, typer.Argument(help="A built-in name, or the path of a TOML file.")],
     settings: Annotated[
         list[str] | None,
-        typer.Option(
-            "--set", metavar="KEY=VALUE", help="Change a value, such as faults.0.at_s=30. KEY= removes it."
-        ),
+        typer.Option("--set", metavar="KEY=VALUE", help="Change a value, such as faults.0.at_s=30. KEY= removes it."),
     ] = None,
-    out: Annotated[
-        Path | None, typer.Option(help="The folder for the results. Default: results/NAME.")
-    ] = None,
+    out: Annotated[Path | None, typer.Option(help="The folder for the results. Default: results/NAME.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Run a scenario's variants, judge them, and write a report."""
@@ -56,9 +52,7 @@ def list_built_in(
         for part, kinds in vehicle["parts"].items():
             parts_by_faults[", ".join(kinds)].append(part)
         print(f"\nVehicle {name}: {vehicle['description']}")
-        print_table(
-            ["Targets", "Faults"], [(", ".join(parts), kinds) for kinds, parts in parts_by_faults.items()]
-        )
+        print_table(["Targets", "Faults"], [(", ".join(parts), kinds) for kinds, parts in parts_by_faults.items()])
     print()
     return print_table(["Method", ""], built_in["methods"].items())
 
@@ -66,9 +60,7 @@ def list_built_in(
 @app.command()
 def new(
     file: Annotated[Path, typer.Argument(help="The TOML file to create.")],
-    source: Annotated[
-        str, typer.Option("--from", help="A built-in scenario or vehicle.")
-    ] = "usv-port-propeller",
+    source: Annotated[str, typer.Option("--from", help="A built-in scenario or vehicle.")] = "usv-port-propeller",
     out: Annotated[Path, typer.Option(help="The folder to create it in.")] = Path(),
     as_json: AsJson = False,
 ) -> None:

@@ -14,9 +14,7 @@ Axes = tuple[float, float, float]
 
 # `effect` is what a setting of 1 gives on each axis. `pinned` is -1 at the low limit, 1 at the high, else 0.
 EFFECTOR = record("low high freedom setting wanted", "pinned", effect=(np.float64, 3))
-ALLOCATOR = record(
-    "", "count", slack=(np.float64, 3), shortfall=(np.float64, 3), each=(EFFECTOR, MAX_ACTUATORS)
-)
+ALLOCATOR = record("", "count", slack=(np.float64, 3), shortfall=(np.float64, 3), each=(EFFECTOR, MAX_ACTUATORS))
 
 
 @inline
@@ -27,9 +25,7 @@ def allocate(allocator: Record, demand: Axes) -> None:
         if effector.low == effector.high:
             effector.pinned = 1
         pinned_at = effector.low if effector.pinned < 0 else effector.high
-        effector.setting = (
-            pinned_at if effector.pinned else clip(effector.setting, effector.low, effector.high)
-        )
+        effector.setting = pinned_at if effector.pinned else clip(effector.setting, effector.low, effector.high)
     for _ in range(4 * allocator.count + 4):
         _solve_for_free(allocator, demand)
         if not _move_until_blocked(effectors) and not _release_one(effectors):
@@ -57,13 +53,7 @@ def _solve_for_free(allocator: Record, demand: Axes) -> None:
             xy, xz, yz = xy + weight * a * b, xz + weight * a * c, yz + weight * b * c
     # The symmetric 3 × 3 system, by elimination.
     y_per_x, z_per_x = xy / xx, xz / xx
-    yy, yz, zz, y, z = (
-        yy - y_per_x * xy,
-        yz - y_per_x * xz,
-        zz - z_per_x * xz,
-        y - y_per_x * x,
-        z - z_per_x * x,
-    )
+    yy, yz, zz, y, z = (yy - y_per_x * xy, yz - y_per_x * xz, zz - z_per_x * xz, y - y_per_x * x, z - z_per_x * x)
     z = (z - yz / yy * y) / (zz - yz / yy * yz)
     y = (y - yz * z) / yy
     x = (x - xy * y - xz * z) / xx

@@ -13,14 +13,7 @@ from limphome.compiled import Record, fill, inline, record
 from limphome.controllers.allocation import ALLOCATOR, allocate
 from limphome.controllers.ann_pid import PID, gain_channels, set_up_pid, step_pid
 from limphome.controllers.boat_navigation import BOAT_ESTIMATE, estimate_boat
-from limphome.controllers.boat_supervisor import (
-    BOAT_SUPERVISOR,
-    GENTLE_SPEED,
-    LEAST_YAW,
-    SURGE,
-    YAW,
-    supervise_boat,
-)
+from limphome.controllers.boat_supervisor import BOAT_SUPERVISOR, GENTLE_SPEED, LEAST_YAW, SURGE, YAW, supervise_boat
 from limphome.controllers.guidance import PROGRESS, corner_speed_mps, point_ahead, track
 from limphome.dynamics.boat_file import Boat
 from limphome.maths import approach, clip, length, rotate, steady_speed, wrap
@@ -67,9 +60,7 @@ def heading_gains(vehicle: Boat) -> list[float]:
     return [kp, kp / (10 * response_s), 2 * inertia / response_s]
 
 
-def set_up_boat_autopilot(
-    pilot: Record, vehicle: Boat, legs: np.ndarray, speed_mps: float, learns: bool
-) -> None:
+def set_up_boat_autopilot(pilot: Record, vehicle: Boat, legs: np.ndarray, speed_mps: float, learns: bool) -> None:
     hull, best, start = vehicle.hull, vehicle.greatest_effort, legs[0]
     fill(pilot, route_speed_mps=speed_mps, water_speed_mps=speed_mps)
     fill(pilot["model"], length_m=hull.length_m, mass_kg=hull.mass_kg + hull.added_mass_surge_kg)
@@ -77,21 +68,14 @@ def set_up_boat_autopilot(
     fill(pilot["model"], yaw_damping=hull.yaw_damping_nms, yaw_drag=hull.yaw_drag_nms2)
     fill(pilot["model"], best_surge_n=best[SURGE], best_yaw_nm=best[YAW])
     pilot["yaw_command_rad"] = math.atan2(start["east"], start["north"])
-    fill(
-        pilot["estimate"], north_m=start["north_m"], east_m=start["east_m"], yaw_rad=pilot["yaw_command_rad"]
-    )
+    fill(pilot["estimate"], north_m=start["north_m"], east_m=start["east_m"], yaw_rad=pilot["yaw_command_rad"])
     pilot["progress"]["last_leg"] = len(legs) - 1
-    set_up_pid(
-        pilot["heading_pid"], heading_gains(vehicle), HEADING_BAND_RAD, heading_response_s(vehicle), learns
-    )
+    set_up_pid(pilot["heading_pid"], heading_gains(vehicle), HEADING_BAND_RAD, heading_response_s(vehicle), learns)
     fill(pilot["allocator"], count=len(vehicle.thrusters), slack=SLACK)
     pilot["supervisor"]["gentle_speed"] = GENTLE_SPEED
     for slot, thruster in enumerate(vehicle.thrusters):
         ahead = thruster.thrust_per_radps2(hull.water_density_kgpm3)
-        laws, effect = (
-            (ahead, ahead * thruster.astern_thrust_ratio),
-            thruster.effect / best[[SURGE, SURGE, YAW]],
-        )
+        laws, effect = ((ahead, ahead * thruster.astern_thrust_ratio), thruster.effect / best[[SURGE, SURGE, YAW]])
         pilot["supervisor"]["thrusters"][slot] = (
             *laws,
             *vehicle.thrust_limits_n(thruster),
@@ -104,9 +88,7 @@ def boat_autopilot_channels(pilots: np.ndarray, vehicle: Boat) -> dict[str, np.n
     """The fields that a trace shows, by channel name."""
     names = ("yaw_command_rad", "speed_command_mps", "surge_shortfall_n", "yaw_shortfall_nm")
     settings = pilots["allocator"]["each"]["setting"]
-    thrusts = {
-        f"{each.name}.thrust_command_n": settings[:, slot] for slot, each in enumerate(vehicle.thrusters)
-    }
+    thrusts = {f"{each.name}.thrust_command_n": settings[:, slot] for slot, each in enumerate(vehicle.thrusters)}
     return {name: pilots[name] for name in names} | thrusts | gain_channels(pilots["heading_pid"], "heading")
 
 
@@ -139,19 +121,12 @@ def _follow_route(pilot: Record, legs: np.ndarray, dt_s: float) -> float:
     moment_nm = max(pilot.supervisor.yaw_authority, LEAST_YAW) * model.best_yaw_nm
     best_turn_radps = min(steady_speed(moment_nm, model.yaw_damping, model.yaw_drag), 2.0)
     lookahead_s = LOOKAHEAD_S + LOOKAHEAD_RAD / best_turn_radps
-    lookahead_m = max(
-        LOOKAHEAD_LENGTHS * model.length_m, lookahead_s * length(estimate.surge_mps, estimate.sway_mps)
-    )
+    lookahead_m = max(LOOKAHEAD_LENGTHS * model.length_m, lookahead_s * length(estimate.surge_mps, estimate.sway_mps))
     track(pilot.progress, legs, estimate.north_m, estimate.east_m, lookahead_m)
     aim_north_m, aim_east_m, _ = point_ahead(pilot.progress, legs, lookahead_m)
     _steer_course(pilot, math.atan2(aim_east_m - estimate.east_m, aim_north_m - estimate.north_m), dt_s)
-    cut_m, braking_mps2 = (
-        CORNER_CUT_LENGTHS * model.length_m,
-        BRAKING_SHARE * model.best_surge_n / model.mass_kg,
-    )
-    cornering_mps = corner_speed_mps(
-        pilot.progress, legs, pilot.route_speed_mps, best_turn_radps, cut_m, braking_mps2
-    )
+    cut_m, braking_mps2 = (CORNER_CUT_LENGTHS * model.length_m, BRAKING_SHARE * model.best_surge_n / model.mass_kg)
+    cornering_mps = corner_speed_mps(pilot.progress, legs, pilot.route_speed_mps, best_turn_radps, cut_m, braking_mps2)
     return max(cornering_mps, min(pilot.route_speed_mps, SLOWEST_CORNER_MPS))
 
 
@@ -166,14 +141,10 @@ def _steer_course(pilot: Record, course_rad: float, dt_s: float) -> None:
     crab = cross_drift_mps / max(pilot.water_speed_mps, 0.3 * pilot.route_speed_mps)
     command_rad = wrap(course_rad - math.asin(clip(crab, -LARGEST_CRAB, LARGEST_CRAB)))
     turn_radps = clip(wrap(command_rad - pilot.yaw_command_rad) / dt_s, -0.5, 0.5)
-    pilot.turn_command_radps = approach(
-        pilot.turn_command_radps, turn_radps, dt_s, pilot.heading_pid.response_s
-    )
+    pilot.turn_command_radps = approach(pilot.turn_command_radps, turn_radps, dt_s, pilot.heading_pid.response_s)
     pilot.yaw_command_rad = command_rad
     bow_to_course_rad = course_rad - estimate.yaw_rad
-    headway_mps = estimate.surge_mps * math.cos(bow_to_course_rad) + estimate.sway_mps * math.sin(
-        bow_to_course_rad
-    )
+    headway_mps = estimate.surge_mps * math.cos(bow_to_course_rad) + estimate.sway_mps * math.sin(bow_to_course_rad)
     pilot.headway_mps = approach(pilot.headway_mps, headway_mps, dt_s, 3.0)
 
 

@@ -6,17 +6,7 @@ import numpy as np
 
 from limphome.compiled import Record, inline, record
 from limphome.controllers.readings import is_usable
-from limphome.dynamics.boat import (
-    COMPASS,
-    EAST,
-    GPS,
-    GYRO,
-    NORTH,
-    VELOCITY_EAST,
-    VELOCITY_NORTH,
-    YAW,
-    YAW_RATE,
-)
+from limphome.dynamics.boat import COMPASS, EAST, GPS, GYRO, NORTH, VELOCITY_EAST, VELOCITY_NORTH, YAW, YAW_RATE
 from limphome.maths import approach, clip, length, rotate, wrap
 
 HEADING_LAG_S = 1.0

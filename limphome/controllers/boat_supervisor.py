@@ -24,9 +24,7 @@ BLIND_LIMIT_S = 20.0
 
 # A setting is thrust in newtons, as a sound thruster would give it.
 THRUSTER_MODEL = record("ahead astern low_n high_n", "kill_switch", effect=(np.float64, 3))
-BOAT_SUPERVISOR = record(
-    "gentle_speed beliefs yaw_authority", "is_limping", thrusters=(THRUSTER_MODEL, MAX_ACTUATORS)
-)
+BOAT_SUPERVISOR = record("gentle_speed beliefs yaw_authority", "is_limping", thrusters=(THRUSTER_MODEL, MAX_ACTUATORS))
 
 
 @inline
@@ -70,9 +68,7 @@ def _authority(allocator: Record) -> tuple[float, float]:
     yaw, surge = 1.0, 0.0
     surge_slack, yaw_slack = allocator.slack[SURGE], allocator.slack[YAW]
     for turn in (-1.0, 1.0, 0.0):
-        allocator.slack[SURGE], allocator.slack[YAW] = (
-            (yaw_slack, surge_slack) if turn else (surge_slack, yaw_slack)
-        )
+        allocator.slack[SURGE], allocator.slack[YAW] = (yaw_slack, surge_slack) if turn else (surge_slack, yaw_slack)
         allocate(allocator, (1 - abs(turn), 0.0, turn))
         surge = 1 - allocator.shortfall[SURGE]
         if turn:
@@ -81,23 +77,15 @@ def _authority(allocator: Record) -> tuple[float, float]:
 
 
 @inline
-def _set_limits(
-    supervisor: Record, allocator: Record, bus: Record, health: np.ndarray, damaged_speed: float
-) -> None:
+def _set_limits(supervisor: Record, allocator: Record, bus: Record, health: np.ndarray, damaged_speed: float) -> None:
     for slot in range(allocator.count):
         model, effector, belief = supervisor.thrusters[slot], allocator.each[slot], health[slot]
         share = damaged_speed**2 if belief.condition == Condition.DAMAGED else 1.0
         effector.low, effector.high = share * model.low_n, share * model.high_n
-        effector.freedom = model.high_n**2 * (
-            GENTLE_FREEDOM if belief.condition == Condition.DAMAGED else 1.0
-        )
+        effector.freedom = model.high_n**2 * (GENTLE_FREEDOM if belief.condition == Condition.DAMAGED else 1.0)
         for axis in range(3):
-            effector.effect[axis] = model.effect[axis] * (
-                belief.estimate if belief.condition == Condition.WEAK else 1
-            )
-        is_stuck = belief.condition == Condition.STUCK or (
-            belief.condition == Condition.SUSPECT and model.kill_switch
-        )
+            effector.effect[axis] = model.effect[axis] * (belief.estimate if belief.condition == Condition.WEAK else 1)
+        is_stuck = belief.condition == Condition.STUCK or (belief.condition == Condition.SUSPECT and model.kill_switch)
         bus.power_cut[slot] = model.kill_switch and (is_stuck or share == 0)
         if is_stuck:
             speed = 0.0 if model.kill_switch else belief.estimate

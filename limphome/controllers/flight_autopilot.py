@@ -13,14 +13,7 @@ from limphome.controllers.allocation import ALLOCATOR, allocate
 from limphome.controllers.ann_pid import PID, gain_channels, set_up_pid, step_pid
 from limphome.controllers.flight_navigation import FLIGHT_ESTIMATE, estimate_flight
 from limphome.controllers.flight_path import FLIGHT_PATH, plan_flight
-from limphome.controllers.flight_supervisor import (
-    FLIGHT_SUPERVISOR,
-    PITCH,
-    ROLL,
-    YAW,
-    replan_flight,
-    watch_flight,
-)
+from limphome.controllers.flight_supervisor import FLIGHT_SUPERVISOR, PITCH, ROLL, YAW, replan_flight, watch_flight
 from limphome.controllers.readings import beliefs_digest
 from limphome.dynamics.aircraft_file import Aircraft
 from limphome.dynamics.performance import PERFORMANCE, performance_of
@@ -30,16 +23,13 @@ from limphome.vectors import VECTOR, load, store
 
 PLANNING_S = 0.1
 SLACK = (1e-5, 1e-6, 1e-2)  # roll, pitch, yaw: the rudder gives up its damping to keep the wings level
-SHARING_YAW_SLACK = (
-    1.0  # with an aileron lost, the rudder takes a share of the roll before the other runs out
-)
 ROLL_RADPS, PITCH_RADPS = 4.0, 4.0  # the loops' crossover frequencies
 RUDDER_ROLL_GAIN = 0.3  # rolling through sideslip is slower
 ATTITUDE_BAND_RAD = math.radians(2)
 WIGGLE_RAD, WIGGLE_S = math.radians(4), 0.4
 
 FLIGHT_AUTOPILOT = record(
-    "next_plan_s roll_per_yaw yaw_damping roll_shortfall_nm pitch_shortfall_nm yaw_shortfall_nm excitation_rad",
+    "next_plan_s stall_rad roll_per_yaw yaw_damping roll_shortfall_nm pitch_shortfall_nm yaw_shortfall_nm excitation_rad",
     demand=VECTOR,
     authority_nm_per_mps2=VECTOR,
     performance=PERFORMANCE,
@@ -59,9 +49,7 @@ def flight_autopilot_for(vehicle: Aircraft, learns: bool, dt_s: float) -> np.nda
     pilot["performance"], cruise_mps = performance_of(vehicle), frame.cruise_speed_mps
     per_mps2 = 0.5 * AIR_DENSITY_KGPM3 * frame.wing_area_m2
     lift_slope, side_slope = per_mps2 * aero.lift_alpha, per_mps2 * (aero.side_beta - aero.drag_least)
-    fill(
-        pilot["estimate"], alpha_per_load=frame.mass_kg / lift_slope, beta_per_load=frame.mass_kg / side_slope
-    )
+    fill(pilot["estimate"], alpha_per_load=frame.mass_kg / lift_slope, beta_per_load=frame.mass_kg / side_slope)
     pilot["estimate"]["alpha_at_no_lift_rad"] = -aero.lift_zero / aero.lift_alpha
 
     roll_per_yaw, travel = -aero.roll_beta / aero.yaw_beta, np.radians([each.travel_deg for each in surfaces])
@@ -69,19 +57,22 @@ def flight_autopilot_for(vehicle: Aircraft, learns: bool, dt_s: float) -> np.nda
     effect = np.array([(each.roll + roll_per_yaw * each.yaw, each.pitch, each.yaw) for each in surfaces])
     rolls = np.abs(direct) > np.abs(effect[:, ROLL] - direct)  # the ailerons, as against the rudders
     rolls |= not rolls.any()
-    authority = np.maximum(
-        [np.abs(effect[rolls, ROLL]) @ travel[rolls], *(np.abs(effect[:, 1:].T) @ travel)], 1e-6
-    )
+    authority = np.maximum([np.abs(effect[rolls, ROLL]) @ travel[rolls], *(np.abs(effect[:, 1:].T) @ travel)], 1e-6)
+    # A rudder is kept to the angle at which the fin would stall.
+    stalling = math.radians(frame.max_sideslip_deg) * aero.yaw_beta / np.maximum(np.abs(effect[:, YAW]), 1e-9)
+    reach = np.where(rolls, travel, np.minimum(travel, stalling))
     direct_roll = rolls * np.abs(direct) * travel
     for index, each in enumerate(surfaces):
         share = direct_roll[index] / max(direct_roll.sum(), authority[ROLL])
         pilot["supervisor"]["surfaces"][index] = (
             travel[index],
+            reach[index],
             math.radians(each.rate_degps) * dt_s,
             share,
             effect[index] / authority,
         )
         pilot["allocator"]["each"][index]["freedom"] = travel[index] ** 2
+    pilot["stall_rad"] = math.radians(frame.stall_angle_deg)
     fill(pilot["allocator"], count=len(surfaces), slack=SLACK)
     pilot["supervisor"]["engine_count"] = len(vehicle.engines)
     pilot["authority_nm_per_mps2"] = per_mps2 * authority * (frame.span_m, frame.chord_m, frame.span_m)
@@ -91,9 +82,9 @@ def flight_autopilot_for(vehicle: Aircraft, learns: bool, dt_s: float) -> np.nda
 
     # Both loops are ruled by damping, so full control gives a steady rate, which the gain turns into a crossover.
     roll_radps = max(direct_roll.sum(), authority[ROLL]) / (-aero.roll_p * frame.span_m / (2 * cruise_mps))
-    pitch_per_rate = -aero.pitch_alpha * frame.mass_kg / (
-        lift_slope * cruise_mps
-    ) - aero.pitch_q * frame.chord_m / (2 * cruise_mps)
+    pitch_per_rate = -aero.pitch_alpha * frame.mass_kg / (lift_slope * cruise_mps) - aero.pitch_q * frame.chord_m / (
+        2 * cruise_mps
+    )
     roll_kp, pitch_kp = ROLL_RADPS / roll_radps, PITCH_RADPS * pitch_per_rate / authority[PITCH]
     roll_gains = vehicle.autopilot.roll_gains or (roll_kp, 0.5 * roll_kp, 0.04 * roll_kp)
     pitch_gains = vehicle.autopilot.pitch_gains or (pitch_kp, pitch_kp, 0.05 * pitch_kp)
@@ -144,11 +135,10 @@ def hold_attitude(pilot: Record, bus: Record) -> None:
         wrap(path.roll_command_rad - estimate.euler_rad[0]),
         path.pitch_command_rad - estimate.euler_rad[1],
     )
+    pitch_error = min(pitch_error * estimate.down[2], 2 * (pilot.stall_rad - estimate.path_alpha_rad))
     pitch_radps = q * estimate.down[2] - r * estimate.down[1]
     roll = step_pid(pilot.roll_pid, roll_error, -p, _blocked(allocator, ROLL), bus.dt_s)
-    pitch = step_pid(
-        pilot.pitch_pid, pitch_error * estimate.down[2], -pitch_radps, _blocked(allocator, PITCH), bus.dt_s
-    )
+    pitch = step_pid(pilot.pitch_pid, pitch_error, -pitch_radps, _blocked(allocator, PITCH), bus.dt_s)
     roll *= slowness * (RUDDER_ROLL_GAIN if supervisor.direct_roll_share < 0.1 else 1.0)
     # The rudder cancels the yaw damping of a steady turn, and doubles it against any other yaw.
     turn_radps = GRAVITY_MPS2 * estimate.down[1] / airspeed_mps
@@ -171,10 +161,7 @@ def _take_over(pilot: Record, bus: Record) -> None:
     """Start the integrators at the controls that the aircraft is already flying with."""
     roll = pitch = 0.0
     for index in range(pilot.allocator.count):
-        effect, position = (
-            pilot.supervisor.surfaces[index].effect,
-            bus.command[pilot.supervisor.engine_count + index],
-        )
+        effect, position = (pilot.supervisor.surfaces[index].effect, bus.command[pilot.supervisor.engine_count + index])
         roll, pitch = roll + effect[ROLL] * position, pitch + effect[PITCH] * position
     pilot.roll_pid.integral = roll / max(pilot.roll_pid.ki, 1e-9)
     pilot.pitch_pid.integral = pitch / max(pilot.pitch_pid.ki, 1e-9)
@@ -185,7 +172,6 @@ def _reallocate(pilot: Record, bus: Record, health: np.ndarray) -> None:
     """Take in the new beliefs. What the roll integrator had learnt of a fault, the allocator now knows."""
     supervisor, had_fault = pilot.supervisor, pilot.supervisor.has_surface_fault
     replan_flight(supervisor, pilot.allocator, pilot.performance, bus, health)
-    pilot.allocator.slack[YAW] = SHARING_YAW_SLACK if supervisor.direct_roll_share < 0.75 else SLACK[YAW]
     if supervisor.has_surface_fault and not had_fault:
         pilot.roll_pid.integral = 0.0
 
@@ -194,21 +180,17 @@ def _reallocate(pilot: Record, bus: Record, health: np.ndarray) -> None:
 def command_surfaces(pilot: Record, bus: Record, health: np.ndarray) -> None:
     allocator, first = pilot.allocator, pilot.supervisor.engine_count
     for index in range(allocator.count):
-        effector, travel_rad = allocator.each[index], pilot.supervisor.surfaces[index].travel_rad
-        effector.low, effector.high = -travel_rad, travel_rad
+        effector, model = allocator.each[index], pilot.supervisor.surfaces[index]
+        effector.low, effector.high = -model.reach_rad, model.reach_rad
         if health[first + index].condition == Condition.STUCK:
-            effector.low = effector.high = clip(health[first + index].estimate, -travel_rad, travel_rad)
+            effector.low = effector.high = clip(health[first + index].estimate, -model.travel_rad, model.travel_rad)
     roll, pitch, yaw = load(pilot.demand)
     allocate(allocator, (roll + pilot.roll_per_yaw * yaw, pitch, yaw))
     for index in range(allocator.count):
         model, command = pilot.supervisor.surfaces[index], allocator.each[index].setting
-        wiggle_rad = (
-            WIGGLE_RAD if health[first + index].condition == Condition.SUSPECT else pilot.excitation_rad
-        )
+        wiggle_rad = WIGGLE_RAD if health[first + index].condition == Condition.SUSPECT else pilot.excitation_rad
         if wiggle_rad:
-            command = clip(
-                command + wiggle_rad * _square_wave(bus.t_s, index), -model.travel_rad, model.travel_rad
-            )
+            command = clip(command + wiggle_rad * _square_wave(bus.t_s, index), -model.travel_rad, model.travel_rad)
         last = bus.command[first + index]
         bus.command[first + index] = clip(command, last - model.step_rad, last + model.step_rad)
     pressure = pilot.estimate.airspeed_mps**2

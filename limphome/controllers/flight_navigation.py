@@ -39,8 +39,10 @@ POSITION_LAG_S, WIND_LAG_S, AIRSPEED_LAG_S = 1.0, 6.0, 0.15
 SENSORS = 6
 
 # The three `per` figures give alpha and beta from the accelerometer, by the nominal lift and side force.
+# A stall hides from that, so `path_alpha_rad` is taken from the attitude and the path instead.
 FLIGHT_ESTIMATE = record(
-    "north_m east_m altitude_m airspeed_mps alpha_rad beta_rad alpha_at_no_lift_rad alpha_per_load beta_per_load",
+    "north_m east_m altitude_m airspeed_mps alpha_rad beta_rad path_alpha_rad "
+    "alpha_at_no_lift_rad alpha_per_load beta_per_load",
     attitude=(np.float64, 4),
     euler_rad=VECTOR,
     down=VECTOR,  # the earth's vertical in body axes
@@ -74,9 +76,7 @@ def estimate_flight(estimate: Record, bus: Record, health: np.ndarray) -> None:
         estimate.airspeed_mps = bus.sensed[on_bus.AIRSPEED]
     dt_s, rotation = bus.dt_s, rotation_of(attitude_of(estimate))
     has_gyro, gyro_s = _hears(estimate, bus, health, on_bus.GYRO, on_bus.RATES, 3)
-    has_accelerometer, accelerometer_s = _hears(
-        estimate, bus, health, on_bus.ACCELEROMETER, on_bus.SPECIFIC_FORCE, 3
-    )
+    has_accelerometer, accelerometer_s = _hears(estimate, bus, health, on_bus.ACCELEROMETER, on_bus.SPECIFIC_FORCE, 3)
     has_gps, fix_s = _hears(estimate, bus, health, on_bus.GPS, on_bus.POSITION, 6)
     _, field_s = _hears(estimate, bus, health, on_bus.MAGNETOMETER, on_bus.FIELD, 3)
     last_rates, airspeed_mps = load(estimate.rates_radps), estimate.airspeed_mps
@@ -84,10 +84,7 @@ def estimate_flight(estimate: Record, bus: Record, health: np.ndarray) -> None:
     if accelerometer_s:
         store(estimate.specific_force_mps2, load(bus.sensed, on_bus.SPECIFIC_FORCE))
     elif not has_accelerometer:  # what a steady turn at these rates would give
-        store(
-            estimate.specific_force_mps2,
-            add(cross(rates, (airspeed_mps, 0.0, 0.0)), rotation[2], -GRAVITY_MPS2),
-        )
+        store(estimate.specific_force_mps2, add(cross(rates, (airspeed_mps, 0.0, 0.0)), rotation[2], -GRAVITY_MPS2))
         estimate.specific_force_mps2[1] = 0.0
     nose = _direction_through_air(estimate, dt_s)
     through_air = add(ZERO, to_earth(rotation, nose), airspeed_mps)
@@ -115,9 +112,7 @@ def estimate_flight(estimate: Record, bus: Record, health: np.ndarray) -> None:
         )
     if is_inertial:
         turn = add(
-            (0.0, 0.0, 6 * HEADING_GAIN * field_turn[2]),
-            cross(force, error),
-            TILT_GAIN * dt_s / GRAVITY_MPS2**2,
+            (0.0, 0.0, 6 * HEADING_GAIN * field_turn[2]), cross(force, error), TILT_GAIN * dt_s / GRAVITY_MPS2**2
         )
     else:
         path_turn = cross(through_air, add(velocity, load(estimate.wind_mps), -1.0))
@@ -131,6 +126,8 @@ def estimate_flight(estimate: Record, bus: Record, health: np.ndarray) -> None:
     store(estimate.rates_radps, rates)
     store(estimate.euler_rad, euler_of(rotation_of(attitude)))
     store(estimate.down, rotation_of(attitude)[2])
+    relative = to_body(rotation, add(velocity, load(estimate.wind_mps), -1.0))
+    estimate.path_alpha_rad = relative[2] / max(relative[0], 5.0)
     _estimate_position(estimate, bus, health, fix_s)
     _estimate_air(estimate, bus, health, through_air, fix_s)
 
@@ -139,10 +136,7 @@ def estimate_flight(estimate: Record, bus: Record, health: np.ndarray) -> None:
 def _direction_through_air(estimate: Record, dt_s: float) -> Vector:
     """In body axes, from the lift and the side force that the accelerometer feels."""
     per_pressure = 1 / max(estimate.airspeed_mps, 5.0) ** 2
-    alpha_rad = (
-        estimate.alpha_at_no_lift_rad
-        - estimate.alpha_per_load * estimate.specific_force_mps2[2] * per_pressure
-    )
+    alpha_rad = estimate.alpha_at_no_lift_rad - estimate.alpha_per_load * estimate.specific_force_mps2[2] * per_pressure
     beta_rad = estimate.beta_per_load * estimate.specific_force_mps2[1] * per_pressure
     alpha = estimate.alpha_rad = approach(estimate.alpha_rad, clip(alpha_rad, -0.3, 0.3), dt_s, 0.1)
     beta = estimate.beta_rad = approach(estimate.beta_rad, clip(beta_rad, -0.6, 0.6), dt_s, 0.1)
@@ -156,9 +150,7 @@ def _estimate_position(estimate: Record, bus: Record, health: np.ndarray, fix_s:
     estimate.altitude_m -= estimate.velocity_mps[2] * bus.dt_s
     has_barometer, barometer_s = _hears(estimate, bus, health, on_bus.BAROMETER, on_bus.ALTITUDE, 1)
     if barometer_s:
-        estimate.altitude_m = approach(
-            estimate.altitude_m, bus.sensed[on_bus.ALTITUDE], barometer_s, POSITION_LAG_S
-        )
+        estimate.altitude_m = approach(estimate.altitude_m, bus.sensed[on_bus.ALTITUDE], barometer_s, POSITION_LAG_S)
     if fix_s:
         north_m, east_m, altitude_m = load(bus.sensed, on_bus.POSITION)
         estimate.north_m = approach(estimate.north_m, north_m, fix_s, POSITION_LAG_S)
@@ -168,15 +160,11 @@ def _estimate_position(estimate: Record, bus: Record, health: np.ndarray, fix_s:
 
 
 @inline
-def _estimate_air(
-    estimate: Record, bus: Record, health: np.ndarray, through_air: Vector, fix_s: float
-) -> None:
+def _estimate_air(estimate: Record, bus: Record, health: np.ndarray, through_air: Vector, fix_s: float) -> None:
     has_pitot, pitot_s = _hears(estimate, bus, health, on_bus.PITOT, on_bus.AIRSPEED, 1)
     relative = add(load(estimate.velocity_mps), load(estimate.wind_mps), -1.0)
     if pitot_s:
-        estimate.airspeed_mps = approach(
-            estimate.airspeed_mps, bus.sensed[on_bus.AIRSPEED], pitot_s, AIRSPEED_LAG_S
-        )
+        estimate.airspeed_mps = approach(estimate.airspeed_mps, bus.sensed[on_bus.AIRSPEED], pitot_s, AIRSPEED_LAG_S)
     elif not has_pitot:
         estimate.airspeed_mps = math.sqrt(dot(relative, relative))
     if fix_s:

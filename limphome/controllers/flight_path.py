@@ -6,13 +6,7 @@ import numpy as np
 
 from limphome.compiled import Record, inline, record
 from limphome.controllers.guidance import PROGRESS, point_ahead, track
-from limphome.controllers.landing import (
-    GLIDING_BANK_RAD,
-    LANDING,
-    TOUCHDOWN_SINK_MPS,
-    choose_site,
-    guide_landing,
-)
+from limphome.controllers.landing import GLIDING_BANK_RAD, LANDING, TOUCHDOWN_SINK_MPS, choose_site, guide_landing
 from limphome.dynamics.bus import Mayday
 from limphome.maths import GRAVITY_MPS2, approach, clip, length, wrap
 from limphome.vectors import angle_of
@@ -35,13 +29,7 @@ FLIGHT_PATH = record(
 
 @inline
 def plan_flight(
-    path: Record,
-    estimate: Record,
-    supervisor: Record,
-    performance: Record,
-    bus: Record,
-    legs: np.ndarray,
-    dt_s: float,
+    path: Record, estimate: Record, supervisor: Record, performance: Record, bus: Record, legs: np.ndarray, dt_s: float
 ) -> None:
     airspeed_mps, climb_mps = max(estimate.airspeed_mps, 1.0), -estimate.velocity_mps[2]
     speeding_up_mps2 = estimate.specific_force_mps2[0] + GRAVITY_MPS2 * estimate.down[0]
@@ -52,9 +40,7 @@ def plan_flight(
     path.lift_mps2 = approach(path.lift_mps2, -estimate.specific_force_mps2[2], dt_s, 0.3)
     path.is_taking_off &= estimate.altitude_m < 8
     if bus.mayday:
-        turn_radps, bank_rad, wanted_climb_mps, slowest_mps = _land(
-            path, estimate, supervisor, performance, bus, dt_s
-        )
+        turn_radps, bank_rad, wanted_climb_mps, slowest_mps = _land(path, estimate, supervisor, performance, bus, dt_s)
     else:
         turn_radps, wanted_climb_mps = _follow_route(path, estimate, supervisor, performance, legs)
         bank_rad = BANK_RAD if airspeed_mps > 1.15 * performance.glide_mps else GLIDING_BANK_RAD
@@ -82,9 +68,7 @@ def _follow_route(
     path.altitude_command_m = point_ahead(path.progress, legs, 0.0)[2]
     coming_altitude_m = point_ahead(path.progress, legs, HEIGHT_LAG_S * ground_mps)[2]
     path.airspeed_command_mps = (
-        min(path.route_speed_mps, 1.08 * performance.glide_mps)
-        if supervisor.is_slow
-        else path.route_speed_mps
+        min(path.route_speed_mps, 1.04 * performance.glide_mps) if supervisor.is_slow else path.route_speed_mps
     )
     climb_mps = (coming_altitude_m - estimate.altitude_m) / HEIGHT_LAG_S
     return turn_radps, clip(climb_mps, -1.5 * performance.glide_sink_mps, 0.7 * performance.best_climb_mps)
@@ -107,15 +91,13 @@ def _land(
     path.airspeed_command_mps, path.altitude_command_m = performance.glide_mps, estimate.altitude_m
     height_m = max(estimate.altitude_m, 0.0)
     gentlest_mps = TOUCHDOWN_SINK_MPS + 0.4 * height_m
-    slowest_mps = performance.glide_mps - (performance.glide_mps - 1.1 * performance.stall_mps) * max(
+    slowest_mps = performance.glide_mps - (performance.glide_mps - 1.25 * performance.stall_mps) * max(
         1 - height_m / 4, 0.0
     )
     if bus.mayday == Mayday.NO_CONTROL:  # wings level, and the least sink that is left
         _set_throttle(path, estimate, supervisor, performance, -TOUCHDOWN_SINK_MPS, dt_s)
         return 0.0, 0.0, -TOUCHDOWN_SINK_MPS, slowest_mps
-    course_rad, turn_radps, sink_mps = guide_landing(
-        path.landing, estimate, performance.glide_mps, path.glide_sink_mps
-    )
+    course_rad, turn_radps, sink_mps = guide_landing(path.landing, estimate, performance.glide_mps, path.glide_sink_mps)
     if not path.landing.is_final:
         path.glide_sink_mps = approach(path.glide_sink_mps, max(-path.energy_rate_mps, 0.3), dt_s, 15.0)
     path.throttle = 0.0
@@ -124,12 +106,7 @@ def _land(
             GRAVITY_MPS2 * SPEED_LAG_S
         ) + path.glide_sink_mps
     bank_rad = GLIDING_BANK_RAD * clip(height_m / 4, 0.25, 1.0)
-    return (
-        turn_radps + _turn_towards(estimate, course_rad, 0.9),
-        bank_rad,
-        -min(sink_mps, gentlest_mps),
-        slowest_mps,
-    )
+    return (turn_radps + _turn_towards(estimate, course_rad, 0.9), bank_rad, -min(sink_mps, gentlest_mps), slowest_mps)
 
 
 @inline
@@ -142,9 +119,7 @@ def _set_bank(
     if path.is_taking_off:
         turning_rad *= estimate.altitude_m / 16
     wanted_rad = clip(
-        turning_rad - clip(path.side_force_mps2 / GRAVITY_MPS2, -0.6, 0.6),
-        -STEEPEST_BANK_RAD,
-        STEEPEST_BANK_RAD,
+        turning_rad - clip(path.side_force_mps2 / GRAVITY_MPS2, -0.6, 0.6), -STEEPEST_BANK_RAD, STEEPEST_BANK_RAD
     )
     if not supervisor.holds_pitch:
         # Stuck nose up, it would zoom and stall: tilt the spare lift aside until the speed has gone.
@@ -175,9 +150,7 @@ def _set_throttle(
     wanted = level + per_mps * energy_mps + path.throttle_trim
     path.throttle = clip(wanted, 0.0, 1.0)
     error_mps = (
-        energy_mps + estimate.velocity_mps[2]
-        if supervisor.holds_pitch
-        else climb_mps + estimate.velocity_mps[2]
+        energy_mps + estimate.velocity_mps[2] if supervisor.holds_pitch else climb_mps + estimate.velocity_mps[2]
     )
     if (wanted - path.throttle) * error_mps <= 0:
         path.throttle_trim = clip(path.throttle_trim + per_mps * error_mps * dt_s / TRIM_LAG_S, -0.5, 0.6)

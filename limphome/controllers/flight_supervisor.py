@@ -19,7 +19,7 @@ DRAGGING_SHARE = 0.08  # of an axis's authority: a stuck surface that gives more
 LOST_HEIGHT_SHARE = 0.5  # of the route's height: an aircraft that sinks so far below it cannot hold it
 LOST_BANK_RAD, LOST_FOR_S = 1.2, 3.0
 
-SURFACE_MODEL = record("travel_rad step_rad direct_roll", effect=VECTOR)
+SURFACE_MODEL = record("travel_rad reach_rad step_rad direct_roll", effect=VECTOR)
 FLIGHT_SUPERVISOR = record(
     "beliefs direct_roll_share upset_s spare_throttle",
     "engine_count holds_pitch holds_yaw is_slow has_engine_fault has_surface_fault",
@@ -29,28 +29,20 @@ FLIGHT_SUPERVISOR = record(
 
 
 @inline
-def replan_flight(
-    supervisor: Record, allocator: Record, performance: Record, bus: Record, health: np.ndarray
-) -> None:
+def replan_flight(supervisor: Record, allocator: Record, performance: Record, bus: Record, health: np.ndarray) -> None:
     supervisor.spare_throttle, supervisor.has_engine_fault = 0.0, False
     for slot in range(supervisor.engine_count):
         belief, limit, effectiveness = health[slot], 1.0, 1.0
         if belief.condition == Condition.DAMAGED:
             limit = (
-                min(performance.level_throttle + GENTLE_CLIMB_THROTTLE, 1.0)
-                if supervisor.engine_count == 1
-                else 0.3
+                min(performance.level_throttle + GENTLE_CLIMB_THROTTLE, 1.0) if supervisor.engine_count == 1 else 0.3
             )
         elif belief.condition == Condition.WEAK:
             effectiveness = belief.estimate
         supervisor.throttle_limits[slot] = limit
         throttle = belief.estimate if belief.condition == Condition.STUCK else limit
-        supervisor.spare_throttle += (
-            spare_throttle(performance, throttle, effectiveness) / supervisor.engine_count
-        )
-        supervisor.has_engine_fault |= (
-            belief.condition != Condition.HEALTHY and belief.condition != Condition.SUSPECT
-        )
+        supervisor.spare_throttle += spare_throttle(performance, throttle, effectiveness) / supervisor.engine_count
+        supervisor.has_engine_fault |= belief.condition != Condition.HEALTHY and belief.condition != Condition.SUSPECT
     if supervisor.spare_throttle < 0 and not bus.mayday:
         bus.mayday = Mayday.NO_THRUST
 
@@ -65,31 +57,21 @@ def replan_flight(
         share = belief.estimate if belief.condition == Condition.WEAK else 1.0
         for axis in range(3):
             effector.effect[axis] = model.effect[axis] * share
-        supervisor.has_surface_fault |= (
-            belief.condition == Condition.WEAK or belief.condition == Condition.STUCK
-        )
+        supervisor.has_surface_fault |= belief.condition == Condition.WEAK or belief.condition == Condition.STUCK
         if belief.condition == Condition.STUCK:
-            dragging = max(dragging, abs(model.effect[YAW] * belief.estimate))
+            dragging += model.effect[YAW] * belief.estimate * (model.direct_roll == 0)
         else:
             direct_roll += share * model.direct_roll
             pitch += abs(effector.effect[PITCH]) * model.travel_rad
             yaw += abs(effector.effect[YAW]) * model.travel_rad
-    supervisor.direct_roll_share, supervisor.holds_pitch, supervisor.holds_yaw = (
-        direct_roll,
-        pitch > 0.05,
-        yaw > 0.4,
-    )
-    supervisor.is_slow = supervisor.has_engine_fault or dragging > DRAGGING_SHARE
+    supervisor.direct_roll_share, supervisor.holds_pitch, supervisor.holds_yaw = (direct_roll, pitch > 0.05, yaw > 0.4)
+    supervisor.is_slow = supervisor.has_engine_fault or abs(dragging) > DRAGGING_SHARE
 
 
 @inline
-def watch_flight(
-    supervisor: Record, estimate: Record, bus: Record, route_altitude_m: float, dt_s: float
-) -> None:
+def watch_flight(supervisor: Record, estimate: Record, bus: Record, route_altitude_m: float, dt_s: float) -> None:
     """Give up the route when a known fault keeps the aircraft from holding its height or its wings."""
-    is_sinking = (
-        estimate.altitude_m < (1 - LOST_HEIGHT_SHARE) * route_altitude_m and estimate.velocity_mps[2] > 0
-    )
+    is_sinking = estimate.altitude_m < (1 - LOST_HEIGHT_SHARE) * route_altitude_m and estimate.velocity_mps[2] > 0
     is_upset = is_sinking or abs(estimate.euler_rad[0]) > LOST_BANK_RAD
     supervisor.upset_s = max(supervisor.upset_s + (dt_s if is_upset else -dt_s), 0.0)
     if supervisor.upset_s > LOST_FOR_S and not bus.mayday:

@@ -56,11 +56,7 @@ def point_ahead(progress: Record, legs: np.ndarray, ahead_m: float) -> tuple[flo
         index += 1
     leg = legs[index]
     along_m = min(along_m, leg.length_m)
-    return (
-        leg.north_m + along_m * leg.north,
-        leg.east_m + along_m * leg.east,
-        leg.altitude_m + along_m * leg.climb,
-    )
+    return (leg.north_m + along_m * leg.north, leg.east_m + along_m * leg.east, leg.altitude_m + along_m * leg.climb)
 
 
 @inline

@@ -11,9 +11,7 @@ from limphome.vectors import angle_of
 MAX_SITES = 16
 CIRCLE_TURN_RADII = 3.5
 GLIDING_BANK_RAD = math.radians(32)
-HEIGHT_MARGIN = (
-    1.3  # extra speed sheds spare height on the final approach, and nothing makes up for too little
-)
+HEIGHT_MARGIN = 1.3  # extra speed sheds spare height on the final approach, and nothing makes up for too little
 TOUCHDOWN_SINK_MPS = 1.2
 
 LANDING = record("north_m east_m side", "site_count is_final", sites_m=(np.float64, (MAX_SITES, 2)))
@@ -32,13 +30,8 @@ def _time_to_reach(estimate: Record, north_m: float, east_m: float, airspeed_mps
     following = (estimate.wind_mps[0] * north_m + estimate.wind_mps[1] * east_m) / distance_m
     crossing = (estimate.wind_mps[1] * north_m - estimate.wind_mps[0] * east_m) / distance_m
     ground_mps = max(following + math.sqrt(max(airspeed_mps**2 - crossing**2, 0.0)), 1.0)
-    turn_rad = abs(
-        wrap(angle_of(east_m, north_m) - angle_of(estimate.velocity_mps[1], estimate.velocity_mps[0]))
-    )
-    return (
-        distance_m / ground_mps
-        + (turn_rad - math.sin(turn_rad)) * _turn_radius_m(airspeed_mps) / airspeed_mps
-    )
+    turn_rad = abs(wrap(angle_of(east_m, north_m) - angle_of(estimate.velocity_mps[1], estimate.velocity_mps[0])))
+    return distance_m / ground_mps + (turn_rad - math.sin(turn_rad)) * _turn_radius_m(airspeed_mps) / airspeed_mps
 
 
 @inline
@@ -54,9 +47,7 @@ def choose_site(landing: Record, estimate: Record, airspeed_mps: float) -> None:
 
 
 @inline
-def guide_landing(
-    landing: Record, estimate: Record, glide_mps: float, sink_mps: float
-) -> tuple[float, float, float]:
+def guide_landing(landing: Record, estimate: Record, glide_mps: float, sink_mps: float) -> tuple[float, float, float]:
     """The course to fly, its rate of turn, and the sink rate that meets the site: negative for the flattest glide."""
     if landing.site_count == 0:  # into the wind, unless there is none to speak of
         is_calm = length(estimate.wind_mps[0], estimate.wind_mps[1]) < 1
@@ -69,9 +60,7 @@ def guide_landing(
     is_low = estimate.altitude_m < HEIGHT_MARGIN * sink_mps * time_s + 1
     landing.is_final |= is_low and distance_m < 1.3 * radius_m
     if landing.is_final:
-        closing_mps = (estimate.velocity_mps[0] * north_m + estimate.velocity_mps[1] * east_m) / max(
-            distance_m, 1e-3
-        )
+        closing_mps = (estimate.velocity_mps[0] * north_m + estimate.velocity_mps[1] * east_m) / max(distance_m, 1e-3)
         has_passed = closing_mps < 0 and distance_m < 0.5 * radius_m
         return bearing_rad, 0.0, math.inf if has_passed else estimate.altitude_m / max(time_s - 0.5, 0.3)
     if is_low:

@@ -22,8 +22,7 @@ PERSISTENCE_S = 0.3
 SPIN_DOWN_LAGS = 5.0
 
 SHAFT = record(
-    "keep tolerance slack_ticks patience_s spin_down_s expected moving last_reading "
-    "mismatch_s silence_s unpowered_s",
+    "keep tolerance slack_ticks patience_s spin_down_s expected moving last_reading mismatch_s silence_s unpowered_s",
     "has_noise kill_switch",
 )
 
@@ -38,15 +37,9 @@ class ShaftWatch:
         self.health = all_healthy(len(boats), len(self.targets))
         self._shafts, self._rate_hz, self._samples = np.zeros((len(boats), len(names)), SHAFT), rate_hz, 0
         for shafts, boat in zip(self._shafts, boats, strict=True):
-            noise, period_s = (
-                boat.sensors.tachometer_noise_rpm * RADPS_PER_RPM,
-                1 / boat.sensors.tachometer_rate_hz,
-            )
+            noise, period_s = (boat.sensors.tachometer_noise_rpm * RADPS_PER_RPM, 1 / boat.sensors.tachometer_rate_hz)
             fill(
-                shafts,
-                has_noise=noise > 0,
-                slack_ticks=1 + period_s * rate_hz,
-                patience_s=PERSISTENCE_S + 2 * period_s,
+                shafts, has_noise=noise > 0, slack_ticks=1 + period_s * rate_hz, patience_s=PERSISTENCE_S + 2 * period_s
             )
             for shaft, thruster in zip(shafts, boat.thrusters, strict=True):
                 fill(shaft, keep=math.exp(-1 / (rate_hz * thruster.lag_s)), kill_switch=thruster.kill_switch)
@@ -60,13 +53,9 @@ class ShaftWatch:
         t_s = (self._samples + np.arange(1, samples.shape[2] + 1)) / self._rate_hz
         scores, raised = np.empty(samples.shape, np.float32), np.zeros(samples.shape, np.int8)
         alarms = []
-        if _watch(
-            self._shafts, self.health, np.ascontiguousarray(samples), t_s, 1 / self._rate_hz, scores, raised
-        ):
+        if _watch(self._shafts, self.health, np.ascontiguousarray(samples), t_s, 1 / self._rate_hz, scores, raised):
             for run, target, at in np.argwhere(raised).tolist():
-                alarms.append(
-                    Alarm(run, float(t_s[at]), self.targets[target], Condition(raised[run, target, at]))
-                )
+                alarms.append(Alarm(run, float(t_s[at]), self.targets[target], Condition(raised[run, target, at])))
         self._samples += len(t_s)
         return Assessment(t_s, scores, alarms)
 
@@ -96,10 +85,7 @@ def _watch(
                 scores[run, count + index, at] = shaft.silence_s / shaft.patience_s
                 for target, earlier in ((index, before[0]), (count + index, before[1])):
                     if health[run, target].condition > earlier:
-                        health[run, target].since_s, raised[run, target, at] = (
-                            t_s[at],
-                            health[run, target].condition,
-                        )
+                        health[run, target].since_s, raised[run, target, at] = (t_s[at], health[run, target].condition)
                         any_raised = True
     return any_raised
 

@@ -75,12 +75,7 @@ def set_up_airframe(aircraft: Record, vehicle: Aircraft, seed: int, model_error:
         frame.yaw_inertia_kgm2 * yaw_off,
     )
     geometry = frame.wing_area_m2, frame.span_m, frame.chord_m, frame.aerodynamic_centre_x_m
-    aircraft["frame"] = (
-        frame.mass_kg,
-        *inertias,
-        frame.cross_inertia_kgm2 * min(roll_off, yaw_off),
-        *geometry,
-    )
+    aircraft["frame"] = (frame.mass_kg, *inertias, frame.cross_inertia_kgm2 * min(roll_off, yaw_off), *geometry)
     aero = {name: value * off() for name, value in vehicle.aerodynamics}
     induced_drag = frame.wing_area_m2 / (math.pi * aero["oswald_efficiency"] * frame.span_m**2)
     limits_rad = math.radians(frame.stall_angle_deg), math.radians(frame.max_sideslip_deg)
@@ -123,12 +118,11 @@ def aircraft_truth(aircraft: np.ndarray, vehicle: Aircraft) -> dict[str, np.ndar
     ):
         truth |= {name: aircraft[field][:, axis] for axis, name in enumerate(names)}
     for slot, part in enumerate(vehicle.actuators):
-        truth[f"{part.name}.{'throttle' if part.propeller else 'position_rad'}"] = aircraft["actuators"][
-            "each"
-        ]["position"][:, slot]
+        truth[f"{part.name}.{'throttle' if part.propeller else 'position_rad'}"] = aircraft["actuators"]["each"][
+            "position"
+        ][:, slot]
     return truth | {
-        f"{each.name}.thrust_n": aircraft["engines"]["thrust_n"][:, slot]
-        for slot, each in enumerate(vehicle.engines)
+        f"{each.name}.thrust_n": aircraft["engines"]["thrust_n"][:, slot] for slot, each in enumerate(vehicle.engines)
     }
 
 
@@ -177,15 +171,9 @@ def step_aircraft(aircraft: Record, bus: Record) -> None:
             aircraft, attitude, velocity, rates, surfaces, engines, rotor_momentum
         )
         travel_m, turn_rad = add(travel_m, ground_mps, weight * dt_s), add(turn_rad, rates, weight * dt_s)
-        gain_mps, gain_radps = (
-            add(gain_mps, acceleration, weight * dt_s),
-            add(gain_radps, spin_up, weight * dt_s),
-        )
+        gain_mps, gain_radps = (add(gain_mps, acceleration, weight * dt_s), add(gain_radps, spin_up, weight * dt_s))
         attitude = turned(start[0], rates, next_reach * dt_s)
-        velocity, rates = (
-            add(start[1], acceleration, next_reach * dt_s),
-            add(start[2], spin_up, next_reach * dt_s),
-        )
+        velocity, rates = (add(start[1], acceleration, next_reach * dt_s), add(start[2], spin_up, next_reach * dt_s))
     set_attitude(aircraft, turned(start[0], turn_rad, 1.0))
     store(aircraft.velocity_mps, add(start[1], gain_mps, 1.0))
     store(aircraft.rates_radps, add(start[2], gain_radps, 1.0))
@@ -199,14 +187,10 @@ def surface_coefficients(aircraft: Record) -> Loads:
     force = moment = ZERO
     for slot in range(aircraft.engine_count, aircraft.actuators.count):
         servo, surface = aircraft.actuators.each[slot], aircraft.surfaces[slot]
-        trailing_rad = (
-            surface.floats_with_alpha * aircraft.flow[1] + surface.floats_with_beta * aircraft.flow[2]
-        )
+        trailing_rad = surface.floats_with_alpha * aircraft.flow[1] + surface.floats_with_beta * aircraft.flow[2]
         servo.floating_position = trailing_rad - surface.neutral_rad
         angle_rad = surface.neutral_rad + servo.effectiveness * servo.mean_position
-        force = add(
-            force, (surface.force[0], math.copysign(surface.force[1], angle_rad), surface.force[2]), angle_rad
-        )
+        force = add(force, (surface.force[0], math.copysign(surface.force[1], angle_rad), surface.force[2]), angle_rad)
         moment = add(moment, load(surface.moment), angle_rad)
     return force, moment
 
@@ -221,10 +205,7 @@ def engine_loads(aircraft: Record, dt_s: float) -> tuple[Loads, float]:
         power_w = max(polynomial(engine.power_w, throttle.mean_position), 0.0)
         before_radps = after_radps = throttle.shaft_radps
         thrust = torque_nm = 0.0
-        for reach in (
-            0.5,
-            1.0,
-        ):  # the midpoint method, on the rotor's energy, since its speed is stiff near rest
+        for reach in (0.5, 1.0):  # the midpoint method, on the rotor's energy, since its speed is stiff near rest
             thrust, torque_nm = propeller_loads(engine, after_radps, inflow_mps)
             gain_j = (power_w - torque_nm * max(after_radps, 1.0)) * reach * dt_s
             after_radps = math.sqrt(max(before_radps**2 + 2 * gain_j / engine.inertia_kgm2, 0.0))
@@ -234,9 +215,7 @@ def engine_loads(aircraft: Record, dt_s: float) -> tuple[Loads, float]:
         engine.thrust_n = thrust * throttle.effectiveness if thrust > 0 else thrust
         thrust_n += engine.thrust_n
         moment = add(
-            moment,
-            (-engine.spin * torque_nm, engine.z_m * engine.thrust_n, -engine.y_m * engine.thrust_n),
-            1.0,
+            moment, (-engine.spin * torque_nm, engine.z_m * engine.thrust_n, -engine.y_m * engine.thrust_n), 1.0
         )
         momentum += engine.spin * engine.inertia_kgm2 * throttle.shaft_radps
     return ((thrust_n, 0.0, 0.0), moment), momentum
@@ -256,9 +235,7 @@ def motion(
     frame, air, rotation = aircraft.frame, aircraft.air, rotation_of(attitude)
     through_air = add(add(velocity, load(air.gust_mps), -1.0), to_body(rotation, load(air.wind_mps)), -1.0)
     p, q, r = rates
-    force, moment, flow = air_loads(
-        frame, aircraft.aero, through_air, (p - air.roll_gust_radps, q, r), surfaces
-    )
+    force, moment, flow = air_loads(frame, aircraft.aero, through_air, (p - air.roll_gust_radps, q, r), surfaces)
     force, moment = add(force, engines[0], 1.0), add(moment, engines[1], 1.0)
     if aircraft.altitude_m < frame.span_m:
         support, tipping = ground_loads(frame, aircraft.altitude_m, rotation, velocity, rates)

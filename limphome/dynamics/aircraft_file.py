@@ -132,22 +132,11 @@ class Aircraft(Vehicle):
 
     def list_actuators(self) -> list[Actuator]:
         engines = [
-            Actuator(
-                each.name, "engine", f"{each.name}.throttle_command", 0, 1, each.lag_s, math.inf, 0.01, each
-            )
+            Actuator(each.name, "engine", f"{each.name}.throttle_command", 0, 1, each.lag_s, math.inf, 0.01, each)
             for each in self.engines
         ]
         surfaces = [
-            Actuator(
-                each.name,
-                "surface",
-                f"{each.name}.command_rad",
-                -travel,
-                travel,
-                each.lag_s,
-                rate,
-                RAD_PER_DEG,
-            )
+            Actuator(each.name, "surface", f"{each.name}.command_rad", -travel, travel, each.lag_s, rate, RAD_PER_DEG)
             for each in self.surfaces
             for travel, rate in [(math.radians(each.travel_deg), math.radians(each.rate_degps))]
         ]

@@ -39,13 +39,7 @@ BOAT = record(
 
 
 def set_up_boat(
-    boat: Record,
-    vehicle: Boat,
-    weather: SeaWeather,
-    faults: list[Fault],
-    seed: int,
-    model_error: float,
-    dt_s: float,
+    boat: Record, vehicle: Boat, weather: SeaWeather, faults: list[Fault], seed: int, model_error: float, dt_s: float
 ) -> None:
     """Fill a BOAT record, at rest in the water. Each coefficient is up to `model_error` off the file's."""
     set_up_actuators(boat["actuators"], vehicle, faults, dt_s)
@@ -88,8 +82,7 @@ def boat_truth(boats: np.ndarray, vehicle: Boat) -> dict[str, np.ndarray]:
     """The fields that a trace shows, by channel name."""
     names = ("north_m", "east_m", "yaw_rad", "surge_mps", "sway_mps", "yaw_rate_radps")
     thrusts = {
-        f"{each.name}.thrust_n": boats["thrusters"]["thrust_n"][:, at]
-        for at, each in enumerate(vehicle.thrusters)
+        f"{each.name}.thrust_n": boats["thrusters"]["thrust_n"][:, at] for at, each in enumerate(vehicle.thrusters)
     }
     return {name: boats[name] for name in names} | thrusts
 
@@ -97,9 +90,7 @@ def boat_truth(boats: np.ndarray, vehicle: Boat) -> dict[str, np.ndarray]:
 @inline
 def sense_boat(boat: Record, bus: Record) -> None:
     channels = boat.sensors.channels
-    north_mps, east_mps = rotate(
-        boat.surge_mps, boat.sway_mps, math.cos(boat.yaw_rad), math.sin(boat.yaw_rad)
-    )
+    north_mps, east_mps = rotate(boat.surge_mps, boat.sway_mps, math.cos(boat.yaw_rad), math.sin(boat.yaw_rad))
     channels[NORTH].truth, channels[EAST].truth = boat.north_m, boat.east_m
     channels[VELOCITY_NORTH].truth = north_mps + boat.sea.current_north_mps
     channels[VELOCITY_EAST].truth = east_mps + boat.sea.current_east_mps
@@ -142,9 +133,7 @@ def _thrust(boat: Record, dt_s: float) -> Effort:
         shaft.shaft_radps, speed = shaft.position, shaft.mean_position
         law = thruster.ahead if speed > 0 else thruster.astern
         thruster.thrust_n = shaft.effectiveness * law * speed * abs(speed)
-        boat.actuators.energy_j += (
-            thruster.max_power_w * abs(speed / shaft.high) ** 3 * (1 + shaft.fouling) * dt_s
-        )
+        boat.actuators.energy_j += thruster.max_power_w * abs(speed / shaft.high) ** 3 * (1 + shaft.fouling) * dt_s
         surge_n += thruster.surge * thruster.thrust_n
         sway_n += thruster.sway * thruster.thrust_n
         yaw_nm += thruster.yaw * thruster.thrust_n
@@ -159,9 +148,7 @@ def _rates(boat: Record, state: Motion, thrust: Effort) -> tuple[float, float, M
     north_mps, east_mps = rotate(surge, sway, cos, sin)
     north_mps, east_mps = north_mps + boat.sea.current_north_mps, east_mps + boat.sea.current_east_mps
     water = _hull_reaction(hull, surge, sway, turn)
-    wind = _wind_load(
-        hull, *rotate(boat.sea.wind_north_mps - north_mps, boat.sea.wind_east_mps - east_mps, cos, -sin)
-    )
+    wind = _wind_load(hull, *rotate(boat.sea.wind_north_mps - north_mps, boat.sea.wind_east_mps - east_mps, cos, -sin))
     waves = _wave_load(hull, boat.sea.wave_m, *rotate(boat.sea.wave_north, boat.sea.wave_east, cos, -sin))
     surge_n = thrust[0] + water[0] + wind[0] + waves[0]
     sway_n = thrust[1] + water[1] + wind[1] + waves[1]

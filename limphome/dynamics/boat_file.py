@@ -117,9 +117,7 @@ class Boat(Vehicle):
 
     @property
     def top_speed_mps(self) -> float:
-        return steady_speed(
-            self.greatest_effort[0], self.hull.surge_damping_nspm, self.hull.surge_drag_ns2pm2
-        )
+        return steady_speed(self.greatest_effort[0], self.hull.surge_damping_nspm, self.hull.surge_drag_ns2pm2)
 
     @cached_property
     def greatest_effort(self) -> np.ndarray:

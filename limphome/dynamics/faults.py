@@ -97,9 +97,7 @@ class Fault(Table):
     def check_against(self, vehicle: Vehicle) -> None:
         """Raise ValueError unless the vehicle can have this fault."""
         if self.target not in vehicle.parts:
-            raise ValueError(
-                f"the vehicle has no part '{self.target}'. {suggest(self.target, vehicle.parts)}"
-            )
+            raise ValueError(f"the vehicle has no part '{self.target}'. {suggest(self.target, vehicle.parts)}")
         part = vehicle.parts[self.target]
         if self.kind not in kinds_of(part):
             choices = suggest(self.kind, kinds_of(part))
@@ -118,9 +116,7 @@ class Fault(Table):
         records = []
         adds_error = "size" in KEYS_OF_KIND[self.kind]
         for channel, signal in enumerate(sensor.signals, first_channel):
-            if self.channel == signal.name or (
-                self.channel is None and (signal.fault_size or not adds_error)
-            ):
+            if self.channel == signal.name or (self.channel is None and (signal.fault_size or not adds_error)):
                 size = self.severity * ((signal.fault_size or 1.0) if adds_error else 1.0)
                 size /= DRIFT_TIME_S if self.kind == "drift" else 1.0
                 size = size if self.size is None else self.size * signal.si_per_typed
@@ -145,9 +141,7 @@ class Fault(Table):
             return math.nan
         low, high = actuator.low / actuator.si_per_typed, actuator.high / actuator.si_per_typed
         if not low - 1e-9 <= typed <= high + 1e-9:
-            raise ValueError(
-                f"{key} = {typed:g} is beyond the limits of '{actuator.name}', {low:g} to {high:g}."
-            )
+            raise ValueError(f"{key} = {typed:g} is beyond the limits of '{actuator.name}', {low:g} to {high:g}.")
         return typed * actuator.si_per_typed
 
 

@@ -22,9 +22,7 @@ Loads = tuple[Vector, Vector]
 
 AERODYNAMICS = record(" ".join(Aerodynamics.model_fields) + " induced_drag stall_rad max_sideslip_rad")
 AIRFRAME = record("mass_kg ixx iyy izz ixz wing_area_m2 span_m chord_m aerodynamic_centre_x_m")
-SURFACE = record(
-    "neutral_rad floats_with_alpha floats_with_beta", force=VECTOR, moment=VECTOR
-)  # lift, drag, side
+SURFACE = record("neutral_rad floats_with_alpha floats_with_beta", force=VECTOR, moment=VECTOR)  # lift, drag, side
 ENGINE = record(
     "y_m z_m spin diameter_m inertia_kgm2 max_advance_ratio stopped_drag_share thrust_n",
     power_w=(np.float64, POLYNOMIAL_TERMS),
@@ -44,11 +42,7 @@ def air_loads(
     # Snell's formula for an angle is within 0.01% up to 20°, and needs no arctangent.
     alpha, beta = 3 * w / (2 * forward_mps + u), 3 * v / (2 * airspeed + forward_mps)
     p, q, r = rates_radps
-    p, q, r = (
-        p * frame.span_m / (2 * airspeed),
-        q * frame.chord_m / (2 * airspeed),
-        r * frame.span_m / (2 * airspeed),
-    )
+    p, q, r = (p * frame.span_m / (2 * airspeed), q * frame.chord_m / (2 * airspeed), r * frame.span_m / (2 * airspeed))
     (lift, drag, side), (roll, pitch, yaw) = surfaces
 
     lift += aero.lift_zero + aero.lift_alpha * alpha + aero.lift_q * q
@@ -61,10 +55,8 @@ def air_loads(
         roll, roll_damping = roll * (1 - 0.7 * stalled), roll_damping * (1 - 0.7 * stalled)
     drag += aero.drag_least + induced + aero.drag_beta2 * beta * beta
     side += aero.side_beta * beta + aero.side_p * p + aero.side_r * r
-    if abs(beta) > aero.max_sideslip_rad:  # a stalled fin gains half as much from more sideslip
-        beta_on_fin = (beta + math.copysign(aero.max_sideslip_rad, beta)) / 2
-    else:
-        beta_on_fin = beta
+    # A stalled fin gains half as much from more sideslip.
+    beta_on_fin = (beta + clip(beta, -aero.max_sideslip_rad, aero.max_sideslip_rad)) / 2
     roll += aero.roll_beta * beta_on_fin + roll_damping + aero.roll_r * r
     pitch += aero.pitch_zero + aero.pitch_alpha * alpha + aero.pitch_q * q
     yaw += aero.yaw_beta * beta_on_fin + aero.yaw_p * p + aero.yaw_r * r

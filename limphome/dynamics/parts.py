@@ -97,9 +97,7 @@ class CommonSensors(Table):
         return Sensor("gps", "gps", self.gps_rate_hz, (*position, *velocity))
 
     def gyro(self, *axes: str) -> Sensor:
-        signals = [
-            angular(f"{axis}_rate_radps", self.gyro_noise_degps, self.gyro_bias_degps, 20) for axis in axes
-        ]
+        signals = [angular(f"{axis}_rate_radps", self.gyro_noise_degps, self.gyro_bias_degps, 20) for axis in axes]
         return Sensor("gyro", "gyro", self.gyro_rate_hz, tuple(signals))
 
     def tachometer(self, propeller: Propeller) -> Sensor:

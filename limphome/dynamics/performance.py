@@ -11,9 +11,7 @@ from limphome.dynamics.aircraft_file import Aircraft
 from limphome.dynamics.trimming import bare_aircraft, trim_aircraft
 from limphome.maths import AIR_DENSITY_KGPM3, GRAVITY_MPS2
 
-SLOWEST_SAFE = (
-    1.35  # times the stall speed: enough for a gusty turn with a fifth less lift than the file says
-)
+SLOWEST_SAFE = 1.45  # times the stall speed: enough for a gusty turn with a fifth less lift than the file says
 
 
 class Performance(NamedTuple):
@@ -49,9 +47,7 @@ def performance_of(vehicle: Aircraft) -> Performance:
         aero.lift_zero + aero.lift_alpha * math.radians(frame.stall_angle_deg),
     )
     stall_mps = math.sqrt(2 * weight_n / (AIR_DENSITY_KGPM3 * frame.wing_area_m2 * most_lift))
-    glide_mps = max(
-        stall_mps * np.linspace(SLOWEST_SAFE, 1.8, 6), key=lambda speed: climb_mps(speed, 0.0) / speed
-    )
+    glide_mps = max(stall_mps * np.linspace(SLOWEST_SAFE, 1.8, 6), key=lambda speed: climb_mps(speed, 0.0) / speed)
     sink_mps, level = -climb_mps(glide_mps, 0.0), level_throttle(glide_mps)
     drag_n = aircraft["engines"]["thrust_n"].sum()
     # Thrust is close to linear in throttle, and what it has beyond the drag goes into climbing.

@@ -8,15 +8,7 @@ import numpy as np
 from limphome.compiled import Record, fill, inline, record
 from limphome.dynamics.bus import MAX_CHANNELS
 from limphome.dynamics.faults import MAX_FAULTS, Fault, Kind, fault_list, fill_fault_list, strength
-from limphome.dynamics.noise import (
-    STREAM,
-    WANDER,
-    advance_wander,
-    generator,
-    normal,
-    start_wander,
-    stream_key,
-)
+from limphome.dynamics.noise import STREAM, WANDER, advance_wander, generator, normal, start_wander, stream_key
 from limphome.dynamics.parts import Sensor, Vehicle
 from limphome.health import Condition
 
@@ -40,9 +32,7 @@ def set_up_sensors(sensors: Record, vehicle: Vehicle, faults: list[Fault], seed:
     fill_fault_list(sensors["faults"], sensor_fault_records(vehicle, vehicle.bus_sensors, faults))
 
 
-def sensor_fault_records(
-    vehicle: Vehicle, sensors: list[Sensor], faults: list[Fault]
-) -> list[tuple[Any, ...]]:
+def sensor_fault_records(vehicle: Vehicle, sensors: list[Sensor], faults: list[Fault]) -> list[tuple[Any, ...]]:
     """The faults of these sensors, with channels counted through the list."""
     records, first_channel = [], 0
     for sensor in sensors:

@@ -72,16 +72,12 @@ def trim_aircraft(
         math.radians(frame.max_sideslip_deg),
     )
     # The unknowns: airspeed, alpha, beta, roll, pitch, shaft speeds, positions. Each: start, low, high, dislike.
-    unknowns = [
-        (cruise_mps, 0.2 * cruise_mps, 4 * cruise_mps, 1),
-        (0.05, -stall, stall, 0),
-        (0, -slip, slip, 10),
-    ]
+    unknowns = [(cruise_mps, 0.2 * cruise_mps, 4 * cruise_mps, 1), (0.05, -stall, stall, 0), (0, -slip, slip, 10)]
     unknowns += [(0, -MOST_BANK_RAD, MOST_BANK_RAD, 0), (0.05, -1.5, 1.5, 0)]
+    unknowns += [(0.8 * each.max_radps, 0.05 * each.max_radps, 3 * each.max_radps, 0) for each in vehicle.engines]
     unknowns += [
-        (0.8 * each.max_radps, 0.05 * each.max_radps, 3 * each.max_radps, 0) for each in vehicle.engines
+        ((each.low + each.high) / 2, each.low, each.high, 0.01 if each.propeller else 1.0) for each in vehicle.actuators
     ]
-    unknowns += [((each.low + each.high) / 2, each.low, each.high, 0.1) for each in vehicle.actuators]
     start, low, high, dislike = np.array(unknowns).T
     fixed = {} if airspeed_mps is None else {0: airspeed_mps}
     for name, position in stuck.items():
@@ -146,34 +142,28 @@ def start_in(aircraft: Record, bus: Record, trim: Trim, course_rad: float) -> No
     rates_at(trim._aircraft, point[None])
     posed, count = trim._aircraft[0], len(trim.controls)
     fill(aircraft, **{name: posed[name] for name in ("attitude", "flow", "specific_force_mps2")})
-    aircraft["velocity_mps"] = point[U : W + 1] + to_body(
-        rotation_of(posed["attitude"]), (north_mps, east_mps, 0.0)
-    )
+    aircraft["velocity_mps"] = point[U : W + 1] + to_body(rotation_of(posed["attitude"]), (north_mps, east_mps, 0.0))
     aircraft["actuators"]["each"]["shaft_radps"] = posed["actuators"]["each"]["shaft_radps"]
     aircraft["actuators"]["each"]["position"][:count] = bus["command"][:count] = list(trim.controls.values())
 
 
 def _solve(
-    aircraft: np.ndarray,
-    start: np.ndarray,
-    low: np.ndarray,
-    high: np.ndarray,
-    dislike: np.ndarray,
-    climb_mps: float,
+    aircraft: np.ndarray, start: np.ndarray, low: np.ndarray, high: np.ndarray, dislike: np.ndarray, climb_mps: float
 ) -> tuple[np.ndarray, float]:
     """Gauss-Newton within limits. SciPy's solvers take longer than a whole run does, and every run needs a trim."""
     scale, found = np.maximum(np.abs(start), 1), start.copy()
     probes, weights = np.vstack([np.zeros(len(start)), 1e-5 * np.diag(scale)]), 1e-3 * dislike
     balanced = [U, V, W, P, Q, R, *range(FIRST_SHAFT, FIRST_SHAFT + aircraft["engine_count"][0])]
     balanced += [] if math.isnan(climb_mps) else [ALTITUDE]
-    for _ in range(60):
+    for iteration in range(40):
         rates = rates_at(aircraft, _points(found + probes))
         rates[:, ALTITUDE] -= climb_mps
         rates[:, FIRST_SHAFT:] /= 100
         errors = rates[0, balanced]
         slopes = (rates[1:, balanced] - errors) / 1e-5
         normal = slopes @ slopes.T + np.diag(weights**2 + 1e-12)
-        descent = -slopes @ errors - weights**2 * (found - start) / scale
+        # Preferences steer only the first steps, since a surface's drag has a kink that they would hunt around.
+        descent = -slopes @ errors - (iteration < 3) * weights**2 * (found - start) / scale
         free, step = low < high, np.zeros(len(start))
         while True:  # drop each unknown that is at a limit and wants to pass it
             step[:] = 0
@@ -217,18 +207,10 @@ def _rates_at(aircraft: np.ndarray, points: np.ndarray, out: np.ndarray) -> None
         for _ in range(2):  # the first pass gives the flow that the propellers meet
             for slot in range(craft.actuators.count):
                 craft.actuators.each[slot].mean_position = point[FIRST_SHAFT + craft.engine_count + slot]
-                craft.actuators.each[slot].shaft_radps = (
-                    point[FIRST_SHAFT + slot] if slot < craft.engine_count else 0.0
-                )
+                craft.actuators.each[slot].shaft_radps = point[FIRST_SHAFT + slot] if slot < craft.engine_count else 0.0
             engines, momentum = engine_loads(craft, _INSTANT_S)
             ground_mps, acceleration, spin_up = motion(
-                craft,
-                attitude,
-                load(point, U),
-                load(point, P),
-                surface_coefficients(craft),
-                engines,
-                momentum,
+                craft, attitude, load(point, U), load(point, P), surface_coefficients(craft), engines, momentum
             )
         store(rates[U:], acceleration)
         store(rates[P:], spin_up)
@@ -244,8 +226,4 @@ def _rates_at(aircraft: np.ndarray, points: np.ndarray, out: np.ndarray) -> None
 def _euler_rates(roll_rad: float, pitch_rad: float, rates: Vector) -> Vector:
     p, q, r = rates
     turn = q * math.sin(roll_rad) + r * math.cos(roll_rad)
-    return (
-        p + turn * math.tan(pitch_rad),
-        q * math.cos(roll_rad) - r * math.sin(roll_rad),
-        turn / math.cos(pitch_rad),
-    )
+    return (p + turn * math.tan(pitch_rad), q * math.cos(roll_rad) - r * math.sin(roll_rad), turn / math.cos(pitch_rad))

@@ -51,9 +51,7 @@ def advance_air(air: Record, altitude_m: float, airspeed_mps: float, span_m: flo
         _tune(air.along, air.vertical_mps * stretch, flown_m / (height_m * stretch**3))
         _tune(air.across, air.vertical_mps * stretch, flown_m / (height_m * stretch**3))
         _tune(air.down, air.vertical_mps, flown_m / height_m)
-        roll_radps = (
-            0.9543 * air.vertical_mps / (height_m * span_m**2) ** (1 / 3)
-        )  # the integral of its spectrum
+        roll_radps = 0.9543 * air.vertical_mps / (height_m * span_m**2) ** (1 / 3)  # the integral of its spectrum
         _tune(air.roll, roll_radps, flown_m * math.pi / (4 * span_m))
     air.gust_mps[0], air.roll_gust_radps = _first_order(air.along), _first_order(air.roll)
     air.gust_mps[1], air.gust_mps[2] = _second_order(air.across), _second_order(air.down)

@@ -71,9 +71,7 @@ class Vibration:
 def _set_up(shaker: Record, run: Shaken) -> None:
     propellers = run.vehicle.propellers
     shaker["ambient_mps2"] = run.ambient_mps2
-    fill_fault_list(
-        shaker["faults"], sensor_fault_records(run.vehicle, run.vehicle.vibration_sensors, run.faults)
-    )
+    fill_fault_list(shaker["faults"], sensor_fault_records(run.vehicle, run.vehicle.vibration_sensors, run.faults))
     for mount, propeller in zip(shaker["mounts"], propellers, strict=False):
         levels = propeller.vibration
         gain, imbalance, phase = generator(run.seed, f"{propeller.name} mount").uniform(-1, 1, 3)

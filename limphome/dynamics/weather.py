@@ -53,9 +53,7 @@ SEA = record(
 
 
 def set_up_sea(sea: Record, weather: SeaWeather, seed: int, dt_s: float) -> None:
-    sea["current_north_mps"], sea["current_east_mps"] = _towards(
-        weather.current_mps, weather.current_towards_deg
-    )
+    sea["current_north_mps"], sea["current_east_mps"] = _towards(weather.current_mps, weather.current_towards_deg)
     sea["mean_wind_north_mps"], sea["mean_wind_east_mps"] = weather.wind_north_east_mps
     start_wander(sea["gust"], GUST_SHARE, GUST_LAG_S, dt_s, stream_key(seed, "gusts"))
     from_deg = weather.wind_from_deg if weather.waves_from_deg is None else weather.waves_from_deg
@@ -78,7 +76,5 @@ def resonator(natural_radps: float, damping: float, dt_s: float) -> tuple[float,
 def advance_sea(sea: Record) -> None:
     gust = 1 + advance_wander(sea.gust)
     sea.wind_north_mps, sea.wind_east_mps = gust * sea.mean_wind_north_mps, gust * sea.mean_wind_east_mps
-    wave_m = (
-        sea.wave_echo * sea.wave_m - sea.wave_fade * sea.last_wave_m + sea.wave_kick_m * normal(sea.waves)
-    )
+    wave_m = sea.wave_echo * sea.wave_m - sea.wave_fade * sea.last_wave_m + sea.wave_kick_m * normal(sea.waves)
     sea.last_wave_m, sea.wave_m = sea.wave_m, wave_m

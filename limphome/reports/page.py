@@ -19,17 +19,13 @@ MEANINGS = {
 
 
 def render_report(result: Result) -> str:
-    environment = Environment(
-        loader=PackageLoader("limphome.reports", ""), autoescape=True, undefined=StrictUndefined
-    )
+    environment = Environment(loader=PackageLoader("limphome.reports", ""), autoescape=True, undefined=StrictUndefined)
     return environment.get_template("report.html").render(
         result=result,
         scenario=result.scenario,
         tables=tables,
         meanings=MEANINGS,
         plots=[(plot, b64encode(plot.png).decode()) for plot in plots_of(result)],
-        settings={
-            key: json.dumps(value, ensure_ascii=False) for key, value in result.scenario.settings.items()
-        },
+        settings={key: json.dumps(value, ensure_ascii=False) for key, value in result.scenario.settings.items()},
         version=version("limphome"),
     )

@@ -120,11 +120,7 @@ def draw_detection(figure: Figure, result: Result) -> None:
     for panels in columns:
         for axes, detector in zip(panels, detectors, strict=True):
             for each in traces:
-                shown = (
-                    slice(*np.searchsorted(each.t_s, axes.get_xlim()))
-                    if panels is not columns[0]
-                    else slice(None)
-                )
+                shown = slice(*np.searchsorted(each.t_s, axes.get_xlim())) if panels is not columns[0] else slice(None)
                 if each.detector == detector:
                     _line(axes, each.t_s[shown], each.scores[shown], each.target, colours[each.target])
             axes.axhline(1, color=ONSET_COLOUR, linestyle=":")
@@ -137,12 +133,8 @@ def draw_detection(figure: Figure, result: Result) -> None:
 def draw_spectrogram(figure: Figure, result: Result) -> None:
     """The accelerometer of the faulty propeller, or else the first, in the judged run. Lines that follow the
     throttle are the shaft's and the blades' orders."""
-    simulated = {
-        name.rpartition(".")[0]: values for name, values in _judged(result).vibration.items() if name != "t_s"
-    }
-    sensors = {name: (values, float(VIBRATION_RATE_HZ)) for name, values in simulated.items()} | _judged(
-        result
-    ).played
+    simulated = {name.rpartition(".")[0]: values for name, values in _judged(result).vibration.items() if name != "t_s"}
+    sensors = {name: (values, float(VIBRATION_RATE_HZ)) for name, values in simulated.items()} | _judged(result).played
     faulty = [fault.target for fault in result.scenario.faults if fault.target in sensors]
     if not sensors:
         return
@@ -190,8 +182,7 @@ def draw_gains(figure: Figure, result: Result) -> None:
     trace = _judged(result).trace
     loops = [name.removesuffix("_pid.kp") for name in trace if name.endswith("_pid.kp")]
     starts = [
-        ", ".join(f"{gain} {trace[f'{loop}_pid.{gain}'][0]:.3g}" for gain in ("kp", "ki", "kd"))
-        for loop in loops
+        ", ".join(f"{gain} {trace[f'{loop}_pid.{gain}'][0]:.3g}" for gain in ("kp", "ki", "kd")) for loop in loops
     ]
     labels = [f"{loop} loop, from {start}" for loop, start in zip(loops, starts, strict=True)]
     for axes, loop in zip(_timelines(figure, result, labels), loops, strict=True):
@@ -206,11 +197,7 @@ def _judged(result: Result) -> Outcome:
 
 
 def _timelines(
-    figure: Figure,
-    result: Result,
-    titles: Sequence[str],
-    height_in: float = 1.6,
-    within: SubplotSpec | None = None,
+    figure: Figure, result: Result, titles: Sequence[str], height_in: float = 1.6, within: SubplotSpec | None = None
 ) -> list[Axes]:
     """A panel for each title on one time axis, with the onsets and the judged run's alarms marked."""
     if not titles:
@@ -222,9 +209,7 @@ def _timelines(
         axes.set_title(title)
         axes.margins(x=0)
         for fault in result.scenario.faults:
-            axes.axvline(
-                fault.at_s, color=ONSET_COLOUR, linestyle="--", linewidth=0.9, label="onset", zorder=3
-            )
+            axes.axvline(fault.at_s, color=ONSET_COLOUR, linestyle="--", linewidth=0.9, label="onset", zorder=3)
         for alarm in _judged(result).scores["alarms"]:
             axes.axvline(alarm["t_s"], color=ALARM_COLOUR, linewidth=0.9, label="alarm", zorder=3)
     panels[-1].set_xlabel("Time (s)")

@@ -62,9 +62,7 @@ def events(result: Result) -> list[str]:
     ]
     timed += result.outcomes[scenario.judged_variant].events
     timed.append((judged["time_s"], f"the {scenario.judged_variant} run {judged['ending']}"))
-    others = {
-        name: each for name, each in result.scores.items() if each is not judged and not each["completed"]
-    }
+    others = {name: each for name, each in result.scores.items() if each is not judged and not each["completed"]}
     timed += [(each["time_s"], f"the {name} run {each['ending']}") for name, each in others.items()]
     return [f"{t_s:7.1f} s  {text}" for t_s, text in sorted(timed, key=lambda event: event[0])]
 

@@ -42,15 +42,8 @@ def _set_up(run: Record, scenario: BoatScenario, faults: list[Fault]) -> None:
     vehicle, route, boat = scenario.vehicle, scenario.route, run["plant"]
     set_up_boat(boat, vehicle, scenario.weather, faults, scenario.seed, scenario.model_error, scenario.dt_s)
     start = route.legs[0]
-    fill(
-        boat,
-        north_m=start["north_m"],
-        east_m=start["east_m"],
-        yaw_rad=math.atan2(start["east"], start["north"]),
-    )
-    autopilot.set_up_boat_autopilot(
-        run["pilot"], vehicle, route.legs, route.speed_mps, scenario.controller != "pid"
-    )
+    fill(boat, north_m=start["north_m"], east_m=start["east_m"], yaw_rad=math.atan2(start["east"], start["north"]))
+    autopilot.set_up_boat_autopilot(run["pilot"], vehicle, route.legs, route.speed_mps, scenario.controller != "pid")
     run["card"]["corner_m"] = max(3 * vehicle.hull.length_m, CORNER_S * route.speed_mps)
 
 
@@ -65,9 +58,7 @@ def _score(run: Record, legs: np.ndarray) -> None:
 
 
 def _scores(run: Record, scenario: BoatScenario) -> dict[str, Any]:
-    return {
-        "heading_rms_deg": root_mean_square(run["tally"]["heading_rad2"] * math.degrees(1) ** 2, run["card"])
-    }
+    return {"heading_rms_deg": root_mean_square(run["tally"]["heading_rad2"] * math.degrees(1) ** 2, run["card"])}
 
 
 def _sea_noise_mps2(scenario: BoatScenario) -> float:
@@ -102,5 +93,6 @@ BOATS = VehicleKind(
     scores=_scores,
     ambient_vibration_mps2=_sea_noise_mps2,
     manoeuvre=_manoeuvre,
-    shipped_methods=("orders", "lstm-ae"),
+    calibration_runs=48,
+    shipped_methods=("orders", "lstm-ae", "residual"),
 )

@@ -21,19 +21,9 @@ from limphome.scenarios.loading import load_scenario
 from limphome.scenarios.loop import simulate
 from limphome.scenarios.scenario import Scenario
 
-CALIBRATION_RUNS = 48
 CALIBRATION_RUN_S = 120.0
 FIRST_CALIBRATION_SEED = 2**62  # far from any seed that a user would test on
-_UNITS = {
-    "m": "m",
-    "mps": "m/s",
-    "mps2": "m/s²",
-    "rad": "rad",
-    "radps": "rad/s",
-    "n": "N",
-    "nm": "N·m",
-    "t": "T",
-}
+_UNITS = {"m": "m", "mps": "m/s", "mps2": "m/s²", "rad": "rad", "radps": "rad/s", "n": "N", "nm": "N·m", "t": "T"}
 
 log = logging.getLogger(__name__)
 
@@ -43,25 +33,21 @@ def manoeuvres(scenario: str | Path | Scenario, seeds: range, duration_s: float)
     scenario = load_scenario(scenario)
     for seed in seeds:
         varied = KINDS[scenario.vehicle.kind].manoeuvre(scenario.vehicle, generator(seed, "manoeuvre"))
-        yield load_scenario(
-            scenario, varied | {"seed": seed, "duration_s": duration_s, "faults": [], "recordings": []}
-        )
+        yield load_scenario(scenario, varied | {"seed": seed, "duration_s": duration_s, "faults": [], "recordings": []})
 
 
 def healthy_recordings(
-    scenario: str | Path | Scenario,
-    runs: int = CALIBRATION_RUNS,
-    duration_s: float = CALIBRATION_RUN_S,
-    seed: int = 0,
+    scenario: str | Path | Scenario, runs: int | None = None, duration_s: float = CALIBRATION_RUN_S, seed: int = 0
 ) -> list[Recording]:
     """What the vehicle's sensors and autopilot record in healthy manoeuvres, on seeds kept for training."""
+    runs = runs or KINDS[load_scenario(scenario).vehicle.kind].calibration_runs
     first = FIRST_CALIBRATION_SEED + seed * runs
     jobs = [Job(each, "healthy") for each in manoeuvres(scenario, range(first, first + runs), duration_s)]
     outcomes = simulate(jobs, (), Wishes(trace=True, vibration=True))
-    return [_recording(outcome, f"healthy run {index}") for index, outcome in enumerate(outcomes)]
+    return [recording_of(outcome, f"healthy run {index}") for index, outcome in enumerate(outcomes)]
 
 
-def _recording(outcome: Outcome, source: str) -> Recording:
+def recording_of(outcome: Outcome, source: str) -> Recording:
     channels = {
         name: Channel(table["t_s"], values, _UNITS.get(name.rpartition("_")[2], ""))
         for table in (outcome.trace, outcome.vibration)
@@ -89,11 +75,7 @@ def detector_for(method: str, scenario: Scenario) -> Detector:
             return shipped
     path = cache_path(method, identity)
     if not path.exists():
-        log.info(
-            "Calibrating %s for %s from healthy simulated runs. This is done once.",
-            method,
-            scenario.vehicle_name,
-        )
+        log.info("Calibrating %s for %s from healthy simulated runs. This is done once.", method, scenario.vehicle_name)
         save_whole(train_on_scenario(method, scenario), path)
     return cached_load(path)
 

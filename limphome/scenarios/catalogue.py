@@ -20,9 +20,7 @@ def find(name: str | Path, built_in: dict[str, Path], what: str, folder: Path = 
         return built_in[str(name)]
     path = folder / Path(name).expanduser()
     if not path.is_file():
-        raise InputError(
-            f"There is no {what} file or built-in {what} '{name}'. {suggest(str(name), built_in)}"
-        )
+        raise InputError(f"There is no {what} file or built-in {what} '{name}'. {suggest(str(name), built_in)}")
     return path
 
 

@@ -32,6 +32,8 @@ CRASH_SINK_MPS = 3.0
 CRASH_BANK_RAD = math.radians(30)
 AIRBORNE_M = 2.0  # a take-off may bounce below this
 CORNER_S = 12.0  # a turn that starts longer than this before its waypoint has left the route
+# Wiggling the surfaces in still air shows their effect; the rest shows what healthy flight can look like.
+CALIBRATION_AIR = (("none", 2), ("none", 2), ("none", 0), ("light", 0), ("light", 0), ("light", 2), ("moderate", 0))
 
 
 class AirRoute(Route):
@@ -88,9 +90,7 @@ def _set_up(run: Record, scenario: FlightScenario, faults: list[Fault]) -> None:
     set_up_sensors(aircraft["sensors"], vehicle, faults, scenario.seed, scenario.dt_s)
     set_up_air(aircraft["air"], scenario.weather, scenario.seed)
     if is_taking_off:
-        fill(
-            aircraft, attitude=quaternion_of(0.0, 0.0, course_rad), specific_force_mps2=(0, 0, -GRAVITY_MPS2)
-        )
+        fill(aircraft, attitude=quaternion_of(0.0, 0.0, course_rad), specific_force_mps2=(0, 0, -GRAVITY_MPS2))
     else:
         start_in(aircraft, run["bus"], level_flight, course_rad)
     # The autopilot starts as one that has been flying: aligned, and knowing where it is.
@@ -119,9 +119,7 @@ def _score(run: Record, legs: np.ndarray) -> None:
     aircraft, card, tally = run.plant, run.card, run.tally
     is_scored = score_track(card, legs, run.bus.t_s, aircraft.north_m, aircraft.east_m)
     if card.ending == Ending.ARRIVED and (run.bus.mayday or not _has_power(aircraft, tally.performance)):
-        card.ending = (
-            Ending.OUT_OF_TIME if run.bus.t_s >= card.duration_s else Ending.RUNNING
-        )  # it has yet to land
+        card.ending = Ending.OUT_OF_TIME if run.bus.t_s >= card.duration_s else Ending.RUNNING  # it has yet to land
     tally.route_altitude_m = point_ahead(card.progress, legs, 0.0)[2]
     tally.has_flown |= aircraft.altitude_m > AIRBORNE_M
     if is_scored and tally.has_flown:
@@ -149,8 +147,7 @@ def _scores(run: Record, scenario: FlightScenario) -> dict[str, Any]:
     aircraft, card, tally = run["plant"], run["card"], run["tally"]
     is_down = card["ending"] in (Ending.LANDED, Ending.CRASHED)
     misses_m = [
-        math.dist(site[:2], (aircraft["north_m"], aircraft["east_m"]))
-        for site in scenario.route.landing_sites_m
+        math.dist(site[:2], (aircraft["north_m"], aircraft["east_m"])) for site in scenario.route.landing_sites_m
     ]
     margin_deg = math.degrees(aircraft["aero"]["stall_rad"] - tally["most_alpha_rad"])
     return {
@@ -174,10 +171,8 @@ def _manoeuvre(vehicle: Aircraft, random: np.random.Generator) -> dict[str, Any]
     )
     headings = np.cumsum(random.uniform(-2.4, 2.4, 200))
     legs = random.uniform(8, 25, (200, 1)) * speed_mps * np.column_stack([np.cos(headings), np.sin(headings)])
-    waypoints_m = np.column_stack(
-        [np.cumsum(legs, axis=0), random.uniform(50, 130) + random.uniform(-20, 20, 200)]
-    )
-    turbulence = random.choice(["none", "light", "light", "moderate"])
+    waypoints_m = np.column_stack([np.cumsum(legs, axis=0), random.uniform(50, 130) + random.uniform(-20, 20, 200)])
+    turbulence, excitation_deg = CALIBRATION_AIR[random.integers(len(CALIBRATION_AIR))]
     return {
         "route": {"waypoints_m": waypoints_m, "speed_mps": speed_mps},
         "weather": {
@@ -186,7 +181,7 @@ def _manoeuvre(vehicle: Aircraft, random: np.random.Generator) -> dict[str, Any]
             "turbulence": turbulence,
         },
         "model_error": 0.2,
-        "excitation_deg": random.choice([0.0, 2.0]),
+        "excitation_deg": excitation_deg,
     }
 
 
@@ -196,9 +191,7 @@ FLIGHTS = VehicleKind(
     run_record=run_record(
         AIRCRAFT,
         autopilot.FLIGHT_AUTOPILOT,
-        record(
-            "route_altitude_m height_m2 airspeed_mps2 most_alpha_rad", "has_flown", performance=PERFORMANCE
-        ),
+        record("route_altitude_m height_m2 airspeed_mps2 most_alpha_rad", "has_flown", performance=PERFORMANCE),
     ),
     set_up=_set_up,
     advance=compile_loop(
@@ -214,5 +207,6 @@ FLIGHTS = VehicleKind(
     scores=_scores,
     ambient_vibration_mps2=lambda scenario: 0.3,
     manoeuvre=_manoeuvre,
-    shipped_methods=("orders",),
+    calibration_runs=144,
+    shipped_methods=("orders", "residual"),
 )

@@ -44,7 +44,5 @@ class Outcome:
     trace: dict[str, np.ndarray]  # a value a tick
     vibration: dict[str, np.ndarray]  # simulated, at 1 kHz
     detector_scores: list[ScoreTrace]
-    played: dict[str, tuple[np.ndarray, float]] = field(
-        default_factory=dict
-    )  # recorded vibration, and its rate
+    played: dict[str, tuple[np.ndarray, float]] = field(default_factory=dict)  # recorded vibration, and its rate
     events: list[tuple[float, str]] = field(default_factory=list)  # more lines for the timeline

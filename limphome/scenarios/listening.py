@@ -78,9 +78,7 @@ class SimulatedFeed(Feed):
         return samples
 
     def _find_routes(self, all_signals: list[Signals]) -> list[tuple[list[int], list[int]]]:
-        places = [
-            [at for at, name in enumerate(self.channels) if name in signals.rows] for signals in all_signals
-        ]
+        places = [[at for at, name in enumerate(self.channels) if name in signals.rows] for signals in all_signals]
         return [
             (each, [signals.rows[self.channels[at]] for at in each])
             for each, signals in zip(places, all_signals, strict=True)
@@ -100,10 +98,10 @@ class Listener:
         keep_scores: bool,
     ) -> None:
         self.channels = feed.channels
-        self.slots = [slots[part] for part in parts.values() if part]
+        self.slots = [slots[part] for part in parts.values() if part in slots]
         self.findings: dict[int, list[Finding]] = defaultdict(list)
         self._name, self._monitor, self.feed, self._parts = name, monitor, feed, parts
-        self._columns = [column for column, part in enumerate(parts.values()) if part]
+        self._columns = [column for column, part in enumerate(parts.values()) if part in slots]
         self._history: list[tuple[np.ndarray, np.ndarray]] | None = [] if keep_scores else None
         self._beliefs = monitor.health.tobytes()
 
@@ -117,9 +115,7 @@ class Listener:
         t_s, scores, alarms = self._monitor.update(self.feed(span))
         for alarm in alarms:
             if part := self._parts[alarm.target]:
-                self.findings[alarm.run].append(
-                    Finding(round(alarm.t_s, 6), part, alarm.condition, self._name)
-                )
+                self.findings[alarm.run].append(Finding(round(alarm.t_s, 6), part, alarm.condition, self._name))
         if self._history is not None:
             self._history.append((t_s, scores))
         before, self._beliefs = self._beliefs, self._monitor.health.tobytes()

@@ -38,16 +38,12 @@ def load_scenario(source: str | Path | Scenario, overrides: Overrides | None = N
 
     changes = {key: value for key, value in values.items() if key.startswith("vehicle.")}
     if not isinstance(name := values.get("vehicle"), str):
-        raise InputError(
-            f"{path}: 'vehicle' must name a vehicle file or a built-in one. {_vehicle_hint(values)}"
-        )
+        raise InputError(f"{path}: 'vehicle' must name a vehicle file or a built-in one. {_vehicle_hint(values)}")
     try:
         vehicle_path = find(name, VEHICLES, "vehicle", path.parent)
     except InputError as error:
         raise InputError(f"{path}: vehicle: {error}") from None
-    vehicle = load_vehicle(
-        vehicle_path, {key.removeprefix("vehicle."): each for key, each in changes.items()}
-    )
+    vehicle = load_vehicle(vehicle_path, {key.removeprefix("vehicle."): each for key, each in changes.items()})
     own_values = {key: value for key, value in values.items() if key not in changes}
     scenario = validate(KINDS[vehicle.kind].scenario_file, own_values | {"vehicle": vehicle}, path)
     scenario._path, scenario._values = path, values
@@ -97,7 +93,15 @@ def _plain(value: Any) -> Any:
 
 def _anchored(key: str, value: Any) -> Any:
     """A path in an override counts from the working folder, not from the scenario's."""
-    if key.rpartition(".")[2] not in ("vehicle", "detector", "healthy", "damaged", "train_on"):
+    if key.rpartition(".")[2] not in (
+        "vehicle",
+        "detector",
+        "healthy",
+        "damaged",
+        "train_on",
+        "file",
+        "parameter_file",
+    ):
         return value
     if isinstance(value, list):
         return [_anchored(key, each) for each in value]

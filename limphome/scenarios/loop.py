@@ -56,26 +56,20 @@ class Loop:
             health[...] = 0
             for listener in self.listeners:
                 held, believed = health[:, listener.slots], listener.health
-                health[:, listener.slots] = np.where(
-                    believed["condition"] > held["condition"], believed, held
-                )
+                health[:, listener.slots] = np.where(believed["condition"] > held["condition"], believed, held)
         self._wishes.advance(taped.shape[2] / rate_hz / self._longest_s)
 
     def outcomes(self) -> list[Outcome]:
         self._wishes.advance(1 - self._ticks / self.scenario.rate_hz / self._longest_s)
         return [
-            self._outcome(index, run, job)
-            for index, (run, job) in enumerate(zip(self.runs, self.jobs, strict=True))
+            self._outcome(index, run, job) for index, (run, job) in enumerate(zip(self.runs, self.jobs, strict=True))
         ]
 
     def _set_up(self, run: Any, job: Job, first_leg: int) -> None:
         scenario, route, card = job.scenario, job.scenario.route, run["card"]
         fill(run, rate_hz=scenario.rate_hz, is_oracle=job.variant == "oracle", first_leg=first_leg)
         fill(
-            card,
-            from_s=scenario.first_onset_s,
-            duration_s=scenario.duration_s,
-            arrival_radius_m=route.arrival_radius_m,
+            card, from_s=scenario.first_onset_s, duration_s=scenario.duration_s, arrival_radius_m=route.arrival_radius_m
         )
         run["bus"]["dt_s"], card["progress"]["last_leg"] = scenario.dt_s, len(route.legs) - 1
         self.kind.set_up(run, scenario, job.faults)
@@ -87,15 +81,11 @@ class Loop:
                 f"{scenario.name} ({job.variant}, seed {scenario.seed}) diverged at {end_s:.2f} s. The vehicle responds "
                 f"too fast for a step of {scenario.dt_s:g} s: check its masses, inertias and damping, or raise rate_hz."
             )
-        findings = sorted(
-            each for listener in self.listeners for each in listener.findings[index] if each.t_s <= end_s
-        )
+        findings = sorted(each for listener in self.listeners for each in listener.findings[index] if each.t_s <= end_s)
         scores = tracking_scores(run) | self.kind.scores(run, scenario)
         scores |= detection_scores(run, scenario.vehicle, job.faults, findings)
         traces = [trace for listener in self.listeners for trace in listener.score_traces(index, end_s)]
-        outcome = Outcome(
-            scores, self.tape.trace(index, run["tick"]), self.tape.vibration(index, run["tick"]), traces
-        )
+        outcome = Outcome(scores, self.tape.trace(index, run["tick"]), self.tape.vibration(index, run["tick"]), traces)
         for listener in self.listeners if self._wishes.vibration else ():
             outcome.played |= listener.feed.played(index, end_s)
         return outcome

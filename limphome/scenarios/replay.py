@@ -57,12 +57,9 @@ class RecordedFeed(Feed):
         locate = jobs[0].scenario.locate
         self._target, self._rate_hz = recorded.target, detector.rate_hz
         self._healthy = running_samples(detector, read(locate(recorded.healthy)))
-        self._damaged = (
-            running_samples(detector, read(locate(recorded.damaged))) if recorded.damaged else self._healthy
-        )
+        self._damaged = running_samples(detector, read(locate(recorded.damaged))) if recorded.damaged else self._healthy
         self._faults = [
-            [fault for fault in job.faults if fault in job.scenario.vibrating_faults(recorded.target)]
-            for job in jobs
+            [fault for fault in job.faults if fault in job.scenario.vibrating_faults(recorded.target)] for job in jobs
         ]
 
     def __call__(self, span: Span) -> np.ndarray:

@@ -53,13 +53,9 @@ def check_requirements(require: Any, score_names: tuple[str, ...]) -> Any:
             raise ValueError(f"there is no score '{name}'. {suggest(name, score_names)}")
         if name in YES_OR_NO_SCORES and not isinstance(wanted, bool):
             raise ValueError(f"{name} takes true or false, not {wanted!r}.")
-        if name not in YES_OR_NO_SCORES and (
-            not isinstance(wanted, dict) or not wanted or "equals" in wanted
-        ):
+        if name not in YES_OR_NO_SCORES and (not isinstance(wanted, dict) or not wanted or "equals" in wanted):
             raise ValueError(f"{name} takes limits such as {{ max = 1.0 }}, not {wanted!r}.")
-    return {
-        name: {"equals": wanted} if isinstance(wanted, bool) else wanted for name, wanted in require.items()
-    }
+    return {name: {"equals": wanted} if isinstance(wanted, bool) else wanted for name, wanted in require.items()}
 
 
 def judge(require: Mapping[str, Requirement], scores: Mapping[str, Any]) -> list[Verdict]:

@@ -46,9 +46,7 @@ class Result:
     @cached_property
     def vibration(self) -> "pl.DataFrame | None":
         """The simulated accelerometers at 1 kHz, if the scenario has a detector."""
-        tables = {
-            variant: outcome.vibration for variant, outcome in self.outcomes.items() if outcome.vibration
-        }
+        tables = {variant: outcome.vibration for variant, outcome in self.outcomes.items() if outcome.vibration}
         return _stack(tables) if tables else None
 
     def summary(self) -> dict[str, Any]:
@@ -72,15 +70,12 @@ class Result:
         for name, table in (("trace", self.trace), ("vibration", self.vibration)):
             path = make_way(folder / f"{name}.parquet")
             if table is not None:
-                table.write_parquet(
-                    path, compression="lz4", metadata={"limphome_trace_version": str(FORMAT_VERSION)}
-                )
+                table.write_parquet(path, compression="lz4", metadata={"limphome_trace_version": str(FORMAT_VERSION)})
 
 
 def _stack(tables: dict[str, dict[str, Any]]) -> "pl.DataFrame":
     import polars as pl
 
     return pl.concat(
-        pl.DataFrame(table).select(pl.lit(variant).alias("variant"), pl.all())
-        for variant, table in tables.items()
+        pl.DataFrame(table).select(pl.lit(variant).alias("variant"), pl.all()) for variant, table in tables.items()
     )

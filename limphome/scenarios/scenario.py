@@ -159,9 +159,7 @@ class Scenario(Document):
                 raise ValueError(f"{key}: no propeller '{target}' is left to feed. {suggest(target, free)}")
             free.remove(target)
             if recorded.damaged is None and self.vibrating_faults(target):
-                raise ValueError(
-                    f"{key}: '{target}' gets a fault that vibrates, so it needs a 'damaged' file."
-                )
+                raise ValueError(f"{key}: '{target}' gets a fault that vibrates, so it needs a 'damaged' file.")
             if any(fault.target == f"{target}_vibration" for fault in self.faults):
                 raise ValueError(f"{key}: a recorded sensor cannot also be given a sensor fault.")
         return self

@@ -20,9 +20,7 @@ class Ending(IntEnum):
 
 # Sums of squares run over the ticks from `from_s` on.
 SCORECARD = record(
-    "from_s duration_s arrival_radius_m corner_m off_track_m2 worst_off_track_m",
-    "ticks ending",
-    progress=PROGRESS,
+    "from_s duration_s arrival_radius_m corner_m off_track_m2 worst_off_track_m", "ticks ending", progress=PROGRESS
 )
 
 

@@ -24,6 +24,8 @@ COMMON_SCORES = (
     "false_alarms",
 )
 
+NO_PART = "aircraft"  # the target of a detector that finds a fault, and cannot say where
+
 _ENDINGS = {
     Ending.ARRIVED: "finished the route",
     Ending.OUT_OF_TIME: "ran out of time",
@@ -71,13 +73,13 @@ def tracking_scores(run: Record) -> dict[str, Any]:
 def detection_scores(
     run: Record, vehicle: Vehicle, faults: Sequence[Fault], findings: Sequence[Finding]
 ) -> dict[str, Any]:
-    """An alarm is true if its part has a fault by then. One that only suspects a part is true if any has."""
+    """An alarm is true if its part has a fault by then. One that is vague is true if any part has."""
     onsets = {fault.target: fault.at_s for fault in sorted(faults, key=lambda fault: -fault.at_s)}
     onsets = {target: at_s for target, at_s in onsets.items() if at_s <= run["bus"]["t_s"]}
     first_onset_s = min(onsets.values(), default=math.inf)
     true = [each for each in findings if each.t_s >= onsets.get(each.target, math.inf)]
-    doubts = [each for each in findings if each.condition == Condition.SUSPECT and each.t_s >= first_onset_s]
-    false = [each for each in findings if each not in true and each not in doubts]
+    vague = [each for each in findings if each.condition == Condition.SUSPECT or each.target == NO_PART]
+    false = [each for each in findings if each not in true and (each not in vague or each.t_s < first_onset_s)]
     scores = {
         "detection_delay_s": None,
         "isolated": None,
@@ -88,7 +90,11 @@ def detection_scores(
         return scores
     if run["is_oracle"]:
         return scores | {"detection_delay_s": 0.0, "isolated": True}
-    found_s = {each.target: each.t_s for each in reversed(true)}
+    found_s: dict[str, float] = {}
+    for each in findings:
+        for target, at_s in onsets.items():
+            if each.target in (target, NO_PART) and each.t_s >= at_s:
+                found_s.setdefault(target, each.t_s)
     if found_s.keys() == onsets.keys():
         exposed_s = _exposures(run, vehicle)
         delays = [t_s - min(exposed_s.get(target, onsets[target]), t_s) for target, t_s in found_s.items()]

@@ -18,12 +18,7 @@ class Tape:
     """Copies only the channels that are needed, and makes vibration only if that is."""
 
     def __init__(
-        self,
-        runs: np.ndarray,
-        jobs: Sequence[Job],
-        heard: Collection[str],
-        keep_trace: bool,
-        keep_vibration: bool,
+        self, runs: np.ndarray, jobs: Sequence[Job], heard: Collection[str], keep_trace: bool, keep_vibration: bool
     ) -> None:
         scenario, kind = jobs[0].scenario, KINDS[jobs[0].scenario.vehicle.kind]
         known, truth = _views(runs, scenario)
@@ -37,9 +32,7 @@ class Tape:
                 )
         taped, self._vibration = {}, None
         if keep_vibration or self._vibration_rows.keys() & heard:
-            drivers = [
-                f"true.{each.name}.{driver}" for each in scenario.vehicle.propellers for driver in DRIVERS
-            ]
+            drivers = [f"true.{each.name}.{driver}" for each in scenario.vehicle.propellers for driver in DRIVERS]
             taped = {name: truth[name] for name in drivers}
             shaken = [
                 Shaken(each.vehicle, job.faults, each.seed, kind.ambient_vibration_mps2(each))
@@ -55,9 +48,7 @@ class Tape:
         self._kept_ticks: list[np.ndarray] = []
         self._kept_vibration: list[np.ndarray] = []
         self.words = runs.view(np.float64).reshape(len(runs), -1)
-        self.taps = np.array(
-            [(view.ctypes.data - runs.ctypes.data) // 8 for view in taped.values()], np.int64
-        )
+        self.taps = np.array([(view.ctypes.data - runs.ctypes.data) // 8 for view in taped.values()], np.int64)
 
     def blank(self, ticks: int) -> np.ndarray:
         return np.empty((len(self.words), len(self.taps), ticks), np.float32)
@@ -101,6 +92,4 @@ def _views(runs: np.ndarray, scenario: Scenario) -> tuple[Channels, Channels]:
         if actuator.propeller:
             state = runs["plant"]["actuators"]["each"][:, slot]
             truth |= {f"{actuator.name}.{driver}": state[driver] for driver in DRIVERS}
-    return known | kind.intentions(runs["pilot"], vehicle), {
-        f"true.{name}": view for name, view in truth.items()
-    }
+    return known | kind.intentions(runs["pilot"], vehicle), {f"true.{name}": view for name, view in truth.items()}

@@ -18,8 +18,9 @@ from limphome.scenarios.scorecard import SCORECARD, Ending
 Channels = dict[str, np.ndarray]
 
 # The stages of a tick, as bits. GUIDE estimates, supervises and sets targets; HOLD turns those into the pilot's
-# `demand`; ALLOCATE turns that into commands; ACT scores, tapes and moves the vehicle on.
-SENSE, GUIDE, HOLD, ALLOCATE, ACT = 1, 2, 4, 8, 16
+# `demand`; ALLOCATE turns that into commands; SCORE also tapes and counts the tick; MOVE steps the vehicle.
+SENSE, GUIDE, HOLD, ALLOCATE, SCORE, MOVE = 1, 2, 4, 8, 16, 32
+ACT = SCORE | MOVE
 WHOLE_TICK = SENSE | GUIDE | HOLD | ALLOCATE | ACT
 
 
@@ -37,6 +38,7 @@ class VehicleKind:
     scores: Callable[..., dict[str, Any]]  # (run record, scenario): those that only this kind has
     ambient_vibration_mps2: Callable[..., float]  # (scenario)
     manoeuvre: Callable[..., dict[str, Any]]  # (vehicle, generator): overrides for a random healthy run
+    calibration_runs: int
     shipped_methods: tuple[str, ...]
 
 
@@ -58,12 +60,7 @@ def compile_loop(
 
     @kernel
     def advance(
-        runs: np.ndarray,
-        all_legs: np.ndarray,
-        words: np.ndarray,
-        taps: np.ndarray,
-        tape: np.ndarray,
-        stages: int,
+        runs: np.ndarray, all_legs: np.ndarray, words: np.ndarray, taps: np.ndarray, tape: np.ndarray, stages: int
     ) -> int:
         """Run as many ticks as the tape (runs, taps, ticks) holds, and return how many runs go on.
 
@@ -88,13 +85,13 @@ def compile_loop(
                     hold(run.pilot, run.bus)
                 if stages & ALLOCATE:
                     allocate(run.pilot, run.bus, run.health)
-                if stages & ACT:
+                if stages & SCORE:
                     score(run, legs)
                     for row in range(len(taps)):
                         tape[index, row, tick] = words[index, taps[row]]
-                    if run.card.ending == Ending.RUNNING:
-                        step(run.plant, run.bus)
                     run.tick += 1
+                if stages & MOVE and run.card.ending == Ending.RUNNING:
+                    step(run.plant, run.bus)
             running += run.card.ending == Ending.RUNNING
         return running
 

@@ -1,7 +1,7 @@
 """From the detector names in a scenario to listeners in the loop."""
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from limphome.detectors import METHODS, Detector
 from limphome.detectors.shaft_watch import ShaftWatch
@@ -12,11 +12,16 @@ from limphome.scenarios.jobs import Job
 from limphome.scenarios.listening import Listener, SimulatedFeed
 from limphome.scenarios.replay import RecordedFeed, recorded_detector
 from limphome.scenarios.scenario import Scenario
+from limphome.scenarios.scores import NO_PART
+
+Finder = Callable[[str, Scenario], Detector]  # from a method's name
 
 log = logging.getLogger(__name__)
 
 
-def listeners_for(jobs: Sequence[Job], keep_scores: bool, live: Collection[str] = ()) -> list[Listener]:
+def listeners_for(
+    jobs: Sequence[Job], keep_scores: bool, live: Collection[str] = (), find: Finder = detector_for
+) -> list[Listener]:
     """For jobs that share their vehicle, detectors and recordings.
 
     The simulated vibration of a recorded or `live` propeller is left unheard.
@@ -26,27 +31,16 @@ def listeners_for(jobs: Sequence[Job], keep_scores: bool, live: Collection[str] 
     scenario, listeners = jobs[0].scenario, []
     slots, recorded_targets = scenario.vehicle.slots, [*live, *(each.target for each in scenario.recordings)]
     for name in scenario.detector:
-        detector = _detector(name, scenario)
+        detector = find(name, scenario) if name in METHODS else _from_file(name, scenario)
         is_vibration = any(channel.endswith(".vibration_mps2") for channel in detector.channels)
-        parts = {
-            each: None if is_vibration and each in recorded_targets else each for each in detector.targets
-        }
+        parts = {each: None if is_vibration and each in recorded_targets else each for each in detector.targets}
         feed = SimulatedFeed(detector.channels, detector.rate_hz)
-        listeners.append(
-            Listener(detector.method, detector.start(len(jobs)), feed, parts, slots, keep_scores)
-        )
+        listeners.append(Listener(detector.method, detector.start(len(jobs)), feed, parts, slots, keep_scores))
     for recorded in scenario.recordings:
         detector = recorded_detector(recorded, scenario)
         playback, parts = RecordedFeed(detector, recorded, jobs), {detector.targets[0]: recorded.target}
         listeners.append(
-            Listener(
-                f"{detector.method} (recorded)",
-                detector.start(len(jobs)),
-                playback,
-                parts,
-                slots,
-                keep_scores,
-            )
+            Listener(f"{detector.method} (recorded)", detector.start(len(jobs)), playback, parts, slots, keep_scores)
         )
     if boats := [job.scenario.vehicle for job in jobs if isinstance(job.scenario.vehicle, Boat)]:
         watch = ShaftWatch(boats, scenario.rate_hz)
@@ -63,16 +57,14 @@ def check_detector_names(scenario: Scenario) -> None:
             )
 
 
-def _detector(name: str, scenario: Scenario) -> Detector:
-    if name in METHODS:
-        return detector_for(name, scenario)
+def _from_file(name: str, scenario: Scenario) -> Detector:
     detector = cached_load(scenario.locate(name))
     if detector.vehicle and detector.vehicle != scenario.vehicle.identity:
         raise InputError(
             f"{name} was trained for another vehicle than {scenario.vehicle_name}, or before its file was changed. "
             f'Train it again, or set detector = "{detector.method}" to have that done.'
         )
-    if strangers := [target for target in detector.targets if target not in scenario.vehicle.slots]:
+    if strangers := [target for target in detector.targets if target not in (*scenario.vehicle.slots, NO_PART)]:
         raise InputError(
             f"{name} watches '{strangers[0]}', which is no part of {scenario.vehicle_name}. "
             "A detector trained on a real sensor belongs in a [[recordings]] table."

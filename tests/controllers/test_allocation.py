@@ -30,9 +30,7 @@ def test_it_finds_what_scipys_bounded_least_squares_finds(seed, count):
     for demand in random.normal(size=(5, 3)):  # each starts from the last answer
         _allocate(allocators, tuple(demand))
         matrix = np.vstack([effect.T / np.sqrt(slack)[:, None], np.eye(count)])
-        expected = lsq_linear(
-            matrix, np.r_[demand / np.sqrt(slack), np.zeros(count)], (low, high), "bvls", 1e-14
-        ).x
+        expected = lsq_linear(matrix, np.r_[demand / np.sqrt(slack), np.zeros(count)], (low, high), "bvls", 1e-14).x
         assert allocators["each"]["setting"][0, :count] == pytest.approx(expected, abs=1e-5)
         assert allocators["shortfall"][0] == pytest.approx(demand - expected @ effect, abs=1e-4)
 

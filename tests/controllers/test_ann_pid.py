@@ -21,9 +21,7 @@ def track(pid, strength, lag_s=0.2, seconds=200):
     errors = []
     for t_s in np.arange(0, seconds, 0.05):
         errors.append(0.2 * math.sin(0.4 * t_s) - angle)
-        torque += (
-            (step_pid(pid, errors[-1], 0.08 * math.cos(0.4 * t_s) - rate, 0.0, 0.05) - torque) * 0.05 / lag_s
-        )
+        torque += (step_pid(pid, errors[-1], 0.08 * math.cos(0.4 * t_s) - rate, 0.0, 0.05) - torque) * 0.05 / lag_s
         rate += (strength * torque - 0.5 * rate) * 0.05
         angle += rate * 0.05
     return np.array(errors[len(errors) // 2 :])
@@ -33,9 +31,7 @@ def test_fixed_gains_are_simple_pid_under_a_tanh():
     ours, theirs = new_pid((0.8, 0.3, 0.05), learns=False), SimplePid(0.8, 0.3, 0.05, sample_time=None)
     measured = 0.3 * np.sin(np.arange(200) / 9)
     for value, rate in zip(measured, np.diff(measured, prepend=measured[0]) / 0.05, strict=True):
-        assert step_pid(ours, -value, -rate, 0.0, 0.05) == pytest.approx(
-            math.tanh(theirs(value, dt=0.05)), abs=1e-12
-        )
+        assert step_pid(ours, -value, -rate, 0.0, 0.05) == pytest.approx(math.tanh(theirs(value, dt=0.05)), abs=1e-12)
 
 
 def test_learning_halves_the_error_of_a_weakened_plant():

@@ -7,9 +7,7 @@ CALM = {"weather": {}, "detector": "none"}
 
 
 def aided(name, overrides=None):
-    return limphome.run(name, {"variants": ["aided"], "detector": "orders"} | (overrides or {})).outcomes[
-        "aided"
-    ]
+    return limphome.run(name, {"variants": ["aided"], "detector": "orders"} | (overrides or {})).outcomes["aided"]
 
 
 def fault(target, kind, at_s=40, **settings):
@@ -91,9 +89,7 @@ def test_reallocation_halves_the_error_of_a_bow_fault(name):
 
 
 def test_a_runaway_with_no_kill_switch_is_steered_against():
-    scores = aided(
-        "usv-stern-runaway", {"vehicle.thrusters.0.kill_switch": False, "detector": "orders"}
-    ).scores
+    scores = aided("usv-stern-runaway", {"vehicle.thrusters.0.kill_switch": False, "detector": "orders"}).scores
     assert scores["completed"]
     assert scores["isolated"]
 
@@ -109,12 +105,9 @@ def test_a_hull_with_four_vectored_thrusters_loses_one_and_goes_on():
     unit = limphome.load_vehicle("usv-3m").thrusters[2].model_dump()
     corners = [(1.2, 0.5, -45), (1.2, -0.5, 45), (-1.2, 0.5, 45), (-1.2, -0.5, -45)]
     thrusters = [
-        unit | {"name": f"t{i}", "x_m": x, "y_m": y, "direction_deg": d}
-        for i, (x, y, d) in enumerate(corners)
+        unit | {"name": f"t{i}", "x_m": x, "y_m": y, "direction_deg": d} for i, (x, y, d) in enumerate(corners)
     ]
-    scenario = limphome.load_scenario(
-        "usv-healthy", {"vehicle.thrusters": thrusters, "faults": [fault("t2", "dead")]}
-    )
+    scenario = limphome.load_scenario("usv-healthy", {"vehicle.thrusters": thrusters, "faults": [fault("t2", "dead")]})
     (scores,) = limphome.run_batch([scenario], "oracle")
     assert scores["completed"]
     assert scores["cross_track_rms_m"] < 0.6

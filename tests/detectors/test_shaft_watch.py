@@ -10,9 +10,7 @@ def alarms_after(**fault):
     return scores, [(alarm["target"], alarm["condition"]) for alarm in scores["alarms"]]
 
 
-@pytest.mark.parametrize(
-    "fault", [{"kind": "dead"}, {"kind": "runaway"}, {"kind": "stuck", "speed_rpm": -500}]
-)
+@pytest.mark.parametrize("fault", [{"kind": "dead"}, {"kind": "runaway"}, {"kind": "stuck", "speed_rpm": -500}])
 def test_a_shaft_that_ignores_its_command_is_named_within_a_second(fault):
     scores, alarms = alarms_after(target="port", **fault)
     assert alarms == [("port", "suspect"), ("port", "stuck")]

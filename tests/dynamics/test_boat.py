@@ -44,9 +44,7 @@ def otter_rates(state, port_n, starboard_n):
     """The published reduced model, written apart from the simulator."""
     _, _, yaw, u, v, r = state
     mass = np.array([[85.5, 0, 0], [0, 162.5, 12.25], [0, 12.25, 42.65]])
-    coriolis = np.array(
-        [[0, 0, -162.5 * v - 12.25 * r], [0, 0, 85.5 * u], [162.5 * v + 12.25 * r, -85.5 * u, 0]]
-    )
+    coriolis = np.array([[0, 0, -162.5 * v - 12.25 * r], [0, 0, 85.5 * u], [162.5 * v + 12.25 * r, -85.5 * u, 0]])
     damping = np.diag([77.55, 162.5, 42.65 * (1 + 10 * abs(r))])
     effort = np.array([port_n + starboard_n, 0, 0.395 * (port_n - starboard_n)])
     accelerations = np.linalg.solve(mass, effort - (coriolis + damping) @ [u, v, r])
@@ -72,9 +70,7 @@ def test_a_shaft_reaches_63_percent_in_one_lag():
 
 def test_a_steady_turn_balances_the_published_forces():
     boat = OpenLoop("otter", NO_WINDAGE).sail(120, 70, -30)
-    expected = fsolve(
-        lambda nu: otter_rates([0, 0, 0, *nu], 0.01108 * 70**2, -0.006445 * 30**2)[3:], [1, 0, 0.3]
-    )
+    expected = fsolve(lambda nu: otter_rates([0, 0, 0, *nu], 0.01108 * 70**2, -0.006445 * 30**2)[3:], [1, 0, 0.3])
     assert [boat[name] for name in STATE[3:]] == pytest.approx(expected, rel=1e-3)
 
 

@@ -36,13 +36,9 @@ def compass_error_deg(**fault):
 
 def test_each_sensor_keeps_its_own_rate_and_noise():
     trace = trace_with()
-    changes = {
-        name: np.count_nonzero(np.diff(trace[name])) for name in ("north_m", "yaw_rad", "yaw_rate_radps")
-    }
+    changes = {name: np.count_nonzero(np.diff(trace[name])) for name in ("north_m", "yaw_rad", "yaw_rate_radps")}
     assert changes == {"north_m": 150, "yaw_rad": 300, "yaw_rate_radps": 600}
-    assert np.degrees(trace["yaw_rate_radps"] - trace["true.yaw_rate_radps"]).std() == pytest.approx(
-        0.2, rel=0.1
-    )
+    assert np.degrees(trace["yaw_rate_radps"] - trace["true.yaw_rate_radps"]).std() == pytest.approx(0.2, rel=0.1)
 
 
 def test_a_bias_and_a_drift_have_their_stated_size_and_end():

@@ -72,11 +72,7 @@ def test_overrides_add_replace_and_remove_without_touching_the_original():
 
 def test_a_file_saved_on_windows_finds_its_vehicle_beside_it(tmp_path):
     limphome.new(tmp_path / "boats" / "mine.toml", "otter")
-    text = (
-        limphome.new(tmp_path / "trial.toml", "usv-healthy")
-        .read_text()
-        .replace('"usv-3m"', '"boats/mine.toml"')
-    )
+    text = limphome.new(tmp_path / "trial.toml", "usv-healthy").read_text().replace('"usv-3m"', '"boats/mine.toml"')
     (tmp_path / "trial.toml").write_text(text, encoding="utf-8-sig", newline="\r\n")
     assert load_scenario(tmp_path / "trial.toml").vehicle.identity == limphome.load_vehicle("otter").identity
 

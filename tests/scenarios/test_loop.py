@@ -16,17 +16,11 @@ def test_every_built_in_scenario_meets_its_own_requirements(name):
     result = limphome.run(name, {"variants": ["aided"]})
     assert result.verdicts
     assert [verdict for verdict in result.verdicts if not verdict.passed] == []
-    assert all(
-        np.isfinite(values).all() for key, values in result.outcomes["aided"].trace.items() if "true." in key
-    )
+    assert all(np.isfinite(values).all() for key, values in result.outcomes["aided"].trace.items() if "true." in key)
 
 
 def test_a_run_is_the_same_alone_and_in_any_batch():
-    varied = [
-        {"seed": 5},
-        {"seed": 6, "duration_s": 45, "weather.wind_mps": 9},
-        {"seed": 7, "vehicle": "otter"},
-    ]
+    varied = [{"seed": 5}, {"seed": 6, "duration_s": 45, "weather.wind_mps": 9}, {"seed": 7, "vehicle": "otter"}]
     scenarios = [load_scenario("usv-port-propeller", QUICK | each) for each in varied]
     alone = [limphome.run(scenario).scores["aided"] for scenario in scenarios]
     assert run_batch(scenarios) == alone
@@ -47,28 +41,17 @@ def test_scores_agree_with_the_trace_from_the_onset_on():
         off_first_leg_m = np.abs(trace["true.east_m"][trace["t_s"] >= 40])
         assert scores["cross_track_rms_m"] == pytest.approx(np.sqrt(np.mean(off_first_leg_m**2)), rel=1e-4)
         assert scores["cross_track_max_m"] == pytest.approx(off_first_leg_m.max(), rel=1e-4)
-        revolutions = (
-            np.sum(np.abs(trace["true.port.shaft_radps"]) * (trace["true.port.damage"] > 0)) / 20 / 2 / np.pi
-        )
+        revolutions = np.sum(np.abs(trace["true.port.shaft_radps"]) * (trace["true.port.damage"] > 0)) / 20 / 2 / np.pi
         assert scores["damaged_revolutions"] == pytest.approx(revolutions, abs=1)
 
 
 def test_delay_counts_from_when_an_idle_thruster_is_next_driven():
-    calm = {
-        "weather": {},
-        "detector": "orders",
-        "controller": "pid",
-        "vehicle.autopilot.heading_gains": [1, 0.05, 1],
-    }
-    outcome = limphome.run("usv-bow-propeller", calm | {"variants": ["aided"], "duration_s": 100}).outcomes[
-        "aided"
-    ]
+    calm = {"weather": {}, "detector": "orders", "controller": "pid", "vehicle.autopilot.heading_gains": [1, 0.05, 1]}
+    outcome = limphome.run("usv-bow-propeller", calm | {"variants": ["aided"], "duration_s": 100}).outcomes["aided"]
     is_driven = np.abs(outcome.trace["bow.command_radps"]) >= 0.2 * 50 * np.pi
     driven_s = outcome.trace["t_s"][is_driven & (outcome.trace["t_s"] >= 40)][0]
     assert driven_s > 40.5
-    assert outcome.scores["detection_delay_s"] == pytest.approx(
-        max(outcome.scores["alarms"][0]["t_s"] - driven_s, 0)
-    )
+    assert outcome.scores["detection_delay_s"] == pytest.approx(max(outcome.scores["alarms"][0]["t_s"] - driven_s, 0))
 
 
 def test_a_missed_fault_has_no_delay_and_fails_a_requirement_on_it():
@@ -101,6 +84,4 @@ def test_a_real_damaged_propeller_makes_the_simulated_boat_reallocate(shared_dat
     assert result.passed
     assert result.scores["healthy"]["alarms"] == []
     assert [alarm["detector"] for alarm in result.scores["aided"]["alarms"]] == ["orders (recorded)"]
-    assert (
-        result.scores["aided"]["damaged_revolutions"] < 0.05 * result.scores["unaided"]["damaged_revolutions"]
-    )
+    assert result.scores["aided"]["damaged_revolutions"] < 0.05 * result.scores["unaided"]["damaged_revolutions"]

@@ -1,0 +1,91 @@
+"""Samples summed up in short blocks: each channel's mean and slope, and whether it was silent or spiked."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from limphome.compiled import Record, inline, kernel, record
+from limphome.maths import wrap
+
+CHANNEL = record("keep lagged start previous total spike distinct before_distinct", "is_angle is_thrust has_moved")
+
+
+class Blocks(NamedTuple):
+    """Each has the shape (channels, runs, blocks). A missing reading makes its block NaN."""
+
+    mean: np.ndarray
+    slope: np.ndarray
+    spike: np.ndarray  # the furthest that one reading stood out from both its neighbours
+    moved: np.ndarray  # 1 if any reading differed from the one before
+
+
+class Summariser:
+    """Commands first pass through the actuators' lag, and a shaft speed command n becomes n|n|, as thrust does."""
+
+    def __init__(self, channels: Sequence[str], runs: int, rate_hz: float, block_samples: int, lag_s: float) -> None:
+        self._state = np.zeros((runs, len(channels)), CHANNEL)
+        self._state["keep"] = [math.exp(-1 / (rate_hz * lag_s)) if is_command(name) else -1 for name in channels]
+        self._state["is_angle"] = [name == "yaw_rad" for name in channels]
+        self._state["is_thrust"] = [name.endswith(".command_radps") for name in channels]
+        self._rate_hz, self._block_samples, self.samples_seen = rate_hz, block_samples, 0
+
+    def update(self, samples: np.ndarray) -> Blocks:
+        """The blocks that these samples complete. A block's last sample is the next one's first."""
+        runs, channels, count = samples.shape
+        done_before, done = (
+            max(seen - 1, 0) // self._block_samples for seen in (self.samples_seen, self.samples_seen + count)
+        )
+        out = np.empty((4, channels, runs, done - done_before))
+        _summarise(
+            self._state, np.ascontiguousarray(samples), self.samples_seen, self._block_samples, self._rate_hz, out
+        )
+        self.samples_seen += count
+        return Blocks(*out)
+
+
+def is_command(channel: str) -> bool:
+    return channel.endswith((".command_rad", ".command_radps", ".throttle_command"))
+
+
+@kernel
+def _summarise(
+    state: np.ndarray, samples: np.ndarray, seen: int, block_samples: int, rate_hz: float, out: np.ndarray
+) -> None:
+    runs, channels, count = samples.shape
+    for run in range(runs):
+        for index in range(channels):
+            channel, block, until_end = state[run, index], 0, -seen % block_samples
+            for at in range(count):
+                value = _prepared(channel, samples[run, index, at], seen + at == 0)
+                channel.total += channel.previous + value
+                channel.previous = value
+                if until_end == 0:
+                    if seen + at > 0:
+                        out[0, index, run, block] = channel.total / (2 * block_samples)
+                        out[1, index, run, block] = (value - channel.start) * rate_hz / block_samples
+                        out[2, index, run, block], out[3, index, run, block] = (channel.spike, channel.has_moved)
+                        block += 1
+                    channel.start, channel.total, channel.spike, channel.has_moved = value, 0.0, 0.0, False
+                    until_end = block_samples
+                until_end -= 1
+
+
+@inline
+def _prepared(channel: Record, reading: float, is_first: bool) -> float:
+    if channel.keep >= 0:  # a command acts from its sample on, so the actuator is where the earlier ones left it
+        position = reading if is_first or math.isnan(channel.lagged) else channel.lagged
+        channel.lagged = reading + channel.keep * (position - reading)
+        return position * abs(position) if channel.is_thrust else position
+    if math.isnan(reading):
+        return reading
+    if is_first:
+        channel.distinct = channel.before_distinct = reading
+    if channel.is_angle:
+        reading = channel.distinct + wrap(reading - channel.distinct)
+    rise, fall = channel.distinct - channel.before_distinct, channel.distinct - reading
+    if abs(fall) > 1e-12 * abs(reading):  # a slow sensor's reading is held between its samples
+        channel.spike = max(channel.spike, min(rise, fall), min(-rise, -fall))
+        channel.before_distinct, channel.distinct, channel.has_moved = channel.distinct, reading, True
+    return reading

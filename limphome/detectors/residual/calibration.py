@@ -1,0 +1,156 @@
+"""Learning the relations from healthy runs: their coefficients, how those vary, and their thresholds."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from limphome.detectors import thresholds
+from limphome.detectors.detector import Detector
+from limphome.detectors.inputs import unit_of
+from limphome.detectors.residual.blocks import Blocks, Summariser
+from limphome.detectors.residual.table import NO_LEVER, Table
+from limphome.detectors.residual.tracker import LIMITS, Model, Tracker
+from limphome.detectors.training import Training, healthy_samples
+from limphome.errors import InputError
+from limphome.recordings import Recording
+
+PIECE_BLOCKS = 600  # a longer recording is cut into pieces, each with coefficients of its own
+FEWEST_PIECES, FEWEST_BLOCKS = 4, 50
+FOLDS = 4
+LAGS_S = (0.005, 0.01, 0.02, 0.035, 0.06, 0.1, 0.16, 0.25, 0.4, 0.7, 1.2)
+LEAST_SPREAD = 0.02  # of each coefficient, however alike the healthy runs were
+CALM = 25.0  # times the noise variance of the calmest pieces
+DELIBERATE = 4.0  # deviations of gusty noise: only a larger movement of the controls shows their effect
+SPREAD_MARGIN = 2.0  # on the variance, since a few dozen runs understate it in some direction
+SPIKE_MARGIN = 1.5
+
+Regression = tuple[np.ndarray, np.ndarray]  # terms (pieces, blocks, terms), measured (pieces, blocks); zero if unusable
+
+
+def calibrate(table: Table, recordings: Sequence[Recording], training: Training) -> Detector:
+    channels = table.form.channels
+    units = [unit_of(recordings[0], name) for name in channels]
+    rate_hz = float(round(recordings[0].channel(table.form.commands[0]).rate_hz or 0))
+    block_samples = round(table.form.block_s * rate_hz)
+    if block_samples < 2:
+        raise InputError(f"residual needs commands at {2 / table.form.block_s:g} Hz or more, not {rate_hz:g} Hz.")
+    samples = _pieces([healthy_samples(each, channels, units, rate_hz) for each in recordings], block_samples)
+
+    def summarise(lag_s: float) -> Blocks:
+        return Summariser(channels, len(samples), rate_hz, block_samples, lag_s).update(samples)
+
+    lag_s = min(LAGS_S, key=lambda lag_s: _misfit(table, table.values(summarise(lag_s))))
+    blocks = summarise(lag_s)
+    values = table.values(blocks)
+    model = _model(table, values)
+    model.limits["quick"], model.limits["slow"] = _thresholds(table, values, training.false_alarms_per_hour)
+    arrays = model._asdict() | {"limits": model.limits.view(float).reshape(len(model.limits), -1)}
+    arrays |= _channel_limits(blocks, len(channels) - len(table.form.commands))
+    settings = {"form": "commands", "lag_s": lag_s}
+    return Detector(
+        "residual", tuple(channels), tuple(units), rate_hz, tuple(table.targets), training.vehicle, settings, arrays
+    )
+
+
+def _pieces(streams: list[np.ndarray], block_samples: int) -> np.ndarray:
+    """(pieces, channels, samples), padded with NaN."""
+    total, fewest = sum(each.shape[1] for each in streams), FEWEST_BLOCKS * block_samples
+    length = min(PIECE_BLOCKS * block_samples, total // FEWEST_PIECES, max(each.shape[1] for each in streams))
+    pieces = [
+        each[:, start : start + length]
+        for each in streams
+        for start in range(0, each.shape[1] - fewest, max(length, 1))
+    ]
+    if len(pieces) < FEWEST_PIECES or length < fewest:
+        raise InputError(f"residual needs at least {FEWEST_PIECES * (fewest + 1)} healthy samples, and has {total}.")
+    return np.array([np.pad(each, ((0, 0), (0, length - each.shape[1])), constant_values=np.nan) for each in pieces])
+
+
+def _regression(table: Table, relation: np.void, values: np.ndarray) -> Regression:
+    terms = table.terms[relation["first_term"] : relation["end_term"]].tolist()
+    x = np.stack([values[row] * (1 if lever in (-1, NO_LEVER) else values[lever]) for row, _, lever in terms], axis=2)
+    y = values[relation["measured"]]
+    usable = ~np.isnan(x.sum(axis=2) + y) & (relation["holds"] < 0 or values[relation["holds"]] > 0)
+    kept = usable.sum(axis=1) > 2 * len(terms)
+    if not kept.any():
+        raise InputError("The recordings hold too little healthy travel with all the channels that residual reads.")
+    return np.where(usable[:, :, None], x, 0)[kept], np.where(usable, y, 0)[kept]
+
+
+def _misfit(table: Table, values: np.ndarray) -> float:
+    """How badly the relations with actuators fit, each piece with its own coefficients."""
+    driven = [relation for relation, each in zip(table.relations, table.example, strict=True) if each.drives]
+    return sum(np.log(_population(*_regression(table, relation, values), rounds=3)[2]).mean() for relation in driven)
+
+
+def _population(x: np.ndarray, y: np.ndarray, rounds: int = 30) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The mean and covariance of the coefficients among pieces, and each piece's noise, by expectation-maximisation."""
+    counts = np.count_nonzero(y, axis=1)
+    scale = np.sqrt(np.mean(y**2) / (np.mean(x**2, axis=(0, 1)) + 1e-300))
+    x = x * scale
+    products, projections = x.transpose(0, 2, 1) @ x, (y[:, None] @ x)[:, 0]
+    mean, covariance, noise = (np.zeros(x.shape[2]), 100 * np.eye(x.shape[2]), np.full(len(x), 0.01 * np.mean(y**2)))
+    for _ in range(rounds):
+        precision = np.linalg.inv(covariance)
+        doubts = np.linalg.inv(precision + products / noise[:, None, None])
+        thetas = (doubts @ (precision @ mean + projections / noise[:, None])[:, :, None])[:, :, 0]
+        misses = y - (x @ thetas[:, :, None])[:, :, 0]
+        noise = ((misses**2).sum(axis=1) + (doubts * products).sum(axis=(1, 2))) / counts + 1e-9 * np.mean(y**2)
+        mean = thetas.mean(axis=0)
+        covariance = np.cov(thetas.T, bias=True) + doubts.mean(axis=0) + 1e-9 * np.eye(len(mean))
+    return (
+        mean * scale,
+        SPREAD_MARGIN * (covariance + np.diag((LEAST_SPREAD * mean) ** 2)) * np.outer(scale, scale),
+        noise,
+    )
+
+
+def _model(table: Table, values: np.ndarray) -> Model:
+    count, widest = len(table.relations), np.max(table.relations["end_term"] - table.relations["first_term"])
+    model = Model(
+        np.zeros(len(table.terms)), np.zeros((len(table.terms), widest)), np.zeros(count), np.zeros(count, LIMITS)
+    )
+    for index, relation in enumerate(table.relations):
+        x, y = _regression(table, relation, values)
+        mean, covariance, noise = _population(x, y)
+        # Where the weather, not the sensors, makes the noise, the controls answer it. Calm pieces have no such bias.
+        is_calm = noise < CALM * np.quantile(noise, 0.1)
+        is_gusty = is_calm.sum() >= FEWEST_PIECES and noise.max() > CALM * noise[is_calm].max()
+        if is_gusty:
+            mean, covariance, _ = _population(x[is_calm], y[is_calm])
+        own = slice(relation["first_term"], relation["end_term"])
+        model.coefficients[own], model.covariance[own, : len(mean)], model.noise[index] = (
+            mean,
+            covariance,
+            noise.max(),
+        )
+        most_strain = np.nanquantile(values[relation["strain"]], 0.999)
+        model.limits[index] = np.inf, np.inf, most_strain, np.quantile(noise, 0.3), is_gusty * DELIBERATE**2
+    return model
+
+
+def _thresholds(table: Table, values: np.ndarray, false_alarms_per_hour: float) -> np.ndarray:
+    """(quick and slow, relations), from each fold of the pieces followed with what the others taught."""
+    misses = []
+    for fold in range(FOLDS):
+        is_held_out = np.arange(values.shape[1]) % FOLDS == fold
+        tracker, history = Tracker(table, _model(table, values[:, ~is_held_out]), is_held_out.sum()), []
+        for block in values[:, is_held_out].transpose(2, 0, 1):
+            scores = tracker.step(block)
+            history.append([np.abs(tracker.filters[average]) + scores for average in ("quick", "slow")])
+        misses.append(np.transpose(history, (1, 3, 2, 0)).reshape(2, len(table.relations), -1))
+    each_rate = false_alarms_per_hour / (2 * len(table.relations))
+    return np.apply_along_axis(
+        thresholds.for_false_alarm_rate, 2, np.concatenate(misses, axis=2), table.form.block_s, each_rate
+    )
+
+
+def _channel_limits(blocks: Blocks, sensor_channels: int) -> dict[str, np.ndarray]:
+    """The most that a healthy channel spikes, and for how many blocks it may repeat itself."""
+    is_silent = (blocks.moved[:sensor_channels] == 0) & ~np.isnan(blocks.mean[-1])
+    silent_so_far = np.cumsum(is_silent, axis=2)
+    longest = (silent_so_far - np.maximum.accumulate(silent_so_far * ~is_silent, axis=2)).max(axis=(1, 2))
+    return {
+        "largest_spike": SPIKE_MARGIN * blocks.spike[:sensor_channels].max(axis=(1, 2)),
+        "longest_silence": 3 * longest + 1.5,
+    }
