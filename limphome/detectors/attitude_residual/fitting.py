@@ -1,0 +1,105 @@
+"""Each check's weights from healthy flight, and its threshold from flights held out of that fit."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+
+from limphome.detectors import thresholds
+from limphome.detectors.attitude_residual.checks import CHECKS, PARTS, WINDOW, Check
+from limphome.detectors.attitude_residual.evidence import Evidence
+from limphome.detectors.attitude_residual.signals import LONGEST_HOLD, RATE_HZ, Conditioner, Signals, channels_for
+from limphome.detectors.detector import Detector
+from limphome.detectors.inputs import unit_of
+from limphome.detectors.training import Training, folds, healthy_samples
+from limphome.errors import InputError
+from limphome.recordings import Recording
+
+FALSE_ALARMS_PER_HOUR = 3.0
+FOLDS = 5
+DOUBTFUL_S = 1.0  # before a labelled onset
+LEAST_HEALTHY_S = 60.0
+EPISODE_S = 15.0  # evidence lingers, so peaks this close are one event
+LEAST_EVIDENCE = 4.6  # a likelihood ratio of 100, for checks that healthy flight hardly stirs
+RIDGE = 1e-3
+ROUGHNESS_SAMPLES = 40
+
+
+def fit(recordings: Sequence[Recording], training: Training) -> Detector:
+    """Learn from what is not labelled faulty. No fault needs to be among the recordings."""
+    if training.threshold != "false-alarms":
+        raise InputError("Without servo commands, residual sets its thresholds only from a false-alarm rate.")
+    per_hour = training.false_alarms_per_hour if getattr(training, "rate_is_stated", False) else FALSE_ALARMS_PER_HOUR
+    channels = channels_for(recordings)
+    units = tuple(unit_of(recordings[0], name) for name in channels)
+    signals, fold = _healthy_flight(recordings, channels, units)
+    weights, variances, levels = {}, {}, {}
+    for check in CHECKS:
+        weights[check.name], variances[check.name], held_out = _learn(check, signals, fold)
+        levels[check.name] = _threshold(held_out, per_hour * check.share)
+    settings = {"form": "attitude", "false_alarms_per_hour": per_hour, "thresholds": levels, "variances": variances}
+    return Detector("residual", channels, units, RATE_HZ, PARTS, training.vehicle, settings, weights)
+
+
+def with_earlier_onsets(recording: Recording) -> Recording:
+    """A label may lag its fault, and the first moments of one are the very thing that must not pass as healthy."""
+    faults = [replace(fault, onset_s=fault.onset_s - DOUBTFUL_S) for fault in recording.faults]
+    return replace(recording, faults=tuple(faults))
+
+
+def _healthy_flight(
+    recordings: Sequence[Recording], channels: Sequence[str], units: Sequence[str]
+) -> tuple[Signals, np.ndarray]:
+    """All recordings as one stream, with NaN between them and in faults, and the fold of each of its decisions."""
+    gap = (0, 0), (LONGEST_HOLD + WINDOW, 0)
+    pieces = [
+        np.pad(healthy_samples(with_earlier_onsets(each), channels, units, RATE_HZ), gap, constant_values=np.nan)
+        for each in recordings
+    ]
+    fold = np.repeat(folds(recordings, FOLDS), [piece.shape[1] for piece in pieces])
+    return Conditioner(channels, 1).signals(np.hstack(pieces)[None]), fold[WINDOW - 1 :]
+
+
+def _learn(check: Check, signals: Signals, fold: np.ndarray) -> tuple[np.ndarray, float, np.ndarray]:
+    """The weights (regimes, terms), the usual variance, and the evidence on flight that the weights had not seen."""
+    (response,), (terms,) = check.terms(signals)
+    (regime,) = check.regime(signals)
+    known = ~np.isnan(response + terms.sum(axis=1))
+    if known.sum() < LEAST_HEALTHY_S * RATE_HZ:
+        raise InputError(
+            f"residual needs {LEAST_HEALTHY_S:g} s of healthy flight to learn from, and these recordings have "
+            f"{known.sum() / RATE_HZ:.0f} s."
+        )
+    if len(np.unique(fold[known])) == 1:  # one group can only be split in time
+        fold = np.cumsum(known) * FOLDS // (known.sum() + 1)
+
+    def weights_from(rows: np.ndarray) -> np.ndarray:
+        own = [rows & (regime == each) for each in (0, 1)]
+        enough = [each if each.sum() >= LEAST_HEALTHY_S * RATE_HZ else rows for each in own]
+        return np.stack([_regression(terms[each], response[each]) for each in enough])
+
+    unseen = np.stack([weights_from(known & (fold != each)) for each in range(fold.max() + 1)])
+    residual, if_faulty = check.compare(response, terms, unseen[fold, regime])
+    variance = float(np.mean(residual[known] ** 2))
+    if not variance > 0:
+        raise InputError(f"The {check.response.replace('_', ' ')} never changes in these recordings.")
+    return weights_from(known), variance, Evidence(check, variance, 1).add(residual[None], if_faulty[None])[0]
+
+
+def _threshold(evidence: np.ndarray, per_hour: float) -> float:
+    judged = evidence[~np.isnan(evidence)]
+    peaks = np.maximum.reduceat(judged, np.arange(0, len(judged), round(EPISODE_S * RATE_HZ)))
+    return max(thresholds.for_false_alarm_rate(peaks, EPISODE_S, per_hour), LEAST_EVIDENCE)
+
+
+def _regression(terms: np.ndarray, response: np.ndarray) -> np.ndarray:
+    """Ridge regression in which rough air counts for less, since calm air shows the aircraft more clearly."""
+    trust = np.ones(len(response))
+    penalty = np.diag(RIDGE * terms.var(axis=0) + 1e-12)
+    for _ in range(3):
+        weighted = terms.T * (trust / trust.sum())
+        weights = np.linalg.solve(weighted @ terms + penalty, weighted @ response)
+        squares = (response - terms @ weights) ** 2
+        trust = 1 / (uniform_filter1d(squares, ROUGHNESS_SAMPLES) + 0.1 * squares.mean() + 1e-12)
+    return weights

@@ -1,0 +1,57 @@
+"""The checks at work on a batch of streams."""
+
+import numpy as np
+
+from limphome.detectors.attitude_residual.checks import CHECKS, PARTS, WINDOW
+from limphome.detectors.attitude_residual.evidence import Evidence
+from limphome.detectors.attitude_residual.signals import RATE_HZ, Conditioner, Signals
+from limphome.detectors.detector import Detector
+from limphome.detectors.streaming import Alarm, Assessment, latch
+from limphome.errors import InputError
+from limphome.health import Condition, all_healthy
+
+_FIRST_OF_EACH_PART = [[check.part for check in CHECKS].index(part) for part in PARTS]
+
+
+class AttitudeMonitor:
+    """Decides at every sample. Only the first part to fail is named, as the checks assume a healthy aircraft."""
+
+    def __init__(self, detector: Detector, runs: int) -> None:
+        self.health = all_healthy(runs, len(PARTS))
+        self._targets, self._shape = detector.targets, (runs, len(detector.channels))
+        self._conditioner = Conditioner(detector.channels, runs)
+        self._recent = self._conditioner.signals(np.full((*self._shape, WINDOW - 1), np.nan))
+        self._weights = [detector.arrays[check.name] for check in CHECKS]
+        self._evidence = [Evidence(check, detector.settings["variances"][check.name], runs) for check in CHECKS]
+        self._thresholds = np.array([[detector.settings["thresholds"][check.name]] for check in CHECKS])
+        self._taken = 0
+
+    def update(self, samples: np.ndarray) -> Assessment:
+        if samples.ndim != 3 or samples.shape[:2] != self._shape:
+            raise InputError(f"Samples must have the shape {(*self._shape, 'any')}, not {samples.shape}.")
+        t_s = (self._taken + np.arange(samples.shape[2])) / RATE_HZ
+        self._taken += len(t_s)
+        if not len(t_s):
+            return Assessment(t_s, np.empty((*self.health.shape, 0)), [])
+        signals = self._with_recent(self._conditioner.signals(samples))
+        totals = [
+            evidence.add(*check.compare(*check.terms(signals), weights[check.regime(signals)]))
+            for check, weights, evidence in zip(CHECKS, self._weights, self._evidence, strict=True)
+        ]
+        shares = np.fmax.reduceat(np.stack(totals, axis=1) / self._thresholds, _FIRST_OF_EACH_PART, axis=1)
+        scores = np.sqrt(shares)  # so that they grow like an amplitude
+        return Assessment(t_s, scores, self._first_alarms(t_s, scores))
+
+    def _with_recent(self, fresh: Signals) -> Signals:
+        signals = {name: np.hstack([self._recent[name], values]) for name, values in fresh.items()}
+        self._recent = {name: values[:, 1 - WINDOW :] for name, values in signals.items()}
+        return signals
+
+    def _first_alarms(self, t_s: np.ndarray, scores: np.ndarray) -> list[Alarm]:
+        over = (scores > 1).any(axis=1) & ~self.health["condition"].any(axis=1, keepdims=True)
+        alarms = []
+        for index, run in sorted((over[run].argmax(), run) for run in np.flatnonzero(over.any(axis=1))):
+            found = np.zeros(self.health.shape, bool)
+            found[run, np.nanargmax(scores[run, :, index])] = True
+            alarms += latch(self.health, found, Condition.SUSPECT, float(t_s[index]), self._targets)
+        return alarms
