@@ -8,9 +8,9 @@ import time
 
 import numpy as np
 
+from limphome.api.batches import run_batch
 from limphome.cli.printing import print_table
 from limphome.detectors import Detector
-from limphome.scenarios.batches import run_batch
 from limphome.scenarios.calibration import detector_for, healthy_recordings, manoeuvres
 from limphome.scenarios.loading import load_scenario
 from limphome.scenarios.scenario import Scenario
@@ -46,10 +46,7 @@ def detection(scenario: Scenario, severity: float, runs: int, first_seed: int) -
 
 def nanoseconds_a_sample(detector: Detector, samples: np.ndarray) -> float:
     """Processor time for each accelerometer sample, fed 0.1 s at a time as in the loop."""
-    chunks = [
-        each.copy()
-        for each in np.array_split(samples, samples.shape[2] * 10 // int(detector.rate_hz), axis=2)
-    ]
+    chunks = [each.copy() for each in np.array_split(samples, samples.shape[2] * 10 // int(detector.rate_hz), axis=2)]
     for _ in range(2):  # the first pass loads the compiled code
         monitor, start = detector.start(len(samples)), time.process_time()
         for chunk in chunks:
@@ -85,10 +82,7 @@ def main() -> None:
             )
             print_table(
                 ["Severity", "Named", "Wrong alarms", "Median delay (s)", "90% within (s)"],
-                [
-                    [f"{each:g}", *detection(scenario, each, options.runs, options.first_seed)]
-                    for each in SEVERITIES
-                ],
+                [[f"{each:g}", *detection(scenario, each, options.runs, options.first_seed)] for each in SEVERITIES],
             )
 
 

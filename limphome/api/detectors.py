@@ -66,9 +66,7 @@ def train(
 
         detector = train_on_scenario(method, scenarios[0], **fit_options)
     else:
-        raise InputError(
-            f"{scenarios[0]} is a scenario, so it takes no other data and no options for reading."
-        )
+        raise InputError(f"{scenarios[0]} is a scenario, so it takes no other data and no options for reading.")
     if out is not None:
         detector.save(out)
     return detector
@@ -161,9 +159,7 @@ def _save(found: Detections, folder: Path) -> Detections:
     for detection, path in zip(found.each, found.plots, strict=True):
         make_way(path).write_bytes(plot_detection(detection))
     tables = [
-        pl.DataFrame(
-            {"source": each.source, "target": target, "t_s": each.t_s, "score": scores}, nan_to_null=True
-        )
+        pl.DataFrame({"source": each.source, "target": target, "t_s": each.t_s, "score": scores}, nan_to_null=True)
         for each in found.each
         for target, scores in zip(each.detector.targets, each.scores, strict=True)
     ]

@@ -21,7 +21,7 @@ def train(
     data: Annotated[list[str], typer.Argument(help="Files, folders or manifests, or one scenario.")],
     out: Annotated[Path | None, typer.Option(help="The file to write. Default: METHOD.detector.")] = None,
     false_alarms_per_hour: Annotated[
-        float | None, typer.Option(metavar="RATE", help="What the threshold may cost. Default: 0.02.")
+        float | None, typer.Option(metavar="RATE", help="What the threshold may cost. Default: 0.05.")
     ] = None,
     threshold: Annotated[
         str, typer.Option(metavar="RULE", help="false-alarms, or precision-recall if faults are labelled.")
@@ -38,9 +38,7 @@ def train(
     out = out or Path(f"{method}.detector")
     stated = {"false_alarms_per_hour": false_alarms_per_hour, "epochs": epochs}
     options: dict[str, Any] = {name: value for name, value in stated.items() if value is not None}
-    detector = detectors.train(
-        method, data, out=out, reading=reading, threshold=threshold, seed=seed, **options
-    )
+    detector = detectors.train(method, data, out=out, reading=reading, threshold=threshold, seed=seed, **options)
     if as_json:
         print_json({"file": str(out)} | detector.summary())
     else:
@@ -53,9 +51,7 @@ def train(
 def detect(
     detector: Annotated[str, typer.Argument(help="A detector file, or a shipped one such as usv-3m.orders.")],
     data: Annotated[list[Path], typer.Argument(help="Files, folders or manifests.")],
-    out: Annotated[
-        Path | None, typer.Option(help="The folder for the results. Default: results/NAME.")
-    ] = None,
+    out: Annotated[Path | None, typer.Option(help="The folder for the results. Default: results/NAME.")] = None,
     as_json: AsJson = False,
     *,
     reading: "ReadOptions",
@@ -74,10 +70,6 @@ def detect(
 
 def _row(recording: dict[str, Any], target: str) -> list[str]:
     judged_s, peak = (recording["targets"][target][key] for key in ("judged_s", "peak_score"))
-    alarms = [
-        f"{each['condition']} at {each['t_s']:.1f} s"
-        for each in recording["alarms"]
-        if each["target"] == target
-    ]
+    alarms = [f"{each['condition']} at {each['t_s']:.1f} s" for each in recording["alarms"] if each["target"] == target]
     finding = ", ".join(alarms) or ("not judged" if peak is None else "no alarm")
     return [recording["source"], target, f"{judged_s:.1f}", "" if peak is None else f"{peak:.2f}", finding]

@@ -100,9 +100,7 @@ def _unpack(content: bytes) -> Detector:
         members = {Path(member.filename): archive.read(member) for member in archive.infolist()}
     return Detector(
         **dict(_Header.model_validate(header)),
-        arrays={
-            name.stem: np.load(io.BytesIO(raw)) for name, raw in members.items() if name.suffix == ".npy"
-        },
+        arrays={name.stem: np.load(io.BytesIO(raw)) for name, raw in members.items() if name.suffix == ".npy"},
         networks={name.stem: raw for name, raw in members.items() if name.suffix == ".onnx"},
     )
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 TAIL_PEAKS = 20  # the highest peaks, to which the tail is fitted
+CAUTION = 2.0  # standard errors added to the fitted tail, as the rate is a limit and not an aim
 FEWEST_PEAKS = 3
 PEAK_S = 2.0  # scores this close together count as one peak
 
@@ -24,7 +25,7 @@ def for_false_alarm_rate(healthy: np.ndarray, step_s: float, per_hour: float) ->
     count = min(TAIL_PEAKS, len(peaks) // 2)
     if allowed >= count:
         return float(peaks[min(int(allowed), len(peaks) - 1)])
-    decay = np.mean(peaks[:count] - peaks[count])
+    decay = np.mean(peaks[:count] - peaks[count]) * (1 + CAUTION / math.sqrt(TAIL_PEAKS))
     extended = peaks[count] + decay * math.log(count / allowed)
     return float(max(extended, peaks[int(allowed)]))
 

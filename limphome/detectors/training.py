@@ -14,7 +14,7 @@ from limphome.detectors.methods import implementation
 from limphome.errors import InputError, suggest
 from limphome.recordings import Recording
 
-FALSE_ALARMS_PER_HOUR = 0.02
+FALSE_ALARMS_PER_HOUR = 0.05
 THRESHOLD_RULES = ("false-alarms", "precision-recall")
 
 
@@ -90,9 +90,7 @@ def folds(recordings: Sequence[Recording], count: int) -> np.ndarray:
     return np.array([numbers.setdefault(group, len(numbers)) % count for group in groups])
 
 
-def healthy_samples(
-    recording: Recording, channels: Sequence[str], units: Sequence[str], rate_hz: float
-) -> np.ndarray:
+def healthy_samples(recording: Recording, channels: Sequence[str], units: Sequence[str], rate_hz: float) -> np.ndarray:
     """Float32 (channels, samples), with NaN throughout every labelled fault: one part's shakes them all."""
     t_s, samples = conform(recording, channels, units, rate_hz)
     samples[:, labelled_faulty(recording, t_s)] = np.nan

@@ -20,9 +20,7 @@ def plot_detection(detection: Detection) -> bytes:
         verdict = f"alarm for {verdict}" if verdict else "no alarm"
         figure.suptitle(f"{detector.method} on {_shortened(detection.source)}: {verdict}", x=0.01, ha="left")
         for index, panel in enumerate(panels[:shown]):
-            panel.fill_between(
-                detection.outline_t_s, *detection.outline[:, index], color="#5d7f9e", linewidth=0.6
-            )
+            panel.fill_between(detection.outline_t_s, *detection.outline[:, index], color="#5d7f9e", linewidth=0.6)
             unit = detector.units[index]
             panel.set_title(detector.channels[index] + (f" ({unit})" if unit else ""), fontsize=8, pad=2)
         for panel, target, scores in zip(panels[shown:], detector.targets, detection.scores, strict=True):
@@ -34,9 +32,7 @@ def plot_detection(detection: Detection) -> bytes:
 
 def _draw_scores(panel: Axes, detection: Detection, target: str, scores: np.ndarray) -> None:
     top = 1.1 * np.nanmax(scores, initial=1.1)
-    panel.fill_between(
-        detection.t_s, 0, top, np.isnan(scores), color="#f0f0f0", linewidth=0, label="not judged"
-    )
+    panel.fill_between(detection.t_s, 0, top, np.isnan(scores), color="#f0f0f0", linewidth=0, label="not judged")
     panel.plot(detection.t_s, scores, label="score")
     panel.axhline(1, color=ALARM_COLOUR, linestyle="--", label="threshold")
     alone = len(detection.detector.targets) == 1

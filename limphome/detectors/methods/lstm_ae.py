@@ -23,6 +23,7 @@ WINDOW = LATEST_SAMPLES
 BATCH, BATCHES_AN_EPOCH = 32, 100
 VALIDATION_WINDOWS = 1500
 SHRINKAGE = 0.1  # of the errors' covariance towards a sphere, as 30 samples hold only a few orders
+FAINT_VARIANCE = 0.25  # of a window, where a healthy one has about 1
 SCALE_POINTS, SCALE_REACH = 16, 0.1  # the reach is in log speed
 # The paper's division of healthy data, here of each recording: the network's, Eq. 5's, and the threshold's.
 TRAINING_UNTIL, VALIDATION_UNTIL = 0.2, 0.3
@@ -69,17 +70,13 @@ def fit(recordings: Sequence[Recording], training: Training, *, epochs: int = 12
         "error_precision": np.linalg.inv(covariance),
     }
 
-    detector = calibration.detector(
-        _describer(graph, arrays, hearing), np.ones(hearing.axes), VALIDATION_UNTIL
-    )
+    detector = calibration.detector(_describer(graph, arrays, hearing), np.ones(hearing.axes), VALIDATION_UNTIL)
     return replace(detector, arrays=detector.arrays | arrays, networks={"autoencoder": graph})
 
 
 def start(detector: Detector, runs: int) -> VibrationMonitor:
     hearing = Hearing(**detector.settings["hearing"])
-    return VibrationMonitor(
-        detector, runs, _describer(detector.networks["autoencoder"], detector.arrays, hearing)
-    )
+    return VibrationMonitor(detector, runs, _describer(detector.networks["autoencoder"], detector.arrays, hearing))
 
 
 def windows_of(heard: Heard, hearing: Hearing) -> np.ndarray:
@@ -106,6 +103,8 @@ def _describer(graph: bytes, arrays: dict[str, np.ndarray], hearing: Hearing) ->
         deviations = scales.at(heard)
         windows = (windows_of(heard, hearing) / deviations).reshape(-1, WINDOW)
         scores = anomaly_scores(network(windows) - windows, mean, precision)
+        if hearing.measured:  # a window that is all but empty tells of a wrong tachometer, not of damage
+            scores *= np.clip(windows.var(axis=1) / FAINT_VARIANCE, 1e-6, 1) ** 2
         return np.log(np.sqrt(scores).reshape(-1, hearing.axes) * deviations[:, :, 0])
 
     return describe

@@ -17,10 +17,13 @@ BAND = 0.1  # of log speed
 FEWEST_FRAMES = 12  # for a pattern
 MOST_PATTERNS = 4  # in a band
 LEAST_SPREAD = 0.07  # no mount repeats its amplitudes better from day to day
-MEASURED_SPREAD = 0.2  # more, for single frames along a tachometer's angle, as its errors blur the orders
+MEASURED_SPREAD = 0.2  # added for a tachometer, whose errors blur the orders
+SHARED_WITHIN = 0.25  # of log speed
 KNOWN_WITHIN = 0.07  # of log speed; further from a pattern, the mount may have a resonance
 RESONANCE_SLOPE, RESONANCE_SPREAD = 10.0, 0.6  # how doubt grows from there, and its limit
 QUIETER = 0.6  # what a fall counts beside a rise: damage may cancel some of the imbalance that was there
+OUTGROWN = 2.0  # a rise counts up to this many times what it has gained on the level
+TOO_QUIET = 2.5  # spreads of the level; further down, the shaft is slower than its tachometer says
 TAIL = 4.0  # the degrees of freedom of Student's t, so that one stray line cannot outweigh all else
 PLAUSIBLE_LEVEL = (math.log(1 / 4), math.log(40))  # beyond these the sensor is loose, or in another unit
 
@@ -32,19 +35,17 @@ class Baseline(NamedTuple):
     centre: np.ndarray  # (patterns, columns)
     spread: np.ndarray  # (patterns, columns)
 
-    def distances(
-        self, part: np.ndarray, frames: np.ndarray, weights: np.ndarray, measured: bool
-    ) -> np.ndarray:
+    def distances(self, part: np.ndarray, frames: np.ndarray, weights: np.ndarray, measured: bool) -> np.ndarray:
         """The distance of each frame from the nearest pattern of its part. NaN where it tells nothing.
 
         A `measured` speed may be wrong, which would make lines go missing or everything seem loud. Then only
-        features that have grown count, and only by as much as they have outgrown the level.
+        features that have grown count, and only if they have outgrown the level.
         """
         first, last = np.searchsorted(self.part, part), np.searchsorted(self.part, part, "right")
         return _distances(frames, first, last, self.centre, self.spread, weights, measured)
 
 
-def learn_baseline(part: np.ndarray, frames: np.ndarray, source: np.ndarray) -> Baseline:
+def learn_baseline(part: np.ndarray, frames: np.ndarray, source: np.ndarray, measured: bool) -> Baseline:
     """The baseline of healthy `frames`, given the part and the number of the recording of each."""
     known = ~np.isnan(frames).any(axis=1)
     part, frames, source = part[known], frames[known], source[known]
@@ -58,7 +59,17 @@ def learn_baseline(part: np.ndarray, frames: np.ndarray, source: np.ndarray) -> 
             centres.append(middle)
             spreads.append(np.hypot((high - low) / 2, LEAST_SPREAD))
     shape = (len(parts), frames.shape[1])
-    return Baseline(np.array(parts, int), np.reshape(centres, shape), np.reshape(spreads, shape))
+    baseline = Baseline(np.array(parts, int), np.reshape(centres, shape), np.reshape(spreads, shape))
+    return _with_shared_spreads(baseline) if measured else baseline
+
+
+def _with_shared_spreads(baseline: Baseline) -> Baseline:
+    """Single frames scatter mostly by noise, which neighbouring patterns tell better together than alone."""
+    speed, shared = baseline.centre[:, SPEED], baseline.spread.copy()
+    for pattern, part in enumerate(baseline.part):
+        near = (baseline.part == part) & (np.abs(speed - speed[pattern]) < SHARED_WITHIN)
+        shared[pattern] = np.median(baseline.spread[near], axis=0)
+    return baseline._replace(spread=np.hypot(shared, MEASURED_SPREAD))
 
 
 def _kinds(frames: np.ndarray, source: np.ndarray) -> list[np.ndarray]:
@@ -94,12 +105,9 @@ def _distances(
         for pattern in range(first[row], last[row]):
             nearest = min(nearest, abs(frame[SPEED] - centres[pattern, SPEED]))
         doubt = min(RESONANCE_SLOPE * max(nearest - KNOWN_WITHIN, 0.0), RESONANCE_SPREAD)
-        doubt = math.hypot(doubt, MEASURED_SPREAD) if measured else doubt
         for pattern in range(first[row], last[row]):
-            if abs(frame[SPEED] - centres[pattern, SPEED]) <= nearest + KNOWN_WITHIN:
-                best = min(
-                    best, _distance(frame, centres[pattern], spreads[pattern], doubt, weights, measured)
-                )
+            if abs(frame[SPEED] - centres[pattern, SPEED]) <= nearest + KNOWN_WITHIN * (2 if measured else 1):
+                best = min(best, _distance(frame, centres[pattern], spreads[pattern], doubt, weights, measured))
         if best < math.inf:
             result[row] = best
     return result
@@ -120,11 +128,11 @@ def _distance(
     louder = frame[LEVEL] - centre[LEVEL] - by_speed
     if not PLAUSIBLE_LEVEL[0] < louder < PLAUSIBLE_LEVEL[1]:
         return math.inf
+    if measured and louder < -TOO_QUIET * spread[LEVEL]:
+        return math.inf
     surprise = 0.0
     for column in range(FEATURES, len(frame)):
         change = frame[column] - centre[column] - by_speed
-        change = max(change - max(louder, 0.0), 0.0) if measured else max(change, -QUIETER * change)
-        surprise += weights[column - FEATURES] * math.log1p(
-            change**2 / (spread[column] ** 2 + doubt**2) / TAIL
-        )
+        change = max(min(change, OUTGROWN * (change - louder)), 0.0) if measured else max(change, -QUIETER * change)
+        surprise += weights[column - FEATURES] * math.log1p(change**2 / (spread[column] ** 2 + doubt**2) / TAIL)
     return surprise * (1 + surprise)  # on this scale, healthy peaks fall off about exponentially

@@ -11,7 +11,7 @@ from limphome.detectors.detector import Detector
 from limphome.detectors.inputs import conform, unit_of
 from limphome.detectors.training import Training, folds, healthy_samples, labelled_faulty
 from limphome.detectors.vibration.baseline import Baseline, learn_baseline
-from limphome.detectors.vibration.listener import HOP_S, Heard, joined, listen_through
+from limphome.detectors.vibration.listener import Heard, joined, listen_through
 from limphome.detectors.vibration.monitor import CONFIRMING_FRAMES, Describe, confirmed, frames_of, smoothed
 from limphome.detectors.vibration.sensors import common_rate_hz, find_sensors
 from limphome.detectors.vibration.speed_source import choose_hearing
@@ -19,7 +19,7 @@ from limphome.errors import InputError
 from limphome.output import progress
 from limphome.recordings import Recording
 
-FOLDS = 5
+FOLDS, MANY_GROUPS = 5, 20
 LEAST_HELD_OUT_S = 5.0
 # The next run may differ more than the held-out ones did, so each of CONFIRMING_FRAMES has a least threshold.
 # They are lower for a measured speed, with which most healthy frames are no louder than usual and score zero.
@@ -59,11 +59,12 @@ class Calibration:
         """The detector for these features and weights, from the rows at or past a `position`."""
         unused = np.where(self.position >= unused_from, self.healthy.speed_hz, np.nan)
         frames = self._frames(self.healthy._replace(speed_hz=unused), describe, weights)
-        baseline = learn_baseline(self.healthy.part, frames, self._source)
+        baseline = learn_baseline(self.healthy.part, frames, self._source, self.hearing.measured)
 
-        # Other recordings show how runs differ, but may lack a speed. A recording's own other half has it.
-        splits = folds(self._recordings, FOLDS)[self._source], self.position > (1 + unused_from) / 2
-        held_out = np.fmax(*(self._held_out(frames, weights, split) for split in splits))
+        held_out = self._held_out(frames, weights, folds(self._recordings, FOLDS)[self._source])
+        if folds(self._recordings, MANY_GROUPS).max() + 1 < MANY_GROUPS:
+            # A few other recordings may lack one's speed. Its own other half has it.
+            held_out = np.fmax(held_out, self._held_out(frames, weights, self.position > (1 + unused_from) / 2))
         self._require_running(held_out[..., 0])
         if self._training.threshold == "precision-recall":
             faulty = self._faulty_scores(baseline, describe, weights)
@@ -71,7 +72,9 @@ class Calibration:
         else:
             per_hour = self._training.false_alarms_per_hour / held_out[0].size
             least = LEAST_THRESHOLDS_MEASURED if self.hearing.measured else LEAST_THRESHOLDS
-            levels = [_for_false_alarm_rate(each, per_hour, least) for each in held_out.swapaxes(0, 1)]
+            levels = [
+                _for_false_alarm_rate(each, self.hearing.hop_s, per_hour, least) for each in held_out.swapaxes(0, 1)
+            ]
         return Detector(
             self._training.method,
             tuple(self._channels),
@@ -83,7 +86,7 @@ class Calibration:
                 "hearing": asdict(self.hearing),
                 "full_rate": self._axes,
                 "thresholds": dict(zip(self._sensors, levels, strict=True)),
-                "held_out_s": round(float(np.sum(~np.isnan(held_out), axis=0).min()) * HOP_S, 1),
+                "held_out_s": round(float(np.sum(~np.isnan(held_out), axis=0).min()) * self.hearing.hop_s, 1),
             },
             arrays=baseline._asdict() | {"weights": weights},
         )
@@ -93,9 +96,7 @@ class Calibration:
         pieces = []
         with progress("Scoring", len(heard.part)) as advance:
             for start in range(0, len(heard.part), ROWS_AT_ONCE):
-                pieces.append(
-                    frames_of(heard.only(slice(start, start + ROWS_AT_ONCE)), describe, len(weights))
-                )
+                pieces.append(frames_of(heard.only(slice(start, start + ROWS_AT_ONCE)), describe, len(weights)))
                 advance(len(pieces[-1]))
         frames = np.concatenate(pieces)
         return smoothed(_recent(self._by_part(frames), self.hearing.smoothing)).reshape(frames.shape)
@@ -106,7 +107,7 @@ class Calibration:
         part = self.healthy.part
         for side in np.unique(split):
             out = split == side
-            baseline = learn_baseline(part[~out], frames[~out], self._source[~out])
+            baseline = learn_baseline(part[~out], frames[~out], self._source[~out], self.hearing.measured)
             distances[out] = baseline.distances(part[out], frames[out], weights, self.hearing.measured)
         return self._confirmed(distances)
 
@@ -119,9 +120,7 @@ class Calibration:
                 faulty = labelled_faulty(recording, t_s, target if len(scores) > 1 else None)
                 heard = listen_through(self.hearing, samples * np.where(faulty, 1, np.nan))
                 frames = self._frames(heard, describe, weights)
-                own = self._confirmed(baseline.distances(heard.part, frames, weights, self.hearing.measured))[
-                    :, part
-                ]
+                own = self._confirmed(baseline.distances(heard.part, frames, weights, self.hearing.measured))[:, part]
                 scores[part] = np.vstack([scores[part], own[~np.isnan(own[:, 0])]])
         for target, each in zip(self._sensors, scores, strict=True):
             if not len(each):
@@ -139,7 +138,7 @@ class Calibration:
 
     def _require_running(self, values: np.ndarray) -> None:
         for target, count in zip(self._sensors, np.sum(~np.isnan(values), axis=0), strict=True):
-            if count * HOP_S < LEAST_HELD_OUT_S:
+            if count * self.hearing.hop_s < LEAST_HELD_OUT_S:
                 raise InputError(
                     f"There is too little healthy running of '{target}' to learn from and set a threshold. "
                     "Record 20 s or more at each speed. Stretches that are idle, labelled faulty, missing, "
@@ -147,8 +146,8 @@ class Calibration:
                 )
 
 
-def _for_false_alarm_rate(held_out: np.ndarray, per_hour: float, least: Sequence[float]) -> list[float]:
-    levels = [thresholds.for_false_alarm_rate(scores, HOP_S, per_hour) for scores in held_out.T]
+def _for_false_alarm_rate(held_out: np.ndarray, hop_s: float, per_hour: float, least: Sequence[float]) -> list[float]:
+    levels = [thresholds.for_false_alarm_rate(scores, hop_s, per_hour) for scores in held_out.T]
     return np.maximum(np.fmin.accumulate(levels), least).tolist()
 
 

@@ -10,10 +10,9 @@ from limphome.detectors.streaming import Framer
 from limphome.detectors.vibration import tracking
 from limphome.detectors.vibration.speed import SpeedEstimator
 
-HOP_S = 0.2
 ORDERS = 4
 LATEST_SAMPLES = 30
-SLOWEST_HZ = 2.5  # one turn in a frame; a slower shaft is idle
+FEWEST_TURNS = 0.9  # in a frame; a slower shaft is idle
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,12 @@ class Hearing:
 
     @property
     def hop(self) -> int:
-        return round(HOP_S * self.rate_hz)
+        """Samples between frames. Short frames catch a thruster that runs only in bursts."""
+        return round((0.15 if self.measured else 0.2) * self.rate_hz)
+
+    @property
+    def hop_s(self) -> float:
+        return self.hop / self.rate_hz
 
     @property
     def window(self) -> int:
@@ -110,7 +114,9 @@ class Listener:
         if hearing.measured:
             turns = frames[:, -1] * self._turns_per_reading[:, None].astype(np.float32)
             speed_hz = tracking.rms_speeds(turns, working, self._taper) * hearing.rate_hz
-            speed_hz[(speed_hz < SLOWEST_HZ) | (speed_hz > hearing.rate_hz / 2)] = np.nan
+            speed_hz[
+                (speed_hz < FEWEST_TURNS * hearing.rate_hz / hearing.window) | (speed_hz > hearing.rate_hz / 2)
+            ] = np.nan
             tracking.track(frames, turns, ~np.isnan(speed_hz), self._taper, orders)
         elif hearing.speed_from == "signal":
             speed_hz = self._estimator.update(frames[:, hearing.speed_axis], working)

@@ -25,14 +25,10 @@ def running_samples(detector: Detector, recording: Recording) -> np.ndarray:
     if running.any():
         for values, tolerance in ((heard.speed_hz, STEADY), (heard.level, STEADY_LEVEL)):
             steady &= np.abs(np.log(values / np.median(values[running]))) < tolerance
-    edges = np.flatnonzero(
-        np.diff(steady.reshape(-1, hearing.parts).all(axis=1), prepend=False, append=False)
-    )
+    edges = np.flatnonzero(np.diff(steady.reshape(-1, hearing.parts).all(axis=1), prepend=False, append=False))
     first, after = max(edges.reshape(-1, 2), key=np.ptp, default=(0, 0))
     # The ends of the outermost frames weigh little, so may already hold the run-up or the run-down.
     start, stop = (first + 1) * hearing.hop, after * hearing.hop - hearing.window
     if stop - start < SHORTEST_S * hearing.rate_hz:
-        raise InputError(
-            f"{recording.name} has no stretch of {SHORTEST_S:g} s in which the shaft runs steadily."
-        )
+        raise InputError(f"{recording.name} has no stretch of {SHORTEST_S:g} s in which the shaft runs steadily.")
     return samples[:, start:stop].copy()

@@ -61,9 +61,7 @@ def common_rate_hz(recordings: Sequence[Recording], axes: Sequence[str]) -> floa
 
 
 def _gives_speed(recordings: Sequence[Recording], name: str) -> bool:
-    return all(
-        name in each.channels and unit_of(each, name).lower() in SHAFT_SPEED_UNITS for each in recordings
-    )
+    return all(name in each.channels and unit_of(each, name).lower() in SHAFT_SPEED_UNITS for each in recordings)
 
 
 def _part(channel: str) -> str:

@@ -41,9 +41,7 @@ class SpeedEstimator:
         self._evidence[~wanted] = 0
         for row in np.flatnonzero(wanted):
             spectrum = np.fft.rfft((signals[row] - signals[row].mean()) * self._taper, self._length)
-            fresh = _comb(
-                np.log(np.abs(spectrum) + np.float32(1e-30)), self._reach, self._bins, self._weights
-            )
+            fresh = _comb(np.log(np.abs(spectrum) + np.float32(1e-30)), self._reach, self._bins, self._weights)
             self._evidence[row] = MEMORY * self._evidence[row] + (1 - MEMORY) * fresh
             best = self._evidence[row].argmax()
             if fresh[best] > LEAST_EVIDENCE:

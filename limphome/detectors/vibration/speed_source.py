@@ -33,9 +33,7 @@ def choose_hearing(
     deaf = Hearing(rate_hz, len(sensors), len(sensors[0].axes), "nowhere")
     tachometers = [each.tachometer for each in sensors if each.tachometer]
     if len(tachometers) == len(sensors):
-        channels = [
-            name for each, last in zip(sensors, tachometers, strict=True) for name in (*each.axes, last)
-        ]
+        channels = [name for each, last in zip(sensors, tachometers, strict=True) for name in (*each.axes, last)]
         scales = tuple(SHAFT_SPEED_UNITS[unit_of(recordings[0], name).lower()] for name in tachometers)
         measured = replace(deaf, speed_from="tachometer", tachometer_scales=scales)
         if _lines_lie_where_told(measured, samples_of(channels)):

@@ -33,9 +33,7 @@ def levels(frames: np.ndarray, axes: int) -> np.ndarray:
 
 
 @kernel
-def track(
-    frames: np.ndarray, turns: np.ndarray, wanted: np.ndarray, taper: np.ndarray, out: np.ndarray
-) -> None:
+def track(frames: np.ndarray, turns: np.ndarray, wanted: np.ndarray, taper: np.ndarray, out: np.ndarray) -> None:
     """Fill the `wanted` rows of `out` (rows, axes, orders) with the complex amplitudes of orders 1, 2, ...
 
     `turns` (rows, window) is how far the shaft turns in each sample, and `taper` sums to one.

@@ -1,0 +1,65 @@
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+
+from limphome.api.detectors import detect, train
+from limphome.errors import InputError
+from limphome.recordings import ReadOptions
+
+
+def write_run(path, seed, damaged_from_s=np.inf, names=("accel [g]", "rpm")):
+    t_s = np.arange(20_000) / 1000
+    angle, noise = 2 * np.pi * 30 * t_s, np.random.default_rng(seed).normal(0, 0.3, len(t_s))
+    signal = np.where(t_s < damaged_from_s, 0.3, 3) * np.cos(angle) + np.cos(2 * angle) + noise
+    path.parent.mkdir(exist_ok=True)
+    pl.DataFrame({"time [s]": t_s, names[0]: signal, names[1]: 1800.0}).write_csv(path)
+    return path
+
+
+@pytest.fixture
+def healthy(tmp_path):
+    for seed in range(2):
+        write_run(tmp_path / "healthy" / f"{seed}.csv", seed)
+    return tmp_path / "healthy"
+
+
+def test_train_then_detect(limphome_command, healthy, tmp_path):
+    trained = limphome_command("train", "orders", healthy, "--out", "rig.detector", "--json")
+    assert json.loads(trained.stdout)["channels"] == ["accel", "rpm"]
+
+    broken = write_run(tmp_path / "broken.csv", 9, damaged_from_s=12)
+    done = limphome_command("detect", "rig.detector", broken, "--start", 5, "--out", "found", "--json")
+    summary = json.loads(done.stdout)
+    assert (done.returncode, summary["samples"]) == (0, 15_000)
+    (alarm,) = summary["alarms"]
+    assert alarm["target"] == "propeller" and 12 < alarm["t_s"] < 13
+    assert (tmp_path / "found" / "detection.png").read_bytes().startswith(b"\x89PNG")
+    scores = pl.read_parquet(tmp_path / "found" / "scores.parquet")
+    assert scores.filter(pl.col("score") > 1)["t_s"][0] == pytest.approx(alarm["t_s"])
+
+    refused = limphome_command("detect", broken, broken)
+    assert refused.returncode == 2 and "not a detector file" in refused.stderr
+
+
+def test_chosen_channels_stand_in_for_the_detectors(healthy, tmp_path):
+    detector = train("orders", healthy)
+    other = write_run(tmp_path / "other.csv", 9, 12, ("ch1 [g]", "speed [rpm]"))
+    with pytest.raises(InputError, match="no channel 'accel'"):
+        detect(detector, other)
+    assert len(detect(detector, other, reading=ReadOptions(channels=("ch1", "speed"))).summary()["alarms"]) == 1
+
+
+def test_data_that_tells_nothing_is_not_called_healthy(healthy):
+    with pytest.raises(InputError, match="Nothing could be judged"):
+        detect(train("orders", healthy), healthy / "0.csv", reading=ReadOptions(end_s=0.2))
+
+
+def test_mistaken_arguments_are_named(healthy):
+    with pytest.raises(InputError, match=r"usv-3m\.orders"):
+        detect("orders", healthy)
+    with pytest.raises(InputError, match="takes no other data"):
+        train("orders", ["usv-healthy", healthy])
+    with pytest.raises(InputError, match="is the data to train on"):
+        train("orders", healthy / "0.csv", out=healthy / "0.csv")
