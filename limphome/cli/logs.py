@@ -130,4 +130,4 @@ def _print_recordings(summary: dict[str, Any]) -> None:
     print_table(["", "recording", "seconds", "channels", "group", "faults"], rows)
     shared = list(summary["channels"])
     print(f"\n{len(rows)} recordings in {len(groups)} groups, {summary['duration_s']:.0f} s in all.")
-    print(f"All have {len(shared)} channels: {', '.join(shared[:30])}" + ", …" * (len(shared) > 30))
+    print(f"Channels that all have: {', '.join(shared[:30]) or 'none'}" + ", …" * (len(shared) > 30))

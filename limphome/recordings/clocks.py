@@ -1,7 +1,7 @@
 """Time stamps: their rate, their gaps, and causal resampling onto an even clock."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -47,11 +47,15 @@ def resample(signals: Sequence[tuple[np.ndarray, np.ndarray, str]], rate_hz: flo
             f"{len(signals)} channels for {span_s:g} s at {rate_hz:g} Hz make more than {MOST_VALUES:,} "
             "values. Choose fewer channels, a shorter span or a lower rate."
         )
-    places = [_places(t_s, start_s, rate_hz) for t_s, _, _ in signals]
-    ticks = np.arange(max(math.floor(each[-1] + 1e-6) for each in places) + 1)
+    places = {id(t_s): t_s for t_s, _, _ in signals}  # channels that share a clock share this work
+    places = {clock: _places(t_s, start_s, rate_hz) for clock, t_s in places.items()}
+    ticks = np.arange(max(math.floor(each[-1] + 1e-6) for each in places.values()) + 1.0)
     result = np.empty((len(signals), len(ticks)))
-    for row, place, (_, values, unit) in zip(result, places, signals, strict=True):
-        row[:] = _on_ticks(place, values.astype(float, copy=False), unit, ticks)
+    for clock, place in places.items():
+        on_ticks = _sampler(place, ticks)
+        for row, (t_s, values, unit) in zip(result, signals, strict=True):
+            if id(t_s) == clock:
+                row[:] = on_ticks(values.astype(float, copy=False), _FULL_TURN.get(unit))
     return start_s + ticks / rate_hz, result
 
 
@@ -67,16 +71,22 @@ def _places(t_s: np.ndarray, start_s: float, rate_hz: float) -> np.ndarray:
     return places
 
 
-def _on_ticks(places: np.ndarray, values: np.ndarray, unit: str, ticks: np.ndarray) -> np.ndarray:
+def _sampler(places: np.ndarray, ticks: np.ndarray) -> Callable[[np.ndarray, float | None], np.ndarray]:
+    """A function from the values at `places`, and a full turn if they are angles, to the values at `ticks`."""
+    if np.array_equal(places, ticks):
+        return lambda values, turn: values
     seen = np.searchsorted(places, ticks + 1e-6)
     fresh = np.diff(seen, prepend=np.searchsorted(places, -1 + 1e-6))
-    result = values[seen - 1]
-    if fresh.max() > 1:
-        busy = fresh > 0
-        arrived = values[seen[0] - fresh[0] : seen[-1]]
-        result[busy] = _means(arrived, fresh[busy], _FULL_TURN.get(unit))
-    result[(fresh == 0) & (ticks - places[seen - 1] > longest_step_s(places))] = np.nan
-    return result
+    in_gap = (fresh == 0) & (ticks - places[seen - 1] > longest_step_s(places))
+
+    def on_ticks(values: np.ndarray, turn: float | None) -> np.ndarray:
+        result = values[seen - 1]
+        if fresh.max() > 1:
+            result[fresh > 0] = _means(values[seen[0] - fresh[0] : seen[-1]], fresh[fresh > 0], turn)
+        result[in_gap] = np.nan
+        return result
+
+    return on_ticks
 
 
 def _means(values: np.ndarray, counts: np.ndarray, turn: float | None) -> np.ndarray:

@@ -32,8 +32,8 @@ _SUFFIXES = {
 # One letter after an underscore is as often an axis, so these count only after a word that fits them.
 _LETTER_SUFFIXES = {
     "T": r"magnetic.*_t",
-    "N": r"(force|thrust|drag|lift).*_n",
-    "N m": r"(moment|torque).*_nm",
+    "N": r"(force|thrust|drag|lift|shortfall).*_n",
+    "N m": r"(moment|torque|shortfall).*_nm",
     "W": r"power.*_w",
     "J": r"energy.*_j",
 }

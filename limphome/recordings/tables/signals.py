@@ -26,6 +26,7 @@ HEALTHY_WORDS = (
     "no_failure",
     "no fault",
 )
+_ANY_CELL = pl.any_horizontal(pl.all().is_not_null())
 _LABEL_NAMES = ("fault", "label", "failure", "anomaly")
 
 
@@ -49,12 +50,13 @@ def _named(table: Table, *names: str) -> str | None:
 
 
 def _recording(table: Table, options: ReadOptions) -> Recording:
+    """The table is emptied on the way, so that memory need not hold it twice."""
+    if table.cells.width and not (is_filled := table.cells.select(_ANY_CELL).to_series()).all():
+        table.cells, table.rows = table.cells.filter(is_filled), table.rows.filter(is_filled)
     if table.cells.is_empty():
         raise InputError("it holds no rows of numbers.")
-    if options.label:
-        label: str | None = find(options.label, table.cells.columns, "it has no column")
-    else:
-        label = _named(table, *_LABEL_NAMES)
+    names = table.cells.columns
+    label = find(options.label, names, "it has no column") if options.label else _named(table, *_LABEL_NAMES)
     time = timing.time_column(table, options)
     is_clock = time is not None and (dates.has_clock(table.cells[time]) or dates.has_date(table.cells[time]))
     date = _date_column(table, time) if is_clock else None
@@ -62,15 +64,14 @@ def _recording(table: Table, options: ReadOptions) -> Recording:
     stamps = numbers.pop(time, None) if time else None
     if not numbers:
         raise InputError(f"it has no column of numbers besides its time. {' '.join(table.notes)}".strip())
-    is_empty = pl.DataFrame(list(numbers.values())).select(pl.all_horizontal(pl.all().is_null())).to_series()
 
+    rows: np.ndarray | slice = slice(None)
     if options.rate_hz and not options.time:
         t_s = np.arange(table.cells.height) / options.rate_hz
-        rows: np.ndarray | slice = slice(None)
     elif time is None:
         raise InputError(
             "no column is clearly its time. Name one with --time, or give the rows a second with --rate. "
-            f"Its columns are: {', '.join(table.cells.columns[:30])}."
+            f"Its columns are: {', '.join(names[:30])}."
         )
     else:
         if is_clock:
@@ -79,9 +80,6 @@ def _recording(table: Table, options: ReadOptions) -> Recording:
             raise InputError(f"column '{time}' holds no times: it starts with '{table.cells[time][0]}'.")
         else:
             t_s = timing.numbers_to_seconds(table, time, stamps.to_numpy(), options.time_unit)
-        if len(untimed := np.flatnonzero(np.isnan(t_s) & ~is_empty.to_numpy())):
-            first = table.rows[int(untimed[0])]
-            table.losses.append(f"Skipped {len(untimed):,} row(s) without a time, from row {first} on.")
         rows = timing.in_order(table, t_s)
         t_s = t_s[rows] - t_s[rows][0]
         if len(t_s) > 1 and not t_s[-1]:
@@ -89,13 +87,9 @@ def _recording(table: Table, options: ReadOptions) -> Recording:
         if max(column.null_count() for column in numbers.values()) < len(t_s) / 10:
             t_s = timing.spread_repeats(table, t_s)
 
-    channels = {name: _channel(t_s, column, rows, table.units[name]) for name, column in numbers.items()}
-    faults: tuple[FaultLabel, ...] = ()
-    if label:
-        labels = pl.select(
-            pl.when(~is_empty | table.cells[label].is_not_null()).then(as_text(table.cells[label]).fill_null(""))
-        )
-        faults = _faults(t_s, labels.to_series().forward_fill().fill_null("")[rows])
+    faults = _faults(t_s, as_text(table.cells[label]).fill_null("")[rows]) if label else ()
+    table.cells, stamps = pl.DataFrame(), None
+    channels = {name: _channel(t_s, numbers.pop(name), rows, table.units[name]) for name in list(numbers)}
     channels = {name: each for name, each in channels.items() if len(each.t_s)}
     return Recording(channels, faults=faults, format=table.format, notes=tuple(table.notes), losses=tuple(table.losses))
 

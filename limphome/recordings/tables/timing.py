@@ -79,7 +79,8 @@ def numbers_to_seconds(table: Table, name: str, numbers: np.ndarray, given_unit:
     if unit == "us" and known.any() and 2**31 < np.ptp(numbers[known]) < 2**32:
         numbers[known] = np.unwrap(numbers[known], period=2**32)  # a microcontroller's counter overflows
     numbers -= numbers[np.argmax(known)]
-    return numbers / round(1 / SECONDS_IN[unit]) if SECONDS_IN[unit] < 1 else numbers * SECONDS_IN[unit]
+    numbers /= round(1 / SECONDS_IN[unit]) if SECONDS_IN[unit] < 1 else 1 / SECONDS_IN[unit]
+    return numbers
 
 
 def _evident_unit(table: Table, name: str, numbers: np.ndarray) -> str:
@@ -104,11 +105,14 @@ def _evident_unit(table: Table, name: str, numbers: np.ndarray) -> str:
 
 def in_order(table: Table, t_s: np.ndarray) -> np.ndarray | slice:
     """The rows that have a time, from first to last."""
-    rows = np.flatnonzero(np.isfinite(t_s))
+    if np.isfinite(t_s[0]) and (t_s[1:] >= t_s[:-1]).all():
+        return slice(None)
+    rows, untimed = np.flatnonzero(np.isfinite(t_s)), np.flatnonzero(~np.isfinite(t_s))
     if not len(rows):
         raise InputError("no row has a time.")
-    if (np.diff(t_s) >= 0).all():
-        return slice(None)
+    if len(untimed):
+        first = table.rows[int(untimed[0])]
+        table.losses.append(f"Skipped {len(untimed):,} row(s) without a time, from row {first} on.")
     if t_s[rows[0]] > t_s[rows[-1]] and (np.diff(t_s[rows]) <= 0).all():
         return rows[::-1]
     times = t_s[rows]
@@ -140,9 +144,10 @@ def _strays(times: np.ndarray, reach_s: float) -> np.ndarray:
 
 def spread_repeats(table: Table, t_s: np.ndarray) -> np.ndarray:
     """Give each row a time of its own where the clock is coarser than the rows."""
-    firsts = np.flatnonzero(np.diff(t_s, prepend=-1) > 0)
-    if len(firsts) > 0.95 * len(t_s) or len(firsts) < 3:
+    is_new = np.r_[True, t_s[1:] > t_s[:-1]]
+    if not 3 <= is_new.sum() <= 0.95 * len(t_s):
         return t_s
+    firsts = np.flatnonzero(is_new)
     rows = np.arange(len(t_s))
     tick_s = np.median(np.diff(t_s[firsts]))
     # The first and last ticks may be only partly filled, so the line goes through the starts of the others.
