@@ -4,7 +4,7 @@
 
 The recordings are github.com/ThisIsSzimon/STM32-Time-Frequency-Analysis (MIT), in ../shared/data/propeller.
 Runs 1 and 2 of each speed are trained on, and the methods were designed on them. Run 3 and the 3200 Hz runs
-served for nothing but this test.
+are the test, and no choice was based on them.
 """
 
 import argparse

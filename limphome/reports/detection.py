@@ -20,7 +20,9 @@ def plot_detection(detection: Detection) -> bytes:
         verdict = f"alarm for {verdict}" if verdict else "no alarm"
         figure.suptitle(f"{detector.method} on {_shortened(detection.source)}: {verdict}", x=0.01, ha="left")
         for index, panel in enumerate(panels[:shown]):
-            panel.fill_between(detection.outline_t_s, *detection.outline[:, index], color="#5d7f9e", linewidth=0.6)
+            panel.fill_between(
+                detection.outline_t_s, *detection.outline[:, index], color="#5d7f9e", linewidth=0.6, zorder=2
+            )
             unit = detector.units[index]
             panel.set_title(detector.channels[index] + (f" ({unit})" if unit else ""), fontsize=8, pad=2)
         for panel, target, scores in zip(panels[shown:], detector.targets, detection.scores, strict=True):
