@@ -6,8 +6,9 @@ samples of age: (0, 2, 5) is the mean of the latest two samples, and the mean of
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
-from itertools import pairwise
+from functools import cache, cached_property
+from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -16,12 +17,31 @@ from limphome.detectors.attitude_residual.signals import Signals
 
 WINDOW = 32  # samples that a prediction looks back
 GLIDE_FORCE_MPS2 = -1.0  # the forward force without thrust, at a glide ratio near 10
+IDLE_FORCE_MPS2 = -1.3  # below this the aircraft is diving with its throttle closed, and has no thrust to lose
 LEAST_THRUST_MPS2 = 0.7  # even an idling propeller pulls this much more than one that windmills
 SIDE_JUMP_MPS2, PITCH_JUMP_RADPS = 2.0, 0.15  # the least that a surface far from its trim is taken to cause
 
 Edges = tuple[int, ...]
-# What a fault would add to the response, from the prediction, its part that is due to the command, and the residual.
-Signature = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+
+
+class Prediction(NamedTuple):
+    """A response as it was expected, each (runs, samples)."""
+
+    value: np.ndarray
+    commanded: np.ndarray  # the part of it that is due to the command
+    before: np.ndarray  # the response as the prediction last saw it
+    residual: np.ndarray
+
+
+Signature = Callable[[Prediction], np.ndarray]  # what a fault would add to the response
+
+
+class Learnt(NamedTuple):
+    """What training sets for one check. A detector holds each with a leading axis for the `regime`."""
+
+    weights: np.ndarray
+    variance: np.ndarray  # of healthy residuals
+    threshold: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +52,6 @@ class Check:
         span: the response is the mean of this many of its latest samples.
         predictors: the first is the command. The response's own past is among them.
         share: of the false alarms that are allowed.
-        by_pitot: the autopilot's law differs with and without a pitot, so each case has its own weights.
     """
 
     name: str
@@ -42,7 +61,6 @@ class Check:
     predictors: dict[str, Edges]
     signature: Signature
     share: float
-    by_pitot: bool = False
 
     @property
     def horizon(self) -> int:
@@ -55,16 +73,22 @@ class Check:
         predictors = [_means(signals[name], edges) for name, edges in self.predictors.items()]
         return response[..., 0], np.concatenate([*predictors, np.ones_like(response)], axis=-1)
 
-    def regime(self, signals: Signals) -> np.ndarray:
-        """Which of two sets of weights holds at each sample of `terms`."""
-        return signals["has_pitot"][:, WINDOW - 1 :].astype(int) * self.by_pitot
-
     def compare(self, response: np.ndarray, terms: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The residual, and the residual that a fault would give. `weights` has the shape of `terms`."""
-        parts, commands = terms * weights, len(next(iter(self.predictors.values()))) - 1
-        predicted = parts.sum(axis=-1)
-        residual = response - predicted
-        return residual, self.signature(predicted, parts[..., :commands].sum(axis=-1), residual)
+        """The residual, and the residual that a fault would give. `weights` are for all samples, or for each."""
+        parts = terms * weights
+        value, commanded = parts.sum(axis=-1), parts[..., self._columns[0] : self._columns[1]].sum(axis=-1)
+        before = terms[..., self._columns[list(self.predictors).index(self.response)]]
+        return response - value, self.signature(Prediction(value, commanded, before, response - value))
+
+    @cached_property
+    def _columns(self) -> list[int]:
+        """Where the terms of each predictor begin."""
+        return [0, *accumulate(len(edges) - 1 for edges in self.predictors.values())]
+
+
+def regime(signals: Signals) -> np.ndarray:
+    """1 with a pitot and 0 without, at each sample of `terms`. Autopilots use another law in each case."""
+    return signals["has_pitot"][:, WINDOW - 1 :].astype(int)
 
 
 def _means(signal: np.ndarray, edges: Edges) -> np.ndarray:
@@ -78,16 +102,18 @@ def _averaging(edges: Edges) -> np.ndarray:
 
 
 def _loses(share: float) -> Signature:
-    return lambda predicted, commanded, residual: -share * commanded
+    return lambda prediction: -share * prediction.commanded
 
 
-def _loses_thrust(predicted: np.ndarray, commanded: np.ndarray, residual: np.ndarray) -> np.ndarray:
-    """Half of the thrust, since the propeller takes about a second to slow."""
-    return -np.maximum((predicted - GLIDE_FORCE_MPS2) / 2, LEAST_THRUST_MPS2)
+def _loses_thrust(prediction: Prediction) -> np.ndarray:
+    """Most of the thrust that there was, as a propeller takes a second to slow, and all of any that was to come."""
+    thrust, to_come = prediction.before - GLIDE_FORCE_MPS2, np.maximum(prediction.value - prediction.before, 0)
+    lost = np.maximum(0.7 * thrust, LEAST_THRUST_MPS2) + to_come
+    return np.where(prediction.before < IDLE_FORCE_MPS2, 0, -lost)
 
 
 def _jumps(size: float) -> Signature:
-    return lambda predicted, commanded, residual: np.copysign(size, residual)
+    return lambda prediction: np.copysign(size, prediction.residual)
 
 
 _LATEST, _RECENT, _WHOLE = (1, 2, 3, 5), (0, 1, 2, 6, 16), (0, 1, 3, 5, 8, 12, 20, WINDOW)
@@ -104,7 +130,6 @@ CHECKS = (
         | dict.fromkeys(("forward_force", "pitch"), _BEFORE_A_STEP),
         signature=_loses_thrust,
         share=0.1,
-        by_pitot=True,
     ),
     # Sideslip and yaw also roll the aircraft. With one aileron stuck, the other and the rudder still act.
     Check(
@@ -112,7 +137,13 @@ CHECKS = (
         part="ailerons",
         response="roll_rate",
         span=1,
-        predictors={"roll_error": _LATEST, "roll_rate": _LATEST, "side_force": _RECENT, "yaw_rate": _RECENT},
+        predictors={
+            "roll_error": _LATEST,
+            "roll_rate": _LATEST,
+            "side_force": _RECENT,
+            "yaw_rate": _RECENT,
+            "roll_error_by_speed": (1, 4),
+        },
         signature=_loses(0.35),
         share=0.84,
     ),

@@ -22,16 +22,16 @@ _STATE = record("trim variance total", "count", recent=(np.float64, _LONGEST))
 
 
 class Evidence:
-    """The running evidence of one check. `usual_variance` is that of its healthy residuals."""
+    """The running evidence of one check."""
 
-    def __init__(self, check: Check, usual_variance: float, runs: int) -> None:
-        self._settings = usual_variance, check.span, check.horizon
+    def __init__(self, check: Check, runs: int) -> None:
+        self._horizon = check.horizon
         self._states = np.zeros(runs, _STATE)
 
-    def add(self, residual: np.ndarray, if_faulty: np.ndarray) -> np.ndarray:
-        """The evidence after each residual (runs, samples). After a NaN the test starts afresh."""
+    def add(self, residual: np.ndarray, if_faulty: np.ndarray, usual_variance: np.ndarray) -> np.ndarray:
+        """The evidence after each residual. All are (runs, samples). After a NaN the test starts afresh."""
         totals = np.empty(residual.shape)
-        _accumulate(self._states, residual, if_faulty, *self._settings, totals)
+        _accumulate(self._states, residual, if_faulty, usual_variance, self._horizon, totals)
         return totals
 
 
@@ -40,8 +40,7 @@ def _accumulate(
     states: np.ndarray,
     residuals: np.ndarray,
     if_faulty: np.ndarray,
-    usual: float,
-    span: int,
+    usual_variances: np.ndarray,
     horizon: int,
     totals: np.ndarray,
 ) -> None:
@@ -51,6 +50,7 @@ def _accumulate(
             if math.isnan(residuals[run, index]):
                 state.count, totals[run, index] = 0, math.nan
                 continue
+            usual = usual_variances[run, index]
             if state.count == 0:
                 state.trim, state.variance, state.total = 0.0, FIRST_GUESS * usual, 0.0
             state.recent[state.count % horizon] = residuals[run, index]
@@ -59,7 +59,7 @@ def _accumulate(
                 _adapt(state, state.recent[state.count % horizon])
             residual, shift = residuals[run, index] - state.trim, if_faulty[run, index]
             ratio = shift * (residual - shift / 2) / (state.variance + CALMEST * usual)
-            state.total = max(0.0, state.total * (1 - 1 / MEMORY) + ratio / span)  # overlapping means count once
+            state.total = max(0.0, state.total * (1 - 1 / MEMORY) + ratio / horizon)  # errors within one overlap
             totals[run, index] = state.total
 
 

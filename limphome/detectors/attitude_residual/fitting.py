@@ -7,7 +7,7 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from limphome.detectors import thresholds
-from limphome.detectors.attitude_residual.checks import CHECKS, PARTS, WINDOW, Check
+from limphome.detectors.attitude_residual.checks import CHECKS, PARTS, WINDOW, Check, Learnt, regime
 from limphome.detectors.attitude_residual.evidence import Evidence
 from limphome.detectors.attitude_residual.signals import LONGEST_HOLD, RATE_HZ, Conditioner, Signals, channels_for
 from limphome.detectors.detector import Detector
@@ -18,8 +18,9 @@ from limphome.recordings import Recording
 
 FALSE_ALARMS_PER_HOUR = 3.0
 FOLDS = 5
+MOST_HELD_OUT = 0.7  # the share of the flying that one fold may hold
 DOUBTFUL_S = 1.0  # before a labelled onset
-LEAST_HEALTHY_S = 60.0
+LEAST_HEALTHY_S = 120.0
 EPISODE_S = 15.0  # evidence lingers, so peaks this close are one event
 LEAST_EVIDENCE = 4.6  # a likelihood ratio of 100, for checks that healthy flight hardly stirs
 RIDGE = 1e-3
@@ -34,12 +35,15 @@ def fit(recordings: Sequence[Recording], training: Training) -> Detector:
     channels = channels_for(recordings)
     units = tuple(unit_of(recordings[0], name) for name in channels)
     signals, fold = _healthy_flight(recordings, channels, units)
-    weights, variances, levels = {}, {}, {}
+    arrays = {}
     for check in CHECKS:
-        weights[check.name], variances[check.name], held_out = _learn(check, signals, fold)
-        levels[check.name] = _threshold(held_out, per_hour * check.share)
-    settings = {"form": "attitude", "false_alarms_per_hour": per_hour, "thresholds": levels, "variances": variances}
-    return Detector("residual", channels, units, RATE_HZ, PARTS, training.vehicle, settings, weights)
+        (response,), (terms,) = check.terms(signals)
+        regimes = _rows_by_regime(~np.isnan(response + terms.sum(axis=1)), regime(signals)[0])
+        learnt = [_learn(check, np.where(rows, response, np.nan), terms, fold, per_hour) for rows in regimes]
+        for name, values in zip(Learnt._fields, zip(*learnt, strict=True), strict=True):
+            arrays[f"{check.name}.{name}"] = np.stack(values)
+    settings = {"form": "attitude", "false_alarms_per_hour": per_hour}
+    return Detector("residual", channels, units, RATE_HZ, PARTS, training.vehicle, settings, arrays)
 
 
 def with_earlier_onsets(recording: Recording) -> Recording:
@@ -61,30 +65,31 @@ def _healthy_flight(
     return Conditioner(channels, 1).signals(np.hstack(pieces)[None]), fold[WINDOW - 1 :]
 
 
-def _learn(check: Check, signals: Signals, fold: np.ndarray) -> tuple[np.ndarray, float, np.ndarray]:
-    """The weights (regimes, terms), the usual variance, and the evidence on flight that the weights had not seen."""
-    (response,), (terms,) = check.terms(signals)
-    (regime,) = check.regime(signals)
-    known = ~np.isnan(response + terms.sum(axis=1))
+def _rows_by_regime(known: np.ndarray, regimes: np.ndarray) -> list[np.ndarray]:
+    """What each regime learns from: its own flight, or all of it if its own is too short."""
     if known.sum() < LEAST_HEALTHY_S * RATE_HZ:
         raise InputError(
             f"residual needs {LEAST_HEALTHY_S:g} s of healthy flight to learn from, and these recordings have "
             f"{known.sum() / RATE_HZ:.0f} s."
         )
-    if len(np.unique(fold[known])) == 1:  # one group can only be split in time
-        fold = np.cumsum(known) * FOLDS // (known.sum() + 1)
+    own = [known & (regimes == each) for each in (0, 1)]
+    return [rows if rows.sum() >= LEAST_HEALTHY_S * RATE_HZ else known for rows in own]
 
-    def weights_from(rows: np.ndarray) -> np.ndarray:
-        own = [rows & (regime == each) for each in (0, 1)]
-        enough = [each if each.sum() >= LEAST_HEALTHY_S * RATE_HZ else rows for each in own]
-        return np.stack([_regression(terms[each], response[each]) for each in enough])
 
-    unseen = np.stack([weights_from(known & (fold != each)) for each in range(fold.max() + 1)])
-    residual, if_faulty = check.compare(response, terms, unseen[fold, regime])
-    variance = float(np.mean(residual[known] ** 2))
-    if not variance > 0:
+def _learn(check: Check, response: np.ndarray, terms: np.ndarray, fold: np.ndarray, per_hour: float) -> Learnt:
+    """From the rows whose response is not NaN."""
+    known = ~np.isnan(response)
+    if np.ptp(response[known]) == 0:
         raise InputError(f"The {check.response.replace('_', ' ')} never changes in these recordings.")
-    return weights_from(known), variance, Evidence(check, variance, 1).add(residual[None], if_faulty[None])[0]
+    if np.bincount(fold[known]).max() > MOST_HELD_OUT * known.sum():  # too few groups, so split in time
+        fold = np.cumsum(known) * FOLDS // (known.sum() + 1)
+    seen = [known & (fold != each) for each in range(FOLDS)]
+    weights = np.stack([_regression(terms[rows], response[rows]) for rows in seen])
+    residual, if_faulty = check.compare(response[None], terms[None], weights[fold])
+    variance = np.nanmean(residual**2)
+    evidence = Evidence(check, 1).add(residual, if_faulty, np.full_like(residual, variance))
+    threshold = _threshold(evidence, per_hour * check.share)
+    return Learnt(_regression(terms[known], response[known]), np.array(variance), np.array(threshold))
 
 
 def _threshold(evidence: np.ndarray, per_hour: float) -> float:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from limphome.detectors.attitude_residual.checks import CHECKS, PARTS, WINDOW
+from limphome.detectors.attitude_residual.checks import CHECKS, PARTS, WINDOW, Learnt, regime
 from limphome.detectors.attitude_residual.evidence import Evidence
 from limphome.detectors.attitude_residual.signals import RATE_HZ, Conditioner, Signals
 from limphome.detectors.detector import Detector
@@ -21,9 +21,10 @@ class AttitudeMonitor:
         self._targets, self._shape = detector.targets, (runs, len(detector.channels))
         self._conditioner = Conditioner(detector.channels, runs)
         self._recent = self._conditioner.signals(np.full((*self._shape, WINDOW - 1), np.nan))
-        self._weights = [detector.arrays[check.name] for check in CHECKS]
-        self._evidence = [Evidence(check, detector.settings["variances"][check.name], runs) for check in CHECKS]
-        self._thresholds = np.array([[detector.settings["thresholds"][check.name]] for check in CHECKS])
+        self._learnt = [
+            Learnt(*(detector.arrays[f"{check.name}.{name}"] for name in Learnt._fields)) for check in CHECKS
+        ]
+        self._evidence = [Evidence(check, runs) for check in CHECKS]
         self._taken = 0
 
     def update(self, samples: np.ndarray) -> Assessment:
@@ -34,12 +35,12 @@ class AttitudeMonitor:
         if not len(t_s):
             return Assessment(t_s, np.empty((*self.health.shape, 0)), [])
         signals = self._with_recent(self._conditioner.signals(samples))
-        totals = [
-            evidence.add(*check.compare(*check.terms(signals), weights[check.regime(signals)]))
-            for check, weights, evidence in zip(CHECKS, self._weights, self._evidence, strict=True)
-        ]
-        shares = np.fmax.reduceat(np.stack(totals, axis=1) / self._thresholds, _FIRST_OF_EACH_PART, axis=1)
-        scores = np.sqrt(shares)  # so that they grow like an amplitude
+        now, shares = regime(signals), []
+        for check, learnt, evidence in zip(CHECKS, self._learnt, self._evidence, strict=True):
+            compared = check.compare(*check.terms(signals), learnt.weights[now])
+            shares.append(evidence.add(*compared, learnt.variance[now]) / learnt.threshold[now])
+        by_part = np.fmax.reduceat(np.stack(shares, axis=1), _FIRST_OF_EACH_PART, axis=1)
+        scores = np.sqrt(by_part)  # so that they grow like an amplitude
         return Assessment(t_s, scores, self._first_alarms(t_s, scores))
 
     def _with_recent(self, fresh: Signals) -> Signals:
@@ -48,7 +49,8 @@ class AttitudeMonitor:
         return signals
 
     def _first_alarms(self, t_s: np.ndarray, scores: np.ndarray) -> list[Alarm]:
-        over = (scores > 1).any(axis=1) & ~self.health["condition"].any(axis=1, keepdims=True)
+        is_healthy = ~self.health["condition"].any(axis=1, keepdims=True)
+        over: np.ndarray = np.logical_and((scores > 1).any(axis=1), is_healthy)
         alarms = []
         for index, run in sorted((over[run].argmax(), run) for run in np.flatnonzero(over.any(axis=1))):
             found = np.zeros(self.health.shape, bool)

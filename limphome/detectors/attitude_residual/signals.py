@@ -55,10 +55,13 @@ class Conditioner:
         roll, pitch, p, q, r, forward, side, down, roll_command, pitch_command, *speed = values.swapaxes(0, 1)
         airspeed, too_slow = speed or np.zeros((2, *roll.shape))
         too_slow = too_slow / 100 if self._speed == ALFA_SPEED else too_slow - airspeed
+        too_slow = _limited(too_slow, MOST_SPEED_ERROR_MPS)
+        roll_error = _limited(roll_command - roll, MOST_ATTITUDE_ERROR_RAD)
         return {
-            "roll_error": _limited(roll_command - roll, MOST_ATTITUDE_ERROR_RAD),
+            "roll_error": roll_error,
+            "roll_error_by_speed": roll_error * too_slow,  # the ailerons' gain and effect change with speed
             "pitch_error": _limited(pitch_command - pitch, MOST_ATTITUDE_ERROR_RAD),
-            "speed_error": _limited(too_slow, MOST_SPEED_ERROR_MPS),
+            "speed_error": too_slow,
             "pitch_command": pitch_command,
             "roll": roll,
             "pitch": pitch,
