@@ -47,9 +47,7 @@ def evaluate(
         "epochs": epochs,
     }
     options: dict[str, Any] = {name: value for name, value in stated.items() if value is not None}
-    found = evaluation.evaluate(
-        method, data, protocol=protocol, seed=seed, out=out, reading=reading, **options
-    )
+    found = evaluation.evaluate(method, data, protocol=protocol, seed=seed, out=out, reading=reading, **options)
     if as_json:
         return print_json(found.summary())
     if isinstance(found, PaperFigures):

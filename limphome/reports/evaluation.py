@@ -92,9 +92,7 @@ def plot_evaluation(evaluation: Evaluation) -> bytes:
         grid = figure.add_gridspec(2, height_ratios=heights)
         above, below = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
         right = sum(each.is_right for each in evaluation.trials)
-        above.suptitle(
-            f"{evaluation.method}, held out: {right} of {len(evaluation.trials)} right", x=0.01, ha="left"
-        )
+        above.suptitle(f"{evaluation.method}, held out: {right} of {len(evaluation.trials)} right", x=0.01, ha="left")
         _draw_timelines(above.subplots(), shown)
         roc, precision_recall, delays = below.subplots(1, 3)
         _draw_curves(roc, precision_recall, evaluation.trials)

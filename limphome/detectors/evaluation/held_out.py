@@ -67,9 +67,7 @@ class Evaluation:
             "healthy_hours": sum(each.watched_s for each in self.trials) / 3600,
             **{name: plain(figure.value) for name, figure in self.figures.items()},
             "intervals": {name: [plain(each.low), plain(each.high)] for name, each in self.figures.items()},
-            "confusion": {
-                name: int(count) for name, count in decisions.confusion(decisions.counts()).items()
-            },
+            "confusion": {name: int(count) for name, count in decisions.confusion(decisions.counts()).items()},
         }
 
     def summary(self) -> dict[str, Any]:
@@ -92,9 +90,7 @@ class Evaluation:
         }
 
 
-def cross_validate(
-    method: str, recordings: Sequence[Recording], folds: int = FOLDS, **fit_options: Any
-) -> Evaluation:
+def cross_validate(method: str, recordings: Sequence[Recording], folds: int = FOLDS, **fit_options: Any) -> Evaluation:
     """Train on all folds but one and stream that one, in turn. `fit_options` are those of `fit`.
 
     A method's module sets `JUDGES_RESPONSE = True` if it uses commands only to predict what the vehicle does.
@@ -102,9 +98,7 @@ def cross_validate(
     """
     judges_response = getattr(implementation(method), "JUDGES_RESPONSE", False)
     recordings = [
-        replace(
-            without_leaks(each, judges_response), group=each.group or each.source or f"recording {number}"
-        )
+        replace(without_leaks(each, judges_response), group=each.group or each.source or f"recording {number}")
         for number, each in enumerate(recordings, 1)
     ]
     fold_of = _deal(recordings, folds)

@@ -68,9 +68,7 @@ def flight_figures(trials: Sequence[Trial]) -> dict[str, Figure]:
     right = sum(each.is_right for each in trials)
     delays_s = np.array([each.delay_s for each in trials])
     found = ~np.isnan(delays_s)
-    means_s = [
-        _ratio(weights[found] @ delays_s[found], weights[found].sum()) for weights in _resamples(trials)
-    ]
+    means_s = [_ratio(weights[found] @ delays_s[found], weights[found].sum()) for weights in _resamples(trials)]
     false_alarms = sum(each.outcome == "false alarm" for each in trials)
     limits = np.nan_to_num(stats.gamma.ppf(TAILS, [false_alarms, false_alarms + 1]))
     hours = sum(each.watched_s for each in trials) / 3600
