@@ -1,5 +1,6 @@
 """The command line: argument parsing and printing. Each command is one call of the Python API."""
 
+import io
 import logging
 import sys
 
@@ -24,6 +25,8 @@ def main() -> None:
     log = logging.getLogger("limphome")
     log.addHandler(logging.StreamHandler(sys.stderr))
     log.setLevel(logging.INFO)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a terminal that lacks "°" should not end the command
     try:
         app()
     except (InputError, OSError) as error:
