@@ -7,14 +7,20 @@ from importlib import import_module
 from typing import Any
 
 _HOMES = {
+    "Channel": "limphome.recordings",
     "DivergenceError": "limphome.errors",
+    "FaultLabel": "limphome.recordings",
     "InputError": "limphome.errors",
     "NoTrimError": "limphome.dynamics.trimming",
+    "ReadOptions": "limphome.recordings",
     "Recording": "limphome.recordings",
     "Result": "limphome.scenarios.result",
     "Scenario": "limphome.scenarios.scenario",
+    "convert": "limphome.recordings",
+    "describe": "limphome.recordings",
     "detect": "limphome.api.detectors",
     "evaluate": "limphome.api.evaluation",
+    "inspect": "limphome.reports.overview",
     "linearize": "limphome.dynamics.trimming",
     "list_built_in": "limphome.api.scenarios",
     "load_detector": "limphome.detectors",
@@ -27,6 +33,7 @@ _HOMES = {
     "run_batch": "limphome.api.batches",
     "train": "limphome.api.detectors",
     "trim": "limphome.api.flight",
+    "write": "limphome.recordings",
 }
 __all__ = list(_HOMES)
 

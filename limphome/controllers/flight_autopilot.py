@@ -26,7 +26,8 @@ SLACK = (1e-5, 1e-6, 1e-2)  # roll, pitch, yaw: the rudder gives up its damping 
 ROLL_RADPS, PITCH_RADPS = 4.0, 4.0  # the loops' crossover frequencies
 RUDDER_ROLL_GAIN = 0.3  # rolling through sideslip is slower
 ATTITUDE_BAND_RAD = math.radians(2)
-WIGGLE_RAD, WIGGLE_S = math.radians(4), 0.4
+WIGGLE_RAD, WIGGLE_S = math.radians(2.5), 0.4
+MIRRORED_WIGGLE_RAD = math.radians(8)  # a sound pair of ailerons that move together cancel, so they can move far
 
 FLIGHT_AUTOPILOT = record(
     "next_plan_s stall_rad roll_per_yaw yaw_damping roll_shortfall_nm pitch_shortfall_nm yaw_shortfall_nm excitation_rad",
@@ -63,12 +64,14 @@ def flight_autopilot_for(vehicle: Aircraft, learns: bool, dt_s: float) -> np.nda
     reach = np.where(rolls, travel, np.minimum(travel, stalling))
     direct_roll = rolls * np.abs(direct) * travel
     for index, each in enumerate(surfaces):
+        is_mirrored = any(np.allclose(other, -effect[index], rtol=0.2) for other in effect)
         share = direct_roll[index] / max(direct_roll.sum(), authority[ROLL])
         pilot["supervisor"]["surfaces"][index] = (
             travel[index],
             reach[index],
             math.radians(each.rate_degps) * dt_s,
             share,
+            is_mirrored,
             effect[index] / authority,
         )
         pilot["allocator"]["each"][index]["freedom"] = travel[index] ** 2
@@ -112,13 +115,13 @@ def guide_aircraft(pilot: Record, bus: Record, health: np.ndarray, legs: np.ndar
     estimate_flight(estimate, bus, health)
     if bus.t_s > pilot.next_plan_s - 1e-6:
         if bus.t_s == 0:
-            _take_over(pilot, bus)
+            take_over(pilot, bus)
         pilot.next_plan_s += PLANNING_S
         beliefs = beliefs_digest(health, supervisor.engine_count + allocator.count)
         if beliefs != supervisor.beliefs:
             supervisor.beliefs = beliefs
             _reallocate(pilot, bus, health)
-        watch_flight(supervisor, estimate, bus, path.altitude_command_m, PLANNING_S)
+        watch_flight(supervisor, estimate, path, bus, PLANNING_S)
         plan_flight(path, estimate, supervisor, pilot.performance, bus, legs, PLANNING_S)
         for slot in range(supervisor.engine_count):
             bus.command[slot] = min(path.throttle, supervisor.throttle_limits[slot])
@@ -157,7 +160,7 @@ def _blocked(allocator: Record, axis: int) -> float:
 
 
 @inline
-def _take_over(pilot: Record, bus: Record) -> None:
+def take_over(pilot: Record, bus: Record) -> None:
     """Start the integrators at the controls that the aircraft is already flying with."""
     roll = pitch = 0.0
     for index in range(pilot.allocator.count):
@@ -188,9 +191,15 @@ def command_surfaces(pilot: Record, bus: Record, health: np.ndarray) -> None:
     allocate(allocator, (roll + pilot.roll_per_yaw * yaw, pitch, yaw))
     for index in range(allocator.count):
         model, command = pilot.supervisor.surfaces[index], allocator.each[index].setting
-        wiggle_rad = WIGGLE_RAD if health[first + index].condition == Condition.SUSPECT else pilot.excitation_rad
-        if wiggle_rad:
-            command = clip(command + wiggle_rad * _square_wave(bus.t_s, index), -model.travel_rad, model.travel_rad)
+        if health[first + index].condition == Condition.SUSPECT:
+            command += (
+                MIRRORED_WIGGLE_RAD * _square_wave(bus.t_s, 0)
+                if model.is_mirrored
+                else WIGGLE_RAD * _square_wave(bus.t_s, index + 1)
+            )
+        elif pilot.excitation_rad:
+            command += pilot.excitation_rad * _square_wave(bus.t_s, index)
+        command = clip(command, -model.travel_rad, model.travel_rad)
         last = bus.command[first + index]
         bus.command[first + index] = clip(command, last - model.step_rad, last + model.step_rad)
     pressure = pilot.estimate.airspeed_mps**2

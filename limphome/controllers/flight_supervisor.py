@@ -17,9 +17,10 @@ ROLL, PITCH, YAW = range(3)
 GENTLE_CLIMB_THROTTLE = 0.3  # what a damaged propeller is allowed beyond level flight
 DRAGGING_SHARE = 0.08  # of an axis's authority: a stuck surface that gives more is worth slowing down for
 LOST_HEIGHT_SHARE = 0.5  # of the route's height: an aircraft that sinks so far below it cannot hold it
-LOST_BANK_RAD, LOST_FOR_S = 1.2, 3.0
+SPENT_SINK_MPS = 0.6  # of total energy, at full throttle
+LOST_BANK_RAD, LOST_FOR_S = 1.2, 4.0
 
-SURFACE_MODEL = record("travel_rad reach_rad step_rad direct_roll", effect=VECTOR)
+SURFACE_MODEL = record("travel_rad reach_rad step_rad direct_roll", "is_mirrored", effect=VECTOR)
 FLIGHT_SUPERVISOR = record(
     "beliefs direct_roll_share upset_s spare_throttle",
     "engine_count holds_pitch holds_yaw is_slow has_engine_fault has_surface_fault",
@@ -32,16 +33,14 @@ FLIGHT_SUPERVISOR = record(
 def replan_flight(supervisor: Record, allocator: Record, performance: Record, bus: Record, health: np.ndarray) -> None:
     supervisor.spare_throttle, supervisor.has_engine_fault = 0.0, False
     for slot in range(supervisor.engine_count):
-        belief, limit, effectiveness = health[slot], 1.0, 1.0
+        belief, limit = health[slot], 1.0
         if belief.condition == Condition.DAMAGED:
             limit = (
                 min(performance.level_throttle + GENTLE_CLIMB_THROTTLE, 1.0) if supervisor.engine_count == 1 else 0.3
             )
-        elif belief.condition == Condition.WEAK:
-            effectiveness = belief.estimate
         supervisor.throttle_limits[slot] = limit
         throttle = belief.estimate if belief.condition == Condition.STUCK else limit
-        supervisor.spare_throttle += spare_throttle(performance, throttle, effectiveness) / supervisor.engine_count
+        supervisor.spare_throttle += spare_throttle(performance, throttle, 1.0) / supervisor.engine_count
         supervisor.has_engine_fault |= belief.condition != Condition.HEALTHY and belief.condition != Condition.SUSPECT
     if supervisor.spare_throttle < 0 and not bus.mayday:
         bus.mayday = Mayday.NO_THRUST
@@ -69,13 +68,17 @@ def replan_flight(supervisor: Record, allocator: Record, performance: Record, bu
 
 
 @inline
-def watch_flight(supervisor: Record, estimate: Record, bus: Record, route_altitude_m: float, dt_s: float) -> None:
-    """Give up the route when a known fault keeps the aircraft from holding its height or its wings."""
-    is_sinking = estimate.altitude_m < (1 - LOST_HEIGHT_SHARE) * route_altitude_m and estimate.velocity_mps[2] > 0
-    is_upset = is_sinking or abs(estimate.euler_rad[0]) > LOST_BANK_RAD
+def watch_flight(supervisor: Record, estimate: Record, path: Record, bus: Record, dt_s: float) -> None:
+    """Give up the route when a known fault keeps the aircraft from holding its height or its wings.
+
+    How much thrust a weak engine has left is judged here, by what it does, since an estimate could be off.
+    """
+    is_low = estimate.altitude_m < (1 - LOST_HEIGHT_SHARE) * path.altitude_command_m and estimate.velocity_mps[2] > 0
+    is_spent = path.throttle == 1 and path.energy_rate_mps < -SPENT_SINK_MPS and supervisor.has_engine_fault
+    is_upset = is_low or is_spent or abs(estimate.euler_rad[0]) > LOST_BANK_RAD
     supervisor.upset_s = max(supervisor.upset_s + (dt_s if is_upset else -dt_s), 0.0)
-    if supervisor.upset_s > LOST_FOR_S and not bus.mayday:
-        if supervisor.has_surface_fault:
-            bus.mayday = Mayday.NO_CONTROL
-        elif supervisor.has_engine_fault:
+    if supervisor.upset_s > LOST_FOR_S and not bus.mayday and not path.is_taking_off:
+        if supervisor.has_engine_fault:
             bus.mayday = Mayday.NO_THRUST
+        elif supervisor.has_surface_fault:
+            bus.mayday = Mayday.NO_CONTROL

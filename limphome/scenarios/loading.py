@@ -13,6 +13,7 @@ from limphome.dynamics.parts import Vehicle
 from limphome.errors import InputError, suggest
 from limphome.scenarios.catalogue import SCENARIOS, VEHICLES, find
 from limphome.scenarios.kinds import KINDS
+from limphome.scenarios.missions import read_mission
 from limphome.scenarios.scenario import Scenario
 from limphome.typed_files import read_toml, validate
 
@@ -45,6 +46,8 @@ def load_scenario(source: str | Path | Scenario, overrides: Overrides | None = N
         raise InputError(f"{path}: vehicle: {error}") from None
     vehicle = load_vehicle(vehicle_path, {key.removeprefix("vehicle."): each for key, each in changes.items()})
     own_values = {key: value for key, value in values.items() if key not in changes}
+    if isinstance(route := values.get("route"), dict) and "file" in route:
+        own_values["route"] = _route_from_file(route, path, vehicle)
     scenario = validate(KINDS[vehicle.kind].scenario_file, own_values | {"vehicle": vehicle}, path)
     scenario._path, scenario._values = path, values
     return scenario
@@ -71,6 +74,17 @@ def _read_vehicle(path: Path, overrides: Overrides) -> Vehicle:
     if (kind := str(values.get("kind", ""))) not in KINDS:
         raise InputError(f"{path}: a vehicle's 'kind' cannot be '{kind}'. {suggest(kind, KINDS)}")
     return validate(KINDS[kind].vehicle_file, values, path)
+
+
+def _route_from_file(route: dict[str, Any], source: Path, vehicle: Vehicle) -> dict[str, Any]:
+    """A ground station's mission, under whatever else the `[route]` table says."""
+    if "waypoints_m" in route:
+        raise InputError(f"{source}: [route] takes 'file' or 'waypoints_m', not both.")
+    mission = read_mission(source.parent / Path(str(route["file"])).expanduser())
+    if vehicle.kind == "boat":
+        mission["waypoints_m"] = [point[:2] for point in mission["waypoints_m"]]
+        mission.pop("landing_sites_m", None)
+    return _plain(mission) | {key: value for key, value in route.items() if key != "file"}
 
 
 def _vehicle_hint(values: dict[str, Any]) -> str:
@@ -124,6 +138,8 @@ def _override(values: dict[str, Any], key: str, value: Any, source: Path) -> Non
     if parents[:1] == ["faults"] and last == "kind" and holder.get("kind") and str(value) in KEYS_OF_KIND:
         for setting in OPTIONAL_KEYS - set(KEYS_OF_KIND[value]):  # they belonged to the kind that is replaced
             holder.pop(setting, None)
+    if key in ("route.file", "route.waypoints_m"):  # each takes the other's place
+        holder.pop("waypoints_m" if last == "file" else "file", None)
     holder[place] = value
     if value is None:
         del holder[place]

@@ -1,6 +1,7 @@
 """A scenario's variants side by side, with the verdict of its requirements."""
 
 import json
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
@@ -41,13 +42,13 @@ class Result:
     @cached_property
     def trace(self) -> "pl.DataFrame":
         """A row for each tick of each variant."""
-        return _stack({variant: outcome.trace for variant, outcome in self.outcomes.items()})
+        return self._stack({variant: outcome.trace for variant, outcome in self.outcomes.items()})
 
     @cached_property
     def vibration(self) -> "pl.DataFrame | None":
         """The simulated accelerometers at 1 kHz, if the scenario has a detector."""
         tables = {variant: outcome.vibration for variant, outcome in self.outcomes.items() if outcome.vibration}
-        return _stack(tables) if tables else None
+        return self._stack(tables) if tables else None
 
     def summary(self) -> dict[str, Any]:
         """The content of `scores.json`."""
@@ -72,10 +73,19 @@ class Result:
             if table is not None:
                 table.write_parquet(path, compression="lz4", metadata={"limphome_trace_version": str(FORMAT_VERSION)})
 
+    def _stack(self, tables: dict[str, dict[str, Any]]) -> "pl.DataFrame":
+        """With a `fault` column, so that a detector trained on the file never takes a fault for health."""
+        import polars as pl
 
-def _stack(tables: dict[str, dict[str, Any]]) -> "pl.DataFrame":
-    import polars as pl
-
-    return pl.concat(
-        pl.DataFrame(table).select(pl.lit(variant).alias("variant"), pl.all()) for variant, table in tables.items()
-    )
+        labels = [
+            pl.when(
+                pl.col("t_s").is_between(each.at_s, each.end_s or math.inf, closed="left")
+                & (pl.col("variant") != "healthy")
+            ).then(pl.lit(f"{each.target}:{each.kind}"))
+            for each in self.scenario.faults
+        ]
+        fault = pl.concat_str(labels or [pl.lit("")], separator=" + ", ignore_nulls=True).replace("", "none")
+        stacked = pl.concat(
+            pl.DataFrame(table).select(pl.lit(variant).alias("variant"), pl.all()) for variant, table in tables.items()
+        )
+        return stacked.with_columns(fault=fault)

@@ -17,6 +17,7 @@ Values = Mapping[str, np.ndarray]
 
 POWER_OF_THROTTLE = 1.7  # about how an electric motor's power grows with throttle
 LOWEST_FLIGHT_M = 3.0
+FASTEST_STEADY_RADPS = 1.2  # in a faster turn, a product of means is no longer the mean of the products
 
 
 class Drive(NamedTuple):
@@ -39,7 +40,9 @@ class Relation:
     measured: np.ndarray
     terms: list[np.ndarray]
     drives: list[Drive] = field(default_factory=list)
+    echoes: list[np.ndarray] = field(default_factory=list)  # more terms, which gusts also move
     memory_s: float = 600.0
+    is_slope: bool = False  # whether it measures the slope of a position, or of a heading
     holds: np.ndarray | None = None  # where it applies, if not everywhere
     strain: np.ndarray | None = None  # it is not trusted beyond the most of this that healthy runs showed
 
@@ -52,6 +55,7 @@ class Form(NamedTuple):
     commands: list[str]
     relations: Callable[[Values, Values], list[Relation]]  # from each channel's means and slopes
     wiggles: bool  # whether a suspect can be tested by moving it
+    gauges: tuple[str, ...] = ()  # sensors of one channel, whose faults look much like an engine's
 
     @property
     def channels(self) -> list[str]:
@@ -80,7 +84,7 @@ _POSITIONS = ("north_m", "east_m", "gps_altitude_m")
 def _gps_agrees_with_itself(mean: Values, slope: Values, axes: int) -> list[Relation]:
     """A position held between fixes lags, which the slope of the velocity makes up for."""
     pairs = list(zip(_POSITIONS, _VELOCITIES, strict=True))[:axes]
-    return [Relation(("gps",), slope[place], [mean[speed], slope[speed]]) for place, speed in pairs]
+    return [Relation(("gps",), slope[place], [mean[speed], slope[speed]], is_slope=True) for place, speed in pairs]
 
 
 def _aircraft(surfaces: list[str], engines: list[str]) -> Form:
@@ -89,17 +93,22 @@ def _aircraft(surfaces: list[str], engines: list[str]) -> Form:
         speed = np.maximum(mean["airspeed_mps"], 1.0)
         pressure, shafts = speed * speed, [np.maximum(mean[f"{name}.shaft_radps"], 1.0) for name in engines]
         lift, side = fz / pressure, fy / pressure
-        flying = {"holds": np.abs(mean["altitude_m"]) > LOWEST_FLIGHT_M, "strain": np.abs(lift) + 2 * np.abs(side)}
+        flying = {"holds": np.abs(mean["altitude_m"]) > LOWEST_FLIGHT_M, "strain": np.abs(lift)}
         controls = [Drive(name, mean[f"{name}.command_rad"], pressure) for name in surfaces]
         propellers = [
             Drive(name, n * n, 1.0, (n * speed, n * speed * side * side), can_stick=False)
             for name, n in zip(engines, shafts, strict=True)
         ]
-        inertial, tachometers = (("gyro", "accelerometer", "pitot"), tuple(f"{name}_tachometer" for name in engines))
-        torques = [term for each in propellers for term in (each.position, each.other[0])]
-        spin = sum(shafts)
-        lateral = [pressure, fy, slope[_FORCES[1]], fy * side * side, speed * r, q * r, q * spin, *torques]
-        pitching = [pressure, fz, slope[_FORCES[2]], speed * q, p * r, r * spin, fx, fy * side]
+        tachometers = tuple(f"{name}_tachometer" for name in engines)
+        inertial: tuple[str, ...] = ("gyro", "accelerometer", "pitot")
+        # One engine's torque is close enough to its throttle. Several can also yaw the aircraft with their thrust.
+        if len(engines) == 1:
+            torques = [mean[f"{engines[0]}.throttle_command"]]
+        else:
+            torques = [term for each in propellers for term in (each.position, each.other[0])]
+            inertial += tachometers
+        yawing = [pressure, fy, slope[_FORCES[1]], fy * side * side, speed * r, speed * p, slope[_RATES[0]], q]
+        pitching = [pressure, fz, slope[_FORCES[2]], speed * q, p * r, r, fx, fy * side]
         dragging = [
             pressure,
             fz,
@@ -109,9 +118,9 @@ def _aircraft(surfaces: list[str], engines: list[str]) -> Form:
             *(np.abs(each.position) * pressure for each in controls),
         ]
         dynamic = [
-            Relation(inertial, speed * p, [*lateral, slope[_RATES[0]]], controls, **flying),
+            Relation(inertial, speed * p, [pressure, fy, speed * r, *torques], controls, [slope[_RATES[0]]], **flying),
             Relation(inertial, slope[_RATES[1]], pitching, controls, **flying),
-            Relation(inertial, slope[_RATES[2]], [*lateral, speed * p, slope[_RATES[0]]], controls, **flying),
+            Relation(inertial, slope[_RATES[2]], [*yawing, p * q, *torques], controls, **flying),
             Relation(("accelerometer", "pitot", *tachometers), fx, dragging, propellers, **flying),
         ]
         for name, n, tachometer in zip(engines, shafts, tachometers, strict=True):
@@ -119,16 +128,16 @@ def _aircraft(surfaces: list[str], engines: list[str]) -> Form:
             other = (throttle, throttle * slope[f"{name}.throttle_command"])
             motor = Drive(name, throttle**POWER_OF_THROTTLE, 1.0, other, can_weaken=False, exponent=POWER_OF_THROTTLE)
             load = [n * n * n, n * n * speed, n * pressure, n * n * speed * side * side, np.ones_like(n)]
-            dynamic.append(
-                Relation(("pitot", tachometer), n * slope[f"{name}.shaft_radps"], load, [motor], holds=flying["holds"])
-            )
+            dynamic.append(Relation(("pitot", tachometer), n * slope[f"{name}.shaft_radps"], load, [motor], **flying))
         return dynamic + _aircraft_kinematics(mean, slope)
 
     sensors = {"gps": _POSITIONS + _VELOCITIES, "gyro": _RATES, "accelerometer": _FORCES, "magnetometer": _FIELDS}
     sensors |= {"barometer": ("altitude_m",), "pitot": ("airspeed_mps",)}
     sensors |= {f"{name}_tachometer": (f"{name}.shaft_radps",) for name in engines}
     commands = [f"{name}.throttle_command" for name in engines] + [f"{name}.command_rad" for name in surfaces]
-    return Form(0.2, sensors, commands, relations, wiggles=True)
+    return Form(
+        0.2, sensors, commands, relations, wiggles=True, gauges=("pitot", *(f"{name}_tachometer" for name in engines))
+    )
 
 
 def _aircraft_kinematics(mean: Values, slope: Values) -> list[Relation]:
@@ -146,17 +155,27 @@ def _aircraft_kinematics(mean: Values, slope: Values) -> list[Relation]:
     felt, strength = (np.sqrt(x * x + y * y + z * z) for x, y, z in (forces, fields))
     smear = sum(slope[name] * slope[name] for name in _FIELDS) / strength  # a turning vector's mean is shorter
     along_field = forces[0] * fields[0] + forces[1] * fields[1] + forces[2] * fields[2]
-    return [
+    ground_mps = np.sqrt(sum(mean[name] * mean[name] for name in _VELOCITIES)) + 1e-3
+    wind = [mean[name] / ground_mps for name in _VELOCITIES[:2]]
+    relations = [
+        Relation(("pitot", "gps"), mean["airspeed_mps"] - ground_mps, [one, *wind], memory_s=60.0),
         *turning,
         *_gps_agrees_with_itself(mean, slope, 3),
         Relation(("magnetometer",), strength, [one, fields[0], fields[1], smear]),
         Relation(("accelerometer", "gps"), np.sqrt(north * north + east * east + down * down), [felt, one]),
         Relation(("accelerometer", "gps", "magnetometer"), down, [along_field, north, east, one]),
-        Relation(("barometer", "gps"), slope["altitude_m"], [mean[_VELOCITIES[2]], slope[_VELOCITIES[2]]]),
+        Relation(
+            ("barometer", "gps"), slope["altitude_m"], [mean[_VELOCITIES[2]], slope[_VELOCITIES[2]]], is_slope=True
+        ),
         Relation(
             ("barometer", "gps"), mean["altitude_m"] - mean[_POSITIONS[2]], [one, mean[_VELOCITIES[2]]], memory_s=20.0
         ),
     ]
+    is_steady = rates[0] * rates[0] + rates[1] * rates[1] + rates[2] * rates[2] < FASTEST_STEADY_RADPS**2
+    for relation in relations:
+        relation.holds = is_steady
+    relations[0].holds = is_steady & (np.abs(mean["altitude_m"]) > LOWEST_FLIGHT_M)
+    return relations
 
 
 def _boat(thrusters: list[str]) -> Form:
@@ -190,7 +209,9 @@ def _boat(thrusters: list[str]) -> Form:
             Relation(everything, ax, [*weather, u, u * np.abs(u), v * r, r * r, np.ones_like(u)], drives),
             Relation(everything, ay, sideways, drives),
             Relation(everything, slope["yaw_rate_radps"], sideways, drives),
-            Relation(("compass", "gyro"), slope["yaw_rad"], [r, slope["yaw_rate_radps"], np.ones_like(r)]),
+            Relation(
+                ("compass", "gyro"), slope["yaw_rad"], [r, slope["yaw_rate_radps"], np.ones_like(r)], is_slope=True
+            ),
             *_gps_agrees_with_itself(mean, slope, 2),
         ]
 

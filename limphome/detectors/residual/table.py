@@ -12,7 +12,7 @@ from limphome.detectors.residual.relations import Drive, Form, Relation
 # and any other term has NO_LEVER. `drive` is -1 for a term that is no actuator's.
 NO_LEVER = -2
 TERM = record("", "row drive lever")
-RELATION = record("memory_s", "first_term end_term plain_terms measured holds strain")
+RELATION = record("memory_s", "first_term end_term plain_terms has_surfaces measured holds strain")
 
 
 class Table(NamedTuple):
@@ -65,7 +65,7 @@ def _lay_out(
     heads, terms, drives = [], [], {}
     for relation in relations:
         first = len(terms)
-        terms += [(row(term), -1, NO_LEVER) for term in relation.terms]
+        terms += [(row(term), -1, NO_LEVER) for term in relation.terms + relation.echoes]
         for drive in relation.drives:
             number = drives.setdefault(id(drive), (len(drives), drive))[0]
             terms += [
@@ -78,6 +78,7 @@ def _lay_out(
                 first,
                 len(terms),
                 len(relation.terms),
+                any(each.can_stick and each.can_weaken for each in relation.drives),
                 row(relation.measured),
                 row(relation.holds),
                 row(relation.strain),

@@ -15,10 +15,11 @@ from limphome.maths import clip
 
 QUICK_BLOCKS, SLOW_BLOCKS = 1.5, 10.0  # over which the misses are averaged
 MANOEUVRE_ERROR = 0.08  # of how far each term has just moved: what a relation's form leaves out
+WARY_MARGIN = 2.0  # after a fault, motion can be rougher than any that set the thresholds
 RECENT_S, NOISE_MEMORY_S, STRAIN_RECOVERY_S = 2.0, 20.0, 3.0
 
 LIMITS = record("quick slow most_strain least_noise least_drive")
-FILTER = record("noise quick slow blocks strained_s", "is_muted")
+FILTER = record("noise quick slow scale blocks strained_s", "is_muted")
 BELIEF = record("keep offset")  # a drive gives `keep` times what it should, plus what it would at `offset`
 
 
@@ -33,7 +34,7 @@ class Model(NamedTuple):
 
 class Tracker:
     """After each step, `evidence` has for each relation: its miss, then what each drive should have given, then
-    what each would give at a position of 1; all in standard deviations, and zero where it did not apply."""
+    what each would give at a position of 1, then 1; all in deviations of the noise, and zero where it did not apply."""
 
     def __init__(self, table: Table, model: Model, runs: int) -> None:
         self._table, self._model = table, model
@@ -43,7 +44,7 @@ class Tracker:
         self.beliefs = np.zeros((runs, len(table.drives)), BELIEF)
         self.beliefs["keep"] = 1
         self.is_learning, self.is_wary = np.ones(runs, bool), np.zeros(runs, bool)
-        self.evidence = np.zeros((runs, len(table.relations), 1 + 2 * len(table.drives)))
+        self.evidence = np.zeros((runs, len(table.relations), 2 + 2 * len(table.drives)))
         self._recent = np.zeros_like(self.coefficients)
 
     def step(self, values: np.ndarray) -> np.ndarray:
@@ -71,9 +72,19 @@ class Tracker:
         )
         return scores
 
-    def start_afresh(self, run: int) -> None:
-        """A fault moves a vehicle into conditions that it has not learnt."""
-        self.covariance[run] += 0.3 * self._model.covariance
+    def misses(self, run: int, values: np.ndarray) -> np.ndarray:
+        """(cases, relations): what one run would have missed by in the last step, had it seen (rows, cases)."""
+        relations, terms = self._table.relations, self._table.terms
+        regressors = values[terms["row"]] * np.where(terms["lever"][:, None] < 0, 1, values[terms["lever"]])
+        keep = np.where(terms["drive"] < 0, 1, self.beliefs["keep"][run, terms["drive"]])
+        predicted = np.add.reduceat((keep * self.coefficients[run])[:, None] * regressors, relations["first_term"])
+        return (
+            (values[relations["measured"]] - predicted).T * self.filters["scale"][run] * (self.evidence[run, :, 0] != 0)
+        )
+
+    def start_afresh(self, run: int, doubt: float) -> None:
+        """Go back to learning, with this share of the first doubt about the coefficients added."""
+        self.covariance[run] += doubt * self._model.covariance
         self.filters[run]["quick"] = self.filters[run]["slow"] = 0
         self.is_learning[run] = True
 
@@ -116,22 +127,24 @@ def _step(
                 shown[:], scores[run, index] = 0.0, math.nan
                 continue
             moved, driven = _movement(terms[own], theta, regressors, recent[run, own], state.blocks, block_s)
-            variance = state.noise + MANOEUVRE_ERROR**2 * moved + _uncertainty(spread, regressors, gains, count)
-            deviation = math.sqrt(variance)
-            shown[0] = miss
+            noise = state.noise + MANOEUVRE_ERROR**2 * moved
+            variance = noise + _uncertainty(spread, regressors, gains, count)
+            surprise, state.scale = miss / math.sqrt(variance), 1 / math.sqrt(noise)
+            shown[0], shown[-1] = miss, 1.0
             for column in range(len(shown)):
-                shown[column] /= deviation
-            state.quick += (shown[0] - state.quick) / QUICK_BLOCKS
-            state.slow += (clip(shown[0], -4.0, 4.0) - state.slow) / SLOW_BLOCKS
+                shown[column] *= state.scale
+            state.quick += (surprise - state.quick) / QUICK_BLOCKS
+            state.slow += (clip(surprise, -4.0, 4.0) - state.slow) / SLOW_BLOCKS
             scores[run, index] = max(abs(state.quick) / limits[index].quick, abs(state.slow) / limits[index].slow)
+            scores[run, index] /= WARY_MARGIN if is_wary[run] and not relation.has_surfaces else 1.0
             if is_learning[run] and scores[run, index] < 1:
                 state.blocks += 1
                 # Small movements of the controls are mostly answers to the noise, and would teach a wrong effect.
                 learnt = count if driven > limits[index].least_drive * state.noise else relation.plain_terms
-                step = clip(shown[0], -2.0, 2.0) / deviation
+                step = clip(surprise, -2.0, 2.0) / math.sqrt(variance)
                 _learn(theta[:learnt], spread, prior[own], gains, step, variance, block_s / relation.memory_s)
                 pace = max(block_s / NOISE_MEMORY_S, 1 / (state.blocks + 10)) * state.noise / variance
-                state.noise = max(state.noise * (1 + pace * (min(shown[0] ** 2, 6.0) - 0.9)), limits[index].least_noise)
+                state.noise = max(state.noise * (1 + pace * (min(surprise**2, 6.0) - 0.9)), limits[index].least_noise)
 
 
 @inline

@@ -1,0 +1,129 @@
+"""The faults that could have broken a run's relations, and how much support the evidence gives each.
+
+An explanation is one or two actuators, stuck or weak with the best-fitting size, or one sensor. Its support is
+the log-likelihood that it gains, with each relation's noise left free to grow so that no misfit rules the rest.
+"""
+
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from limphome.detectors.residual.table import Table
+
+LEAST_SUPPORT, QUIET_COST = 5.0, 1.6  # noise alone gives a relation a support of about 1
+PATIENCE_BLOCKS, PLAIN_LOUDNESS = 30, 30.0
+GAUGE_COST = 0.5  # a block, for fitting a gauge's error afresh in each
+MOST_SLOPE_SUPPORT = 20.0
+
+
+class Explanation(NamedTuple):
+    """`changes` has (drive, keep, offset) for each drive that it would believe otherwise."""
+
+    support: float
+    parts: tuple[str, ...]
+    changes: tuple[tuple[int, float, float], ...] = ()
+    moving_support: float = 0.0  # what is left if each relation may also be off by a constant
+
+
+class Evidence:
+    """Sums over blocks of the tracker's evidence, for each relation."""
+
+    def __init__(self, relations: int, columns: int, gauges: int) -> None:
+        self.products, self.total = np.zeros((relations, columns, columns)), np.zeros(relations)
+        self.counts, self.is_broken = np.full(relations, 1e-9), np.zeros(relations, bool)
+        self.left_by_gauges = np.zeros((gauges, relations))
+
+    def add(self, shown: np.ndarray, scores: np.ndarray, signatures: np.ndarray) -> None:
+        """`signatures` (gauges, relations) are the directions in which each gauge's error moves the misses."""
+        along = signatures @ shown[:, 0] / (np.sum(signatures**2, axis=1) + 1e-30)
+        self.left_by_gauges += (shown[:, 0] - along[:, None] * signatures) ** 2
+        self.products += shown[:, :, None] * shown[:, None, :]
+        self.total += shown[:, 0]
+        self.counts += shown[:, 0] != 0
+        self.is_broken |= scores > 1
+
+    def cost(self, squares: np.ndarray) -> np.ndarray:
+        return self.counts / 2 * np.log1p(np.maximum(squares, 0) / self.counts)
+
+
+class Explainer:
+    """Tries every choice of one or two drives at once. A single is a pair whose second does nothing."""
+
+    def __init__(self, table: Table) -> None:
+        self._table, drives, count = table, table.drives, len(table.drives)
+        surfaces = [at for at, each in enumerate(drives) if each.can_stick and each.can_weaken]
+        self.wiggled = {drives[at].part for at in surfaces if table.form.wiggles}
+        self._choices = [[(at, True)] for at, each in enumerate(drives) if each.can_stick]
+        self._choices += [[(at, False)] for at, each in enumerate(drives) if each.can_weaken]
+        self._choices += [[(first, True), (second, True)] for first, second in combinations(surfaces, 2)]
+        self._changed = np.zeros((len(self._choices), count))
+        self._free = np.zeros((len(self._choices), 2, 2 + 2 * count))
+        self._low, self._high = np.zeros((2, len(self._choices), 2))
+        for index, choice in enumerate(self._choices):
+            for place, (drive, sticks) in enumerate(choice):
+                self._changed[index, drive], self._free[index, place, 1 + drive + count * sticks] = 1, 1
+                is_share = not sticks or drive not in surfaces  # of the effect, or of full throttle
+                self._low[index, place], self._high[index, place] = (0, 1) if is_share else (-np.inf, np.inf)
+        self._reads = table.involves[len(table.actuators) :]
+        self._is_kinematic = np.array([not each.drives for each in table.example])
+        self._is_slope = np.array([each.is_slope for each in table.example])
+        self.is_engine = np.array([any(not drive.can_weaken for drive in each.drives) for each in table.example])
+
+    def actuators(self, evidence: Evidence, beliefs: np.ndarray) -> list[Explanation]:
+        products, before = evidence.products, evidence.products[:, 0, 0]
+        # The misses if the chosen drives gave nothing; then the least-squares share or position of each.
+        ones = np.ones((len(self._choices), 1))
+        undone = np.hstack([ones, self._changed * beliefs["keep"], self._changed * beliefs["offset"], 0 * ones])
+        squares = np.broadcast_to(before, (len(undone), len(before)))
+        for _ in range(2):
+            weighted = (1 / (1 + squares / evidence.counts)) @ products.reshape(len(before), -1)
+            pooled = self._free @ weighted.reshape(-1, *products.shape[1:])
+            normal = pooled @ self._free.transpose(0, 2, 1)
+            normal += np.eye(2) * (1e-3 * normal + 1e-30)  # two that cannot be told apart share the offset
+            sizes = np.clip(np.linalg.solve(normal, pooled @ undone[:, :, None])[:, :, 0], self._low, self._high)
+            left = undone - (sizes[:, None] @ self._free)[:, 0]
+            squares = ((left @ products) * left).sum(axis=2).T
+        constant = products[:, -1] / np.sqrt(products[:, -1, -1:] + 1e-300)
+        moving = (evidence.cost(before - constant[:, 0] ** 2) - evidence.cost(squares - (left @ constant.T) ** 2)).sum(
+            axis=1
+        )
+        supports = (evidence.cost(before) - evidence.cost(squares)).sum(axis=1)
+        found = zip(self._choices, sizes.tolist(), supports.tolist(), moving.tolist(), strict=True)
+        return [self._explanation(*each) for each in found]
+
+    def _explanation(
+        self, choice: list[tuple[int, bool]], sizes: list[float], support: float, moving_support: float
+    ) -> Explanation:
+        changes = [
+            (at, 0.0, size) if sticks else (at, size, 0.0) for (at, sticks), size in zip(choice, sizes, strict=False)
+        ]
+        return Explanation(
+            support, tuple(self._table.drives[at].part for at, _ in choice), tuple(changes), moving_support
+        )
+
+    def sensors(self, evidence: Evidence) -> list[Explanation]:
+        """A failed sensor may explain whatever its relations show, if one that no actuator can move is broken.
+
+        A gauge shows first in an engine's relation. There it must explain the misses in its own proportions.
+        """
+        squares, total, counts = evidence.products[:, 0, 0], evidence.total, evidence.counts
+        supports = evidence.cost(squares) - evidence.cost(np.minimum(squares - total**2 / counts, counts))
+        # The misses of a slope add up to a change of reading, whose noise hardly grows with time.
+        supports += self._is_slope * np.minimum(total**2 / (4 + 0.3 * counts), MOST_SLOPE_SUPPORT)
+        # That a sensor's other relations are quiet counts against it, once they have had the chance to speak.
+        chance = min(counts.max() / PATIENCE_BLOCKS + np.sqrt(squares / counts).max() / PLAIN_LOUDNESS, 1.0)
+        supports = self._reads @ np.where(supports > LEAST_SUPPORT, supports - 2, -QUIET_COST * chance**2)
+        witnessed, engine_broken = (
+            self._reads @ (evidence.is_broken & kind) for kind in (self._is_kinematic, self.is_engine)
+        )
+        fitted = (evidence.cost(squares) - evidence.cost(evidence.left_by_gauges)).sum(
+            axis=1
+        ) - GAUGE_COST * counts.max()
+        gauges, explanations = dict(zip(self._table.form.gauges, fitted.tolist(), strict=True)), []
+        for index, sensor in enumerate(self._table.form.sensors):
+            if witnessed[index]:
+                explanations.append(Explanation(supports[index], (sensor,)))
+            if engine_broken[index] and sensor in gauges:
+                explanations.append(Explanation(gauges[sensor], (sensor,)))
+        return explanations
