@@ -13,6 +13,7 @@ class ArduPilotTable(Table):
     response: Literal["servos", "mavlink"] | None = None
     physics: Literal["limphome", "ardupilot"] = "limphome"
     address: str | None = None
+    origin_deg: Annotated[list[float], Field(min_length=2, max_length=2)] | None = None
     parameter_file: str | None = None
     parameters: dict[str, float] = Field(default_factory=dict)
     relay: Annotated[list[str], Field(max_length=2)] = Field(default_factory=list)
@@ -31,4 +32,8 @@ class ArduPilotTable(Table):
             raise ValueError('a SITL that is already running flies its own model: add physics = "ardupilot".')
         if self.address and (self.relay or self.speedup):
             raise ValueError("a SITL that is already running has its own ports and speed: drop relay and speedup.")
+        if self.rc_loss_at_s is not None and self.physics != "ardupilot":
+            raise ValueError('rc_loss_at_s is a fault of ArduPilot\'s own models: add physics = "ardupilot".')
+        if self.origin_deg and (abs(self.origin_deg[0]) > 85 or abs(self.origin_deg[1]) > 180):
+            raise ValueError("origin_deg is [latitude, longitude], within 85° of the equator.")
         return self

@@ -1,0 +1,14 @@
+"""Real ArduPilot SITL as a scenario's controller. docs/ardupilot.md describes it."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from limphome.scenarios.jobs import Job, Outcome, Wishes
+
+
+def run(jobs: Sequence["Job"], wishes: "Wishes") -> list["Outcome"]:
+    """Fly each job in turn, under a new ArduPilot process."""
+    from limphome.hil.ardupilot.runner import run_in_turn  # `sitl install` needs none of the simulator
+
+    return run_in_turn(jobs, wishes)

@@ -1,0 +1,48 @@
+"""Detectors that have learnt what healthy telemetry looks like, with its filters, delays and rounding."""
+
+import logging
+
+from limphome.detectors import Detector, fit
+from limphome.hil.ardupilot.flight import fly
+from limphome.hil.ardupilot.itinerary import origin_of
+from limphome.output import progress
+from limphome.recordings import Recording
+from limphome.scenarios import calibration
+from limphome.scenarios.jobs import Job, Wishes
+from limphome.scenarios.loading import load_scenario
+from limphome.scenarios.scenario import Scenario
+
+FLIGHTS, FLIGHT_S = 24, 90.0
+UNPACED_SPEEDUP = 200
+
+log = logging.getLogger(__name__)
+
+
+def detector_under_ardupilot(method: str, scenario: Scenario) -> Detector:
+    """The usual detector if it reads only sensors of its own, or else one calibrated once on telemetry."""
+    usual, physics = calibration.detector_for(method, scenario), scenario.ardupilot.physics
+    if all("." in channel for channel in usual.channels):
+        return usual
+    latitude_deg, longitude_deg = (round(each) for each in origin_of(scenario))  # for the earth's field
+    key = f"{scenario.vehicle.identity}.telemetry-{physics}-{latitude_deg}-{longitude_deg}"
+    if not (path := calibration.cache_path(method, key)).exists():
+        log.info("Calibrating %s on %d healthy flights under ArduPilot. This is done once.", method, FLIGHTS)
+        calibration.save_whole(fit(method, healthy_telemetry(scenario), vehicle=scenario.vehicle.identity), path)
+    return calibration.cached_load(path)
+
+
+def healthy_telemetry(scenario: Scenario) -> list[Recording]:
+    """Random routes, speeds, weather and airframes, on seeds kept for training."""
+    physics, origin = scenario.ardupilot.physics, origin_of(scenario)
+    table = {"physics": physics} | ({"speedup": UNPACED_SPEEDUP} if physics == "ardupilot" else {})
+    plain = load_scenario(scenario, {"ardupilot": table, "rate_hz": None, "model_error": None})
+    seeds = range(calibration.FIRST_CALIBRATION_SEED, calibration.FIRST_CALIBRATION_SEED + FLIGHTS)
+    recordings: list[Recording] = []
+    with progress("Calibrating", FLIGHTS) as advance:
+        for each in calibration.manoeuvres(plain, seeds, FLIGHT_S):
+            short = load_scenario(
+                each, {"route.waypoints_m": each.route.waypoints_m[:20], "ardupilot.origin_deg": origin}
+            )
+            outcome = fly(Job(short, "healthy"), (), Wishes(trace=True, advance=advance), None)
+            recordings.append(calibration.recording_of(outcome, f"healthy flight {len(recordings)}"))
+    return recordings

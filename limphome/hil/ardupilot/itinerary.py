@@ -1,0 +1,69 @@
+"""A route as ArduPilot's mission, with the take-off that brings an aircraft to its start."""
+
+import math
+from typing import NamedTuple
+
+from limphome.dynamics.aircraft_file import Aircraft
+from limphome.dynamics.performance import performance_of
+from limphome.hil.mavlink.station import MissionItem
+from limphome.scenarios.missions import TAKEOFF, WAYPOINT, Origin, mission_origin
+from limphome.scenarios.scenario import Scenario
+
+DEFAULT_ORIGIN = Origin(-35.363261, 149.165230)  # the model airfield at which ArduPilot's own tools start
+SETTLING_S = 12.0  # of level flight along the first leg's line, before the route starts
+TAKEOFF_HEIGHT_M, TAKEOFF_PITCH_DEG = 10.0, 10.0
+RUN_OUT_S = 12.0  # the mission goes on past the route's end, which ArduPilot would otherwise turn short of
+
+
+class Start(NamedTuple):
+    """Where the vehicle rests while ArduPilot boots, and how far that is before the route."""
+
+    north_m: float
+    east_m: float
+    heading_rad: float
+    run_up_m: float
+
+
+def origin_of(scenario: Scenario) -> Origin:
+    if scenario.ardupilot.origin_deg:
+        return Origin(*scenario.ardupilot.origin_deg)
+    file = scenario.settings["route"].get("file")
+    return mission_origin(scenario.locate(file)) if file else DEFAULT_ORIGIN
+
+
+def start_of(scenario: Scenario) -> Start:
+    leg, run_up_m = scenario.route.legs[0], 0.0
+    if isinstance(scenario.vehicle, Aircraft) and leg["altitude_m"]:
+        climb_s = leg["altitude_m"] / (0.55 * performance_of(scenario.vehicle).best_climb_mps)
+        run_up_m = (climb_s + SETTLING_S) * _fastest_mps(scenario)
+    return Start(*_before(scenario, run_up_m), math.atan2(leg["east"], leg["north"]), run_up_m)
+
+
+def distance_along_m(scenario: Scenario, north_m: float, east_m: float) -> float:
+    """Negative before the route's start."""
+    leg = scenario.route.legs[0]
+    return (north_m - leg["north_m"]) * leg["north"] + (east_m - leg["east_m"]) * leg["east"]
+
+
+def mission_for(scenario: Scenario, origin: Origin) -> list[MissionItem]:
+    def waypoint(north_m: float, east_m: float, altitude_m: float = 0.0) -> MissionItem:
+        return MissionItem(WAYPOINT, *origin.degrees_at(north_m, east_m), altitude_m)
+
+    start, (first, *others), last_leg = start_of(scenario), scenario.route.waypoints_m, scenario.route.legs[-1]
+    items = [waypoint(start.north_m, start.east_m)]
+    if isinstance(scenario.vehicle, Aircraft):
+        items.append(MissionItem(TAKEOFF, 0, 0, min(TAKEOFF_HEIGHT_M, others[0][2]), TAKEOFF_PITCH_DEG))
+    if start.run_up_m:
+        items += [waypoint(*_before(scenario, SETTLING_S * _fastest_mps(scenario)), first[2]), waypoint(*first)]
+    (north_m, east_m, *altitude_m), run_out_m = others[-1], RUN_OUT_S * scenario.route.speed_mps
+    beyond = north_m + run_out_m * last_leg["north"], east_m + run_out_m * last_leg["east"]
+    return [*items, *(waypoint(*each) for each in others), waypoint(*beyond, *altitude_m)]
+
+
+def _before(scenario: Scenario, distance_m: float) -> tuple[float, float]:
+    leg = scenario.route.legs[0]
+    return float(leg["north_m"] - distance_m * leg["north"]), float(leg["east_m"] - distance_m * leg["east"])
+
+
+def _fastest_mps(scenario: Scenario) -> float:
+    return scenario.route.speed_mps + scenario.weather.wind_mps  # type: ignore[attr-defined]

@@ -1,0 +1,91 @@
+"""Faults on ArduPilot's own models, which it makes by `SIM_*` parameter (Table 2 of the TS-MSCNN paper)."""
+
+from typing import NamedTuple
+
+from limphome.errors import InputError, suggest
+from limphome.hil.ardupilot import servos
+from limphome.hil.mavlink.station import LinkError, Station
+from limphome.scenarios.missions import METRES_PER_DEGREE
+
+Firmware = tuple[int, int, int, str]
+
+RENAMED_IN = (4, 7)  # SIM_ENGINE_FAIL went from an index to a mask, and the GPS parameters got new names
+FOLLOWS_TRIM = 135  # the SERVOn_FUNCTION that holds an output at SERVOn_TRIM
+VIBRATION_HZ = 130
+MOTOR_OUTPUTS = {"engine": servos.THROTTLE, "left-thruster": servos.LEFT, "right-thruster": servos.RIGHT}
+SURFACE_OUTPUTS = {"aileron": servos.AILERON, "elevator": servos.ELEVATOR, "rudder": servos.RUDDER}
+
+# Each fault, what its value means, and the least, usual and greatest value.
+FAULTS = {
+    **dict.fromkeys(MOTOR_OUTPUTS, ("the share of its thrust that is left", 0, 0, 1)),
+    **dict.fromkeys(SURFACE_OUTPUTS, ("where it sticks, as a share of its travel", -1, 0, 1)),
+    "vibration": ("its amplitude in m/s²", 0.01, 20, 200),
+    "gps": ("a jump north in metres, or 0 for no fix", -1e4, 0, 1e4),
+    "compass": ("1 for no readings, 2 for frozen ones", 1, 1, 2),
+    "airspeed": ("the speed in m/s at which it sticks", 0.01, 1, 200),
+    "accelerometer": ("the reading in m/s² at which the first sticks", 0.01, 1, 200),
+    "gyro": ("1, as the first stops", 1, 1, 1),
+    "rc": ("1, as the receiver falls silent", 1, 1, 1),
+}
+
+
+class GpsNames(NamedTuple):
+    cut: tuple[str, int]  # the switch, and the value that cuts the fix
+    glitch: str
+
+
+def gps_names(firmware: Firmware) -> GpsNames:
+    if firmware[:2] >= RENAMED_IN:
+        return GpsNames(("SIM_GPS1_ENABLE", 0), "SIM_GPS1_GLTCH")
+    return GpsNames(("SIM_GPS_DISABLE", 1), "SIM_GPS_GLITCH")
+
+
+def checked_value(fault: str, value: float | None) -> float:
+    if fault not in FAULTS:
+        raise InputError(f"ArduPilot's own models have no fault '{fault}'. {suggest(fault, FAULTS)}")
+    meaning, least, usual, greatest = FAULTS[fault]
+    if value is not None and not least <= value <= greatest:
+        raise InputError(f"The value of '{fault}' is {meaning}: from {least:g} to {greatest:g}, not {value:g}.")
+    return usual if value is None else value
+
+
+def parameters_of(fault: str, value: float, firmware: Firmware) -> dict[str, float]:
+    """In the order in which they must be set."""
+    if fault in MOTOR_OUTPUTS:
+        output = MOTOR_OUTPUTS[fault]
+        return {"SIM_ENGINE_FAIL": 1 << output if firmware[:2] >= RENAMED_IN else output, "SIM_ENGINE_MUL": value}
+    if fault in SURFACE_OUTPUTS:
+        servo = f"SERVO{SURFACE_OUTPUTS[fault] + 1}"
+        width_us = round(servos.MIDDLE_US + value * (servos.HIGH_US - servos.MIDDLE_US))
+        return {f"{servo}_FUNCTION": FOLLOWS_TRIM, f"{servo}_TRIM": width_us}
+    gps = gps_names(firmware)
+    tones = {f"SIM_VIB_FREQ_{axis}": VIBRATION_HZ for axis in "XYZ"}
+    others: dict[str, dict[str, float]] = {
+        "vibration": {**tones, "SIM_ACC1_RND": value, "SIM_ACC2_RND": value},  # neither half does anything alone
+        "gps": {f"{gps.glitch}_X": value / METRES_PER_DEGREE} if value else dict([gps.cut]),
+        "compass": {f"SIM_MAG{number}_FAIL": round(value) for number in (1, 2, 3)},
+        "airspeed": {"SIM_ARSPD_FAIL": value},
+        "accelerometer": {"SIM_ACCEL1_FAIL": value},
+        "gyro": {"SIM_GYR_FAIL_MSK": 1},  # with every gyro stopped, SITL hangs
+        "rc": {"SIM_RC_FAIL": 1},
+    }
+    return others[fault]
+
+
+def healthy_values(station: Station, fault: str, parameters: dict[str, float]) -> dict[str, float]:
+    """What these parameters are now. Raises unless this vehicle can have the fault."""
+    station.require_simulation("inject a fault")
+    of_aircraft = fault in ("engine", "airspeed", *SURFACE_OUTPUTS)
+    if (of_aircraft or fault.endswith("thruster")) and of_aircraft != station.is_aircraft:
+        raise LinkError(f"This vehicle has no {fault}.")
+    needed = dict.fromkeys(parameters)
+    if (output := (MOTOR_OUTPUTS | SURFACE_OUTPUTS).get(fault)) is not None:
+        needed[f"SERVO{output + 1}_FUNCTION"] = None
+    values = station.read_parameters(*needed)
+    if missing := [name for name in needed if name not in values]:
+        raise LinkError(f"This firmware cannot make the fault '{fault}': it has no {', '.join(missing)}.")
+    if output is not None:
+        function = servos.FUNCTIONS["aircraft" if of_aircraft else "boat"][output]
+        if values[f"SERVO{output + 1}_FUNCTION"] not in (function, FOLLOWS_TRIM):
+            raise LinkError(f"Output {output + 1} of this vehicle is not its {fault}.")
+    return {name: values[name] for name in parameters}

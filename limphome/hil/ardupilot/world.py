@@ -1,0 +1,80 @@
+"""What a flight needs of the physics behind ArduPilot, and the start-up that both kinds share."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any, BinaryIO, ClassVar
+
+from limphome.hil.ardupilot import itinerary
+from limphome.hil.ardupilot.binaries import FIRMWARE_OF_KIND, find_binary
+from limphome.hil.ardupilot.process import Sitl, started
+from limphome.hil.ardupilot.tuning import Parameters
+from limphome.hil.mavlink.lean import LeanParser
+from limphome.hil.mavlink.link import connect
+from limphome.hil.mavlink.station import Station
+from limphome.output import make_way
+from limphome.scenarios.loop import Loop
+
+_NO_RADIO = {"RC_PROTOCOLS": 2}  # PPM alone, which SITL has none of
+
+
+class World(ABC):
+    """All that it opens is closed by `stack`. `logs` is the path of its .tlog and .BIN, less the suffix."""
+
+    telemetry_hz: ClassVar[int]
+    station: Station
+    parameters: Parameters
+
+    def __init__(self, loop: Loop, stack: ExitStack, logs: Path | None) -> None:
+        self.job, self.scenario, self.run = loop.jobs[0], loop.scenario, loop.runs[0]
+        self.origin, self.start = itinerary.origin_of(self.scenario), itinerary.start_of(self.scenario)
+        self.events: list[tuple[float, str]] = []
+        self._stack, self._logs = stack, logs
+        self._relays: list[tuple[Any, Any]] = []
+
+    @abstractmethod
+    def prepare(self) -> None:
+        """ArduPilot is ready to arm."""
+
+    @abstractmethod
+    def release(self) -> None:
+        """It has been armed, and is about to move."""
+
+    @abstractmethod
+    def start_clock(self) -> None:
+        """It is on its route."""
+
+    @abstractmethod
+    def advance(self) -> list[Any]:
+        """Move on by a tick under the commands on the bus, and return the telemetry of that time."""
+
+    @abstractmethod
+    def commands(self) -> list[float]:
+        """What ArduPilot asks of each actuator."""
+
+    def _open_tlog(self) -> BinaryIO | None:
+        return self._stack.enter_context(make_way(self._logs.with_suffix(".tlog")).open("wb")) if self._logs else None
+
+    def _listen(self) -> Any:
+        return self._stack.enter_context(closing(connect("tcpin:0")))
+
+    def _start_sitl(self, link: Any, home_deg: Sequence[float], options: Sequence[str]) -> Sitl:
+        """Each ground station gets a serial port of its own, so that its stream rates are not ours."""
+        self.station.parse = LeanParser(self.station.mav)
+        for address in self.scenario.ardupilot.relay:
+            self._relays.append((self._listen(), self._stack.enter_context(closing(connect(address)))))
+        ports = [each.listen.getsockname()[1] for each in (link, *(near for near, _ in self._relays))]
+        has_radio, kind = self.scenario.ardupilot.rc_loss_at_s is not None, self.scenario.vehicle.kind
+        radio_failsafe = {"THR_FAILSAFE" if kind == "aircraft" else "FS_THR_ENABLE": has_radio}
+        self.parameters = {"LOG_BACKEND_TYPE": bool(self._logs)} | radio_failsafe | self.parameters | _NO_RADIO
+        home = "--home={:.8f},{:.8f},0,{:.2f}".format(*home_deg, math.degrees(self.start.heading_rad) % 360)
+        binary, log = find_binary(FIRMWARE_OF_KIND[kind]), self._logs and self._logs.with_suffix(".BIN")
+        return self._stack.enter_context(started(binary, [home, *options], self.parameters, ports, log))
+
+    def _relay(self) -> None:
+        for ends in self._relays:
+            for source, destination in (ends, ends[::-1]):
+                while (message := source.recv_msg()) is not None:
+                    destination.write(message.get_msgbuf())

@@ -1,0 +1,266 @@
+"""One vehicle at the far end of a link: what it last said, and requests that must be answered."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, BinaryIO, NamedTuple, NoReturn
+
+from limphome.errors import InputError
+from limphome.hil.mavlink.link import mavutil
+
+ANSWER_S, TRIES = 1.5, 3
+HEARTBEAT_S = 10.0  # how long the first one may take
+PARAMETERS_AT_ONCE = 10  # more would overflow the autopilot's queue
+
+
+class LinkError(InputError):
+    """The vehicle is silent, or has refused a request."""
+
+
+class MissionItem(NamedTuple):
+    """Its altitude counts from home."""
+
+    command: int
+    latitude_deg: float
+    longitude_deg: float
+    altitude_m: float
+    first_parameter: float = 0.0
+
+
+@dataclass
+class _Request:
+    message: Any
+    description: str
+    due_s: float = -math.inf
+    tries: int = 0
+
+
+class Station:
+    """Sends nothing unless it is asked to. Requests return at once, and `settle` waits for their answers.
+
+    `wait` lets a moment pass on `clock`. A simulation in lockstep hands in its own pair.
+    """
+
+    def __init__(
+        self,
+        link: Any,
+        tlog: BinaryIO | None = None,
+        wait: Callable[[], Any] | None = None,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self.mav, self.names, self.clock = link.mav, mavutil().mavlink, clock
+        self.latest: dict[str, Any] = {}
+        self.parameters: dict[str, float] = {}
+        self.texts: deque[str] = deque(maxlen=8)
+        self.target: tuple[int, int] | None = None  # the autopilot's system and component
+        self.boot_s = 0.0  # its clock, as last heard
+        self.wait = wait or (lambda: link.select(0.02))
+        self._link, self._tlog, self._epoch_s = link, tlog, time.time() - clock()
+        self.parse = link.mav.parse_buffer
+        self._inbox: deque[Any] = deque()
+        self._requests: dict[str | int, _Request] = {}  # by parameter name or command number
+        self._complaints: list[str] = []
+        link.handle_eof = link.handle_disconnect = self._hung_up
+
+    def hear(self, until_boot_s: float = math.inf) -> list[Any]:
+        """Take in what the autopilot has sent, up to that time on its clock, and return those messages."""
+        if not self._inbox and (data := self._link.recv(65536)):
+            self._inbox.extend(self.parse(data) or ())
+        heard = []
+        while self._inbox and self.boot_s < until_boot_s:
+            if self._take(message := self._inbox.popleft()):
+                heard.append(message)
+        if self._requests:
+            self._repeat_requests()
+        return heard
+
+    def until(self, is_done: Callable[[], Any], seconds: float, failure: str) -> None:
+        """The seconds pass on our clock or the autopilot's, whichever is faster."""
+        deadline_s, boot_deadline_s = self.clock() + seconds, (self.boot_s or math.inf) + seconds
+        while not is_done():
+            if self.clock() > deadline_s or self.boot_s > boot_deadline_s:
+                raise LinkError(self.with_last_words(failure))
+            if not self.hear():
+                self.wait()
+
+    def with_last_words(self, failure: str) -> str:
+        return "\n  ".join([f"{failure} Its last messages:", *self.texts]) if self.texts else failure
+
+    def greet(self) -> None:
+        """The far end of a UDP link that we call knows of us only once we speak."""
+        kind = self.names.MAV_TYPE_ONBOARD_CONTROLLER, self.names.MAV_AUTOPILOT_INVALID
+        self.send(self.mav.heartbeat_encode(*kind, 0, 0, 0))
+
+    def meet(self) -> None:
+        """Wait for an autopilot's heartbeat. From then on, others on the link are ignored."""
+        self.until(lambda: self.target, HEARTBEAT_S, f"No vehicle was heard on {self._link.address}.")
+
+    @property
+    def is_armed(self) -> bool:
+        return bool(self.latest["HEARTBEAT"].base_mode & self.names.MAV_MODE_FLAG_SAFETY_ARMED)
+
+    @property
+    def is_aircraft(self) -> bool:
+        return self.latest["HEARTBEAT"].type == self.names.MAV_TYPE_FIXED_WING
+
+    @property
+    def is_surface_vehicle(self) -> bool:
+        return self.latest["HEARTBEAT"].type in (self.names.MAV_TYPE_GROUND_ROVER, self.names.MAV_TYPE_SURFACE_BOAT)
+
+    @property
+    def mode(self) -> str:
+        return mavutil().mode_string_v10(self.latest["HEARTBEAT"])
+
+    @property
+    def is_settled(self) -> bool:
+        return not self._requests
+
+    @property
+    def address(self) -> tuple[int, int]:
+        assert self.target, "meet the vehicle first"
+        return self.target
+
+    def send(self, message: Any) -> None:
+        self.mav.send(message)
+        self._keep(message)
+
+    def say(self, text: str) -> None:
+        """A STATUSTEXT, which the autopilot logs and passes on to its ground stations."""
+        line = f"limphome: {text}".encode("ascii", "replace")[:50]
+        self.send(self.mav.statustext_encode(self.names.MAV_SEVERITY_WARNING, line))
+
+    def set_parameters(self, values: Mapping[str, float]) -> None:
+        for name, value in values.items():
+            message = self.mav.param_set_encode(*self.address, name.encode(), value, self.names.MAV_PARAM_TYPE_REAL32)
+            self._ask(name, _Request(message, f"{name} = {value:g}"))
+
+    def read_parameters(self, *names: str) -> dict[str, float]:
+        """Those of these parameters that the autopilot has. It does not answer for any other."""
+        self.settle()
+        for name in names:
+            self.parameters.pop(name, None)
+            message = self.mav.param_request_read_encode(*self.address, name.encode(), -1)
+            self._ask(name, _Request(message, name))
+        self.until(lambda: self.is_settled, math.inf, "")
+        self._complaints.clear()
+        return {name: self.parameters[name] for name in names if name in self.parameters}
+
+    def command(self, name: str, *parameters: float) -> None:
+        """`name` is a MAV_CMD without that prefix."""
+        number = getattr(self.names, f"MAV_CMD_{name}")
+        message = self.mav.command_long_encode(*self.address, number, 0, *[*parameters, *[0] * 7][:7])
+        self._ask(number, _Request(message, f"the command {name}"))
+
+    def set_mode(self, mode: str) -> None:
+        number = mavutil().mode_mapping_byname(self.latest["HEARTBEAT"].type)[mode]
+        self.command("DO_SET_MODE", self.names.MAV_MODE_FLAG_CUSTOM_MODE_ENABLED, number)
+
+    def ask_for(self, rates_hz: Mapping[str, float]) -> None:
+        """Have these messages sent so often."""
+        for name, rate_hz in rates_hz.items():
+            self.command("SET_MESSAGE_INTERVAL", getattr(self.names, f"MAVLINK_MSG_ID_{name}"), 1e6 / rate_hz)
+            self.settle()
+
+    def settle(self) -> None:
+        """Wait until every request has its answer."""
+        self.until(lambda: self.is_settled, math.inf, "")
+        self.check()
+
+    def check(self) -> None:
+        """Raise if a request has been refused, or has gone unanswered."""
+        if self._complaints:
+            complaints, self._complaints = " ".join(self._complaints), []
+            raise LinkError(self.with_last_words(complaints))
+
+    def firmware(self) -> tuple[int, int, int, str]:
+        """Major, minor and patch numbers, and a suffix such as '-dev'."""
+        self.command("REQUEST_MESSAGE", self.names.MAVLINK_MSG_ID_AUTOPILOT_VERSION)
+        self.until(lambda: "AUTOPILOT_VERSION" in self.latest, ANSWER_S * TRIES, "It tells no version.")
+        major, minor, patch, stage = self.latest["AUTOPILOT_VERSION"].flight_sw_version.to_bytes(4)
+        return major, minor, patch, "" if stage == 255 else "-beta" if stage else "-dev"
+
+    def require_simulation(self, action: str) -> None:
+        if not self.read_parameters("SIM_SPEEDUP"):
+            raise LinkError(f"Refusing to {action}: this vehicle has no SIM_SPEEDUP, so it is no simulation.")
+
+    def arm(self) -> None:
+        self.require_simulation("arm")
+        self.command("COMPONENT_ARM_DISARM", 1)
+        self.settle()
+
+    def upload(self, items: Sequence[MissionItem]) -> None:
+        """Replace the mission. ArduPilot takes the first item for its home."""
+        replies = ("MISSION_REQUEST", "MISSION_REQUEST_INT", "MISSION_ACK")
+        for name in replies:
+            self.latest.pop(name, None)
+        self.send(self.mav.mission_count_encode(*self.address, len(items)))
+        while True:
+            self.until(lambda: self.latest.keys() & replies, 2 * ANSWER_S * TRIES, "The mission upload stalled.")
+            reply = self.latest.pop(next(name for name in replies if name in self.latest))
+            if reply.get_type() == "MISSION_ACK":
+                break
+            item, frame = items[reply.seq], self.names.MAV_FRAME_GLOBAL_RELATIVE_ALT
+            place = round(item.latitude_deg * 1e7), round(item.longitude_deg * 1e7), item.altitude_m
+            head = (*self.address, reply.seq, frame, item.command, 0, 1)
+            self.send(self.mav.mission_item_int_encode(*head, item.first_parameter, 0, 0, 0, *place))
+        if reply.type != self.names.MAV_MISSION_ACCEPTED:
+            reason = self.names.enums["MAV_MISSION_RESULT"][reply.type].name
+            raise LinkError(f"The autopilot refused the mission of {len(items)} items: {reason}.")
+
+    def _hung_up(self) -> NoReturn:
+        raise LinkError(self.with_last_words(f"The vehicle on {self._link.address} closed the link."))
+
+    def _keep(self, message: Any) -> None:
+        if self._tlog:
+            self._tlog.write(int((self._epoch_s + self.clock()) * 1e6).to_bytes(8) + message.get_msgbuf())
+
+    def _take(self, message: Any) -> bool:
+        """Returns whether it is the autopilot's."""
+        name, sender = message.get_type(), (message.get_srcSystem(), message.get_srcComponent())
+        if name == "BAD_DATA":
+            return False
+        self._keep(message)
+        if not self.target and name == "HEARTBEAT" and self._link.probably_vehicle_heartbeat(message):
+            self.target, self.mav.srcSystem = sender, sender[0]  # a companion belongs to its vehicle's system
+        if sender != self.target:
+            return False
+        self.latest[name] = message
+        if "time_boot_ms" in message.fieldnames:
+            self.boot_s = message.time_boot_ms / 1000
+        elif name == "STATUSTEXT" and message.text not in self.texts:
+            self.texts.append(message.text)
+        elif name == "PARAM_VALUE":
+            self._take_parameter(message.param_id, message.param_value)
+        elif name == "COMMAND_ACK" and (request := self._requests.pop(message.command, None)):
+            self._take_result(request, message.result)
+        return True
+
+    def _take_parameter(self, name: str, value: float) -> None:
+        self.parameters[name] = value
+        if request := self._requests.get(name):
+            wanted = getattr(request.message, "param_value", value)
+            if math.isclose(value, wanted, rel_tol=1e-5, abs_tol=1e-9):
+                del self._requests[name]
+
+    def _take_result(self, request: _Request, result: int) -> None:
+        if result not in (self.names.MAV_RESULT_ACCEPTED, self.names.MAV_RESULT_IN_PROGRESS):
+            self._complaints.append(f"The autopilot refused {request.description}.")
+
+    def _ask(self, key: str | int, request: _Request) -> None:
+        self._requests[key] = request
+        self._repeat_requests()
+
+    def _repeat_requests(self) -> None:
+        now_s = self.clock()
+        for key, request in list(self._requests.items())[:PARAMETERS_AT_ONCE]:
+            if now_s < request.due_s:
+                continue
+            if request.tries == TRIES:
+                del self._requests[key]
+                kept = f": it stays {self.parameters[key]:g}" if key in self.parameters else ""
+                self._complaints.append(f"The autopilot did not confirm {request.description}{kept}.")
+            else:
+                request.due_s, request.tries = now_s + ANSWER_S, request.tries + 1
+                self.send(request.message)
