@@ -1,6 +1,7 @@
 """An evaluation as tables and as a plot."""
 
 import math
+from pathlib import PurePath
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -116,12 +117,19 @@ def _draw_timelines(panel: Axes, trials: list[Trial]) -> None:
     for right, colour, label in ((True, _RIGHT_COLOUR, "first alarm"), (False, ALARM_COLOUR, "false alarm")):
         times = [each.alarm_s if each.is_right == right else math.nan for each in trials]
         panel.plot(times, range(len(trials)), "D", color=colour, markersize=4, label=label)
-    panel.set_yticks(range(len(trials)), [each.source[-52:] for each in trials], fontsize=7)
+    panel.set_yticks(range(len(trials)), [name[-60:] for name in _short_names(trials)], fontsize=7)
     for text, trial in zip(panel.get_yticklabels(), trials, strict=True):
         text.set_color(ONSET_COLOUR if trial.is_right else ALARM_COLOUR)
     panel.set(xlabel="time (s)", ylim=(len(trials) - 0.4, -0.6))
     panel.grid(False, axis="y")
     panel.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=4, borderaxespad=0)
+
+
+def _short_names(trials: list[Trial]) -> list[str]:
+    """Each file's name, with its folder if names repeat."""
+    paths = [PurePath(each.source) for each in trials]
+    depth = 1 if len({path.name for path in paths}) == len(paths) else 2
+    return ["/".join(path.parts[-depth:]) for path in paths]
 
 
 def _draw_curves(roc: Axes, precision_recall: Axes, trials: list[Trial]) -> None:

@@ -59,7 +59,7 @@ def _accumulate(
                 _adapt(state, state.recent[state.count % horizon])
             residual, shift = residuals[run, index] - state.trim, if_faulty[run, index]
             ratio = shift * (residual - shift / 2) / (state.variance + CALMEST * usual)
-            state.total = max(0.0, state.total * (1 - 1 / MEMORY) + ratio / horizon)  # errors within one overlap
+            state.total = max(0.0, state.total * (1 - 1 / MEMORY) + ratio / horizon)  # errors that overlap count once
             totals[run, index] = state.total
 
 

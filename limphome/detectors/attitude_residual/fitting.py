@@ -16,7 +16,7 @@ from limphome.detectors.training import Training, folds, healthy_samples
 from limphome.errors import InputError
 from limphome.recordings import Recording
 
-FALSE_ALARMS_PER_HOUR = 3.0
+FALSE_ALARMS_PER_HOUR = 3.0  # an hour or so of real flight vouches for no rarer rate, and one aileron is faint
 FOLDS = 5
 MOST_HELD_OUT = 0.7  # the share of the flying that one fold may hold
 DOUBTFUL_S = 1.0  # before a labelled onset
@@ -46,7 +46,7 @@ def fit(recordings: Sequence[Recording], training: Training) -> Detector:
     return Detector("residual", channels, units, RATE_HZ, PARTS, training.vehicle, settings, arrays)
 
 
-def with_earlier_onsets(recording: Recording) -> Recording:
+def _with_earlier_onsets(recording: Recording) -> Recording:
     """A label may lag its fault, and the first moments of one are the very thing that must not pass as healthy."""
     faults = [replace(fault, onset_s=fault.onset_s - DOUBTFUL_S) for fault in recording.faults]
     return replace(recording, faults=tuple(faults))
@@ -58,7 +58,7 @@ def _healthy_flight(
     """All recordings as one stream, with NaN between them and in faults, and the fold of each of its decisions."""
     gap = (0, 0), (LONGEST_HOLD + WINDOW, 0)
     pieces = [
-        np.pad(healthy_samples(with_earlier_onsets(each), channels, units, RATE_HZ), gap, constant_values=np.nan)
+        np.pad(healthy_samples(_with_earlier_onsets(each), channels, units, RATE_HZ), gap, constant_values=np.nan)
         for each in recordings
     ]
     fold = np.repeat(folds(recordings, FOLDS), [piece.shape[1] for piece in pieces])

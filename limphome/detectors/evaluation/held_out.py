@@ -1,5 +1,6 @@
 """Cross-validation by group: each recording is judged by a detector that has seen nothing of its group."""
 
+import logging
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -20,6 +21,8 @@ from limphome.output import progress
 from limphome.recordings import Recording
 
 FOLDS = 5
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -100,6 +103,7 @@ def cross_validate(method: str, recordings: Sequence[Recording], folds: int = FO
     recordings = [
         replace(without_leaks(each, judges_response), group=each.group or each.source or f"recording {number}")
         for number, each in enumerate(recordings, 1)
+        if _has_ground_truth(each)
     ]
     fold_of = _deal(recordings, folds)
     trials: dict[int, Trial] = {}
@@ -118,13 +122,20 @@ def cross_validate(method: str, recordings: Sequence[Recording], folds: int = FO
     return Evaluation(method, tuple(channels), [trials[index] for index in sorted(trials)])
 
 
+def _has_ground_truth(recording: Recording) -> bool:
+    if any(fault.kind == "unknown" for fault in recording.faults):
+        log.warning("Left out %s, whose label does not say what failed or when.", recording.name)
+        return False
+    return True
+
+
 def _deal(recordings: Sequence[Recording], folds: int) -> np.ndarray:
     """A fold for each recording. Groups are dealt in the order of their faults, which spreads each kind."""
     if folds < 2:
         raise InputError(f"There must be at least 2 folds, not {folds}.")
     if len({each.group for each in recordings}) < 2:
         raise InputError(
-            f"Nothing can be held out, as all the data is in one group ({recordings[0].group}). "
+            "Nothing can be held out, as the data does not have two groups. "
             "Give more recordings, or other groups in a manifest."
         )
     faults = [sorted((fault.target, fault.kind) for fault in each.faults) for each in recordings]

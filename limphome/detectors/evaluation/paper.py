@@ -34,6 +34,8 @@ def by_paper_protocol(method: str, recordings: Sequence[Recording], seed: int) -
     if not _has_protocol(method):
         others = ", ".join(filter(_has_protocol, METHODS)) or "none"
         raise InputError(f"{method} has no paper's protocol to repeat. The methods that have one: {others}.")
+    if not 0 <= seed < 2**32:
+        raise InputError(f"The seed must be from 0 to {2**32 - 1}, not {seed}.")
     tables = implementation(method).paper_protocol(recordings, seed)
     return PaperFigures(method, seed, [tables] if isinstance(tables, FigureTable) else list(tables))
 
