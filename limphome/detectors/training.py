@@ -3,7 +3,7 @@
 import inspect
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from limphome.errors import InputError, suggest
 from limphome.recordings import Recording
 
 FALSE_ALARMS_PER_HOUR = 0.05
+DOUBTFUL_S = 1.0  # a label may lag its fault, so this long before an onset is not learnt as healthy
 THRESHOLD_RULES = ("false-alarms", "precision-recall")
 
 
@@ -28,6 +29,7 @@ class Training:
     threshold: str
     seed: int
     vehicle: str
+    rate_is_stated: bool = False  # whether the user gave the false-alarm rate, or it is the default
 
     def __post_init__(self) -> None:
         if not 0 < self.false_alarms_per_hour < math.inf:
@@ -45,7 +47,7 @@ def fit(
     recordings: Iterable[Recording],
     *,
     channels: Sequence[str] | None = None,
-    false_alarms_per_hour: float = FALSE_ALARMS_PER_HOUR,
+    false_alarms_per_hour: float | None = None,
     threshold: str = THRESHOLD_RULES[0],
     seed: int = 0,
     vehicle: str = "",
@@ -57,6 +59,7 @@ def fit(
         method: a name in `METHODS`.
         channels: the channels to watch, where `*` stands for any text. By default the method chooses.
         false_alarms_per_hour: what the threshold may cost, over all targets, in an hour of healthy running.
+            By default `FALSE_ALARMS_PER_HOUR`, though methods for real flights allow more.
         threshold: "false-alarms" sets it from that rate; "precision-recall" from the labelled faults.
         vehicle: kept in the detector, to tell which simulated vehicle it belongs to.
         options: the method's own.
@@ -70,7 +73,8 @@ def fit(
     if not recordings:
         raise InputError("There are no recordings to train on.")
     chosen = dict.fromkeys(name for each in recordings for name in each.select(channels or ()).channels)
-    training = Training(method, tuple(chosen), false_alarms_per_hour, threshold, seed, vehicle)
+    per_hour = FALSE_ALARMS_PER_HOUR if false_alarms_per_hour is None else false_alarms_per_hour
+    training = Training(method, tuple(chosen), per_hour, threshold, seed, vehicle, false_alarms_per_hour is not None)
     return fit_method(recordings, training, **options)
 
 
@@ -93,5 +97,6 @@ def folds(recordings: Sequence[Recording], count: int) -> np.ndarray:
 def healthy_samples(recording: Recording, channels: Sequence[str], units: Sequence[str], rate_hz: float) -> np.ndarray:
     """Float32 (channels, samples), with NaN throughout every labelled fault: one part's shakes them all."""
     t_s, samples = conform(recording, channels, units, rate_hz)
-    samples[:, labelled_faulty(recording, t_s)] = np.nan
+    early = tuple(replace(fault, onset_s=fault.onset_s - DOUBTFUL_S) for fault in recording.faults)
+    samples[:, labelled_faulty(replace(recording, faults=early), t_s)] = np.nan
     return samples

@@ -1,7 +1,6 @@
 """Each check's weights from healthy flight, and its threshold from flights held out of that fit."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
@@ -16,10 +15,9 @@ from limphome.detectors.training import Training, folds, healthy_samples
 from limphome.errors import InputError
 from limphome.recordings import Recording
 
-FALSE_ALARMS_PER_HOUR = 3.0  # an hour or so of real flight vouches for no rarer rate, and one aileron is faint
+FALSE_ALARMS_PER_HOUR = 1.0  # an hour or so of real flight vouches for no rarer rate, and one aileron is faint
 FOLDS = 5
 MOST_HELD_OUT = 0.7  # the share of the flying that one fold may hold
-DOUBTFUL_S = 1.0  # before a labelled onset
 LEAST_HEALTHY_S = 120.0
 EPISODE_S = 15.0  # evidence lingers, so peaks this close are one event
 LEAST_EVIDENCE = 4.6  # a likelihood ratio of 100, for checks that healthy flight hardly stirs
@@ -31,7 +29,7 @@ def fit(recordings: Sequence[Recording], training: Training) -> Detector:
     """Learn from what is not labelled faulty. No fault needs to be among the recordings."""
     if training.threshold != "false-alarms":
         raise InputError("Without servo commands, residual sets its thresholds only from a false-alarm rate.")
-    per_hour = training.false_alarms_per_hour if getattr(training, "rate_is_stated", False) else FALSE_ALARMS_PER_HOUR
+    per_hour = training.false_alarms_per_hour if training.rate_is_stated or training.vehicle else FALSE_ALARMS_PER_HOUR
     channels = channels_for(recordings)
     units = tuple(unit_of(recordings[0], name) for name in channels)
     signals, fold = _healthy_flight(recordings, channels, units)
@@ -46,20 +44,13 @@ def fit(recordings: Sequence[Recording], training: Training) -> Detector:
     return Detector("residual", channels, units, RATE_HZ, PARTS, training.vehicle, settings, arrays)
 
 
-def _with_earlier_onsets(recording: Recording) -> Recording:
-    """A label may lag its fault, and the first moments of one are the very thing that must not pass as healthy."""
-    faults = [replace(fault, onset_s=fault.onset_s - DOUBTFUL_S) for fault in recording.faults]
-    return replace(recording, faults=tuple(faults))
-
-
 def _healthy_flight(
     recordings: Sequence[Recording], channels: Sequence[str], units: Sequence[str]
 ) -> tuple[Signals, np.ndarray]:
     """All recordings as one stream, with NaN between them and in faults, and the fold of each of its decisions."""
     gap = (0, 0), (LONGEST_HOLD + WINDOW, 0)
     pieces = [
-        np.pad(healthy_samples(_with_earlier_onsets(each), channels, units, RATE_HZ), gap, constant_values=np.nan)
-        for each in recordings
+        np.pad(healthy_samples(each, channels, units, RATE_HZ), gap, constant_values=np.nan) for each in recordings
     ]
     fold = np.repeat(folds(recordings, FOLDS), [piece.shape[1] for piece in pieces])
     return Conditioner(channels, 1).signals(np.hstack(pieces)[None]), fold[WINDOW - 1 :]

@@ -45,7 +45,7 @@ def fit(recordings: Sequence[Recording], training: Training) -> Detector:
         raise InputError("rls sets its threshold from healthy flight, by the false-alarms rule alone.")
     detector = Detector("rls", CHANNELS, UNITS, RATE_HZ, ("aircraft",), training.vehicle, {"threshold": Z_SCORE})
     flights = [healthy_samples(each, CHANNELS, UNITS, RATE_HZ) for each in recordings]
-    if not (getattr(training, "rate_is_stated", False) or training.vehicle):
+    if not (training.rate_is_stated or training.vehicle):
         return detector
     z_scores = Z_SCORE * np.concatenate([start(detector, 1).update(each[None]).scores[0, 0] for each in flights])
     level = thresholds.for_false_alarm_rate(z_scores, 1 / RATE_HZ, training.false_alarms_per_hour)
