@@ -37,7 +37,7 @@ def conform(
     recording: Recording, channels: Sequence[str], units: Sequence[str], rate_hz: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """These channels on one clock, converted to `units`."""
-    factors = [_factor(recording, name, unit) for name, unit in zip(channels, units, strict=True)]
+    factors = [factor_to(recording, name, unit) for name, unit in zip(channels, units, strict=True)]
     t_s, values = recording.resample(channels, rate_hz)
     values *= np.array(factors)[:, None]
     return t_s, values.astype(np.float32)
@@ -48,7 +48,7 @@ def unit_of(recording: Recording, name: str) -> str:
     return standard(recording.channel(name).unit) or ("rpm" if "rpm" in name.lower() else unit_in_name(name))
 
 
-def _factor(recording: Recording, name: str, wanted: str) -> float:
+def factor_to(recording: Recording, name: str, wanted: str) -> float:
     given = unit_of(recording, name)
     if given == wanted:
         return 1.0

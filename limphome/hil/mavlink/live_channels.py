@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from limphome.detectors import Detector
-from limphome.detectors.inputs import _factor as factor_to
+from limphome.detectors.inputs import factor_to
 from limphome.recordings import Channel, Recording
 from limphome.recordings.logs.common import latest
 from limphome.recordings.logs.mavlink import common_channels
