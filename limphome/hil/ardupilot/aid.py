@@ -9,9 +9,11 @@ from limphome.compiled import kernel
 from limphome.controllers.boat_supervisor import GENTLE_SPEED
 from limphome.controllers.flight_autopilot import take_over
 from limphome.controllers.guidance import legs_of
+from limphome.dynamics.boat_file import Boat
 from limphome.dynamics.bus import Mayday
 from limphome.health import Condition
 from limphome.hil.ardupilot.telemetry import Telemetry
+from limphome.hil.ardupilot.tuning import boat_navigation
 from limphome.hil.ardupilot.world import World
 from limphome.hil.mavlink.remedies import SENSOR_REMEDIES
 from limphome.maths import GRAVITY_MPS2, clip, wrap
@@ -76,7 +78,7 @@ class Aid(ABC):
 
     def _announce(self, text: str) -> None:
         self._station.say(text)
-        self._world.events.append((float(self._bus["t_s"]), f"limphome is {text}"))
+        self._world.events.append((round(float(self._bus["t_s"] + self._bus["dt_s"]), 6), f"limphome is {text}"))
 
     def _is_new(self, action: str) -> bool:
         """Announces an action the first time that it comes up."""
@@ -160,29 +162,52 @@ class FlightAid(Aid):
 class BoatAid(Aid):
     """ArduRover asks for a rate of turn, which adds up to the heading that the ANN-PID holds."""
 
-    _heading_rad = 0.0
+    def __init__(self, loop: Loop, world: World, telemetry: Telemetry) -> None:
+        super().__init__(loop, world, telemetry)
+        self._heading_rad, count = float(self._pilot["yaw_command_rad"]), len(self._commands)
+        self._is_replanning = False
+        self._thrusts_n = self._pilot["allocator"]["each"]["setting"][:count]
+        self._thrust_laws = self._pilot["supervisor"]["thrusters"][["ahead", "astern"]][:count].tolist()
 
     def steer(self, commands: list[float]) -> None:
         pilot, told = self._pilot, self._telemetry
         self._stages(GUIDE)
-        yaw_rad, most_rad = pilot["estimate"]["yaw_rad"], HEADING_LEAD_RAD * self._has_servos
+        yaw_rad = pilot["estimate"]["yaw_rad"]
         lead_rad = wrap(self._heading_rad + told.turn_target_radps * self._bus["dt_s"] - yaw_rad)
-        pilot["yaw_command_rad"] = self._heading_rad = wrap(yaw_rad + clip(lead_rad, -most_rad, most_rad))
+        pilot["yaw_command_rad"] = self._heading_rad = wrap(
+            yaw_rad + clip(lead_rad, -HEADING_LEAD_RAD, HEADING_LEAD_RAD)
+        )
         pilot["turn_command_radps"], pilot["speed_command_mps"] = told.turn_target_radps, told.speed_target_mps
         if self._has_servos:
             self._stages(HOLD | ALLOCATE)
         else:
             self._commands[:], self._bus["power_cut"] = commands, False
+            self._thrusts_n[:] = [  # for the trace
+                (ahead if each > 0 else astern) * each * abs(each)
+                for each, (ahead, astern) in zip(commands, self._thrust_laws, strict=True)
+            ]
 
     def _needs_servos(self) -> bool:
         return bool(self._conditions[: len(self._commands)].any())
 
     def _take_servos(self) -> None:
+        self._heading_rad = self._pilot["estimate"]["yaw_rad"]
         self._pilot["heading_pid"]["integral"] = self._pilot["speed_integral_n"] = 0.0
 
     def _advise(self) -> None:
-        if self._bus["mayday"] and self._is_new("stopping the boat"):
-            self._station.set_mode("HOLD")
+        authority, boat = round(self._pilot["supervisor"]["yaw_authority"], 1), self._vehicle
+        if self._bus["mayday"]:
+            if self._is_new("stopping the boat"):
+                self._station.set_mode("HOLD")
+        elif isinstance(boat, Boat) and 0 < authority < 1 and Condition.SUSPECT not in self._conditions:
+            navigation = boat_navigation(boat, self._loop.scenario.route.speed_mps, authority)
+            if self._is_new(f"navigating with {authority:.0%} of the steering"):
+                self._station.set_parameters(navigation)
+                self._station.set_mode("HOLD")
+                self._is_replanning = True
+            elif self._is_replanning and self._station.is_settled:  # it plans its corners as it enters AUTO
+                self._station.set_mode("AUTO")
+                self._is_replanning = False
         if not self._has_servos and Condition.DAMAGED in self._conditions[: len(self._commands)]:
             limit = round(100 * GENTLE_SPEED**2)
             self._set_once(f"limiting the throttle to {limit}%", {"MOT_THR_MAX": limit})

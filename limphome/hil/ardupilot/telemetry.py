@@ -35,7 +35,7 @@ class Telemetry:
         self._readers: dict[str, tuple[float, Callable[[Any], None]]] = (
             {
                 "RAW_IMU": (fast_hz, self._imu),
-                "ATTITUDE": (10, self._attitude),
+                "ATTITUDE": (10, self._attitude),  # in between, our estimate follows the gyro
                 "LOCAL_POSITION_NED": (10, self._position),
                 "SCALED_PRESSURE": (10, self._pressure),
                 "VFR_HUD": (25, self._airspeed),

@@ -90,6 +90,8 @@ def _aircraft_tune(vehicle: Aircraft, speed_mps: float) -> Parameters:
         "SCALING_SPEED": cruise_mps,
         "KFF_RDDRMIX": float(np.clip(-ailerons[2] / rudder[2], 0, 1)) if rudder[2] else 0,
         "YAW2SRV_DAMP": 0.2,
+        "YAW2SRV_SLIP": 1,
+        "YAW2SRV_INT": 1,
         "ROLL_LIMIT_DEG": 45,
         "PTCH_TRIM_DEG": math.degrees(level_alpha_rad),
         "NAVL1_PERIOD": 11 * max(speed_mps / 17, 1),
@@ -109,6 +111,21 @@ def _aircraft_tune(vehicle: Aircraft, speed_mps: float) -> Parameters:
     }
 
 
+def boat_navigation(vehicle: Boat, speed_mps: float, yaw_authority: float) -> Parameters:
+    """For a boat with this share of its best yaw moment. Following a line any more keenly would make it weave."""
+    moment_nm = yaw_authority * float(vehicle.greatest_effort[2])
+    best_radps = steady_speed(moment_nm, vehicle.hull.yaw_damping_nms, vehicle.hull.yaw_drag_nms2)
+    return {
+        "PSC_VEL_P": 2 * best_radps,
+        "PSC_VEL_I": 0.5 * best_radps**2,
+        "PSC_POS_P": 0.75 * best_radps,
+        "ATC_STR_RAT_MAX": math.degrees(best_radps),
+        "ATC_TURN_MAX_G": best_radps * speed_mps / GRAVITY_MPS2,
+        "WP_ACCEL": 0.35 * best_radps * speed_mps,
+        "WP_RADIUS": 0.6 * speed_mps / best_radps,
+    }
+
+
 def _boat_tune(vehicle: Boat, speed_mps: float) -> Parameters:
     hull, (surge_n, _, yaw_nm) = vehicle.hull, vehicle.greatest_effort.tolist()
     mass_kg, inertia_kgm2 = hull.mass_kg + hull.added_mass_surge_kg, hull.yaw_inertia_kgm2 + hull.added_inertia_kgm2
@@ -124,14 +141,12 @@ def _boat_tune(vehicle: Boat, speed_mps: float) -> Parameters:
         "CRUISE_SPEED": speed_mps,
         "CRUISE_THROTTLE": round(min(100 * drag_n / surge_n, 100)),
         "WP_SPEED": speed_mps,
-        "WP_RADIUS": 0.3 * hull.length_m,
         "WP_PIVOT_ANGLE": 0,
         "TURN_RADIUS": 0.1,
         "ATC_ACCEL_MAX": 0.3 * surge_n / mass_kg,
-        "ATC_TURN_MAX_G": 0.5 * best_radps * speed_mps / GRAVITY_MPS2,
         "ATC_SPEED_P": mass_kg / surge_n,
         "ATC_SPEED_I": mass_kg / surge_n / 3,
-        "ATC_STR_RAT_MAX": math.degrees(best_radps),
+        **boat_navigation(vehicle, speed_mps, 1.0),
         "ATC_STR_RAT_FF": forward,
         "ATC_STR_RAT_P": inertia_kgm2 / yaw_nm / response_s,
         "ATC_STR_RAT_I": forward,
