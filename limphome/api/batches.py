@@ -14,7 +14,7 @@ from limphome.scenarios.loop import simulate
 from limphome.scenarios.scenario import VARIANTS, Scenario
 from limphome.scenarios.wiring import check_detector_names, listeners_for
 
-BATCH_SIZE = 128  # enough to hide Python's share of each span, and small enough for the processor's cache
+BATCH_SIZE = 512  # enough to hide Python's share of each span, and small enough for the processor's cache
 
 Runner = Callable[[Sequence[Job], Wishes], list[Outcome]]
 

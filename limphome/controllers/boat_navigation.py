@@ -10,7 +10,7 @@ from limphome.dynamics.boat import COMPASS, EAST, GPS, GYRO, NORTH, VELOCITY_EAS
 from limphome.maths import approach, clip, length, rotate, wrap
 
 HEADING_LAG_S = 1.0
-COURSE_LAG_S = 20.0  # without a compass, the course over the ground keeps the gyro from drifting
+LARGEST_GYRO_BIAS_RADPS = 0.01
 POSITION_LAG_S = 2.0
 VELOCITY_LAG_S = 0.8
 DRIFT_LAG_S = 4.0
@@ -47,7 +47,8 @@ def _estimate_heading(estimate: Record, bus: Record, health: np.ndarray) -> None
     surprise_rad, estimate.compass_s = wrap(bus.sensed[YAW] - estimate.yaw_rad), bus.t_s
     if bus.t_s - estimate.gyro_s < 0.25:
         estimate.yaw_rad += approach(0.0, surprise_rad, gap_s, HEADING_LAG_S)
-        estimate.gyro_bias_radps -= 0.05 * surprise_rad * gap_s / HEADING_LAG_S**2
+        bias_radps = estimate.gyro_bias_radps - 0.05 * surprise_rad * gap_s / HEADING_LAG_S**2
+        estimate.gyro_bias_radps = clip(bias_radps, -LARGEST_GYRO_BIAS_RADPS, LARGEST_GYRO_BIAS_RADPS)
     elif gap_s > 0:  # an alpha-beta filter takes the rate from the compass
         alpha = approach(0.0, 1.0, gap_s, 0.1)
         estimate.yaw_rad += alpha * surprise_rad
@@ -63,11 +64,12 @@ def _take_fix(estimate: Record, bus: Record, cos: float, sin: float) -> None:
     estimate.surge_mps = approach(estimate.surge_mps, surge_mps, gap_s, VELOCITY_LAG_S)
     estimate.sway_mps = approach(estimate.sway_mps, sway_mps, gap_s, VELOCITY_LAG_S)
     # Only the sideways part of the drift can be seen, and a turn adds a skid that is not drift.
-    _, expected_mps = rotate(estimate.drift_north_mps, estimate.drift_east_mps, cos, -sin)
     lag_s = DRIFT_LAG_S * (1 + (estimate.yaw_rate_radps / 0.05) ** 2)
-    change_mps = approach(0.0, sway_mps - expected_mps, gap_s, lag_s)
-    estimate.drift_north_mps -= change_mps * sin
-    estimate.drift_east_mps += change_mps * cos
-    if bus.t_s - estimate.compass_s > 2 * LONGEST_GAP_S and length(surge_mps, sway_mps) > 0.2:
-        skid_rad = clip(math.atan2(sway_mps - expected_mps, surge_mps), -0.5, 0.5)
-        estimate.yaw_rad += approach(0.0, skid_rad, gap_s, COURSE_LAG_S)
+    if bus.t_s - estimate.compass_s < 2 * LONGEST_GAP_S:
+        _, expected_mps = rotate(estimate.drift_north_mps, estimate.drift_east_mps, cos, -sin)
+        change_mps = approach(0.0, sway_mps - expected_mps, gap_s, lag_s)
+        estimate.drift_north_mps -= change_mps * sin
+        estimate.drift_east_mps += change_mps * cos
+    elif length(surge_mps, sway_mps) > 0.2:  # with no compass, the course over the ground stands in for the heading
+        estimate.drift_north_mps = estimate.drift_east_mps = 0.0
+        estimate.yaw_rad += approach(0.0, math.atan2(sway_mps, surge_mps), gap_s, min(lag_s, 4 * DRIFT_LAG_S))

@@ -90,6 +90,7 @@ def set_up_airframe(aircraft: Record, vehicle: Aircraft, seed: int, model_error:
                 (each.power_coefficient_of_j, off()),
             )
         ]
+        aircraft["actuators"]["each"][slot]["max_shaft_radps"] = each.max_radps
         spin = 1 if each.turns == "clockwise" else -1
         rotor = each.diameter_m, each.rotor_inertia_kgm2, each.max_advance_ratio, each.stopped_drag_share
         aircraft["engines"][slot] = (each.y_m, each.z_m, spin, *rotor, 0.0, *curves)
@@ -204,14 +205,17 @@ def engine_loads(aircraft: Record, dt_s: float) -> tuple[Loads, float]:
         inflow_mps = aircraft.flow[0] * (1 - (aircraft.flow[1] ** 2 + aircraft.flow[2] ** 2) / 2)
         power_w = max(polynomial(engine.power_w, throttle.mean_position), 0.0)
         before_radps = after_radps = throttle.shaft_radps
-        thrust = torque_nm = 0.0
+        thrust = 0.0
         for reach in (0.5, 1.0):  # the midpoint method, on the rotor's energy, since its speed is stiff near rest
-            thrust, torque_nm = propeller_loads(engine, after_radps, inflow_mps)
-            gain_j = (power_w - torque_nm * max(after_radps, 1.0)) * reach * dt_s
+            thrust, load_nm = propeller_loads(engine, after_radps, inflow_mps)
+            gain_j = (power_w - load_nm * max(after_radps, 1.0)) * reach * dt_s
             after_radps = math.sqrt(max(before_radps**2 + 2 * gain_j / engine.inertia_kgm2, 0.0))
         is_seized = throttle.damage >= SEIZING_DAMAGE
         throttle.shaft_radps = 0.0 if is_seized else after_radps
-        aircraft.actuators.energy_j += 0.0 if is_seized else power_w * dt_s
+        power_w *= not is_seized
+        aircraft.actuators.energy_j += power_w * dt_s
+        # The airframe feels the motor's torque, which its current limit holds steady at low speed.
+        torque_nm = power_w / max((before_radps + after_radps) / 2, 0.3 * throttle.max_shaft_radps)
         engine.thrust_n = thrust * throttle.effectiveness if thrust > 0 else thrust
         thrust_n += engine.thrust_n
         moment = add(

@@ -11,7 +11,7 @@ from limphome.detectors.detector import Detector
 from limphome.detectors.residual.calibration import calibrate
 from limphome.detectors.residual.monitor import ResidualMonitor
 from limphome.detectors.residual.relations import form_for
-from limphome.detectors.residual.table import table_of
+from limphome.detectors.residual.table import Table
 from limphome.detectors.streaming import Monitor
 from limphome.detectors.training import Training
 from limphome.errors import InputError
@@ -26,11 +26,11 @@ def fit(recordings: Sequence[Recording], training: Training) -> Detector:
         return import_module("limphome.detectors.attitude_residual").fit(recordings, training)
     if training.threshold != "false-alarms":
         raise InputError("residual sets its thresholds from healthy runs, by the false-alarms rule alone.")
-    return calibrate(table_of(form), recordings, training)
+    return calibrate(Table(form), recordings, training)
 
 
 def start(detector: Detector, runs: int) -> Monitor:
     form = form_for(detector.channels)
     if form is None:
         return import_module("limphome.detectors.attitude_residual").start(detector, runs)
-    return ResidualMonitor(detector, table_of(form), runs)
+    return ResidualMonitor(detector, Table(form), runs)

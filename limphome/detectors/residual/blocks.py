@@ -1,15 +1,17 @@
 """Samples summed up in short blocks: each channel's mean and slope, and whether it was silent or spiked."""
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from limphome.compiled import Record, inline, kernel, record
+from limphome.detectors.residual.relations import Form
 from limphome.maths import wrap
 
-CHANNEL = record("keep lagged start previous total spike distinct before_distinct", "is_angle is_thrust has_moved")
+CHANNEL = record(
+    "keep lagged smoothing start previous total spike distinct before_distinct", "is_angle is_thrust has_moved"
+)
 
 
 class Blocks(NamedTuple):
@@ -24,9 +26,11 @@ class Blocks(NamedTuple):
 class Summariser:
     """Commands first pass through the actuators' lag, and a shaft speed command n becomes n|n|, as thrust does."""
 
-    def __init__(self, channels: Sequence[str], runs: int, rate_hz: float, block_samples: int, lag_s: float) -> None:
+    def __init__(self, form: Form, runs: int, rate_hz: float, lag_s: float) -> None:
+        channels, block_samples = form.channels, round(form.block_s * rate_hz)
         self._state = np.zeros((runs, len(channels)), CHANNEL)
-        self._state["keep"] = [math.exp(-1 / (rate_hz * lag_s)) if is_command(name) else -1 for name in channels]
+        self._state["keep"] = [math.exp(-1 / (rate_hz * lag_s)) if name in form.commands else -1 for name in channels]
+        self._state["smoothing"] = form.smoothing_s / (form.smoothing_s + 1 / rate_hz)
         self._state["is_angle"] = [name == "yaw_rad" for name in channels]
         self._state["is_thrust"] = [name.endswith(".command_radps") for name in channels]
         self._rate_hz, self._block_samples, self.samples_seen = rate_hz, block_samples, 0
@@ -45,10 +49,6 @@ class Summariser:
         return Blocks(*out)
 
 
-def is_command(channel: str) -> bool:
-    return channel.endswith((".command_rad", ".command_radps", ".throttle_command"))
-
-
 @kernel
 def _summarise(
     state: np.ndarray, samples: np.ndarray, seen: int, block_samples: int, rate_hz: float, out: np.ndarray
@@ -59,6 +59,8 @@ def _summarise(
             channel, block, until_end = state[run, index], 0, -seen % block_samples
             for at in range(count):
                 value = _prepared(channel, samples[run, index, at], seen + at == 0)
+                if seen + at > 0 and not math.isnan(channel.previous):
+                    value += channel.smoothing * (channel.previous - value)
                 channel.total += channel.previous + value
                 channel.previous = value
                 if until_end == 0:

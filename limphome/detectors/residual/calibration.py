@@ -37,13 +37,13 @@ def calibrate(table: Table, recordings: Sequence[Recording], training: Training)
     samples = _pieces([healthy_samples(each, channels, units, rate_hz) for each in recordings], block_samples)
 
     def summarise(lag_s: float) -> Blocks:
-        return Summariser(channels, len(samples), rate_hz, block_samples, lag_s).update(samples)
+        return Summariser(table.form, len(samples), rate_hz, lag_s).update(samples)
 
     lag_s = min(LAGS_S, key=lambda lag_s: _misfit(table, table.values(summarise(lag_s))))
     blocks = summarise(lag_s)
     values = table.values(blocks)
-    model = _model(table, values)
-    model.limits["quick"], model.limits["slow"] = _thresholds(table, values, training.false_alarms_per_hour)
+    model, margins = _model(table, values), [each.margin for each in table.example]
+    model.limits["quick"], model.limits["slow"] = margins * _thresholds(table, values, training.false_alarms_per_hour)
     arrays = model._asdict() | {"limits": model.limits.view(float).reshape(len(model.limits), -1)}
     arrays |= _channel_limits(blocks, len(channels) - len(table.form.commands))
     settings = {"form": "commands", "lag_s": lag_s}
@@ -124,8 +124,15 @@ def _model(table: Table, values: np.ndarray) -> Model:
             covariance,
             noise.max(),
         )
+        least_noise = np.quantile(noise, 0.3) * (0.1 if table.form.smoothing_s else 1)
         most_strain = np.nanquantile(values[relation["strain"]], 0.999)
-        model.limits[index] = np.inf, np.inf, most_strain, np.quantile(noise, 0.3), is_gusty * DELIBERATE**2
+        model.limits[index] = (
+            np.inf,
+            np.inf,
+            most_strain,
+            least_noise,
+            is_gusty * DELIBERATE**2 if table.form.learns_drives else np.inf,
+        )
     return model
 
 

@@ -56,7 +56,9 @@ class Explainer:
         self.wiggled = {drives[at].part for at in surfaces if table.form.wiggles}
         self._choices = [[(at, True)] for at, each in enumerate(drives) if each.can_stick]
         self._choices += [[(at, False)] for at, each in enumerate(drives) if each.can_weaken]
-        self._choices += [[(first, True), (second, True)] for first, second in combinations(surfaces, 2)]
+        self._choices += [
+            [(first, True), (second, True)] for first, second in combinations(surfaces, 2) if table.form.wiggles
+        ]
         self._changed = np.zeros((len(self._choices), count))
         self._free = np.zeros((len(self._choices), 2, 2 + 2 * count))
         self._low, self._high = np.zeros((2, len(self._choices), 2))

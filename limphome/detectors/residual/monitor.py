@@ -13,7 +13,7 @@ from limphome.detectors.residual.tracker import LIMITS, WARY_MARGIN, Model, Trac
 from limphome.detectors.streaming import Alarm, Assessment
 from limphome.health import Condition, all_healthy
 
-WEAK_BELOW, STUCK_BELOW = 0.6, 0.15  # shares of an effect; sound surfaces differ by up to a third
+WEAK_BELOW, STUCK_BELOW = 0.55, 0.15  # shares of an effect; sound surfaces differ by up to a third
 PROPELLER_WEAK_BELOW = 0.85
 SPIKES_TO_FAIL = 2
 SPIKE_OVER_USUAL = 6.0
@@ -28,16 +28,16 @@ class ResidualMonitor:
             arrays["coefficients"], arrays["covariance"], arrays["noise"], arrays["limits"].view(LIMITS)[:, 0]
         )
         self._table, self._rate_hz, self._targets = table, detector.rate_hz, table.targets
-        self._summariser = Summariser(
-            detector.channels, runs, detector.rate_hz, self._block_samples, detector.settings["lag_s"]
-        )
+        self._summariser = Summariser(table.form, runs, detector.rate_hz, detector.settings["lag_s"])
         self._tracker, self._explainer = Tracker(table, model, runs), Explainer(table)
         self._largest_spike, self._longest_silence = (
             arrays["largest_spike"][:, None],
             arrays["longest_silence"][:, None],
         )
         self._hunch_levels = np.where(
-            model.limits["least_drive"] * table.form.wiggles, HUNCH * model.limits["slow"], np.inf
+            (model.limits["least_drive"] > 0) * table.relations["has_surfaces"] * table.form.wiggles,
+            HUNCH * model.limits["slow"],
+            np.inf,
         )
         self._first_channels = np.cumsum([0, *map(len, table.form.sensors.values())])
         self._silence, self._spikes, self._usual_spike = np.zeros((3, self._first_channels[-1], runs))

@@ -40,8 +40,9 @@ class Relation:
     measured: np.ndarray
     terms: list[np.ndarray]
     drives: list[Drive] = field(default_factory=list)
-    echoes: list[np.ndarray] = field(default_factory=list)  # more terms, which gusts also move
+    echoes: list[np.ndarray] = field(default_factory=list)  # more terms, learnt only when the drives are
     memory_s: float = 600.0
+    margin: float = 1.1  # on its thresholds
     is_slope: bool = False  # whether it measures the slope of a position, or of a heading
     holds: np.ndarray | None = None  # where it applies, if not everywhere
     strain: np.ndarray | None = None  # it is not trusted beyond the most of this that healthy runs showed
@@ -55,6 +56,9 @@ class Form(NamedTuple):
     commands: list[str]
     relations: Callable[[Values, Values], list[Relation]]  # from each channel's means and slopes
     wiggles: bool  # whether a suspect can be tested by moving it
+    learns_drives: bool = True  # as it goes. A boat holds its throttle so steady that a loss would be learnt
+    roughness: float = 0.08  # of how far each term has just moved: what the relations leave out
+    smoothing_s: float = 0.0  # a lag on every channel alike, against waves
     gauges: tuple[str, ...] = ()  # sensors of one channel, whose faults look much like an engine's
 
     @property
@@ -157,8 +161,8 @@ def _aircraft_kinematics(mean: Values, slope: Values) -> list[Relation]:
     along_field = forces[0] * fields[0] + forces[1] * fields[1] + forces[2] * fields[2]
     ground_mps = np.sqrt(sum(mean[name] * mean[name] for name in _VELOCITIES)) + 1e-3
     wind = [mean[name] / ground_mps for name in _VELOCITIES[:2]]
-    relations = [
-        Relation(("pitot", "gps"), mean["airspeed_mps"] - ground_mps, [one, *wind], memory_s=60.0),
+    relations = [  # a lasting gust looks like a pitot's error, so the first is only a coarse check
+        Relation(("pitot", "gps"), mean["airspeed_mps"] - ground_mps, [one, *wind], memory_s=60.0, margin=1.8),
         *turning,
         *_gps_agrees_with_itself(mean, slope, 3),
         Relation(("magnetometer",), strength, [one, fields[0], fields[1], smear]),
@@ -191,29 +195,39 @@ def _boat(thrusters: list[str]) -> Form:
         ]
         # Wind and current keep their direction as the boat turns.
         weather = [cos, sin, u * cos, u * sin, r * cos, r * sin]
-        sideways = [
-            *weather,
-            v,
-            v * np.abs(v),
-            r,
-            r * np.abs(r),
-            u * r,
-            u * v,
-            v * cos,
-            v * sin,
-            cos * sin,
-            cos * cos - sin * sin,
-        ]
+        surging = [u, u * np.abs(u), v * r, r * r]
+        turning = [v, v * np.abs(v), r, r * np.abs(r), u * r, u * v]
+        sideways = [*weather, v * cos, v * sin, cos * sin, cos * cos - sin * sin]
+        speed2, swerve, one = u * u + v * v, u * ay - v * ax, np.ones_like(u)
         everything = ("gps", "compass", "gyro")
         return [
-            Relation(everything, ax, [*weather, u, u * np.abs(u), v * r, r * r, np.ones_like(u)], drives),
-            Relation(everything, ay, sideways, drives),
-            Relation(everything, slope["yaw_rate_radps"], sideways, drives),
+            Relation(everything, ax, [*weather, one], drives, surging),
+            Relation(everything, ay, sideways, drives, turning),
+            Relation(everything, slope["yaw_rate_radps"], sideways, drives, turning),
             Relation(
                 ("compass", "gyro"), slope["yaw_rad"], [r, slope["yaw_rate_radps"], np.ones_like(r)], is_slope=True
+            ),
+            # The track's own rate of turn is rough, but can settle a quarrel between compass and gyro.
+            Relation(("gps", "gyro"), swerve - speed2 * r, [speed2], holds=speed2 > 0.1, is_slope=True, margin=4),
+            Relation(
+                ("gps", "compass"),
+                swerve - speed2 * slope["yaw_rad"],
+                [speed2],
+                holds=speed2 > 0.1,
+                is_slope=True,
+                margin=4,
             ),
             *_gps_agrees_with_itself(mean, slope, 2),
         ]
 
     sensors = {"gps": _POSITIONS[:2] + _VELOCITIES[:2], "compass": ("yaw_rad",), "gyro": ("yaw_rate_radps",)}
-    return Form(1.0, sensors, [f"{name}.command_radps" for name in thrusters], relations, wiggles=False)
+    return Form(
+        2.0,
+        sensors,
+        [f"{name}.command_radps" for name in thrusters],
+        relations,
+        wiggles=False,
+        learns_drives=False,
+        roughness=0.12,
+        smoothing_s=1.5,
+    )

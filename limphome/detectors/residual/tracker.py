@@ -14,7 +14,6 @@ from limphome.detectors.residual.table import NO_LEVER, Table
 from limphome.maths import clip
 
 QUICK_BLOCKS, SLOW_BLOCKS = 1.5, 10.0  # over which the misses are averaged
-MANOEUVRE_ERROR = 0.08  # of how far each term has just moved: what a relation's form leaves out
 WARY_MARGIN = 2.0  # after a fault, motion can be rougher than any that set the thresholds
 RECENT_S, NOISE_MEMORY_S, STRAIN_RECOVERY_S = 2.0, 20.0, 3.0
 
@@ -64,6 +63,7 @@ class Tracker:
             table.relations,
             table.terms,
             table.form.block_s,
+            table.form.roughness,
             *prior,
             np.ascontiguousarray(values.T),
             *state,
@@ -94,6 +94,7 @@ def _step(
     relations: np.ndarray,
     terms: np.ndarray,
     block_s: float,
+    roughness: float,
     prior: np.ndarray,
     limits: np.ndarray,
     values: np.ndarray,
@@ -127,7 +128,7 @@ def _step(
                 shown[:], scores[run, index] = 0.0, math.nan
                 continue
             moved, driven = _movement(terms[own], theta, regressors, recent[run, own], state.blocks, block_s)
-            noise = state.noise + MANOEUVRE_ERROR**2 * moved
+            noise = state.noise + roughness**2 * moved
             variance = noise + _uncertainty(spread, regressors, gains, count)
             surprise, state.scale = miss / math.sqrt(variance), 1 / math.sqrt(noise)
             shown[0], shown[-1] = miss, 1.0
@@ -143,7 +144,7 @@ def _step(
                 learnt = count if driven > limits[index].least_drive * state.noise else relation.plain_terms
                 step = clip(surprise, -2.0, 2.0) / math.sqrt(variance)
                 _learn(theta[:learnt], spread, prior[own], gains, step, variance, block_s / relation.memory_s)
-                pace = max(block_s / NOISE_MEMORY_S, 1 / (state.blocks + 10)) * state.noise / variance
+                pace = max(block_s / NOISE_MEMORY_S, 1 / (state.blocks + 3)) * state.noise / variance
                 state.noise = max(state.noise * (1 + pace * (min(surprise**2, 6.0) - 0.9)), limits[index].least_noise)
 
 
