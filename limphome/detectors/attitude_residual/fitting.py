@@ -15,7 +15,7 @@ from limphome.detectors.training import Training, folds, healthy_samples
 from limphome.errors import InputError
 from limphome.recordings import Recording
 
-FALSE_ALARMS_PER_HOUR = 1.0  # an hour or so of real flight vouches for no rarer rate, and one aileron is faint
+FALSE_ALARMS_PER_HOUR = 3.0  # an hour or so of real flight vouches for no rarer rate, and one aileron is faint
 FOLDS = 5
 MOST_HELD_OUT = 0.7  # the share of the flying that one fold may hold
 LEAST_HEALTHY_S = 120.0

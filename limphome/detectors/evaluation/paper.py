@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from limphome.detectors.evaluation.table import FigureTable
-from limphome.detectors.methods import METHODS, implementation
+from limphome.detectors.methods import implementation
 from limphome.errors import InputError
 from limphome.recordings import Recording
 
@@ -31,14 +31,10 @@ class PaperFigures:
 
 def by_paper_protocol(method: str, recordings: Sequence[Recording], seed: int) -> PaperFigures:
     """Call `paper_protocol(recordings, seed)` of the method's module, with every channel left in."""
-    if not _has_protocol(method):
-        others = ", ".join(filter(_has_protocol, METHODS)) or "none"
-        raise InputError(f"{method} has no paper's protocol to repeat. The methods that have one: {others}.")
+    module = implementation(method)
+    if not hasattr(module, "paper_protocol"):
+        raise InputError(f"{method} has no paper's protocol to repeat. Leave out --protocol for held-out figures.")
     if not 0 <= seed < 2**32:
         raise InputError(f"The seed must be from 0 to {2**32 - 1}, not {seed}.")
-    tables = implementation(method).paper_protocol(recordings, seed)
+    tables = module.paper_protocol(recordings, seed)
     return PaperFigures(method, seed, [tables] if isinstance(tables, FigureTable) else list(tables))
-
-
-def _has_protocol(method: str) -> bool:
-    return hasattr(implementation(method), "paper_protocol")
