@@ -24,6 +24,7 @@ BATCH, BATCHES_AN_EPOCH = 32, 100
 VALIDATION_WINDOWS = 1500
 SHRINKAGE = 0.1  # of the errors' covariance towards a sphere, as 30 samples hold only a few orders
 FAINT_VARIANCE = 0.25  # of a window, where a healthy one has about 1
+MARGINS = (1.1, 0.4, 0.25)  # the least threshold for each count of frames, as a share of the first one fitted
 SCALE_POINTS, SCALE_REACH = 16, 0.1  # the reach is in log speed
 # The paper's division of healthy data, here of each recording: the network's, Eq. 5's, and the threshold's.
 TRAINING_UNTIL, VALIDATION_UNTIL = 0.2, 0.3
@@ -71,6 +72,8 @@ def fit(recordings: Sequence[Recording], training: Training, *, epochs: int = 12
     }
 
     detector = calibration.detector(_describer(graph, arrays, hearing), np.ones(hearing.axes), VALIDATION_UNTIL)
+    if hearing.measured and training.threshold == "false-alarms":
+        detector.settings["thresholds"] = _with_margin(detector.settings["thresholds"])
     return replace(detector, arrays=detector.arrays | arrays, networks={"autoencoder": graph})
 
 
@@ -92,6 +95,11 @@ def windows_of(heard: Heard, hearing: Hearing) -> np.ndarray:
 def anomaly_scores(errors: np.ndarray, mean: np.ndarray, precision: np.ndarray) -> np.ndarray:
     """Eq. 5 for each row of errors. Unlike a matrix product, einsum sums in one order whatever the batch."""
     return np.einsum("ri,ri->r", np.einsum("rj,ij->ri", errors - mean, precision), errors - mean)
+
+
+def _with_margin(thresholds: dict[str, list[float]]) -> dict[str, list[float]]:
+    """The error soars on windows unlike any learnt, so single frames have a longer tail than the one fitted."""
+    return {part: np.maximum(each, each[0] * np.array(MARGINS)).tolist() for part, each in thresholds.items()}
 
 
 def _describer(graph: bytes, arrays: dict[str, np.ndarray], hearing: Hearing) -> Describe:
