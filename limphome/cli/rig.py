@@ -1,5 +1,147 @@
-"""The rig commands."""
+"""The commands rig record, rig watch and rig play."""
+
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer import Argument, Option
+
+from limphome.cli.printing import AsJson, print_json, print_table
+from limphome.cli.reading import with_reading_options
+from limphome.errors import InputError
+
+if TYPE_CHECKING:
+    from limphome.recordings import ReadOptions
 
 app = typer.Typer()
+rig = typer.Typer(help="Record, watch or imitate a live vibration sensor.", no_args_is_help=True)
+app.add_typer(rig, name="rig")
+
+Address = Annotated[
+    str,
+    Argument(
+        help="serial:PORT[,BAUD], udp:[HOST:]PORT, mavlink:ADDRESS, sound:[DEVICE], file:PATH or python:FILE:CLASS."
+    ),
+]
+Columns = Annotated[str, Option(metavar="A,B,...", help="The values of a sample, in order; - skips one.")]
+Format = Annotated[str | None, Option(metavar="NAME", help="text (the default), frames or witmotion.")]
+Rate = Annotated[float | None, Option("--rate", metavar="HZ", help="The nominal rate. Default: measured.")]
+Units = Annotated[str, Option(metavar="NAME=UNIT,...", help="Units that the columns' names do not give.")]
+Esc = Annotated[str | None, Option(metavar="N[@ADDRESS]", help="Add rpm from this ESC's MAVLink telemetry.")]
+Seconds = Annotated[float | None, Option(metavar="N", help="Stop after this long. Default: at Ctrl-C.")]
+Out = Annotated[Path | None, Option(help="A .csv file or a folder for the recording. Default: results/rig-TIME.")]
+
+
+@rig.command()
+def record(
+    source: Address,
+    columns: Columns = "",
+    format: Format = None,
+    rate_hz: Rate = None,
+    units: Units = "",
+    esc: Esc = None,
+    seconds: Seconds = None,
+    out: Out = None,
+    as_json: AsJson = False,
+) -> None:
+    """Record a sensor as it goes. Type a note and Enter to mark an event, or `fault KIND` to label what follows."""
+    from limphome.api.rig import rig_record
+
+    options = _options(columns, format, rate_hz, units, esc)
+    _show(rig_record(source, out or _new_folder(), seconds=seconds, commands=_typed_lines(), **options), as_json)
+
+
+@rig.command()
+def watch(
+    detector: Annotated[str, Argument(help="A detector file, or a shipped one such as usv-3m.orders.")],
+    source: Address,
+    columns: Columns = "",
+    format: Format = None,
+    rate_hz: Rate = None,
+    units: Units = "",
+    esc: Esc = None,
+    seconds: Seconds = None,
+    act: Annotated[bool, Option("--act", help="Answer a MAVLink vehicle's alarms: see docs/ardupilot.md.")] = False,
+    out: Out = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run a detector on a live sensor, and record it. Type `baseline` and Enter after changing the propeller."""
+    from limphome.api.rig import rig_watch
+
+    options, out = _options(columns, format, rate_hz, units, esc), out or _new_folder()
+    _show(rig_watch(detector, source, seconds=seconds, out=out, commands=_typed_lines(), act=act, **options), as_json)
+
+
+@rig.command()
+@with_reading_options
+def play(
+    data: Annotated[list[Path], Argument(help="Recordings, which are played one after another.")],
+    to: Annotated[str, Option(metavar="WHERE", help="pty, pty:PATH or udp:[HOST:]PORT.")] = "pty",
+    format: Format = None,
+    seconds: Annotated[float | None, Option(metavar="N", help="Stop after this much of the data.")] = None,
+    repeat: Annotated[bool, Option("--repeat", help="Start again at the end.")] = False,
+    timed: Annotated[bool, Option("--timed", help="Start each line of text with its time.")] = False,
+    speed: Annotated[float, Option(metavar="FACTOR", help="Run the sender's clock fast or slow.")] = 1.0,
+    out: Annotated[Path | None, Option(help="Also write the result to this file, as JSON.")] = None,
+    as_json: AsJson = False,
+    *,
+    reading: "ReadOptions",
+) -> None:
+    """Serve recordings in real time, as a sensor would. A pseudo-terminal starts when its port is opened."""
+    from limphome.api.rig import rig_play
+
+    pacing: dict[str, Any] = {"seconds": seconds, "repeat": repeat, "timed": timed, "speed": speed}
+    played = rig_play(data, to, format=format or "text", reading=reading, out=out, **pacing)
+    if as_json:
+        return print_json(played)
+    return print(f"Sent {played['samples']:,} samples, and got {played['commands']:,} commands.")
+
+
+def _options(columns: str, format: str | None, rate_hz: float | None, units: str, esc: str | None) -> dict[str, Any]:
+    pairs = [each.rpartition("=") for each in units.split(",") if each]
+    if not all(equals for _, equals, _ in pairs):
+        raise InputError(f"--units takes NAME=UNIT, such as X=g, not '{units}'.")
+    names = [each.strip() or "-" for each in columns.split(",")] if columns else []
+    stated = {name.strip(): unit.strip() for name, _, unit in pairs}
+    return {"columns": names, "format": format, "rate_hz": rate_hz, "units": stated, "esc": esc}
+
+
+def _new_folder() -> Path:
+    return Path("results", time.strftime("rig-%Y%m%d-%H%M%S"))
+
+
+def _typed_lines() -> Iterator[str]:
+    if hasattr(signal, "SIGTTIN"):  # a job in the background would be suspended for reading the terminal
+        signal.signal(signal.SIGTTIN, signal.SIG_IGN)
+
+    def lines() -> Iterator[str]:
+        # Unbuffered, since a thread that waits inside sys.stdin keeps Python from exiting.
+        with suppress(OSError), open(0, "rb", buffering=0, closefd=False) as keyboard:
+            yield from (line.decode(errors="replace") for line in iter(lambda: keyboard.readline(1000), b""))
+
+    return lines()
+
+
+def _show(summary: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        return print_json(summary)
+    print(f"{summary['samples']:,} samples from {summary['source']}, and {summary['dropped_samples']:,} lost.")
+    findings = [(each["t_s"], f"alarm: {each['target']} is {each['condition']}") for each in summary.get("alarms", ())]
+    findings += [(each["t_s"], f"{each['channel']} is {each['fault']}") for each in summary.get("sensor_faults", ())]
+    for t_s, text in sorted(findings):
+        print(f"{t_s:7.1f} s  {text}")
+    if targets := summary.get("targets"):
+        rows = [
+            [name, f"{each['judged_s']:.1f}", f"{each['peak_score']:.2f}" if each["judged_s"] else "", each["state"]]
+            for name, each in targets.items()
+        ]
+        print_table(["Target", "Judged (s)", "Peak score", "At the end"], rows)
+    if summary.get("recording"):
+        print(summary["recording_error"] or f"Recorded at {summary['rate_hz']:g} Hz: {summary['recording']}")
+    if summary.get("new_detector"):
+        print(f"New baseline: {summary['new_detector']}")
+    return None

@@ -1,9 +1,63 @@
 """The `[rig]` table of a scenario."""
 
-from limphome.typed_files import Table
+from typing import Annotated, Self
 
-RIG_SCORES: dict[str, tuple[str, str]] = {}  # name: its label and number format in a report
+from pydantic import Field, model_validator
+
+from limphome.typed_files import Positive, Table
+
+RIG_SCORES: dict[str, tuple[str, str]] = {  # name: its label and number format in a report
+    "latency_p99_ms": ("Window to command, p99 (ms)", ".1f"),
+    "jitter_p99_ms": ("Tick jitter, p99 (ms)", ".1f"),
+    "missed_deadlines": ("Missed deadlines", "d"),
+    "dropped_samples": ("Lost samples", "d"),
+    "sensor_faults": ("Sensor faults", "d"),
+}
+
+
+class RigSensor(Table):
+    """One `[[rig.sensors]]` table: a live source, its detector, and the propellers that it stands for."""
+
+    source: str
+    detector: str
+    target: str | list[str] | None = None
+    columns: list[str] = Field(default_factory=list)
+    format: str | None = None
+    rate_hz: Positive | None = None
+    esc: str | None = None
+
+
+class RigOutputs(Table):
+    """The `[rig.outputs]` table: commands back to the rig."""
+
+    enabled: bool = False
+    to: str
+    actuators: Annotated[list[str], Field(min_length=1, max_length=16)]
+    limit: Annotated[float, Field(gt=0, le=1)] = 0.25
+    timeout_s: Annotated[float, Field(ge=0.05, le=2)] = 0.4
+    channels: list[Annotated[int, Field(ge=1, le=8)]] = Field(default_factory=list)
+    system: Annotated[int, Field(ge=1, le=254)] = 1
+
+    @model_validator(mode="after")
+    def _can_be_sent(self) -> Self:
+        kind = self.to.partition(":")[0]
+        if kind not in ("serial", "udp", "mavlink"):
+            raise ValueError(f"'to' must be serial:PORT, udp:PORT or mavlink:ADDRESS, not '{self.to}'.")
+        wanted = len(self.actuators) if kind == "mavlink" else 0
+        if not len(set(self.channels)) == len(self.channels) == wanted:
+            raise ValueError("'channels' gives each actuator an RC channel of its own, for MAVLink and only for that.")
+        return self
 
 
 class RigTable(Table):
-    """Live sensors and outputs. With this table the loop keeps wall-clock time."""
+    """Live sensors and outputs. With this table the loop keeps wall-clock time, unless it replays a recorded run."""
+
+    sensors: Annotated[list[RigSensor], Field(max_length=16)] = Field(default_factory=list)
+    outputs: RigOutputs | None = None
+    replay: str | None = None
+
+    @model_validator(mode="after")
+    def _has_something_to_replay(self) -> Self:
+        if self.replay and not self.sensors:
+            raise ValueError("a replay needs the [[rig.sensors]] of the recorded run.")
+        return self

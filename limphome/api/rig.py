@@ -1,0 +1,116 @@
+"""Recording, watching and imitating a rig's sensors. docs/rig.md describes the sources and the typed commands."""
+
+import json
+import logging
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from limphome.api.detectors import _find as find_detector
+from limphome.detectors import Detector, load_detector
+from limphome.errors import InputError
+from limphome.hil.rig import Source, SourceOptions
+from limphome.hil.rig.display import live_view
+from limphome.hil.rig.playback import Playback
+from limphome.hil.rig.player import play
+from limphome.hil.rig.recorder import recording_path
+from limphome.hil.rig.session import Session
+from limphome.hil.rig.source import check_seconds
+from limphome.output import make_way
+from limphome.recordings import ReadOptions, read
+
+log = logging.getLogger(__name__)
+
+
+def rig_record(
+    source: str | Source,
+    out: str | Path,
+    *,
+    seconds: float | None = None,
+    commands: Iterable[str] = (),
+    **options: Any,
+) -> dict[str, Any]:
+    """Record a source to a CSV file or a folder, for `seconds` or until Ctrl-C.
+
+    `commands` yields lines as if they were typed, and may wait between them. `options` are those of
+    `limphome.hil.rig.SourceOptions`. Returns what `--json` prints.
+    """
+    summary = _run(source, SourceOptions(**options), None, out, seconds, commands)
+    if summary["recording_error"]:
+        raise OSError(summary["recording_error"])
+    return summary
+
+
+def rig_watch(
+    detector: str | Path | Detector,
+    source: str | Source,
+    *,
+    seconds: float | None = None,
+    out: str | Path | None = None,
+    commands: Iterable[str] = (),
+    act: bool = False,
+    **options: Any,
+) -> dict[str, Any]:
+    """Run a detector on a live source. With `out` it records too, and the rest is as for `rig_record`.
+
+    On a MAVLink link, a detector of flight faults watches the vehicle's telemetry, and with `act` answers its alarms.
+    """
+    detector = detector if isinstance(detector, Detector) else load_detector(find_detector(detector))
+    if isinstance(source, str) and source.startswith("mavlink:") and (act or "hearing" not in detector.settings):
+        from limphome.hil.mavlink import companion
+
+        check_seconds(seconds)
+        return companion.watch(detector, source.removeprefix("mavlink:"), seconds=seconds, act=act, out=out)
+    if act:
+        raise InputError("Only a vehicle on a mavlink: link can be acted on. A rig takes commands from a scenario.")
+    summary = _run(source, SourceOptions(**options), detector, out, seconds, commands)
+    for target, found in summary["targets"].items():
+        if not found["judged_s"]:
+            log.warning(
+                "Nothing told whether '%s' is healthy: it was idle, or its sensor is faulty or on another scale.",
+                target,
+            )
+    return summary
+
+
+def rig_play(
+    data: str | Path | Sequence[str | Path],
+    to: str = "pty",
+    *,
+    format: str = "text",
+    seconds: float | None = None,
+    repeat: bool = False,
+    timed: bool = False,
+    speed: float = 1.0,
+    reading: ReadOptions | None = None,
+    out: str | Path | None = None,
+) -> dict[str, Any]:
+    """Serve recordings one after another, in real time, to `pty`, `pty:PATH` or `udp:[HOST:]PORT`.
+
+    `timed` starts each line of text with its time, and `speed` runs the sender's clock fast or slow.
+    Returns what `--json` prints, which `out` gets too.
+    """
+    paths, limit_s = [data] if isinstance(data, str | Path) else list(data), check_seconds(seconds)
+    if not paths:
+        raise InputError("No recording was given.")
+    if not 0.01 <= speed <= 100:
+        raise InputError(f"The speed must be from 0.01 to 100, not {speed:g}.")
+    playback = Playback([read(path, reading) for path in paths])
+    summary = play(playback, to, format, seconds=limit_s, repeat=repeat, timed=timed, speed=speed)
+    if out is not None:
+        make_way(Path(out)).write_text(json.dumps(summary, indent=2), encoding="utf-8")
+    return summary
+
+
+def _run(
+    source: str | Source,
+    options: SourceOptions,
+    detector: Detector | None,
+    out: str | Path | None,
+    seconds: float | None,
+    commands: Iterable[str],
+) -> dict[str, Any]:
+    limit_s = check_seconds(seconds)
+    session = Session(source, options, detector, None if out is None else recording_path(out))
+    with live_view(session):
+        return session.run(limit_s, commands)

@@ -1,0 +1,60 @@
+"""What each value of a sample is: a channel with a unit, the device's time, its counter, or nothing."""
+
+from collections.abc import Sequence
+
+from limphome.errors import InputError
+from limphome.hil.rig.source import MOST_COLUMNS, SourceOptions
+from limphome.recordings.recording import find
+from limphome.recordings.units import SECONDS_IN, split_heading, standard
+
+SKIPPED = "-"
+TIME_NAMES = ("t", "time", "timestamp")
+COUNTER_NAMES = ("seq", "sequence", "count", "counter", "n")
+RESERVED_NAMES = ("fault", "label", "failure", "anomaly")  # a table's reader takes these for labels
+
+
+class Columns:
+    """The source's own headings, under any names and units that the user gives.
+
+    Attributes:
+        names, units, places: the channels, and where each stands in a sample.
+        time, counter: where those stand, if the source has them.
+        time_unit_s: the unit of the time, if its name tells.
+    """
+
+    def __init__(self, own: Sequence[str], options: SourceOptions) -> None:
+        if len(own) > MOST_COLUMNS:
+            raise InputError(f"it has {len(own)} columns, and the limit is {MOST_COLUMNS}.")
+        self.names: list[str] = []
+        self.units: list[str] = []
+        self.places: list[int] = []
+        self.time: int | None = None
+        self.counter: int | None = None
+        self.time_unit_s: float | None = None
+        for place, (name, unit) in enumerate(_renamed(own, options)):
+            unit_s = SECONDS_IN.get(unit or standard(name) * (len(name) > 1))
+            if unit_s or name.lower() in TIME_NAMES:
+                self.time, self.time_unit_s = place, unit_s
+            elif name.lower() in COUNTER_NAMES:
+                self.counter = place
+            elif name in self.names or name.lower() in RESERVED_NAMES or not name.isprintable():
+                raise InputError(f"a column cannot be named {name!r}: that is taken or unreadable. Use --columns.")
+            elif name != SKIPPED:
+                self.names.append(name)
+                self.units.append(unit)
+                self.places.append(place)
+        if not self.names:
+            raise InputError("none of its columns is a channel.")
+        for name, unit in options.units.items():
+            self.units[self.names.index(find(name, self.names, "it has no column"))] = standard(unit)
+
+
+def _renamed(own: Sequence[str], options: SourceOptions) -> list[tuple[str, str]]:
+    """The user's names replace the source's, less a time that it puts first and the speed that an ESC adds."""
+    headings, given = list(map(split_heading, own)), list(map(split_heading, options.columns))
+    first = int(own[0] == "t_s" and len(given) + bool(options.esc) < len(own))
+    if given and len(given) not in (len(own) - first, len(own) - first - bool(options.esc)):
+        raise InputError(f"it has the columns {', '.join(own[first:])}, and {len(given)} names were given.")
+    for place, (name, unit) in enumerate(given, first):
+        headings[place] = name, unit or headings[place][1]
+    return headings

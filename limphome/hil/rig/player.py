@@ -1,0 +1,148 @@
+"""Standing in for a rig: a recording, served in real time through a pseudo-terminal or UDP."""
+
+import logging
+import os
+import select
+import struct
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from limphome.detectors.inputs import ACCELERATION_UNITS
+from limphome.errors import InputError, suggest
+from limphome.hil.rig import frames
+from limphome.hil.rig.lines import encode_lines
+from limphome.hil.rig.links import DECODERS, UdpLink
+from limphome.hil.rig.playback import Playback
+from limphome.hil.rig.stopping import stop_requests
+from limphome.hil.rig.witmotion import encode_packets
+
+MOST_BACKLOG_BYTES = 1 << 16  # a board's own buffer; what does not fit is lost
+DRAIN_S = 2.0
+
+Encoder = Callable[[np.ndarray, np.ndarray], bytes]  # from unbroken values and their numbers
+
+log = logging.getLogger(__name__)
+
+
+class PseudoTerminal:
+    """The far end of a serial port. `link` is a path that leads to it for as long as it lasts."""
+
+    def __init__(self, link: Path | None) -> None:
+        if not hasattr(os, "openpty"):
+            raise InputError("This system has no pseudo-terminals. Play to udp:PORT instead.")
+        import tty
+
+        if link and (link.exists() or (link.is_symlink() and not str(link.readlink()).startswith("/dev/"))):
+            raise InputError(f"{link} exists already. Give the port another name.")
+        self._master, slave = os.openpty()
+        tty.setraw(slave)
+        self._device, self._link, self._backlog = os.ttyname(slave), link, b""
+        os.close(slave)
+        os.set_blocking(self._master, False)
+        if link:
+            link.unlink(missing_ok=True)
+            link.symlink_to(self._device)
+        self.address = f"serial:{link or self._device}"
+
+    @property
+    def is_open(self) -> bool:
+        """Whether a program has the near end open."""
+        poll = select.poll()
+        poll.register(self._master, select.POLLHUP)
+        return not poll.poll(0)
+
+    def write(self, data: bytes) -> None:
+        has_room = len(self._backlog) < MOST_BACKLOG_BYTES and self.is_open
+        self._backlog += data * has_room
+        with suppress(BlockingIOError):
+            self._backlog = self._backlog[os.write(self._master, self._backlog) :]
+        if not has_room:
+            raise BlockingIOError
+
+    def read(self, wait_s: float) -> bytes:
+        with suppress(OSError):
+            return os.read(self._master, 4096) if select.select([self._master], [], [], wait_s)[0] else b""
+        return b""
+
+    def close(self) -> None:
+        """Hanging up throws away what is unread, so the reader gets time to take it."""
+        until_s = time.perf_counter() + DRAIN_S
+        while time.perf_counter() < until_s and self.is_open:
+            with suppress(BlockingIOError):
+                self.write(b"")
+            time.sleep(0.05)
+            if not self._backlog and not self._unread_bytes():
+                break
+        if self._link:
+            self._link.unlink(missing_ok=True)
+        os.close(self._master)
+
+    def _unread_bytes(self) -> int:
+        import fcntl
+        import termios
+
+        with os.fdopen(os.open(self._device, os.O_RDONLY | os.O_NOCTTY), "rb", buffering=0) as slave:
+            return struct.unpack("i", fcntl.ioctl(slave, termios.FIONREAD, bytes(4)))[0]
+
+
+def play(
+    playback: Playback, to: str, format: str, *, seconds: float, repeat: bool, timed: bool, speed: float
+) -> dict[str, Any]:
+    """A pseudo-terminal starts when its port is opened. Commands that come back are counted."""
+    encode, header = _encoder(playback, format, timed)
+    parse, commands, last_command, sent, unsent = frames.FrameParser(), 0, None, 0, 0
+    with stop_requests() as stop, closing(_open(to)) as link:
+        address = link.address if isinstance(link, PseudoTerminal) else to
+        log.info("Serving %s at %g Hz as %s on %s", ", ".join(playback.columns), playback.rate_hz, format, address)
+        while isinstance(link, PseudoTerminal) and not link.is_open and not stop:
+            time.sleep(0.02)
+        for values, numbers in playback.blocks(repeat, speed):
+            assert numbers is not None
+            if stop or (len(numbers) and numbers[0] >= seconds * playback.rate_hz):
+                break
+            for rows in np.split(np.arange(len(numbers)), np.flatnonzero(np.diff(numbers) > 1) + 1):
+                try:
+                    link.write(header + encode(values[rows], numbers[rows]) if len(rows) else header)
+                    sent, header = sent + len(rows), b""
+                except BlockingIOError:
+                    unsent += len(rows)
+            for frame in parse(link.read(0)):
+                commands, last_command = commands + 1, (frame.values[0, 1:] / frames.FULL_COMMAND).tolist()
+    counts = {"samples": sent, "dropped_samples": unsent, "commands": commands, "last_command": last_command}
+    return {"address": address, "columns": playback.columns, "rate_hz": playback.rate_hz, **counts}
+
+
+def _open(to: str) -> PseudoTerminal | UdpLink:
+    kind, _, place = to.partition(":")
+    if kind == "pty":
+        return PseudoTerminal(Path(place) if place else None)
+    if kind != "udp":
+        raise InputError(f"Cannot play to '{to}'. Give pty, pty:PATH, udp:PORT or udp:HOST:PORT.")
+    link = UdpLink(place, listens=False)
+    link.open()
+    return link
+
+
+def _encoder(playback: Playback, format: str, timed: bool) -> tuple[Encoder, bytes]:
+    if format not in DECODERS:
+        raise InputError(f"There is no format '{format}'. {suggest(format, DECODERS)}")
+    if timed and format != "text":
+        raise InputError("Only text can be given a column of times.")
+    if format == "frames":
+        values = playback.values[~np.isnan(playback.values).all(axis=1)]
+        kind = frames.INTEGERS if ((values == np.rint(values)) & (np.abs(values) < 2**15)).all() else frames.FLOATS
+        return lambda values, numbers: frames.encode(kind, int(numbers[0]), values), b""
+    if format == "witmotion":
+        if len(playback.units) != 3 or not set(playback.units) <= set(ACCELERATION_UNITS):
+            raise InputError("WitMotion packets hold three accelerations. Choose them with --channels and --units.")
+        to_g = np.array([ACCELERATION_UNITS[unit] / ACCELERATION_UNITS["g"] for unit in playback.units])
+        return lambda values, numbers: encode_packets(np.nan_to_num(values) * to_g), b""
+    header = (",".join(["t_us"] * timed + playback.columns) + "\n").encode()
+    if not timed:
+        return lambda values, numbers: encode_lines(values), header
+    return lambda values, numbers: encode_lines(np.c_[np.rint(numbers * 1e6 / playback.rate_hz), values]), header

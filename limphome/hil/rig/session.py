@@ -1,0 +1,108 @@
+"""Recording a sensor, and watching it if there is a detector, until the time is up or the user stops it."""
+
+import logging
+import math
+import re
+import threading
+import time
+from collections import deque
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from limphome.detectors import Detector
+from limphome.errors import InputError
+from limphome.hil.rig.addresses import source_at
+from limphome.hil.rig.checks import SensorChecks
+from limphome.hil.rig.judge import warm_up
+from limphome.hil.rig.sensor import Chunk, Sensor
+from limphome.hil.rig.source import Source, SourceOptions
+from limphome.hil.rig.stopping import stop_requests
+from limphome.hil.rig.watcher import BASELINE_S, Watcher
+
+PASS_S = 0.02  # nothing acts on a verdict here, so samples may gather
+RECENT_S = 1.0
+_SHAFT_SPEED = re.compile(r"rpm|shaft|tach", re.IGNORECASE)  # it may hold still
+
+log = logging.getLogger(__name__)
+
+
+class Session:
+    """`recent` holds the chunks of the last second, for a display."""
+
+    def __init__(
+        self, source: str | Source, options: SourceOptions, detector: Detector | None, path: Path | None
+    ) -> None:
+        if detector:
+            warm_up(detector)
+        self._detector, self._typed = detector, deque[str](maxlen=100)
+        channels, rate_hz = (detector.channels, detector.rate_hz) if detector else ((), None)
+        name = source if isinstance(source, str) else type(source).__name__
+        device = source_at(source, options, channels, rate_hz)
+        self.sensor = Sensor(device, name, options, rate_hz, path, threading.Event())
+        self.watcher: Watcher | None = None
+        self.axes: list[int] = []
+        self.recent: tuple[Chunk, ...] = ()
+        self._checks: SensorChecks | None = None
+
+    def run(self, seconds: float, commands: Iterable[str]) -> dict[str, Any]:
+        """`seconds` count from the first sample, and are also how long that may take to come."""
+        sensor, opened_s = self.sensor, time.perf_counter()
+        threading.Thread(target=self._collect, args=[commands], daemon=True).start()
+        log.info("Listening to %s.", sensor.name)
+        try:
+            with stop_requests() as stop:
+                while not (stop or sensor.has_ended or time.perf_counter() > (sensor.first_s or opened_s) + seconds):
+                    time.sleep(PASS_S)
+                    self._hear(sensor.take())
+                    while self._typed and sensor.rate_hz:
+                        self._obey(self._typed.popleft())
+                    if not self._detector and sensor.recorder and sensor.recorder.error:
+                        break
+            self._hear(sensor.take(is_last=True))
+            if self.watcher:
+                self.watcher.finish()
+            sensor.journal.file(sensor.t_s, "end", summary=self.summary())
+        finally:
+            sensor.close()
+        if not sensor.samples:
+            raise InputError(f"No sample came from {sensor.name}. Check that it is powered and sending.")
+        return self.summary()
+
+    def summary(self) -> dict[str, Any]:
+        return self.sensor.summary() | (self.watcher.summary() if self.watcher else {})
+
+    def _collect(self, commands: Iterable[str]) -> None:
+        for line in commands:
+            self._typed.append(line.strip())
+
+    def _hear(self, chunks: list[Chunk]) -> None:
+        if not chunks:
+            return
+        sensor, names = self.sensor, self.sensor.columns.names
+        if self._detector and not self.watcher:
+            self.watcher = Watcher(self._detector, sensor)
+            self.axes = [self.watcher.judge.places[axis] for axis in self.watcher.judge.axes]
+        elif not self._detector and not self._checks:
+            self.axes = [place for place, name in enumerate(names) if not _SHAFT_SPEED.search(name)]
+            self._checks = SensorChecks(names, self.axes, sensor.rate_hz, sensor.journal)
+        for chunk in chunks:
+            if self.watcher:
+                self.watcher.hear(chunk)
+            elif self._checks:
+                self._checks.screen(chunk.first, chunk.values.T.copy())
+        oldest = chunks[-1].first - RECENT_S * sensor.rate_hz
+        self.recent = tuple(each for each in (*self.recent, *chunks) if each.first >= oldest)
+
+    def _obey(self, line: str) -> None:
+        sensor, (word, _, rest) = self.sensor, line.partition(" ")
+        if word == "baseline" and self.watcher:
+            seconds = math.nan
+            with suppress(ValueError):
+                seconds = float(rest or BASELINE_S)
+            return self.watcher.rebaseline(seconds)
+        if word == "fault" and sensor.recorder:
+            label = re.sub(r"^\W+|[^\w :+.-]", "", rest) or "unknown"
+            sensor.recorder.label = "" if label == "none" else label
+        return sensor.journal.note(sensor.t_s, "mark", line or "mark")

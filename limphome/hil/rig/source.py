@@ -1,0 +1,85 @@
+"""What a source of live samples is, and what a user can say about one."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from limphome.errors import InputError
+
+WAIT_S = 0.05  # how long a read waits for samples
+MOST_COLUMNS = 64
+HIGHEST_RATE_HZ = 192_000
+
+
+class Block(NamedTuple):
+    """Samples that arrived together. A jump in their `numbers` is a loss."""
+
+    values: np.ndarray  # (samples, columns)
+    numbers: np.ndarray | None = None  # (samples,)
+
+
+NOTHING = Block(np.empty((0, 0)))
+
+
+class Source:
+    """A sensor. One of your own sets `columns` and defines `read`.
+
+    Attributes:
+        columns: the name of each value in a sample, with its unit if it has one: `X [g]`.
+        rate_hz: the rate, if the source's own clock vouches for it. Otherwise it is measured.
+        counts_samples: whether a block's numbers come from the device, and so run on through a silence.
+    """
+
+    columns: Sequence[str] = ()
+    rate_hz: float | None = None
+    counts_samples = False
+
+    def open(self) -> None:
+        """Connect. After an OSError from `read`, `close` and `open` are called until this succeeds."""
+
+    def read(self) -> Block | ArrayLike:
+        """The samples since the last call, a row each. Wait briefly if there are none; raise EOFError at the end."""
+        raise InputError(f"{type(self).__name__} needs a method read().")
+
+    def write(self, data: bytes) -> None:
+        """Send commands to the rig, without waiting."""
+        raise InputError(f"{type(self).__name__} cannot carry commands.")
+
+    def close(self) -> None:
+        """Disconnect."""
+
+
+@dataclass(frozen=True)
+class SourceOptions:
+    """How to read a source.
+
+    Attributes:
+        columns: names for the values of a sample, in order. `-` skips one.
+        format: text, frames or witmotion; for MAVLink, the IMU message to use.
+        rate_hz: the nominal rate. A sound card or an autopilot is asked for it, and any source must keep it.
+        units: units by column, where the names give none.
+        esc: `N` or `N@ADDRESS` adds the column `rpm` from the MAVLink telemetry of ESC number N.
+    """
+
+    columns: Sequence[str] = ()
+    format: str | None = None
+    rate_hz: float | None = None
+    units: Mapping[str, str] = field(default_factory=dict)
+    esc: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.rate_hz is not None and not 0 < self.rate_hz <= HIGHEST_RATE_HZ:
+            raise InputError(f"The rate must be above 0 and at most {HIGHEST_RATE_HZ} Hz, not {self.rate_hz:g}.")
+        if len(self.columns) > MOST_COLUMNS:
+            raise InputError(f"A source may have {MOST_COLUMNS} columns, not {len(self.columns)}.")
+
+
+def check_seconds(seconds: float | None) -> float:
+    """A stated duration, or infinity."""
+    if seconds is not None and not seconds > 0:
+        raise InputError(f"The duration must be above 0 s, not {seconds:g}.")
+    return seconds or math.inf
