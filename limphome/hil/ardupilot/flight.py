@@ -25,6 +25,7 @@ WORLDS = {"limphome": OurPhysics, "ardupilot": OwnModels}
 
 def fly(job: Job, listeners: Sequence[Listener], wishes: Wishes, logs: Path | None) -> Outcome:
     loop = Loop([job], listeners, wishes)
+    loop.advance(loop.tape.blank(0))  # any compiling happens now, and not in mid-air
     with ExitStack() as stack:
         world = WORLDS[job.scenario.ardupilot.physics](loop, stack, logs)
         firmware = _get_ready(world)
@@ -33,7 +34,7 @@ def fly(job: Job, listeners: Sequence[Listener], wishes: Wishes, logs: Path | No
         _get_on_route(world, telemetry)
         _follow_route(loop, world, telemetry)
     [outcome] = loop.outcomes()
-    outcome.scores["firmware"] = firmware
+    outcome.scores |= {"firmware": firmware} | dict.fromkeys(world.unknown_scores)
     outcome.events += [(0.0, f"{firmware} is on the route"), *world.events]
     return outcome
 
@@ -62,7 +63,7 @@ def _get_ready(world: World) -> str:
         is_checked = status and status.onboard_control_sensors_health & names.MAV_SYS_STATUS_PREARM_CHECK
         return bool(is_checked and filter_status and filter_status.flags & names.EKF_POS_HORIZ_ABS)
 
-    station.until(is_ready, READY_S, f"{firmware} did not pass its pre-arm checks in {READY_S:g} s.")
+    station.until(is_ready, READY_S, f"{firmware} had no position, or failed its pre-arm checks, for {READY_S:g} s.")
     world.prepare()
     return firmware
 

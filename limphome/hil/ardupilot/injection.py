@@ -17,9 +17,7 @@ NEARLY_ZERO = 0.01  # a stuck reading of zero would mean no fault
 _SENSOR_FAULTS = {
     ("gps", "cut"): ("gps", 0.0),
     ("magnetometer", "cut"): ("compass", 1.0),
-    ("magnetometer", "freeze"): ("compass", 2.0),
     ("compass", "cut"): ("compass", 1.0),
-    ("compass", "freeze"): ("compass", 2.0),
     ("pitot", "cut"): ("airspeed", NEARLY_ZERO),
     ("pitot", "freeze"): ("airspeed", math.nan),
     ("accelerometer", "cut"): ("accelerometer", NEARLY_ZERO),

@@ -28,11 +28,19 @@ USUAL_SPEEDUP = 10.0
 SILENCE_S = 10.0
 BACKLOG_BYTES = 4096  # SITL waits while its telemetry goes unread, so it cannot run far ahead of a fault's time
 FIRST_MIRROR = 9  # a stuck output hides what ArduPilot asks of it, so spare outputs repeat the first four
+SIMULATED_TACHOMETER = 10
 ON_GROUND_M = 0.1
 _GROUND_STATION, _RADIO_PERIOD_S = 255, 0.1
 
 _FITTINGS: dict[str, Parameters] = {
-    "aircraft": {"ARSPD_TYPE": 100, "ARSPD_USE": 1, "ARSPD_SKIP_CAL": 1, "NAVL1_PERIOD": 14, "WP_RADIUS": 50},
+    "aircraft": {
+        "ARSPD_TYPE": 100,
+        "ARSPD_USE": 1,
+        "ARSPD_SKIP_CAL": 1,
+        "NAVL1_PERIOD": 14,
+        "WP_RADIUS": 50,
+        "RPM1_TYPE": SIMULATED_TACHOMETER,
+    },
     "boat": {"FRAME_CLASS": 2, "WP_RADIUS": 1},
 }
 
@@ -41,12 +49,14 @@ class OwnModels(World):
     """The vehicle's file only names the parts, and tells our guidance how it glides."""
 
     telemetry_hz = 25
+    unknown_scores = ("energy_wh", "damaged_revolutions")
 
     def __init__(self, loop: Loop, stack: ExitStack, logs: Path | None) -> None:
         super().__init__(loop, stack, logs)
         scenario, table, kind = self.scenario, self.scenario.ardupilot, self.scenario.vehicle.kind
         self._runs, self._servos, self._schedule = loop.runs, servos.Servos(scenario.vehicle), Schedule(self.job)
         self.run["plant"]["actuators"]["each"]["damage_life_s"] = math.inf
+        _follow_faults(loop.runs[:0])  # compiles it
         self._start_s = self._ground_m = self._radio_due_s = 0.0
         self._has_radio = table.rc_loss_at_s is not None and not table.address
         speed = {"AIRSPEED_CRUISE" if kind == "aircraft" else "WP_SPEED": scenario.route.speed_mps}
@@ -71,7 +81,11 @@ class OwnModels(World):
     def prepare(self) -> None:
         station = self.station
         self._schedule.prepare(station)
-        wanted = ["SIM_STATE", "SERVO_OUTPUT_RAW", *["ESC_TELEMETRY_1_TO_4"] * station.is_aircraft]
+        wanted = ["SIM_STATE", "SERVO_OUTPUT_RAW"]
+        if station.is_aircraft and station.read_parameters("RPM1_TYPE").get("RPM1_TYPE") == SIMULATED_TACHOMETER:
+            wanted.append("RPM")
+        elif station.is_aircraft and self.job.is_watched:
+            raise LinkError(f"A detector needs the shaft's speed: set RPM1_TYPE to {SIMULATED_TACHOMETER}, and reboot.")
         station.ask_for(dict.fromkeys(wanted, self.telemetry_hz))
         station.until(lambda: all(name in station.latest for name in wanted), SILENCE_S, "SITL sends no true state.")
         truth = station.latest["SIM_STATE"]
@@ -151,15 +165,15 @@ class OwnModels(World):
             fill(plant, altitude_m=truth.alt - self._ground_m, sink_mps=truth.vd)
         else:  # the ground has stopped it already, so the last sink rate stands
             plant["altitude_m"] = 0.0
-        shaft_radps = latest["ESC_TELEMETRY_1_TO_4"].rpm[servos.THROTTLE] * RADPS_PER_RPM
+        shaft_radps = latest["RPM"].rpm1 * RADPS_PER_RPM if "RPM" in latest else 0.0
         self.run["bus"]["sensed"][FIRST_SHAFT:] = plant["actuators"]["each"]["shaft_radps"][0] = shaft_radps
 
 
 @kernel
 def _follow_faults(runs: np.ndarray) -> None:
     """Our actuators mime SITL's, for the scores and the oracle."""
-    run = runs[0]
-    drive(run.plant.actuators, run.bus)
-    if run.is_oracle:
-        reveal_actuators(run.plant.actuators, run.health)
-        reveal_sensors(run.plant.sensors, run.health, run.bus.t_s)
+    for run in runs:
+        drive(run.plant.actuators, run.bus)
+        if run.is_oracle:
+            reveal_actuators(run.plant.actuators, run.health)
+            reveal_sensors(run.plant.sensors, run.health, run.bus.t_s)

@@ -21,7 +21,7 @@ FAULTS = {
     **dict.fromkeys(SURFACE_OUTPUTS, ("where it sticks, as a share of its travel", -1, 0, 1)),
     "vibration": ("its amplitude in m/s²", 0.01, 20, 200),
     "gps": ("a jump north in metres, or 0 for no fix", -1e4, 0, 1e4),
-    "compass": ("1 for no readings, 2 for frozen ones", 1, 1, 2),
+    "compass": ("1, as every compass stops", 1, 1, 1),
     "airspeed": ("the speed in m/s at which it sticks", 0.01, 1, 200),
     "accelerometer": ("the reading in m/s² at which the first sticks", 0.01, 1, 200),
     "gyro": ("1, as the first stops", 1, 1, 1),
@@ -63,7 +63,7 @@ def parameters_of(fault: str, value: float, firmware: Firmware) -> dict[str, flo
     others: dict[str, dict[str, float]] = {
         "vibration": {**tones, "SIM_ACC1_RND": value, "SIM_ACC2_RND": value},  # neither half does anything alone
         "gps": {f"{gps.glitch}_X": value / METRES_PER_DEGREE} if value else dict([gps.cut]),
-        "compass": {f"SIM_MAG{number}_FAIL": round(value) for number in (1, 2, 3)},
+        "compass": {f"SIM_MAG{number}_FAIL": 1 for number in (1, 2, 3)},  # 2 should freeze it, but runs away
         "airspeed": {"SIM_ARSPD_FAIL": value},
         "accelerometer": {"SIM_ACCEL1_FAIL": value},
         "gyro": {"SIM_GYR_FAIL_MSK": 1},  # with every gyro stopped, SITL hangs

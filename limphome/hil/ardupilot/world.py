@@ -24,6 +24,7 @@ class World(ABC):
     """All that it opens is closed by `stack`. `logs` is the path of its .tlog and .BIN, less the suffix."""
 
     telemetry_hz: ClassVar[int]
+    unknown_scores: ClassVar[tuple[str, ...]] = ()
     station: Station
     parameters: Parameters
 
