@@ -14,13 +14,13 @@ from limphome.detectors.inputs import RATE_TOLERANCE
 from limphome.errors import InputError
 from limphome.hil.rig.columns import Columns
 from limphome.hil.rig.journal import WHOLE_SENSOR, Journal
+from limphome.hil.rig.losses import Bridge, LossCounter
 from limphome.hil.rig.reader import Arrival, Reader
 from limphome.hil.rig.recorder import FLUSH_S, Recorder
 from limphome.hil.rig.source import HIGHEST_RATE_HZ, Source, SourceOptions
-from limphome.hil.rig.timing import LossCounter, RateMeter, plain_rate_hz, usual_step
+from limphome.hil.rig.timing import RateMeter, plain_rate_hz, usual_step
 
 SILENCE_S = 0.5
-BRIDGED_S = 0.02  # a loss up to this long repeats the sample before it; a hole would blind a detector for seconds
 QUICK_S, THOROUGH_S = 2.0, 10.0  # stretches over which the rate is measured: while in doubt, and after that
 STAMPS_S = 1.0  # of a device's time stamps, to learn their step
 MEASUREMENTS = 3  # of a rate that nobody has stated
@@ -63,7 +63,6 @@ class Sensor:
         self._meter, self._measurements, self._misfits = RateMeter(), list[float](), 0
         self._held: list[tuple[Arrival, bool]] = []
         self._last_s = self._drafted_s = self._taken_s = self._waited_s = 0.0
-        self._last_row = np.empty((0, 0), np.float32)
         self.recorder = Recorder(path) if path else None
         self.journal = Journal(self.recorder)
         self.reader = Reader(source, name, wake)
@@ -186,6 +185,7 @@ class Sensor:
         self.rate_hz = self._wanted_hz = self._wanted_hz or self._source.rate_hz or plain_rate_hz(own_hz)
         is_marked = self._source.counts_samples or (self.columns.time, self.columns.counter) != (None, None)
         self._losses = LossCounter(*(self._stamp_steps() or (1.0, 1.5)), is_marked)
+        self._bridge = Bridge(self.rate_hz)
         if self.recorder:
             self.recorder.begin(self.columns.names, self.columns.units, self.rate_hz)
         self._meter.restart()
@@ -234,9 +234,8 @@ class Sensor:
             if lost:
                 self.journal.file(self.t_s, "loss", samples=lost)
             self.samples, self.dropped_samples = self.samples + len(rows), self.dropped_samples + lost
-            if 0 < lost <= BRIDGED_S * self.rate_hz:
-                rows = np.vstack([self._last_row.repeat(lost, axis=0), rows])
-            first, self._last_row = self.samples + self.dropped_samples - len(rows), rows[-1:]
+            rows = self._bridge.extend(rows, lost)
+            first = self.samples + self.dropped_samples - len(rows)
             if self.recorder:
                 self.recorder.add(first, rows)
             yield Chunk(first, rows, arrival.at_s)

@@ -1,10 +1,8 @@
-"""A sensor's true rate, and the place of each sample on its clock."""
+"""A sensor's true rate, from when its samples arrive or from its own time stamps."""
 
 from itertools import pairwise
 
 import numpy as np
-
-BELIEVABLE_S = 1.0  # a device's clock may jump this much further than ours; beyond that it has restarted
 
 
 class RateMeter:
@@ -58,26 +56,3 @@ def plain_rate_hz(measured_hz: float) -> float:
     """The round rate that a measurement stands for, if it is as close as can be measured."""
     round_hz = float(f"{measured_hz:.2g}")
     return round_hz if abs(measured_hz / round_hz - 1) < 0.003 else float(f"{measured_hz:.4g}")
-
-
-class LossCounter:
-    """Tells from a device's marks, which are time stamps or counts, how many samples are missing before each."""
-
-    def __init__(self, step: float, longest_step: float, runs_through_silence: bool) -> None:
-        self._step, self._longest_step, self._runs_through_silence = step, longest_step, runs_through_silence
-        self._mark, self._at_s = np.nan, np.nan
-
-    def missing(self, marks: np.ndarray, at_s: float, rate_hz: float, after_silence: bool) -> np.ndarray:
-        steps = marks - np.concatenate([[self._mark], marks[:-1]])
-        due, self._mark, self._at_s = (at_s - self._at_s) * rate_hz, marks[-1], at_s
-        missing = np.zeros(len(marks), int)
-        if not after_silence and not (steps > self._longest_step).any():
-            return missing
-        is_believable = (steps >= 0) & (steps / self._step <= np.fmax(due, 0) + BELIEVABLE_S * rate_hz)
-        is_loss = is_believable & (steps > self._longest_step)
-        is_loss[1:] &= ~(steps[:-1] < 0)  # a single stamp that is out of line makes a step each way
-        is_loss[:-1] &= steps[1:] >= 0
-        missing[is_loss] = np.rint(steps[is_loss] / self._step) - 1
-        if after_silence and due > 0 and not (self._runs_through_silence and is_believable[0]):
-            missing[0] = max(0, round(due) - len(marks))
-        return missing
