@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from limphome.scenarios.jobs import Job, Outcome, Wishes
 from limphome.scenarios.loading import load_scenario
 from limphome.scenarios.loop import simulate
 from limphome.scenarios.scenario import VARIANTS, Scenario
+from limphome.scenarios.user_controllers import simulate_with_class
 from limphome.scenarios.wiring import check_detector_names, listeners_for
 
 BATCH_SIZE = 512  # enough to hide Python's share of each span, and small enough for the processor's cache
@@ -25,7 +27,8 @@ def runner_for(scenario: Scenario) -> Runner:
         return import_module("limphome.hil.ardupilot").run
     if scenario.rig:
         return import_module("limphome.hil.rig").run
-    return lambda jobs, wishes: simulate(jobs, listeners_for(jobs, wishes.trace), wishes)
+    drive = simulate_with_class if scenario.user_class(scenario.controller) else simulate
+    return lambda jobs, wishes: drive(jobs, listeners_for(jobs, wishes.trace), wishes)
 
 
 def run_batch(scenarios: Iterable[str | Path | Scenario], variant: str = "aided") -> list[dict[str, Any]]:
@@ -43,7 +46,7 @@ def run_jobs(jobs: Sequence[Job], wishes: Wishes) -> list[Outcome]:
         check_detector_names(jobs[indices[0]].scenario)
     batches = [group[at : at + BATCH_SIZE] for group in groups.values() for at in range(0, len(group), BATCH_SIZE)]
     outcomes: dict[int, Outcome] = {}
-    with progress("Simulating", len(batches)) as advance:
+    with nullcontext(wishes.advance) if wishes.is_quiet else progress("Simulating", len(batches)) as advance:
         for indices in batches:
             batch = [jobs[index] for index in indices]
             finished = runner_for(batch[0].scenario)(batch, wishes._replace(advance=advance))
@@ -54,5 +57,9 @@ def run_jobs(jobs: Sequence[Job], wishes: Wishes) -> list[Outcome]:
 def _what_a_loop_shares(job: Job) -> Hashable:
     scenario = job.scenario
     layout = scenario.vehicle.kind, tuple(scenario.vehicle.parts), scenario.rate_hz
-    parts = (scenario.controller, *scenario.detector, repr((scenario.recordings, scenario.rig)), scenario.source)
-    return layout, parts, scenario.vehicle.identity if job.is_watched else None
+    parts = (
+        *(scenario.user_class(name) or name for name in (scenario.controller, *scenario.detector)),
+        repr((scenario.recordings, scenario.rig)),
+        scenario.source,
+    )
+    return layout, parts, scenario.filed_vehicle.identity if job.is_watched else None

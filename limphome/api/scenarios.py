@@ -28,14 +28,17 @@ def run(
     scenario = load_scenario(scenario, overrides)
     if out is None:
         return _run_variants(scenario, None)
-    from limphome.reports.page import render_report
-
     Path(out).mkdir(parents=True, exist_ok=True)  # a folder that cannot be made should fail before the run
     result = _run_variants(scenario, Path(out))
-    page = render_report(result)
-    result.save(Path(out))
-    make_way(Path(out, "report.html")).write_text(page, encoding="utf-8")
+    write_results(result, Path(out))
     return result
+
+
+def write_results(result: Result, folder: Path) -> None:
+    from limphome.reports.page import render_report
+
+    result.save(folder)
+    make_way(folder / "report.html").write_text(render_report(result), encoding="utf-8")
 
 
 def _run_variants(scenario: Scenario, folder: Path | None) -> Result:

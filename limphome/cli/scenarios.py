@@ -1,26 +1,22 @@
 """The commands run, list and new."""
 
-import tomllib
 from collections import defaultdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import limphome
 from limphome.cli.printing import AsJson, print_json, print_table
-from limphome.errors import InputError
+from limphome.cli.settings import ScenarioName, Settings, parse_settings
 
 app = typer.Typer()
 
 
 @app.command()
 def run(
-    scenario: Annotated[str, typer.Argument(help="A built-in name, or the path of a TOML file.")],
-    settings: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Change a value, such as faults.0.at_s=30. KEY= removes it."),
-    ] = None,
+    scenario: ScenarioName,
+    settings: Settings = None,
     out: Annotated[Path | None, typer.Option(help="The folder for the results. Default: results/NAME.")] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -28,7 +24,7 @@ def run(
     from limphome.reports.tables import score_rows, verdict_lines
 
     out = out or Path("results", Path(scenario).stem)
-    result = limphome.run(scenario, dict(map(_parse_setting, settings or [])), out=out)
+    result = limphome.run(scenario, parse_settings(settings), out=out)
     if as_json:
         print_json(result.summary() | {"report": str(out / "report.html")})
     else:
@@ -70,15 +66,3 @@ def new(
         print_json({"file": str(path), "from": source})
     else:
         print(f"Wrote {path}, a copy of {source}.")
-
-
-def _parse_setting(setting: str) -> tuple[str, Any]:
-    """The value is read as TOML, and as plain text if it is none."""
-    key, equals, text = (part.strip() for part in setting.partition("="))
-    if not key or not equals:
-        raise InputError(f"--set takes KEY=VALUE, such as faults.0.at_s=30, not '{setting}'.")
-    try:
-        return key, tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
-        is_bare_list = text.startswith("[") and text.endswith("]")  # the shell has eaten the quotes
-        return key, [word.strip() for word in text[1:-1].split(",")] if is_bare_list else text or None

@@ -32,7 +32,7 @@ LOOKAHEAD_S, LOOKAHEAD_RAD = 1.6, 0.6
 BOAT_MODEL = record("length_m mass_kg surge_damping surge_drag yaw_damping yaw_drag best_surge_n best_yaw_nm")
 BOAT_AUTOPILOT = record(
     "route_speed_mps yaw_command_rad turn_command_radps speed_command_mps speed_integral_n headway_mps "
-    "water_speed_mps surge_shortfall_n yaw_shortfall_nm",
+    "water_speed_mps yaw_error_rad surge_shortfall_n yaw_shortfall_nm",
     demand=(np.float64, 3),
     model=BOAT_MODEL,
     estimate=BOAT_ESTIMATE,
@@ -86,7 +86,7 @@ def set_up_boat_autopilot(pilot: Record, vehicle: Boat, legs: np.ndarray, speed_
 
 def boat_autopilot_channels(pilots: np.ndarray, vehicle: Boat) -> dict[str, np.ndarray]:
     """The fields that a trace shows, by channel name."""
-    names = ("yaw_command_rad", "speed_command_mps", "surge_shortfall_n", "yaw_shortfall_nm")
+    names = ("yaw_command_rad", "yaw_error_rad", "speed_command_mps", "surge_shortfall_n", "yaw_shortfall_nm")
     settings = pilots["allocator"]["each"]["setting"]
     thrusts = {f"{each.name}.thrust_command_n": settings[:, slot] for slot, each in enumerate(vehicle.thrusters)}
     return {name: pilots[name] for name in names} | thrusts | gain_channels(pilots["heading_pid"], "heading")
@@ -100,7 +100,7 @@ def guide_boat(pilot: Record, bus: Record, health: np.ndarray, legs: np.ndarray)
     if not bus.mayday:
         supervise_boat(pilot.supervisor, allocator, bus, health, pilot.headway_mps, blind_s)
     planned_mps = _follow_route(pilot, legs, bus.dt_s)
-    error_rad = wrap(pilot.yaw_command_rad - estimate.yaw_rad)
+    error_rad = pilot.yaw_error_rad = wrap(pilot.yaw_command_rad - estimate.yaw_rad)
     pilot.speed_command_mps = 0.0 if bus.mayday else planned_mps / (1 + (error_rad / SLOWING_ERROR_RAD) ** 2)
 
 

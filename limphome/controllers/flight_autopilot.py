@@ -102,6 +102,7 @@ def flight_autopilot_channels(pilots: np.ndarray, vehicle: Aircraft) -> dict[str
     commands = ("roll_command_rad", "pitch_command_rad", "airspeed_command_mps", "altitude_command_m")
     return (
         {f"{axis}_rad": pilots["estimate"]["euler_rad"][:, index] for index, axis in enumerate(axes)}
+        | {f"estimated.{name}": pilots["estimate"][name] for name in ("alpha_rad", "beta_rad")}
         | {name: pilots["path"][name] for name in commands}
         | {f"{axis}_shortfall_nm": pilots[f"{axis}_shortfall_nm"] for axis in axes}
         | gain_channels(pilots["roll_pid"], "roll")

@@ -16,11 +16,12 @@ BANK_RAD, STEEPEST_BANK_RAD = math.radians(38), math.radians(55)
 BANK_RATE_RADPS = 1.0
 HEIGHT_LAG_S, SPEED_LAG_S, TRIM_LAG_S = 2.5, 1.5, 6.0
 STEEPEST_PITCH_RAD = math.radians(25)
-PHUGOID_DAMPING = 1.2  # per second
+PHUGOID_DAMPING, SETTLING_S = 1.2, 4.0  # per second, and how long a speed takes to count as settled
+THROTTLED_CLIMB_SHARE = 0.4  # the throttle alone is slower to change the height
 
 FLIGHT_PATH = record(
     "route_speed_mps roll_command_rad pitch_command_rad airspeed_command_mps altitude_command_m throttle "
-    "throttle_trim pitch_trim_rad side_force_mps2 lift_mps2 energy_rate_mps glide_sink_mps",
+    "throttle_trim settled_mps pitch_trim_rad side_force_mps2 lift_mps2 energy_rate_mps glide_sink_mps",
     "is_taking_off is_landing",
     progress=PROGRESS,
     landing=LANDING,
@@ -136,13 +137,13 @@ def _set_throttle(
 ) -> None:
     """Ask for the rate of total energy, as a climb rate, that the height and the speed need together."""
     airspeed_mps = max(estimate.airspeed_mps, performance.stall_mps)
+    path.settled_mps = approach(path.settled_mps, airspeed_mps, dt_s, SETTLING_S)
     if supervisor.holds_pitch:
-        speeding_up_mps2 = (path.airspeed_command_mps - airspeed_mps) / SPEED_LAG_S
         steady_mps = path.airspeed_command_mps
-    else:  # the elevator sets the speed, and lift beyond the weight is speed beyond that
-        spare_lift = path.lift_mps2 * estimate.down[2] / GRAVITY_MPS2 - 1
-        speeding_up_mps2, steady_mps = -PHUGOID_DAMPING * airspeed_mps * spare_lift / 2, airspeed_mps
-        path.airspeed_command_mps = approach(path.airspeed_command_mps, airspeed_mps, dt_s, TRIM_LAG_S)
+        speeding_up_mps2 = (steady_mps - airspeed_mps) / SPEED_LAG_S
+    else:  # the elevator sets the speed, and thrust against any swing about it damps the phugoid
+        steady_mps = path.airspeed_command_mps = path.settled_mps
+        speeding_up_mps2, climb_mps = PHUGOID_DAMPING * (steady_mps - airspeed_mps), THROTTLED_CLIMB_SHARE * climb_mps
     per_mps = (1 - performance.level_throttle) / performance.best_climb_mps
     energy_mps = climb_mps + airspeed_mps * speeding_up_mps2 / GRAVITY_MPS2
     faster = (steady_mps - performance.glide_mps) / max(performance.cruise_mps - performance.glide_mps, 1.0)

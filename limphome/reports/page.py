@@ -1,31 +1,71 @@
-"""A run's report: one HTML file that needs nothing beside it."""
+"""The reports of a run and of a sweep: each one HTML file that needs nothing beside it."""
 
 import json
 from base64 import b64encode
+from collections.abc import Callable, Iterator, Mapping
 from importlib.metadata import version
+from typing import Any
 
+import polars as pl
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from limphome.reports import tables
-from limphome.reports.run_plots import plots_of
+from limphome.reports import run_plots, tables
+from limphome.reports.figures import canvas, png
 from limphome.scenarios.result import Result
+from limphome.scenarios.scenario import Scenario
+from limphome.scenarios.space import Space
 
+Drawings = Mapping[str, Callable[..., None]]  # by title; each one's docstring is its caption
+
+RUN_DRAWINGS = {
+    "Track": run_plots.draw_tracks,
+    "Height": run_plots.draw_heights,
+    "Errors": run_plots.draw_errors,
+    "Detection": run_plots.draw_detection,
+    "Vibration": run_plots.draw_spectrogram,
+    "Actuators": run_plots.draw_efforts,
+    "Controller gains": run_plots.draw_gains,
+}
 MEANINGS = {
     "healthy": "no fault, detector on",
     "unaided": "fault, no detector",
     "aided": "fault, detector on",
     "oracle": "fault, told at once",
 }
+FAILURES_SHOWN = 10
 
 
 def render_report(result: Result) -> str:
+    has_ticks = all(len(outcome.trace["t_s"]) > 1 for outcome in result.outcomes.values())
+    plots = _plots(RUN_DRAWINGS if has_ticks else {}, result)
+    return _render("report.html", result.scenario, plots, result=result, meanings=MEANINGS)
+
+
+def render_sweep(space: Space, judged: pl.DataFrame, summary: Mapping[str, Any]) -> str:
+    from limphome.reports.sweep_plots import draw_map, draw_rates
+
+    scenario, by_key = space.scenario, {axis.key: axis for axis in space.axes}
+    axes = [by_key[key] for key in summary["influence"]]
+    unmet = {name: judged["unmet"].str.split(", ").list.contains(name).sum() for name in scenario.require}
+    failures = [
+        (row["unmet"] or row["error"].splitlines()[0], scenario.command({key: row[key] for key in ("seed", *by_key)}))
+        for row in judged.filter(passed=False).head(FAILURES_SHOWN).iter_rows(named=True)
+    ]
+    plots = _plots({"What survives": draw_map, "Pass rates": draw_rates}, judged, axes)
+    return _render("sweep.html", scenario, plots, summary=summary, unmet=unmet, failures=failures)
+
+
+def _plots(drawings: Drawings, *shown: Any) -> Iterator[dict[str, str]]:
+    """A drawing that has nothing to show leaves its figure empty, and is left out."""
+    for title, draw in drawings.items():
+        with canvas(3) as figure:
+            draw(figure, *shown)
+            if figure.axes:
+                yield {"title": title, "caption": draw.__doc__ or "", "image": b64encode(png(figure)).decode()}
+
+
+def _render(template: str, scenario: Scenario, plots: Iterator[dict[str, str]], **values: Any) -> str:
     environment = Environment(loader=PackageLoader("limphome.reports", ""), autoescape=True, undefined=StrictUndefined)
-    return environment.get_template("report.html").render(
-        result=result,
-        scenario=result.scenario,
-        tables=tables,
-        meanings=MEANINGS,
-        plots=[(plot, b64encode(plot.png).decode()) for plot in plots_of(result)],
-        settings={key: json.dumps(value, ensure_ascii=False) for key, value in result.scenario.settings.items()},
-        version=version("limphome"),
-    )
+    settings = {key: json.dumps(value, ensure_ascii=False) for key, value in scenario.settings.items()}
+    common = {"scenario": scenario, "plots": plots, "settings": settings, "tables": tables}
+    return environment.get_template(template).render(**common, **values, version=version("limphome"))

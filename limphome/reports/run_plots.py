@@ -1,7 +1,6 @@
 """The figures of a run's report. Each function draws one, and its docstring is the caption."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.gridspec import SubplotSpec
 
 from limphome.dynamics.parts import VIBRATION_RATE_HZ
-from limphome.reports.figures import ALARM_COLOUR, ONSET_COLOUR, canvas, png
+from limphome.reports.figures import ALARM_COLOUR, ONSET_COLOUR
 from limphome.scenarios.jobs import Outcome
 from limphome.scenarios.result import Result
 
@@ -31,30 +30,6 @@ EFFORTS = (
     ("(°)", "command_rad", "position_rad", np.degrees(1)),
     ("throttle (%)", "throttle_command", "throttle", 100.0),
 )
-
-
-class Plot(NamedTuple):
-    title: str
-    caption: str
-    png: bytes
-
-
-def plots_of(result: Result) -> Iterator[Plot]:
-    """Every figure that this result has something for."""
-    drawings: dict[str, Callable[[Figure, Result], None]] = {
-        "Track": draw_tracks,
-        "Height": draw_heights,
-        "Errors": draw_errors,
-        "Detection": draw_detection,
-        "Vibration": draw_spectrogram,
-        "Actuators": draw_efforts,
-        "Controller gains": draw_gains,
-    }
-    for title, draw in drawings.items():
-        with canvas(3) as figure:
-            draw(figure, result)
-            if figure.axes:
-                yield Plot(title, " ".join((draw.__doc__ or "").split()), png(figure))
 
 
 def draw_tracks(figure: Figure, result: Result) -> None:

@@ -44,6 +44,8 @@ def score_rows(scores: Mapping[str, Mapping[str, Any]]) -> list[list[str]]:
 
 def headline(result: Result) -> str:
     verdicts, variant = result.verdicts, result.scenario.judged_variant
+    if failed := [name for name, scores in result.scores.items() if scores.get("error")]:
+        return f"FAILED: the {failed[0]} run ended in an error."
     if not verdicts:
         return "No requirements were set."
     met = sum(verdict.passed for verdict in verdicts)
@@ -73,4 +75,15 @@ def verdict_lines(result: Result) -> list[str]:
         f"(required: {each.required})"
         for each in result.verdicts
     ]
-    return [*events(result), "", headline(result), *lines]
+    return [*events(result), "", headline(result), *lines, *errors(result)]
+
+
+def errors(result: Result) -> list[str]:
+    """The first error in the user's own code, with its traceback."""
+    return [scores["error"] for scores in result.scores.values() if scores.get("error")][:1]
+
+
+def sweep_headline(summary: Mapping[str, Any]) -> str:
+    passed, runs, (low, high) = summary["passed_runs"], summary["runs"], summary["pass_rate_interval"]
+    errors = f" {summary['failed_to_run']} ended in an error." if summary["failed_to_run"] else ""
+    return f"{passed} of {runs} runs passed: {passed / runs:.1%}, with a 95% interval from {low:.1%} to {high:.1%}.{errors}"

@@ -93,6 +93,7 @@ BOATS = VehicleKind(
     scores=_scores,
     ambient_vibration_mps2=_sea_noise_mps2,
     manoeuvre=_manoeuvre,
+    loops={"speed": 0, "heading": 2},
     calibration_runs=48,
     shipped_methods=("orders", "lstm-ae", "residual"),
 )

@@ -102,7 +102,13 @@ def _set_up(run: Record, scenario: FlightScenario, faults: list[Fault]) -> None:
             altitude_m=start["altitude_m"],
             attitude=aircraft["attitude"],
         )
-    fill(pilot["path"], route_speed_mps=route.speed_mps, is_taking_off=is_taking_off, lift_mps2=GRAVITY_MPS2)
+    fill(
+        pilot["path"],
+        route_speed_mps=route.speed_mps,
+        settled_mps=route.speed_mps,
+        is_taking_off=is_taking_off,
+        lift_mps2=GRAVITY_MPS2,
+    )
     pilot["path"]["progress"]["last_leg"], pilot["excitation_rad"] = (
         len(route.legs) - 1,
         math.radians(scenario.excitation_deg),
@@ -207,6 +213,7 @@ FLIGHTS = VehicleKind(
     scores=_scores,
     ambient_vibration_mps2=lambda scenario: 0.3,
     manoeuvre=_manoeuvre,
+    loops={"roll": 0, "pitch": 1, "yaw": 2},
     calibration_runs=144,
-    shipped_methods=("orders", "residual"),
+    shipped_methods=("orders", "residual", "cae-svdd", "ts-mscnn"),
 )

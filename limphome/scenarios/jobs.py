@@ -33,6 +33,7 @@ class Wishes(NamedTuple):
     trace: bool = False
     vibration: bool = False
     folder: Path | None = None  # where the results go, for a runner that has logs of its own to keep
+    is_quiet: bool = False  # since the caller shows progress of its own
     advance: Callable[[float], None] = lambda share: None  # told each share of the work as it is done
 
 

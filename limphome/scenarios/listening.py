@@ -103,6 +103,7 @@ class Listener:
         self._name, self._monitor, self.feed, self._parts = name, monitor, feed, parts
         self._columns = [column for column, part in enumerate(parts.values()) if part in slots]
         self._history: list[tuple[np.ndarray, np.ndarray]] | None = [] if keep_scores else None
+        self.failures: dict[int, str] = {}  # by run: what went wrong in a user's detector
         self._beliefs = monitor.health.tobytes()
 
     @property

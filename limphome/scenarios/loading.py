@@ -14,10 +14,12 @@ from limphome.errors import InputError, suggest
 from limphome.scenarios.catalogue import SCENARIOS, VEHICLES, find
 from limphome.scenarios.kinds import KINDS
 from limphome.scenarios.missions import read_mission
-from limphome.scenarios.scenario import Scenario
+from limphome.scenarios.scenario import Origin, Scenario
+from limphome.scenarios.user_code import find_class, name_of, names_a_class
 from limphome.typed_files import read_toml, validate
 
 Overrides = Mapping[str, Any]
+PATH_KEYS = ("vehicle", "detector", "healthy", "damaged", "train_on", "file", "parameter_file")
 
 
 def load_scenario(source: str | Path | Scenario, overrides: Overrides | None = None) -> Scenario:
@@ -26,51 +28,66 @@ def load_scenario(source: str | Path | Scenario, overrides: Overrides | None = N
     `overrides` maps dotted keys to values, as in `{"faults.0.at_s": 30, "vehicle.hull.mass_kg": 300}`.
     None removes a key, and the index just past a list's end adds to it.
     """
-    if isinstance(source, Scenario):
-        if not overrides:
-            return source
-        path, values = source._path, source._values
-    else:
-        path = find(source, SCENARIOS, "scenario")
-        values = read_toml(path)
-    values = copy.deepcopy(values)
-    for key, value in (overrides or {}).items():
-        _override(values, key, _anchored(key, _plain(value)), path)
+    if isinstance(source, Scenario) and not overrides:
+        return source
+    before = source._origin if isinstance(source, Scenario) else None
+    path = before.path if before else find(str(source), SCENARIOS, "scenario").absolute()
+    values, classes = (
+        copy.deepcopy(before.values) if before else read_toml(path),
+        dict(before.classes if before else {}),
+    )
+    changes = {key: _anchored(key, _plain(value, classes)) for key, value in (overrides or {}).items()}
+    for key, value in changes.items():
+        _override(values, key, copy.deepcopy(value), path)
 
-    changes = {key: value for key, value in values.items() if key.startswith("vehicle.")}
-    if not isinstance(name := values.get("vehicle"), str):
-        raise InputError(f"{path}: 'vehicle' must name a vehicle file or a built-in one. {_vehicle_hint(values)}")
-    try:
-        vehicle_path = find(name, VEHICLES, "vehicle", path.parent)
-    except InputError as error:
-        raise InputError(f"{path}: vehicle: {error}") from None
-    vehicle = load_vehicle(vehicle_path, {key.removeprefix("vehicle."): each for key, each in changes.items()})
-    own_values = {key: value for key, value in values.items() if key not in changes}
+    filed = before[4:7] if before and "vehicle" not in changes else _filed_vehicle(values, path)
+    vehicle_changes = {
+        key.removeprefix("vehicle."): value for key, value in values.items() if key.startswith("vehicle.")
+    }
+    vehicle = _vehicle(filed[0], filed[1], vehicle_changes) if vehicle_changes else filed[2]
+    own_values = {key: value for key, value in values.items() if not key.startswith("vehicle.")}
     if isinstance(route := values.get("route"), dict) and "file" in route:
         own_values["route"] = _route_from_file(route, path, vehicle)
     scenario = validate(KINDS[vehicle.kind].scenario_file, own_values | {"vehicle": vehicle}, path)
-    scenario._path, scenario._values = path, values
+    for name in filter(names_a_class, [scenario.controller, *scenario.detector]):
+        classes[name] = classes.get(name) or find_class(name, path.parent)
+    if scenario.controller in classes and not hasattr(classes[scenario.controller], "step"):
+        raise InputError(f"{path}: the controller {scenario.controller} needs a method step(self, signals, health).")
+    given, earlier = (before.given, before.overrides) if before else (str(source), {})
+    scenario._origin = Origin(
+        given, path, values, {key: earlier[key] for key in earlier if key not in changes} | changes, *filed, classes
+    )
     return scenario
 
 
 def load_vehicle(source: str | Path, overrides: Overrides | None = None) -> Vehicle:
     """Load a built-in name or a TOML path."""
     path = find(source, VEHICLES, "vehicle")
-    if overrides:
-        return _read_vehicle(path, overrides)
-    return _unchanged_vehicle(path, path.read_bytes())
+    values, vehicle = _read_vehicle(path, path.read_bytes())
+    return _vehicle(path, values, {key: _plain(each, {}) for key, each in overrides.items()}) if overrides else vehicle
+
+
+def _filed_vehicle(values: dict[str, Any], source: Path) -> tuple[Path, dict[str, Any], Vehicle]:
+    if not isinstance(name := values.get("vehicle"), str):
+        raise InputError(f"{source}: 'vehicle' must name a vehicle file or a built-in one. {_vehicle_hint(values)}")
+    try:
+        path = find(name, VEHICLES, "vehicle", source.parent)
+    except InputError as error:
+        raise InputError(f"{source}: vehicle: {error}") from None
+    return path, *_read_vehicle(path, path.read_bytes())
 
 
 @lru_cache(maxsize=32)
-def _unchanged_vehicle(path: Path, content: bytes) -> Vehicle:
+def _read_vehicle(path: Path, content: bytes) -> tuple[dict[str, Any], Vehicle]:
     """The runs of a batch share one vehicle, for as long as its file has this content."""
-    return _read_vehicle(path, {})
-
-
-def _read_vehicle(path: Path, overrides: Overrides) -> Vehicle:
     values = read_toml(path)
+    return values, _vehicle(path, values, {})
+
+
+def _vehicle(path: Path, values: dict[str, Any], overrides: Overrides) -> Vehicle:
+    values = copy.deepcopy(values)
     for key, value in overrides.items():
-        _override(values, key, _plain(value), path)
+        _override(values, key, value, path)
     if (kind := str(values.get("kind", ""))) not in KINDS:
         raise InputError(f"{path}: a vehicle's 'kind' cannot be '{kind}'. {suggest(kind, KINDS)}")
     return validate(KINDS[kind].vehicle_file, values, path)
@@ -84,7 +101,7 @@ def _route_from_file(route: dict[str, Any], source: Path, vehicle: Vehicle) -> d
     if vehicle.kind == "boat":
         mission["waypoints_m"] = [point[:2] for point in mission["waypoints_m"]]
         mission.pop("landing_sites_m", None)
-    return _plain(mission) | {key: value for key, value in route.items() if key != "file"}
+    return _plain(mission, {}) | {key: value for key, value in route.items() if key != "file"}
 
 
 def _vehicle_hint(values: dict[str, Any]) -> str:
@@ -94,38 +111,35 @@ def _vehicle_hint(values: dict[str, Any]) -> str:
     return f"Is the key '{typos[0]}' mistyped?" if typos else suggest("", VEHICLES)
 
 
-def _plain(value: Any) -> Any:
-    """The value as a TOML file would give it."""
+def _plain(value: Any, classes: dict[str, Any]) -> Any:
+    """The value as a TOML file would give it. A class becomes its name, and is added to `classes`."""
+    if isinstance(value, type):
+        classes[name_of(value)] = value
+        return name_of(value)
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, list | tuple):
-        return [_plain(each) for each in value]
+        return [_plain(each, classes) for each in value]
     if isinstance(value, Mapping):
-        return {key: _plain(each) for key, each in value.items()}
+        return {key: _plain(each, classes) for key, each in value.items()}
     return str(value) if isinstance(value, Path) else value
 
 
 def _anchored(key: str, value: Any) -> Any:
     """A path in an override counts from the working folder, not from the scenario's."""
-    if key.rpartition(".")[2] not in (
-        "vehicle",
-        "detector",
-        "healthy",
-        "damaged",
-        "train_on",
-        "file",
-        "parameter_file",
-    ):
+    if key.rpartition(".")[2] not in PATH_KEYS:
         return value
     if isinstance(value, list):
         return [_anchored(key, each) for each in value]
-    is_path = isinstance(value, str) and (Path(value).suffix or Path(value).name != value)
+    is_path = isinstance(value, str) and not names_a_class(value) and (Path(value).suffix or Path(value).name != value)
     return str(Path(value).expanduser().absolute()) if is_path else value
 
 
 def _override(values: dict[str, Any], key: str, value: Any, source: Path) -> None:
     if key.startswith("vehicle."):  # kept whole, for the vehicle's file
         values[key] = value
+        if value is None:
+            del values[key]
         return
     *parents, last = key.split(".")
     holder: Any = values

@@ -36,6 +36,7 @@ class Loop:
             self._set_up(run, job, first_leg)
         heard = [name for listener in listeners for name in listener.channels]
         self.tape = Tape(self.runs, jobs, heard, wishes.trace, wishes.vibration)
+        self._errors: dict[int, str] = {}
         self._longest_s, self._ticks = max(job.scenario.duration_s for job in jobs), 0
 
     @property
@@ -51,6 +52,8 @@ class Loop:
         first, self._ticks, rate_hz = self._ticks, self._ticks + taped.shape[2], self.scenario.rate_hz
         span = Span(first / rate_hz, self._ticks / rate_hz, self.tape.play(taped))
         changes = [listener.hear(span) for listener in self.listeners]
+        for run, error in [each for listener in self.listeners for each in listener.failures.items()]:
+            self.fail(run, error)
         if any(changes):
             health = self.runs["health"]
             health[...] = 0
@@ -58,6 +61,12 @@ class Loop:
                 held, believed = health[:, listener.slots], listener.health
                 health[:, listener.slots] = np.where(believed["condition"] > held["condition"], believed, held)
         self._wishes.advance(taped.shape[2] / rate_hz / self._longest_s)
+
+    def fail(self, run: int, error: str) -> None:
+        """End a run for a fault in the user's code."""
+        if self.runs["card"]["ending"][run] == Ending.RUNNING:
+            self.runs["card"]["ending"][run] = Ending.FAILED
+            self._errors[run] = f"At {self.runs['bus']['t_s'][run]:g} s {error}".strip()
 
     def outcomes(self) -> list[Outcome]:
         self._wishes.advance(1 - self._ticks / self.scenario.rate_hz / self._longest_s)
@@ -78,12 +87,13 @@ class Loop:
         scenario, end_s = job.scenario, run["bus"]["t_s"]
         if run["card"]["ending"] == Ending.DIVERGED:
             raise DivergenceError(
-                f"{scenario.name} ({job.variant}, seed {scenario.seed}) diverged at {end_s:.2f} s. The vehicle responds "
-                f"too fast for a step of {scenario.dt_s:g} s: check its masses, inertias and damping, or raise rate_hz."
+                f"{scenario.name} ({job.variant}, seed {scenario.seed}) diverged at {end_s:.2f} s. The vehicle "
+                f"responds too fast for a step of {scenario.dt_s:g} s: check its masses, inertias and damping, "
+                "or raise rate_hz."
             )
         findings = sorted(each for listener in self.listeners for each in listener.findings[index] if each.t_s <= end_s)
         scores = tracking_scores(run) | self.kind.scores(run, scenario)
-        scores |= detection_scores(run, scenario.vehicle, job.faults, findings)
+        scores |= detection_scores(run, scenario.vehicle, job.faults, findings) | {"error": self._errors.get(index)}
         traces = [trace for listener in self.listeners for trace in listener.score_traces(index, end_s)]
         outcome = Outcome(scores, self.tape.trace(index, run["tick"]), self.tape.vibration(index, run["tick"]), traces)
         for listener in self.listeners if self._wishes.vibration else ():

@@ -37,7 +37,8 @@ class Result:
 
     @property
     def passed(self) -> bool:
-        return all(verdict.passed for verdict in self.verdicts)
+        has_error = any(scores.get("error") for scores in self.scores.values())
+        return not has_error and all(verdict.passed for verdict in self.verdicts)
 
     @cached_property
     def trace(self) -> "pl.DataFrame":

@@ -1,10 +1,15 @@
 """The scenario file: what any vehicle's scenario holds, and the checks that it makes sense."""
 
+import hashlib
+import json
 import math
+import shlex
+import sys
+from collections.abc import Mapping
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, InstanceOf, field_validator, model_validator
@@ -16,11 +21,13 @@ from limphome.errors import suggest
 from limphome.scenarios.ardupilot_table import ArduPilotTable
 from limphome.scenarios.requirements import Requirement, check_requirements
 from limphome.scenarios.rig_table import RIG_SCORES, RigTable
+from limphome.scenarios.user_code import names_a_class
 from limphome.typed_files import Document, Positive, Table
 
 MAX_DURATION_S = 12 * 3600
 MAX_WAYPOINTS = 10_000
 VARIANTS = ("healthy", "unaided", "aided", "oracle")
+CONTROLLERS = ("ann-pid", "pid", "ardupilot")
 VIBRATING_KINDS = ("propeller_damage", "fouling")
 
 Coordinate = Annotated[float, Field(ge=-1e6, le=1e6)]
@@ -55,6 +62,19 @@ class RecordedSensor(Table):
     train_on: list[str] = Field(default_factory=list)
 
 
+class Origin(NamedTuple):
+    """What a scenario was made from, which is all that varying it needs, on any machine."""
+
+    given: str  # the name or path, as the user gave it
+    path: Path
+    values: dict[str, Any]  # the file's, with the overrides
+    overrides: dict[str, Any]
+    vehicle_path: Path
+    vehicle_values: dict[str, Any]
+    filed_vehicle: Vehicle
+    classes: dict[str, Any]
+
+
 class Scenario(Document):
     """A checked scenario with its vehicle loaded. `load_scenario` makes one."""
 
@@ -62,7 +82,7 @@ class Scenario(Document):
 
     vehicle: InstanceOf[Vehicle]
     detector: list[str] = Field(default_factory=lambda: ["orders"])
-    controller: Literal["ann-pid", "pid", "ardupilot"] = "ann-pid"
+    controller: str = "ann-pid"
     duration_s: Annotated[float, Field(gt=0, le=MAX_DURATION_S)] = 600.0
     rate_hz: int
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 1
@@ -78,25 +98,24 @@ class Scenario(Document):
     require: dict[str, Requirement] = Field(default_factory=dict)
 
     # Where it came from, set by `load_scenario`.
-    _path: Path = Path("scenario.toml")
-    _values: dict[str, Any]
+    _origin: Origin
 
     @property
     def name(self) -> str:
-        return self._path.stem
+        return self._origin.path.stem
 
     @property
     def source(self) -> Path:
-        return self._path
+        return self._origin.path
 
     @property
     def settings(self) -> dict[str, Any]:
         """What the file says, with the overrides."""
-        return self._values
+        return self._origin.values
 
     @property
     def vehicle_name(self) -> str:
-        return Path(self._values["vehicle"]).stem
+        return Path(self._origin.values["vehicle"]).stem
 
     @property
     def dt_s(self) -> float:
@@ -111,9 +130,34 @@ class Scenario(Document):
     def judged_variant(self) -> str:
         return "aided" if "aided" in self.variants else self.variants[-1]
 
+    @property
+    def filed_vehicle(self) -> Vehicle:
+        """The vehicle without `vehicle.*` overrides, if it has the same parts: what detectors are calibrated for."""
+        filed = self._origin.filed_vehicle
+        return filed if filed.parts.keys() == self.vehicle.parts.keys() else self.vehicle
+
+    def user_class(self, name: str) -> Any:
+        """The class of the user's that the scenario calls by this name, or None."""
+        return self._origin.classes.get(name)
+
+    def command(self, more: Mapping[str, Any] | None = None) -> str:
+        """The shell command that runs this scenario, with its overrides and any more."""
+        settings = {**self._origin.overrides, **(more or {})}
+        options = [word for key, value in settings.items() for word in ("--set", f"{key}={_as_typed(value)}")]
+        return shlex.join(["limphome", "run", self._origin.given, *options])
+
+    def fingerprint(self) -> str:
+        """A digest of its settings, and of the files that they name."""
+        modules = [sys.modules.get(each.__module__) for each in self._origin.classes.values()]
+        files = [*(Path(getattr(each, "__file__", "")) for each in modules), *map(self.locate, self.detector)]
+        digest = hashlib.sha256(json.dumps([self.settings, self._origin.vehicle_values], default=str).encode())
+        for content in [self.route.legs.tobytes(), *(file.read_bytes() for file in files if file.is_file())]:
+            digest.update(content)
+        return digest.hexdigest()
+
     def locate(self, path: str) -> Path:
         """A path in a scenario file counts from that file's folder."""
-        return self._path.parent / Path(path).expanduser()
+        return self._origin.path.parent / Path(path).expanduser()
 
     @field_validator("detector", mode="before")
     @classmethod
@@ -124,6 +168,13 @@ class Scenario(Document):
     @classmethod
     def _without_repeats(cls, names: list[str]) -> list[str]:
         return list(dict.fromkeys(names))
+
+    @field_validator("controller")
+    @classmethod
+    def _is_ours_or_a_class(cls, name: str) -> str:
+        if name not in CONTROLLERS and not names_a_class(name):
+            raise ValueError(f"there is no controller '{name}'. {suggest(name, [*CONTROLLERS, 'module:Class'])}")
+        return name
 
     @field_validator("rate_hz")
     @classmethod
@@ -166,3 +217,12 @@ class Scenario(Document):
 
     def vibrating_faults(self, target: str) -> list[Fault]:
         return [fault for fault in self.faults if fault.target == target and fault.kind in VIBRATING_KINDS]
+
+
+def _as_typed(value: Any, is_inner: bool = False) -> str:
+    """A value as `--set` takes it: TOML on one line."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{json.dumps(key)} = {_as_typed(each, True)}" for key, each in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(_as_typed(each, True) for each in value) + "]"
+    return "" if value is None else value if isinstance(value, str) and not is_inner else json.dumps(value)

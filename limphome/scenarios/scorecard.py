@@ -16,6 +16,7 @@ class Ending(IntEnum):
     LANDED = 4
     CRASHED = 5
     DIVERGED = 6
+    FAILED = 7  # in the user's own code
 
 
 # Sums of squares run over the ticks from `from_s` on.

@@ -32,6 +32,7 @@ _ENDINGS = {
     Ending.STOPPED: "stopped",
     Ending.LANDED: "touched down",
     Ending.CRASHED: "crashed",
+    Ending.FAILED: "ended in an error",
 }
 _MAYDAYS = {
     Mayday.NO_THRUST: "control authority lost: no thrust is left",

@@ -1,6 +1,6 @@
 """Named channels out of a batch's records: what its detectors hear, and what its traces keep."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
@@ -48,7 +48,11 @@ class Tape:
         self._kept_ticks: list[np.ndarray] = []
         self._kept_vibration: list[np.ndarray] = []
         self.words = runs.view(np.float64).reshape(len(runs), -1)
-        self.taps = np.array([(view.ctypes.data - runs.ctypes.data) // 8 for view in taped.values()], np.int64)
+        self.known, self.taps = known, self.columns(taped.values())
+
+    def columns(self, views: Iterable[np.ndarray]) -> np.ndarray:
+        """Where in a row of `words` these float fields of the records lie."""
+        return np.array([(view.ctypes.data - self.words.ctypes.data) // 8 for view in views], np.int64)
 
     def blank(self, ticks: int) -> np.ndarray:
         return np.empty((len(self.words), len(self.taps), ticks), np.float32)

@@ -38,6 +38,7 @@ class VehicleKind:
     scores: Callable[..., dict[str, Any]]  # (run record, scenario): those that only this kind has
     ambient_vibration_mps2: Callable[..., float]  # (scenario)
     manoeuvre: Callable[..., dict[str, Any]]  # (vehicle, generator): overrides for a random healthy run
+    loops: dict[str, int]  # those that a user's controller can replace, and their places in the pilot's demand
     calibration_runs: int
     shipped_methods: tuple[str, ...]
 

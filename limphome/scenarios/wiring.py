@@ -2,21 +2,26 @@
 
 import logging
 from collections.abc import Callable, Collection, Sequence
+from functools import cache
 
 from limphome.detectors import METHODS, Detector
+from limphome.detectors.methods import is_method
 from limphome.detectors.shaft_watch import ShaftWatch
 from limphome.dynamics.boat_file import Boat
 from limphome.errors import InputError, suggest
 from limphome.scenarios.calibration import cached_load, detector_for
 from limphome.scenarios.jobs import Job
 from limphome.scenarios.listening import Listener, SimulatedFeed
+from limphome.scenarios.loading import load_scenario
 from limphome.scenarios.replay import RecordedFeed, recorded_detector
 from limphome.scenarios.scenario import Scenario
 from limphome.scenarios.scores import NO_PART
+from limphome.scenarios.user_detectors import listener_for_class
 
 Finder = Callable[[str, Scenario], Detector]  # from a method's name
 
 log = logging.getLogger(__name__)
+_say_once = cache(log.warning)
 
 
 def listeners_for(
@@ -31,7 +36,10 @@ def listeners_for(
     scenario, listeners = jobs[0].scenario, []
     slots, recorded_targets = scenario.vehicle.slots, [*live, *(each.target for each in scenario.recordings)]
     for name in scenario.detector:
-        detector = find(name, scenario) if name in METHODS else _from_file(name, scenario)
+        if hasattr(scenario.user_class(name), "update"):
+            listeners.append(listener_for_class(scenario.user_class(name), jobs, keep_scores))
+            continue
+        detector = find(name, _as_filed(scenario)) if is_method(name) else _from_file(name, scenario)
         is_vibration = any(channel.endswith(".vibration_mps2") for channel in detector.channels)
         parts = {each: None if is_vibration and each in recorded_targets else each for each in detector.targets}
         feed = SimulatedFeed(detector.channels, detector.rate_hz)
@@ -51,15 +59,25 @@ def listeners_for(
 
 def check_detector_names(scenario: Scenario) -> None:
     for name in [*scenario.detector, *(each.detector for each in scenario.recordings)]:
-        if name not in METHODS and not scenario.locate(name).is_file():
+        if not is_method(name) and not scenario.user_class(name) and not scenario.locate(name).is_file():
             raise InputError(
                 f"{scenario.source}: there is no detector file or method '{name}'. {suggest(name, [*METHODS, 'none'])}"
             )
 
 
+def _as_filed(scenario: Scenario) -> Scenario:
+    """Without the `vehicle.*` overrides, so that a sweep over them tests one detector, and calibrates none."""
+    if scenario.filed_vehicle is scenario.vehicle:
+        return scenario
+    if scenario.filed_vehicle.identity != scenario.vehicle.identity:
+        _say_once(f"The detectors are those of {scenario.vehicle_name} as its file has it, without the changed values.")
+    changes = [key for key in scenario.settings if key.startswith("vehicle.")]
+    return load_scenario(scenario, dict.fromkeys(changes) | {"faults": [], "route.speed_mps": 0.1})
+
+
 def _from_file(name: str, scenario: Scenario) -> Detector:
     detector = cached_load(scenario.locate(name))
-    if detector.vehicle and detector.vehicle != scenario.vehicle.identity:
+    if detector.vehicle and detector.vehicle != scenario.filed_vehicle.identity:
         raise InputError(
             f"{name} was trained for another vehicle than {scenario.vehicle_name}, or before its file was changed. "
             f'Train it again, or set detector = "{detector.method}" to have that done.'

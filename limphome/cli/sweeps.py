@@ -1,0 +1,107 @@
+"""The commands sweep, search and compare."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import limphome
+from limphome.cli.printing import AsJson, print_json, print_table
+from limphome.cli.settings import ScenarioName, Settings, Varied, parse_settings, parse_varied
+
+app = typer.Typer()
+
+Out = Annotated[Path | None, typer.Option(help="The folder for the results. Default: one under results/.")]
+Workers = Annotated[int | None, typer.Option(help="Local processes. Default: one a core.")]
+
+
+@app.command()
+def sweep(
+    scenario: ScenarioName,
+    vary: Varied = None,
+    runs: Annotated[int | None, typer.Option(help="How many. Default: each combination of the choices once.")] = None,
+    settings: Settings = None,
+    grid: Annotated[bool, typer.Option("--grid", help="Step evenly through ranges, instead of sampling them.")] = False,
+    workers: Workers = None,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")] = None,
+    export: Annotated[Path | None, typer.Option(help="Also write each run's labelled recording here.")] = None,
+    out: Out = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run a scenario over many values and seeds, and map what survives."""
+    from limphome.reports.tables import sweep_headline
+
+    out = out or Path("results", f"{Path(scenario).stem}-sweep")
+    where = {"workers": workers, "scheduler": scheduler, "out": out, "export": export}
+    summary = limphome.sweep(
+        scenario, parse_varied(vary), runs, overrides=parse_settings(settings), grid=grid, **where
+    ).summary()
+    if as_json:
+        print_json(summary | {"report": str(out / "report.html")})
+    else:
+        if summary["influence"]:
+            print_table(["Value", "Explains"], [(key, f"{share:.0%}") for key, share in summary["influence"].items()])
+        print(f"\n{sweep_headline(summary)}\nReport: {out / 'report.html'}")
+    raise typer.Exit(0 if summary["passed_runs"] == summary["runs"] else 1)
+
+
+@app.command()
+def search(
+    scenario: ScenarioName,
+    vary: Varied = None,
+    runs: Annotated[int, typer.Option(help="The most runs to make.")] = 400,
+    settings: Settings = None,
+    out: Out = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find the mildest case that breaks the requirements, and write it as a scenario."""
+    out = out or Path("results", f"{Path(scenario).stem}-search")
+    summary = limphome.search(scenario, parse_varied(vary), runs, overrides=parse_settings(settings), out=out).summary()
+    if as_json:
+        print_json(summary | {"worst": str(out / "worst.toml") if summary["found"] else None})
+    elif summary["found"]:
+        print_table(["Value", "Mildest failure"], [(key, str(value)) for key, value in summary["values"].items()])
+        print(
+            f"\nIt breaks: {summary['unmet']}. Of {summary['runs']} runs, the first {summary['runs_to_first_failure']} found a failure."
+        )
+        print(f"Run it again: limphome run {out / 'worst.toml'}")
+    else:
+        print(f"None of {summary['runs']} runs broke the requirements.")
+    raise typer.Exit(1 if summary["found"] else 0)
+
+
+@app.command()
+def compare(
+    first: Annotated[str, typer.Argument(help="A folder of results, or with --scenario a controller.")],
+    second: Annotated[str, typer.Argument(help="The other.")],
+    scenario: Annotated[str | None, typer.Option(help="Run this under each of the two controllers.")] = None,
+    vary: Varied = None,
+    runs: Annotated[int, typer.Option(help="How many seeds to run each controller on.")] = 50,
+    settings: Settings = None,
+    workers: Workers = None,
+    out: Annotated[Path | None, typer.Option(help="Also write comparison.json to this folder.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Set two controllers, or two results, side by side on the same seeds."""
+    sweeping = {"vary": parse_varied(vary), "runs": runs, "overrides": parse_settings(settings), "workers": workers}
+    comparison = limphome.compare(first, second, scenario=scenario, out=out, **sweeping)
+    if as_json:
+        return print_json(comparison)
+    for variant, scores in comparison["variants"].items():
+        rows = [
+            [
+                name,
+                *(f"{each[key]:.4g}" for key in ("first", "second", "difference")),
+                _interval(each["interval"]),
+                str(each["pairs"]),
+            ]
+            for name, each in scores.items()
+            if each["pairs"]
+        ]
+        print_table([variant, first, second, "Difference", "95% interval", "Pairs"], rows)
+        print()
+    return None
+
+
+def _interval(limits: list[float] | None) -> str:
+    return "-" if limits is None else "{:.3g} to {:.3g}".format(*limits)

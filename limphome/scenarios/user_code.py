@@ -1,0 +1,78 @@
+"""Finding a user's class by its name in a scenario, and making one of it."""
+
+import hashlib
+import inspect
+import sys
+from functools import cache
+from importlib import import_module, util
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import cloudpickle
+
+from limphome.errors import InputError, suggest
+
+
+class Signals(dict[str, Any]):
+    """Channels by name. `signals.yaw_rad` is `signals["yaw_rad"]`."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(f"There is no signal '{name}'. {suggest(name, self)}")
+        return self[name]
+
+    def __missing__(self, name: str) -> Any:
+        raise KeyError(f"There is no signal '{name}'. {suggest(name, self)}")
+
+
+def names_a_class(name: str) -> bool:
+    """Whether this has the form "module:Class" or "file.py:Class"."""
+    source, _, attribute = name.rpartition(":")
+    return attribute.isidentifier() and (source.endswith(".py") or all(map(str.isidentifier, source.split("."))))
+
+
+def name_of(users_class: type) -> str:
+    return f"{users_class.__module__}:{users_class.__name__}"
+
+
+def find_class(name: str, folder: Path) -> Any:
+    """The module is looked for beside the scenario, then in the working folder, then among those installed."""
+    source, _, attribute = name.rpartition(":")
+    file = source if source.endswith(".py") else source.replace(".", "/") + ".py"
+    paths = [path.resolve() for path in (folder / file, Path(file)) if path.is_file()]
+    if not paths and source.endswith(".py"):
+        raise InputError(f"There is no file {folder / file} for '{name}'.")
+    try:
+        module = _run_file(paths[0], paths[0].read_bytes()) if paths else import_module(source)
+    except Exception as error:
+        raise InputError(f"'{name}' cannot be imported. {type(error).__name__}: {error}") from error
+    if not hasattr(module, attribute):
+        classes = [each for each, value in vars(module).items() if isinstance(value, type)]
+        raise InputError(f"{source} has no class '{attribute}'. {suggest(attribute, classes)}")
+    return getattr(module, attribute)
+
+
+@cache
+def _run_file(path: Path, content: bytes) -> ModuleType:
+    """Under a name of its own, since two projects may each have a controllers.py. Workers get it by value."""
+    name = f"{path.stem}_{hashlib.sha256(bytes(path) + content).hexdigest()[:12]}"
+    module = sys.modules[name] = util.module_from_spec(util.spec_from_loader(name, None))  # type: ignore[arg-type]
+    module.__file__ = str(path)
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))  # for the files beside it that it imports
+    exec(compile(content, path, "exec"), vars(module))
+    cloudpickle.register_pickle_by_value(module)
+    return module
+
+
+def instance_of(users_class: type, **offered: Any) -> Any:
+    """The class is given those of the offered arguments that its `__init__` names."""
+    wanted = inspect.signature(users_class).parameters
+    for name, parameter in wanted.items():
+        is_required = parameter.default is parameter.empty and parameter.kind <= parameter.POSITIONAL_OR_KEYWORD
+        if is_required and name not in offered:
+            raise InputError(
+                f"{users_class.__name__} asks for '{name}', which cannot be given. {suggest(name, offered)}"
+            )
+    return users_class(**{name: value for name, value in offered.items() if name in wanted})
