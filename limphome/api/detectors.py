@@ -53,14 +53,14 @@ def train(
 
     `fit_options` are those of `limphome.detectors.fit`. With `out`, save the detector there.
     """
-    sources, reading = _listed(data), reading or ReadOptions()
+    sources, reading = listed(data), reading or ReadOptions()
     if out is not None:
         _check_destination(Path(out), sources)
     if reading.channels:
         fit_options.setdefault("channels", reading.channels)
     scenarios = [each for each in sources if not isinstance(each, Recording) and is_scenario(each)]
     if not scenarios:
-        detector = fit(method, _read(sources, reading), **fit_options)
+        detector = fit(method, read_sources(sources, reading), **fit_options)
     elif len(sources) == 1 and replace(reading, channels=()) == ReadOptions():
         from limphome.scenarios.calibration import train_on_scenario
 
@@ -84,8 +84,8 @@ def detect(
     Where the data's channels have other names, `reading.channels` stand in for the detector's, in order.
     With `out`, write `detection.json`, `scores.parquet` and a plot for each recording to that folder.
     """
-    detector = detector if isinstance(detector, Detector) else load_detector(_find(detector))
-    recordings = _read(_listed(data), reading)
+    detector = detector if isinstance(detector, Detector) else load_detector(find_detector(detector))
+    recordings = read_sources(listed(data), reading)
     if reading and reading.channels:
         recordings = [_renamed(each, detector.channels) for each in recordings]
     found = Detections([detect_in(detector, each) for each in recordings])
@@ -100,14 +100,14 @@ def detect(
     return found if out is None else _save(found, Path(out))
 
 
-def _listed(data: Source | Sequence[Source]) -> list[Source]:
+def listed(data: Source | Sequence[Source]) -> list[Source]:
     sources = [data] if isinstance(data, Source) else list(data)
     if not sources:
         raise InputError("No data was given.")
     return sources
 
 
-def _read(sources: list[Source], reading: ReadOptions | None) -> list[Recording]:
+def read_sources(sources: list[Source], reading: ReadOptions | None) -> list[Recording]:
     given = [each for each in sources if isinstance(each, Recording)]
     paths = [each for each in sources if not isinstance(each, Recording)]
     if reading and reading.channels:
@@ -124,7 +124,7 @@ def _check_destination(out: Path, sources: list[Source]) -> None:
     out.parent.mkdir(parents=True, exist_ok=True)
 
 
-def _find(name: str | Path) -> Path:
+def find_detector(name: str | Path) -> Path:
     shipped = {path.stem: path for path in sorted(SHIPPED.glob(f"*{SUFFIX}"))}
     if Path(name).is_file():
         return Path(name)

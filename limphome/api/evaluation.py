@@ -40,7 +40,7 @@ def evaluate(
         raise InputError(f"A paper's protocol makes its own choices, so it takes no {' or '.join(options)}.")
     if out is not None and Path(out).is_file():
         raise InputError(f"{out} is a file. Give a folder for the results.")
-    recordings = _read(_listed(data), reading)
+    recordings = read_sources(listed(data), reading)
     if protocol == "paper":
         figures = by_paper_protocol(method, recordings, seed)
         if out is not None:
