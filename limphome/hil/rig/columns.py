@@ -9,7 +9,7 @@ from limphome.recordings.units import SECONDS_IN, split_heading, standard
 
 SKIPPED = "-"
 TIME_NAMES = ("t", "time", "timestamp")
-COUNTER_NAMES = ("seq", "sequence", "count", "counter", "n")
+COUNTER_NAMES = ("seq", "sequence", "counter")
 RESERVED_NAMES = ("fault", "label", "failure", "anomaly")  # a table's reader takes these for labels
 
 
@@ -18,7 +18,8 @@ class Columns:
 
     Attributes:
         names, units, places: the channels, and where each stands in a sample.
-        time, counter: where those stand, if the source has them.
+        time: where the device's time stands, if it sends one.
+        marks: where that or else its counter stands.
         time_unit_s: the unit of the time, if its name tells.
     """
 
@@ -29,14 +30,14 @@ class Columns:
         self.units: list[str] = []
         self.places: list[int] = []
         self.time: int | None = None
-        self.counter: int | None = None
+        self.marks: int | None = None
         self.time_unit_s: float | None = None
         for place, (name, unit) in enumerate(_renamed(own, options)):
             unit_s = SECONDS_IN.get(unit or standard(name) * (len(name) > 1))
             if unit_s or name.lower() in TIME_NAMES:
-                self.time, self.time_unit_s = place, unit_s
+                self.time, self.marks, self.time_unit_s = place, place, unit_s
             elif name.lower() in COUNTER_NAMES:
-                self.counter = place
+                self.marks = place if self.time is None else self.time
             elif name in self.names or name.lower() in RESERVED_NAMES or not name.isprintable():
                 raise InputError(f"a column cannot be named {name!r}: that is taken or unreadable. Use --columns.")
             elif name != SKIPPED:

@@ -80,7 +80,8 @@ class FrameDecoder:
         self.columns = columns or usual_columns
         if not self.columns:
             raise InputError("Frames carry no names. Give them with --columns, such as X,Y,Z.")
-        self._parse, self._next = FrameParser(), 0
+        self._parse = FrameParser()
+        self._next: int | None = None
 
     def restart(self) -> None:
         self._parse = FrameParser()
@@ -88,8 +89,9 @@ class FrameDecoder:
     def __call__(self, data: bytes) -> Block:
         values, numbers = [], []
         for kind, number, rows in self._parse(data):
+            self._next = number if self._next is None else self._next
             ahead = (number - self._next + _WRAP // 2) % _WRAP - _WRAP // 2
-            if kind == COMMANDS or (self._next and number and -LATE_SAMPLES < ahead < 0):
+            if kind == COMMANDS or (number and -LATE_SAMPLES < ahead < 0):  # at 0, the device has restarted
                 continue
             if rows.shape[1] != len(self.columns):
                 raise wrong_width(rows.shape[1], self.columns)

@@ -1,12 +1,13 @@
 """The closed loop on the wall clock."""
 
+import gc
 import logging
 import threading
 import time
 from array import array
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -34,6 +35,8 @@ def run_live(job: Job, wishes: Wishes) -> Outcome:
     drive = Drive(job, wishes, folder)
     with stop_requests() as stop, ExitStack() as links:
         pacer = Pacer(drive, folder, links)
+        gc.freeze()  # searching all that is loaded for garbage would take several ticks
+        links.callback(gc.unfreeze)
         pacer.meet(stop)
         pacer.run(stop)
     return pacer.outcome()
@@ -147,5 +150,5 @@ class Pacer:
         return outcome
 
 
-def _p99_ms(seconds: Any) -> float | None:
+def _p99_ms(seconds: Sequence[float]) -> float | None:
     return round(1000 * float(np.quantile(seconds, 0.99)), 3) if len(seconds) else None

@@ -128,7 +128,7 @@ class Sensor:
             self._measure(self.samples + self.dropped_samples, arrival.at_s)
         else:
             self._held.append((arrival, after_silence))
-            self._measure(self._counts(arrival)[-1], arrival.at_s)
+            self._measure(arrival.numbers[-1], arrival.at_s)
             chunks = self._settle(is_last=len(self._held) * arrival.values.size > MOST_HELD_VALUES)
         journal.set_fault(self.t_s, WHOLE_SENSOR, None)
         return chunks
@@ -140,9 +140,6 @@ class Sensor:
         if self._waited_s > SILENCE_S and self.first_s and WHOLE_SENSOR not in self.journal.faults:
             self.journal.set_fault(self.t_s, WHOLE_SENSOR, "silent")
             self._draft()
-
-    def _counts(self, arrival: Arrival) -> np.ndarray:
-        return arrival.numbers if self.columns.counter is None else arrival.values[:, self.columns.counter]
 
     @property
     def _tells_its_rate(self) -> bool:
@@ -183,7 +180,7 @@ class Sensor:
         if own_hz > (1 + RATE_TOLERANCE) * HIGHEST_RATE_HZ:
             raise InputError(f"it runs at {own_hz:.0f} Hz, and the limit is {HIGHEST_RATE_HZ} Hz.")
         self.rate_hz = self._wanted_hz = self._wanted_hz or self._source.rate_hz or plain_rate_hz(own_hz)
-        is_marked = self._source.counts_samples or (self.columns.time, self.columns.counter) != (None, None)
+        is_marked = self._source.counts_samples or self.columns.marks is not None
         self._losses = LossCounter(*(self._stamp_steps() or (1.0, 1.5)), is_marked)
         self._bridge = Bridge(self.rate_hz)
         if self.recorder:
@@ -226,7 +223,7 @@ class Sensor:
         return np.where(np.abs(values) < 1e18, values, np.nan).astype(np.float32)  # its square must fit a float32
 
     def _place(self, arrival: Arrival, after_silence: bool) -> Iterator[Chunk]:
-        marks = self._counts(arrival) if self.columns.time is None else arrival.values[:, self.columns.time]
+        marks = arrival.numbers if self.columns.marks is None else arrival.values[:, self.columns.marks]
         missing = self._losses.missing(marks, arrival.at_s, self.measured_hz or self.rate_hz, after_silence)
         values, starts = self._channels(arrival.values), [0, *(np.flatnonzero(missing[1:]) + 1).tolist()]
         for start, end in zip(starts, [*starts[1:], len(values)], strict=True):

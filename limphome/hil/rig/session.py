@@ -36,7 +36,7 @@ class Session:
     ) -> None:
         if detector:
             warm_up(detector)
-        self._detector, self._typed = detector, deque[str](maxlen=100)
+        self._detector, self._typed = detector, deque[tuple[float, str]](maxlen=100)
         channels, rate_hz = (detector.channels, detector.rate_hz) if detector else ((), None)
         name = source if isinstance(source, str) else type(source).__name__
         device = source_at(source, options, channels, rate_hz)
@@ -45,6 +45,7 @@ class Session:
         self.axes: list[int] = []
         self.recent: tuple[Chunk, ...] = ()
         self._checks: SensorChecks | None = None
+        self._has_quit = False
 
     def run(self, seconds: float, commands: Iterable[str]) -> dict[str, Any]:
         """`seconds` count from the first sample, and are also how long that may take to come."""
@@ -53,14 +54,14 @@ class Session:
         log.info("Listening to %s.", sensor.name)
         try:
             with stop_requests() as stop:
-                while not (stop or sensor.has_ended or time.perf_counter() > (sensor.first_s or opened_s) + seconds):
+                while time.perf_counter() < (sensor.first_s or opened_s) + seconds:
+                    if stop or sensor.has_ended or self._has_quit:
+                        break
                     time.sleep(PASS_S)
-                    self._hear(sensor.take())
-                    while self._typed and sensor.rate_hz:
-                        self._obey(self._typed.popleft())
+                    self._catch_up()
                     if not self._detector and sensor.recorder and sensor.recorder.error:
                         break
-            self._hear(sensor.take(is_last=True))
+            self._catch_up(is_last=True)
             if self.watcher:
                 self.watcher.finish()
             sensor.journal.file(sensor.t_s, "end", summary=self.summary())
@@ -75,7 +76,15 @@ class Session:
 
     def _collect(self, commands: Iterable[str]) -> None:
         for line in commands:
-            self._typed.append(line.strip())
+            if line.strip() == "quit":
+                self._has_quit = True
+                return
+            self._typed.append((self.sensor.t_s, line.strip()))
+
+    def _catch_up(self, *, is_last: bool = False) -> None:
+        self._hear(self.sensor.take(is_last=is_last))
+        while self.sensor.rate_hz and self._typed:
+            self._obey(*self._typed.popleft())
 
     def _hear(self, chunks: list[Chunk]) -> None:
         if not chunks:
@@ -95,7 +104,7 @@ class Session:
         oldest = chunks[-1].first - RECENT_S * sensor.rate_hz
         self.recent = tuple(each for each in (*self.recent, *chunks) if each.first >= oldest)
 
-    def _obey(self, line: str) -> None:
+    def _obey(self, t_s: float, line: str) -> None:
         sensor, (word, _, rest) = self.sensor, line.partition(" ")
         if word == "baseline" and self.watcher:
             seconds = math.nan
@@ -105,4 +114,4 @@ class Session:
         if word == "fault" and sensor.recorder:
             label = re.sub(r"^\W+|[^\w :+.-]", "", rest) or "unknown"
             sensor.recorder.label = "" if label == "none" else label
-        return sensor.journal.note(sensor.t_s, "mark", line or "mark")
+        return sensor.journal.note(t_s, "mark", line or "mark")
