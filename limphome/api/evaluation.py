@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from limphome.api.detectors import Source, _listed, _read
+from limphome.api.detectors import Source, listed, read_sources
 from limphome.detectors.evaluation import Evaluation, PaperFigures, by_paper_protocol, cross_validate
 from limphome.detectors.methods import implementation
 from limphome.errors import InputError, suggest
