@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from limphome.api.detectors import _find as find_detector
+from limphome.api.detectors import find_detector
 from limphome.detectors import Detector, load_detector
 from limphome.errors import InputError
 from limphome.hil.rig import Source, SourceOptions
