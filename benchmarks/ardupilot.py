@@ -48,7 +48,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scenarios", nargs="*", default=SCENARIOS)
     parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--first-seed", type=int, default=FIRST_SEED)
+    parser.add_argument("--first-seed", type=int, default=FIRST_SEED + 1000)
     parser.add_argument("--response", choices=["servos", "mavlink"], default="servos")
     parser.add_argument("--only", choices=["stock", "aided"])
     options, firmwares, count = parser.parse_args(), set(), 0

@@ -131,7 +131,9 @@ def test_a_bad_parameter_line_is_named(tmp_path, line):
         read_parameters(tmp_path / "a.parm")
 
 
-@given(st.dictionaries(st.text("AZ09_", max_size=15).map("P".__add__), st.floats(-(2**30), 2**30, width=32)))
+@given(
+    st.dictionaries(st.text("AZ09_", max_size=15).map("P".__add__), st.floats(-(2**30), 2**30, width=32), min_size=1)
+)
 def test_parameters_survive_a_file(tmp_path_factory, values):
     path = tmp_path_factory.getbasetemp() / "round-trip.parm"
     path.write_text(parameter_text(values))

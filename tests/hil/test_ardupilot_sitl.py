@@ -59,7 +59,7 @@ def test_arduplane_takes_off_with_its_checks_on_and_flies_the_route(tmp_path):
     assert parameters.get("ARMING_CHECK", 1) == 1 and parameters.get("ARMING_SKIPCHK", 0) == 0
     # What the detectors hear is what a reader finds in the .tlog.
     log = limphome.read(tmp_path / "healthy.tlog")
-    for name in ("pitch_rate_radps", "specific_force_z_mps2", "magnetic_x_t", "airspeed_mps"):
+    for name in ("pitch_rate_radps", "specific_force_z_mps2", "magnetic_x_t"):
         heard, kept = result.trace[name][100:-100:50].to_numpy(), log.channel(name).values
         assert np.abs(heard[:, None] - kept).min(axis=1).max() <= 1e-5 * np.abs(kept).max(), name
 

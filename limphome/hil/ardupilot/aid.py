@@ -7,7 +7,7 @@ import numpy as np
 
 from limphome.compiled import kernel
 from limphome.controllers.boat_supervisor import GENTLE_SPEED
-from limphome.controllers.flight_autopilot import take_over
+from limphome.controllers.flight_autopilot import _square_wave, take_over
 from limphome.controllers.guidance import legs_of
 from limphome.dynamics.boat_file import Boat
 from limphome.dynamics.bus import Mayday
@@ -101,6 +101,7 @@ class FlightAid(Aid):
             self._pilot[name] for name in ("path", "estimate", "supervisor")
         )
         self._engines = len(self._vehicle.propellers)
+        self._excitation_rad = float(self._pilot["excitation_rad"]) * loop.scenario.ardupilot.reaches_servos
         self._trim_rad = math.radians(world.parameters.get("PTCH_TRIM_DEG", 0))  # left out of pitch on the link
         # ArduPilot navigates. All that our guidance knows of the route is the height that it asks for.
         self._legs, self._path["progress"]["last_leg"] = legs_of([[0, 0, 0], [1, 0, 0]]), 0
@@ -120,6 +121,9 @@ class FlightAid(Aid):
             path["roll_command_rad"] = told.roll_target_rad - slipping_rad
             path["pitch_command_rad"], path["pitch_trim_rad"] = told.pitch_target_rad + self._trim_rad, 0.0
         if not self._has_servos:
+            if excitation_rad := self._excitation_rad:  # which lets a calibration tell the surfaces apart
+                for index in range(len(commands) - engines):
+                    commands[engines + index] += excitation_rad * _square_wave(self._bus["t_s"], index)
             self._commands[:], path["throttle_trim"] = commands, 0.0
             return
         self._stages(HOLD | ALLOCATE)

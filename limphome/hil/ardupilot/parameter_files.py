@@ -24,6 +24,8 @@ def read_parameters(path: Path) -> dict[str, float]:
                     f"{path}: line {number} should be a name and a number such as 'NAVL1_PERIOD 12.5', "
                     f"not {line.strip()!r:.80}."
                 ) from None
+    if not values:
+        raise InputError(f"{path} holds no parameters.")
     return values
 
 

@@ -12,7 +12,7 @@ from limphome.maths import GRAVITY_MPS2, RAD_PER_DEG
 from limphome.recordings.logs import common
 
 # Messages that only make the .tlog whole.
-_FOR_THE_LOG_HZ = {"SYS_STATUS": 1, "GPS_RAW_INT": 1, "GLOBAL_POSITION_INT": 2, "SERVO_OUTPUT_RAW": 2, "VIBRATION": 1}
+_FOR_THE_LOG_HZ = {"SYS_STATUS": 1, "GPS_RAW_INT": 1, "GLOBAL_POSITION_INT": 2, "SERVO_OUTPUT_RAW": 2, "VFR_HUD": 5}
 _STEERING, _SPEED = 5, 4  # PID_TUNING.axis, as ArduRover uses it
 _IMU_SCALES = np.repeat([1e-3, GRAVITY_MPS2 / 1000, common.GAUSS / 1000], 3)
 _imu_of = attrgetter("xgyro", "ygyro", "zgyro", "xacc", "yacc", "zacc", "xmag", "ymag", "zmag")
@@ -27,7 +27,7 @@ class Telemetry:
         self._at = {name: channel for channel, name in enumerate(names)}
         self._sensed, self._fresh = world.run["bus"]["sensed"], world.run["bus"]["fresh"]
         self._sensed[:] = np.nan
-        self._offset_m, self._ground_hpa = (0.0, 0.0), math.nan
+        self._offset_m, self._ground_hpa, self._pitot_ratio = (0.0, 0.0), math.nan, math.nan
         self.attitude_rad: tuple[float, float, float] | None = None  # if one has just come
         self.roll_target_rad = self.pitch_target_rad = self.height_error_m = self.speed_target_mps = 0.0
         self.turn_target_radps = 0.0
@@ -37,8 +37,7 @@ class Telemetry:
                 "RAW_IMU": (fast_hz, self._imu),
                 "ATTITUDE": (10, self._attitude),  # in between, our estimate follows the gyro
                 "LOCAL_POSITION_NED": (10, self._position),
-                "SCALED_PRESSURE": (10, self._pressure),
-                "VFR_HUD": (25, self._airspeed),
+                "SCALED_PRESSURE": (25, self._pressures),
                 "NAV_CONTROLLER_OUTPUT": (25, self._flight_targets),
             }
             if vehicle.kind == "aircraft"
@@ -62,6 +61,7 @@ class Telemetry:
         self._offset_m = self._origin.metres_to(origin.latitude / 1e7, origin.longitude / 1e7)
         if "SCALED_PRESSURE" in needed:
             self._ground_hpa = station.latest["SCALED_PRESSURE"].press_abs
+            self._pitot_ratio = station.read_parameters("ARSPD_RATIO").get("ARSPD_RATIO", math.nan)
 
     @property
     def position_m(self) -> tuple[float, float]:
@@ -96,16 +96,14 @@ class Telemetry:
         else:
             self._put("north_m", *self.position_m, message.vx, message.vy)
 
-    def _pressure(self, message: Any) -> None:
+    def _pressures(self, message: Any) -> None:
+        """The pitot's own pressure, since the airspeed in VFR_HUD lags by a quarter of a second."""
+        self._put("airspeed_mps", math.sqrt(abs(100 * message.press_diff) * self._pitot_ratio))
         self._put("altitude_m", 44330.8 * (1 - (message.press_abs / self._ground_hpa) ** 0.190263))  # ISA
-
-    def _airspeed(self, message: Any) -> None:
-        self._put("airspeed_mps", message.airspeed)
 
     def _flight_targets(self, message: Any) -> None:
         self.roll_target_rad, self.pitch_target_rad = message.nav_roll * RAD_PER_DEG, message.nav_pitch * RAD_PER_DEG
         self.height_error_m = message.alt_error
-        self.speed_target_mps = self._sensed[self._at["airspeed_mps"]] + message.aspd_error / 100  # it is in cm/s
 
     def _boat_targets(self, message: Any) -> None:
         if message.axis == _STEERING:
