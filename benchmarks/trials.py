@@ -6,7 +6,7 @@ import numpy as np
 
 import limphome
 
-FIRST_SEED = 100_000  # nothing was tuned on these
+FIRST_SEED = 7_000_000  # nothing was tuned on these
 
 
 def seeds(description, default):

@@ -20,7 +20,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # NaN and infinity keep their meaning: a cut sensor reads NaN, and divergence must be seen.
 # Test with math.isnan: math.isfinite computes x - x, which "reassoc" may fold to zero.
-_OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "arcp", "nsz", "reassoc", "afn"}}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract", "arcp", "nsz", "reassoc", "afn"}}
 
 
 def inline(function: Function) -> Function:

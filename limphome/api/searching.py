@@ -1,6 +1,5 @@
 """Looking for the mildest case that breaks a scenario's requirements."""
 
-import functools
 import json
 import math
 import operator
@@ -44,12 +43,14 @@ def search(
     runs: int = 400,
     *,
     overrides: Overrides | None = None,
+    search_seed: int = 0,
     out: str | Path | None = None,
 ) -> Search:
     """Use differential evolution, a batch a generation, first to reach a failure and then to make it milder.
 
     The mildest failure is the nearest to the scenario's own values, or to a range's low end where it has none.
-    With `out`, it is written to `worst.toml` in that folder.
+    `search_seed` varies the search itself, and not the runs' noise.
+    With `out`, the case is written to `worst.toml` in that folder.
     """
     scenario = load_scenario(scenario, overrides)
     if not scenario.require or not vary:
@@ -76,9 +77,9 @@ def search(
 
     with progress("Searching", runs) as advance:
         settings = {"maxiter": runs // size - 1, "tol": 0, "atol": -1, "polish": False, "recombination": 0.9}
-        bounds, start = [(0, 1)] * len(home), space.spread(0, size)
+        bounds, start = [(0, 1)] * len(home), space.spread(0, size, search_seed)
         differential_evolution(
-            costs, bounds, init=start, seed=scenario.seed % 2**32, vectorized=True, updating="deferred", **settings
+            costs, bounds, init=start, seed=search_seed, vectorized=True, updating="deferred", **settings
         )
     cost, values, row = min(tried, key=operator.itemgetter(0))
     if cost >= PASSING:
@@ -91,11 +92,12 @@ def search(
 
 
 def _own_share(axis: Axis, scenario: Scenario) -> float:
+    own: Any = scenario
     try:
-        keys = [int(step) if step.isdecimal() else step for step in axis.key.split(".")]
-        own = functools.reduce(
-            lambda holder, key: holder[key] if isinstance(holder, list | dict) else getattr(holder, key), keys, scenario
-        )  # type: ignore[arg-type]
+        for step in axis.key.split("."):
+            own = (
+                own[int(step)] if isinstance(own, list) else own[step] if isinstance(own, dict) else getattr(own, step)
+            )
     except (LookupError, AttributeError):
         own = None
     if not axis.is_range:

@@ -163,7 +163,11 @@ class _Plan:
         space = self._space
         for first in (chunk * self._size for chunk in chunks):
             count = min(self._size, self._runs - first)
-            shares = space.spread(first, count) if self._shape is None else space.grid(self._shape, first, count)
+            shares = (
+                space.spread(first, count, space.scenario.seed)
+                if self._shape is None
+                else space.grid(self._shape, first, count)
+            )
             points = [{"seed": space.scenario.seed + first + at} | space.point(each) for at, each in enumerate(shares)]
             yield run_points, (space.scenario, points, first, self._export)
 

@@ -62,7 +62,8 @@ def search(
     elif summary["found"]:
         print_table(["Value", "Mildest failure"], [(key, str(value)) for key, value in summary["values"].items()])
         print(
-            f"\nIt breaks: {summary['unmet']}. Of {summary['runs']} runs, the first {summary['runs_to_first_failure']} found a failure."
+            f"\nIt breaks: {summary['unmet']}. "
+            f"Of {summary['runs']} runs, the first {summary['runs_to_first_failure']} found a failure."
         )
         print(f"Run it again: limphome run {out / 'worst.toml'}")
     else:

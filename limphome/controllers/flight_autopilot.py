@@ -8,29 +8,27 @@ import math
 
 import numpy as np
 
-from limphome.compiled import Record, fill, inline, record
+from limphome.compiled import Record, inline, record
 from limphome.controllers.allocation import ALLOCATOR, allocate
-from limphome.controllers.ann_pid import PID, gain_channels, set_up_pid, step_pid
+from limphome.controllers.ann_pid import PID, gain_channels, step_pid
 from limphome.controllers.flight_navigation import FLIGHT_ESTIMATE, estimate_flight
 from limphome.controllers.flight_path import FLIGHT_PATH, plan_flight
 from limphome.controllers.flight_supervisor import FLIGHT_SUPERVISOR, PITCH, ROLL, YAW, replan_flight, watch_flight
 from limphome.controllers.readings import beliefs_digest
 from limphome.dynamics.aircraft_file import Aircraft
-from limphome.dynamics.performance import PERFORMANCE, performance_of
+from limphome.dynamics.performance import PERFORMANCE
 from limphome.health import Condition
-from limphome.maths import AIR_DENSITY_KGPM3, GRAVITY_MPS2, clip, wrap
+from limphome.maths import GRAVITY_MPS2, clip, wrap
 from limphome.vectors import VECTOR, load, store
 
 PLANNING_S = 0.1
-SLACK = (1e-5, 1e-6, 1e-2)  # roll, pitch, yaw: the rudder gives up its damping to keep the wings level
-ROLL_RADPS, PITCH_RADPS = 4.0, 4.0  # the loops' crossover frequencies
 RUDDER_ROLL_GAIN = 0.3  # rolling through sideslip is slower
-ATTITUDE_BAND_RAD = math.radians(2)
 WIGGLE_RAD, WIGGLE_S = math.radians(2.5), 0.4
 MIRRORED_WIGGLE_RAD = math.radians(8)  # a sound pair of ailerons that move together cancel, so they can move far
 
 FLIGHT_AUTOPILOT = record(
-    "next_plan_s stall_rad roll_per_yaw yaw_damping roll_shortfall_nm pitch_shortfall_nm yaw_shortfall_nm excitation_rad",
+    "next_plan_s stall_rad roll_per_yaw yaw_damping excitation_rad "
+    "roll_shortfall_nm pitch_shortfall_nm yaw_shortfall_nm",
     demand=VECTOR,
     authority_nm_per_mps2=VECTOR,
     performance=PERFORMANCE,
@@ -41,59 +39,6 @@ FLIGHT_AUTOPILOT = record(
     supervisor=FLIGHT_SUPERVISOR,
     allocator=ALLOCATOR,
 )
-
-
-def flight_autopilot_for(vehicle: Aircraft, learns: bool, dt_s: float) -> np.ndarray:
-    """One FLIGHT_AUTOPILOT record, with all that follows from the vehicle's file."""
-    pilots = np.zeros(1, FLIGHT_AUTOPILOT)
-    pilot, frame, aero, surfaces = pilots[0], vehicle.airframe, vehicle.aerodynamics, vehicle.surfaces
-    pilot["performance"], cruise_mps = performance_of(vehicle), frame.cruise_speed_mps
-    per_mps2 = 0.5 * AIR_DENSITY_KGPM3 * frame.wing_area_m2
-    lift_slope, side_slope = per_mps2 * aero.lift_alpha, per_mps2 * (aero.side_beta - aero.drag_least)
-    fill(pilot["estimate"], alpha_per_load=frame.mass_kg / lift_slope, beta_per_load=frame.mass_kg / side_slope)
-    pilot["estimate"]["alpha_at_no_lift_rad"] = -aero.lift_zero / aero.lift_alpha
-
-    roll_per_yaw, travel = -aero.roll_beta / aero.yaw_beta, np.radians([each.travel_deg for each in surfaces])
-    direct = np.array([each.roll for each in surfaces])
-    effect = np.array([(each.roll + roll_per_yaw * each.yaw, each.pitch, each.yaw) for each in surfaces])
-    rolls = np.abs(direct) > np.abs(effect[:, ROLL] - direct)  # the ailerons, as against the rudders
-    rolls |= not rolls.any()
-    authority = np.maximum([np.abs(effect[rolls, ROLL]) @ travel[rolls], *(np.abs(effect[:, 1:].T) @ travel)], 1e-6)
-    # A rudder is kept to the angle at which the fin would stall.
-    stalling = math.radians(frame.max_sideslip_deg) * aero.yaw_beta / np.maximum(np.abs(effect[:, YAW]), 1e-9)
-    reach = np.where(rolls, travel, np.minimum(travel, stalling))
-    direct_roll = rolls * np.abs(direct) * travel
-    for index, each in enumerate(surfaces):
-        is_mirrored = any(np.allclose(other, -effect[index], rtol=0.2) for other in effect)
-        share = direct_roll[index] / max(direct_roll.sum(), authority[ROLL])
-        pilot["supervisor"]["surfaces"][index] = (
-            travel[index],
-            reach[index],
-            math.radians(each.rate_degps) * dt_s,
-            share,
-            is_mirrored,
-            effect[index] / authority,
-        )
-        pilot["allocator"]["each"][index]["freedom"] = travel[index] ** 2
-    pilot["stall_rad"] = math.radians(frame.stall_angle_deg)
-    fill(pilot["allocator"], count=len(surfaces), slack=SLACK)
-    pilot["supervisor"]["engine_count"] = len(vehicle.engines)
-    pilot["authority_nm_per_mps2"] = per_mps2 * authority * (frame.span_m, frame.chord_m, frame.span_m)
-    pilot["roll_per_yaw"] = roll_per_yaw * authority[YAW] / authority[ROLL]
-    has_rudder = bool((~rolls & (effect[:, YAW] != 0)).any())
-    pilot["yaw_damping"] = has_rudder * -aero.yaw_r * frame.span_m / (2 * cruise_mps) / authority[YAW]
-
-    # Both loops are ruled by damping, so full control gives a steady rate, which the gain turns into a crossover.
-    roll_radps = max(direct_roll.sum(), authority[ROLL]) / (-aero.roll_p * frame.span_m / (2 * cruise_mps))
-    pitch_per_rate = -aero.pitch_alpha * frame.mass_kg / (lift_slope * cruise_mps) - aero.pitch_q * frame.chord_m / (
-        2 * cruise_mps
-    )
-    roll_kp, pitch_kp = ROLL_RADPS / roll_radps, PITCH_RADPS * pitch_per_rate / authority[PITCH]
-    roll_gains = vehicle.autopilot.roll_gains or (roll_kp, 0.5 * roll_kp, 0.04 * roll_kp)
-    pitch_gains = vehicle.autopilot.pitch_gains or (pitch_kp, pitch_kp, 0.05 * pitch_kp)
-    set_up_pid(pilot["roll_pid"], roll_gains, ATTITUDE_BAND_RAD, 1 / ROLL_RADPS, learns)
-    set_up_pid(pilot["pitch_pid"], pitch_gains, ATTITUDE_BAND_RAD, 1 / PITCH_RADPS, learns)
-    return pilots
 
 
 def flight_autopilot_channels(pilots: np.ndarray, vehicle: Aircraft) -> dict[str, np.ndarray]:
@@ -135,11 +80,9 @@ def hold_attitude(pilot: Record, bus: Record) -> None:
     airspeed_mps = max(estimate.airspeed_mps, pilot.performance.stall_mps)
     p, q, r = estimate.rates_radps[0], estimate.rates_radps[1], estimate.rates_radps[2]
     slowness = pilot.performance.cruise_mps / airspeed_mps
-    roll_error, pitch_error = (
-        wrap(path.roll_command_rad - estimate.euler_rad[0]),
-        path.pitch_command_rad - estimate.euler_rad[1],
-    )
-    pitch_error = min(pitch_error * estimate.down[2], 2 * (pilot.stall_rad - estimate.path_alpha_rad))
+    roll_error = wrap(path.roll_command_rad - estimate.euler_rad[0])
+    pitch_error = (path.pitch_command_rad - estimate.euler_rad[1]) * estimate.down[2]
+    pitch_error = min(pitch_error, 2 * (pilot.stall_rad - estimate.path_alpha_rad))  # never pull into a stall
     pitch_radps = q * estimate.down[2] - r * estimate.down[1]
     roll = step_pid(pilot.roll_pid, roll_error, -p, _blocked(allocator, ROLL), bus.dt_s)
     pitch = step_pid(pilot.pitch_pid, pitch_error, -pitch_radps, _blocked(allocator, PITCH), bus.dt_s)
@@ -147,11 +90,8 @@ def hold_attitude(pilot: Record, bus: Record) -> None:
     # The rudder cancels the yaw damping of a steady turn, and doubles it against any other yaw.
     turn_radps = GRAVITY_MPS2 * estimate.down[1] / airspeed_mps
     skid_radps = turn_radps + estimate.specific_force_mps2[1] / airspeed_mps - r
-    yaw = (
-        slowness * pilot.yaw_damping * (turn_radps + skid_radps)
-        if supervisor.holds_yaw and supervisor.direct_roll_share >= 0.1
-        else 0.0
-    )
+    is_rudder_free = supervisor.holds_yaw and supervisor.direct_roll_share >= 0.1
+    yaw = slowness * pilot.yaw_damping * (turn_radps + skid_radps) if is_rudder_free else 0.0
     store(pilot.demand, (roll, pitch * slowness, yaw))
 
 
@@ -192,12 +132,11 @@ def command_surfaces(pilot: Record, bus: Record, health: np.ndarray) -> None:
     allocate(allocator, (roll + pilot.roll_per_yaw * yaw, pitch, yaw))
     for index in range(allocator.count):
         model, command = pilot.supervisor.surfaces[index], allocator.each[index].setting
-        if health[first + index].condition == Condition.SUSPECT:
-            command += (
-                MIRRORED_WIGGLE_RAD * _square_wave(bus.t_s, 0)
-                if model.is_mirrored
-                else WIGGLE_RAD * _square_wave(bus.t_s, index + 1)
-            )
+        is_suspect = health[first + index].condition == Condition.SUSPECT
+        if is_suspect and model.is_mirrored:
+            command += MIRRORED_WIGGLE_RAD * _square_wave(bus.t_s, 0)
+        elif is_suspect:
+            command += WIGGLE_RAD * _square_wave(bus.t_s, index + 1)
         elif pilot.excitation_rad:
             command += pilot.excitation_rad * _square_wave(bus.t_s, index)
         command = clip(command, -model.travel_rad, model.travel_rad)

@@ -11,17 +11,20 @@ from limphome.dynamics.bus import Mayday
 from limphome.maths import GRAVITY_MPS2, approach, clip, length, wrap
 from limphome.vectors import angle_of
 
-LOOKAHEAD_S = 3.0
+LOOKAHEAD_S, LOOKAHEAD_UP_TO_MPS = 3.0, 17.0  # any faster, and it grows with the radius of a turn
+FLARE_M = 4.0
 BANK_RAD, STEEPEST_BANK_RAD = math.radians(38), math.radians(55)
 BANK_RATE_RADPS = 1.0
 HEIGHT_LAG_S, SPEED_LAG_S, TRIM_LAG_S = 2.5, 1.5, 6.0
 STEEPEST_PITCH_RAD = math.radians(25)
-PHUGOID_DAMPING, SETTLING_S = 1.2, 4.0  # per second, and how long a speed takes to count as settled
-THROTTLED_CLIMB_SHARE = 0.4  # the throttle alone is slower to change the height
+# With no pitch control: the phugoid's damping (per second), the gain on climb rate, and the climb that a turn's
+# extra load is worth, as a share of the speed.
+PHUGOID_DAMPING, CLIMB_GAIN, TURN_COST = 1.0, 0.6, 0.16
+ZOOM_LOAD = 1.6
 
 FLIGHT_PATH = record(
     "route_speed_mps roll_command_rad pitch_command_rad airspeed_command_mps altitude_command_m throttle "
-    "throttle_trim settled_mps pitch_trim_rad side_force_mps2 lift_mps2 energy_rate_mps glide_sink_mps",
+    "throttle_trim settled_mps pitching_radps pitch_trim_rad side_force_mps2 lift_mps2 energy_rate_mps glide_sink_mps",
     "is_taking_off is_landing",
     progress=PROGRESS,
     landing=LANDING,
@@ -39,6 +42,8 @@ def plan_flight(
     )
     path.side_force_mps2 = approach(path.side_force_mps2, estimate.specific_force_mps2[1], dt_s, 0.6)
     path.lift_mps2 = approach(path.lift_mps2, -estimate.specific_force_mps2[2], dt_s, 0.3)
+    pitching_radps = estimate.rates_radps[1] * estimate.down[2] - estimate.rates_radps[2] * estimate.down[1]
+    path.pitching_radps = approach(path.pitching_radps, pitching_radps, dt_s, 0.2)
     path.is_taking_off &= estimate.altitude_m < 8
     if bus.mayday:
         turn_radps, bank_rad, wanted_climb_mps, slowest_mps = _land(path, estimate, supervisor, performance, bus, dt_s)
@@ -60,7 +65,7 @@ def _follow_route(
 ) -> tuple[float, float]:
     """The rate of turn onto an arc through a point ahead (Park, Deyst and How 2004), and the climb rate."""
     ground_mps = max(length(estimate.velocity_mps[0], estimate.velocity_mps[1]), 0.5 * performance.glide_mps)
-    lookahead_m = LOOKAHEAD_S * ground_mps * max(ground_mps / 17.0, 1.0)
+    lookahead_m = LOOKAHEAD_S * ground_mps * max(ground_mps / LOOKAHEAD_UP_TO_MPS, 1.0)
     track(path.progress, legs, estimate.north_m, estimate.east_m, lookahead_m)
     north_m, east_m, _ = point_ahead(path.progress, legs, lookahead_m)
     turn_radps = _turn_towards(
@@ -92,9 +97,8 @@ def _land(
     path.airspeed_command_mps, path.altitude_command_m = performance.glide_mps, estimate.altitude_m
     height_m = max(estimate.altitude_m, 0.0)
     gentlest_mps = TOUCHDOWN_SINK_MPS + 0.4 * height_m
-    slowest_mps = performance.glide_mps - (performance.glide_mps - 1.25 * performance.stall_mps) * max(
-        1 - height_m / 4, 0.0
-    )
+    flare = max(1 - height_m / FLARE_M, 0.0)
+    slowest_mps = (1 - flare) * performance.glide_mps + flare * 1.25 * performance.stall_mps
     if bus.mayday == Mayday.NO_CONTROL:  # wings level, and the least sink that is left
         _set_throttle(path, estimate, supervisor, performance, -TOUCHDOWN_SINK_MPS, dt_s)
         return 0.0, 0.0, -TOUCHDOWN_SINK_MPS, slowest_mps
@@ -103,10 +107,8 @@ def _land(
         path.glide_sink_mps = approach(path.glide_sink_mps, max(-path.energy_rate_mps, 0.3), dt_s, 15.0)
     path.throttle = 0.0
     if sink_mps < 0:
-        sink_mps = (estimate.airspeed_mps - performance.glide_mps) * -estimate.airspeed_mps / (
-            GRAVITY_MPS2 * SPEED_LAG_S
-        ) + path.glide_sink_mps
-    bank_rad = GLIDING_BANK_RAD * clip(height_m / 4, 0.25, 1.0)
+        sink_mps = path.glide_sink_mps - _climb_from_spare_speed(estimate, performance.glide_mps)
+    bank_rad = GLIDING_BANK_RAD * max(1 - flare, 0.25)
     return (turn_radps + _turn_towards(estimate, course_rad, 0.9), bank_rad, -min(sink_mps, gentlest_mps), slowest_mps)
 
 
@@ -125,7 +127,7 @@ def _set_bank(
     if not supervisor.holds_pitch:
         # Stuck nose up, it would zoom and stall: tilt the spare lift aside until the speed has gone.
         spare = path.lift_mps2 / GRAVITY_MPS2 * (1 + 2 * max(-estimate.down[0] - 0.3, 0.0))
-        if spare > 1.5 and estimate.down[0] < -0.2:
+        if spare > ZOOM_LOAD and estimate.down[0] < -0.2:
             wanted_rad = math.copysign(min(math.acos(1 / spare), 1.15), estimate.euler_rad[0])
     step_rad = BANK_RATE_RADPS * dt_s * (1 if supervisor.holds_pitch else 3)
     path.roll_command_rad += clip(wanted_rad - path.roll_command_rad, -step_rad, step_rad)
@@ -137,22 +139,24 @@ def _set_throttle(
 ) -> None:
     """Ask for the rate of total energy, as a climb rate, that the height and the speed need together."""
     airspeed_mps = max(estimate.airspeed_mps, performance.stall_mps)
-    path.settled_mps = approach(path.settled_mps, airspeed_mps, dt_s, SETTLING_S)
+    path.settled_mps = approach(path.settled_mps, airspeed_mps, dt_s, TRIM_LAG_S)
+    climb_error_mps, per_mps2 = climb_mps + estimate.velocity_mps[2], airspeed_mps / GRAVITY_MPS2
     if supervisor.holds_pitch:
         steady_mps = path.airspeed_command_mps
-        speeding_up_mps2 = (steady_mps - airspeed_mps) / SPEED_LAG_S
-    else:  # the elevator sets the speed, and thrust against any swing about it damps the phugoid
+        speeding_up_mps = per_mps2 * (steady_mps - airspeed_mps) / SPEED_LAG_S
+        energy_mps, error_mps = climb_mps + speeding_up_mps, climb_error_mps + speeding_up_mps
+    else:  # the elevator sets the speed, and a rising nose means speed beyond that, which is the phugoid
         steady_mps = path.airspeed_command_mps = path.settled_mps
-        speeding_up_mps2, climb_mps = PHUGOID_DAMPING * (steady_mps - airspeed_mps), THROTTLED_CLIMB_SHARE * climb_mps
+        spare_mps = path.pitching_radps * airspeed_mps * per_mps2 / 2
+        turning_mps = TURN_COST * airspeed_mps * (1 / max(math.cos(path.roll_command_rad), 0.5) - 1)
+        damping_mps = PHUGOID_DAMPING * per_mps2 * spare_mps
+        energy_mps = 0.8 * climb_mps + CLIMB_GAIN * climb_error_mps + turning_mps - damping_mps
+        error_mps = climb_error_mps / 2
     per_mps = (1 - performance.level_throttle) / performance.best_climb_mps
-    energy_mps = climb_mps + airspeed_mps * speeding_up_mps2 / GRAVITY_MPS2
     faster = (steady_mps - performance.glide_mps) / max(performance.cruise_mps - performance.glide_mps, 1.0)
     level = performance.level_throttle + faster * (performance.cruise_throttle - performance.level_throttle)
     wanted = level + per_mps * energy_mps + path.throttle_trim
     path.throttle = clip(wanted, 0.0, 1.0)
-    error_mps = (
-        energy_mps + estimate.velocity_mps[2] if supervisor.holds_pitch else climb_mps + estimate.velocity_mps[2]
-    )
     if (wanted - path.throttle) * error_mps <= 0:
         path.throttle_trim = clip(path.throttle_trim + per_mps * error_mps * dt_s / TRIM_LAG_S, -0.5, 0.6)
 
@@ -162,11 +166,19 @@ def _set_pitch(
     path: Record, estimate: Record, performance: Record, climb_mps: float, slowest_mps: float, dt_s: float
 ) -> None:
     airspeed_mps = max(estimate.airspeed_mps, performance.stall_mps)
-    spare_mps = (estimate.airspeed_mps - slowest_mps) * airspeed_mps / (GRAVITY_MPS2 * SPEED_LAG_S)
-    climb_mps = min(climb_mps, path.energy_rate_mps + spare_mps)
+    climb_mps = min(climb_mps, path.energy_rate_mps + _climb_from_spare_speed(estimate, slowest_mps))
     error_rad = (climb_mps + estimate.velocity_mps[2]) / airspeed_mps
     alpha_rad = estimate.alpha_at_no_lift_rad + estimate.alpha_per_load * GRAVITY_MPS2 / airspeed_mps**2
     slipping_rad = estimate.beta_rad * estimate.down[1]
     wanted_rad = climb_mps / airspeed_mps + alpha_rad + slipping_rad + 0.5 * error_rad + path.pitch_trim_rad
     path.pitch_command_rad = clip(wanted_rad, -STEEPEST_PITCH_RAD, STEEPEST_PITCH_RAD)
     path.pitch_trim_rad = clip(path.pitch_trim_rad + error_rad * dt_s / TRIM_LAG_S * 2, -0.12, 0.12)
+
+
+@inline
+def _climb_from_spare_speed(estimate: Record, wanted_mps: float) -> float:
+    return (
+        (estimate.airspeed_mps - wanted_mps)
+        * max(estimate.airspeed_mps, 0.5 * wanted_mps)
+        / (GRAVITY_MPS2 * SPEED_LAG_S)
+    )

@@ -107,7 +107,8 @@ def _is_exposed(actuator: Record, command: float) -> bool:
     has_departed = abs(command - actuator.held) >= DEPARTED_SHARE * actuator.high
     if actuator.max_shaft_radps == 0:
         return has_departed
-    is_driven = max(abs(command), abs(actuator.position)) >= DRIVEN_SHARE * actuator.high
+    told = abs(command) if actuator.hold else 0.0  # a shaft that is held cannot show that it is driven
+    is_driven = max(told, abs(actuator.position)) >= DRIVEN_SHARE * actuator.high
     return is_driven and (has_departed or actuator.hold == 0)
 
 

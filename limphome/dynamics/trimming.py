@@ -21,7 +21,17 @@ from limphome.errors import InputError, suggest
 from limphome.vectors import Vector, load, quaternion_of, rotation_of, store, to_body
 
 # A point is these, then each engine's shaft speed, then each actuator's position.
-BODY_STATES = ("u_mps", "v_mps", "w_mps", "p_radps", "q_radps", "r_radps", "roll_rad", "pitch_rad", "yaw_rad")
+BODY_STATES: tuple[str, ...] = (
+    "u_mps",
+    "v_mps",
+    "w_mps",
+    "p_radps",
+    "q_radps",
+    "r_radps",
+    "roll_rad",
+    "pitch_rad",
+    "yaw_rad",
+)
 BODY_STATES += ("north_m", "east_m", "altitude_m")
 U, V, W, P, Q, R, ROLL, PITCH, YAW, NORTH, EAST, ALTITUDE, FIRST_SHAFT = range(13)
 TOLERANCE = 1e-3  # in m/s², rad/s² and m/s
@@ -72,7 +82,11 @@ def trim_aircraft(
         math.radians(frame.max_sideslip_deg),
     )
     # The unknowns: airspeed, alpha, beta, roll, pitch, shaft speeds, positions. Each: start, low, high, dislike.
-    unknowns = [(cruise_mps, 0.2 * cruise_mps, 4 * cruise_mps, 1), (0.05, -stall, stall, 0), (0, -slip, slip, 10)]
+    unknowns: list[tuple[float, ...]] = [
+        (cruise_mps, 0.2 * cruise_mps, 4 * cruise_mps, 1),
+        (0.05, -stall, stall, 0),
+        (0, -slip, slip, 10),
+    ]
     unknowns += [(0, -MOST_BANK_RAD, MOST_BANK_RAD, 0), (0.05, -1.5, 1.5, 0)]
     unknowns += [(0.8 * each.max_radps, 0.05 * each.max_radps, 3 * each.max_radps, 0) for each in vehicle.engines]
     unknowns += [

@@ -13,7 +13,20 @@ from limphome.scenarios.jobs import Outcome
 from limphome.scenarios.result import Result
 
 COLOURS = {"healthy": "#7f8c8d", "unaided": "#e69f00", "aided": "#0072b2", "oracle": "#009e73"}
-PART_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7f8c8d", "#000000")
+PART_COLOURS = (
+    "#0072b2",
+    "#e69f00",
+    "#009e73",
+    "#cc79a7",
+    "#56b4e9",
+    "#d55e00",
+    "#7f8c8d",
+    "#000000",
+    "#6a3d9a",
+    "#b8a000",
+    "#8c510a",
+    "#80cdc1",
+)
 MOST_POINTS = 4000
 SPECTROGRAM_WINDOW = 512
 SPECTROGRAM_COLUMNS = 900
@@ -82,26 +95,23 @@ def draw_detection(figure: Figure, result: Result) -> None:
     traces = [each for each in _judged(result).detector_scores if (each.scores > 0).any()]
     detectors = list(dict.fromkeys(each.detector for each in traces))
     colours = dict(zip(dict.fromkeys(each.target for each in traces), PART_COLOURS * 8, strict=False))
-    onset_s = result.scenario.first_onset_s
-    columns = [_timelines(figure, result, detectors, 1.9)] if not result.scenario.faults else []
-    if detectors and not columns:
-        whole, close_up = figure.add_gridspec(1, 2, width_ratios=(3, 1))
-        columns = [
-            _timelines(figure, result, detectors, 1.9, whole),
-            _timelines(figure, result, ["close up"] * len(detectors), 1.9, close_up),
-        ]
-        alarms_s = [alarm["t_s"] for alarm in _judged(result).scores["alarms"] if alarm["t_s"] >= onset_s]
-        columns[1][0].set_xlim(onset_s - 2, min(alarms_s, default=onset_s) + 3)
-    for panels in columns:
-        for axes, detector in zip(panels, detectors, strict=True):
+    if not detectors:
+        return
+    onset_s, has_fault = result.scenario.first_onset_s, bool(result.scenario.faults)
+    alarms_s = [alarm["t_s"] for alarm in _judged(result).scores["alarms"] if alarm["t_s"] >= onset_s]
+    views = [(detectors, (0.0, _judged(result).scores["time_s"]))]
+    views += [(["close up"] * len(detectors), (onset_s - 2, min(alarms_s, default=onset_s) + 3))] * has_fault
+    grid = figure.add_gridspec(1, len(views), width_ratios=(3, 1)[: len(views)])
+    for column, (titles, limits_s) in enumerate(views):
+        for axes, detector in zip(_timelines(figure, result, titles, 1.9, grid[column]), detectors, strict=True):
             for each in traces:
-                shown = slice(*np.searchsorted(each.t_s, axes.get_xlim())) if panels is not columns[0] else slice(None)
                 if each.detector == detector:
+                    shown = slice(*np.searchsorted(each.t_s, limits_s))
                     _line(axes, each.t_s[shown], each.scores[shown], each.target, colours[each.target])
             axes.axhline(1, color=ONSET_COLOUR, linestyle=":")
             axes.set_yscale("symlog", linthresh=1, linscale=1.5)
             axes.yaxis.set_major_formatter("{x:g}")
-            axes.set_ylim(bottom=0, top=max(axes.get_ylim()[1], 2))
+            axes.set(xlim=limits_s, ylim=(0, max(axes.get_ylim()[1], 2)))
     _legend(figure)
 
 
@@ -204,4 +214,4 @@ def _legend(figure: Figure) -> None:
     lines = {str(line.get_label()): line for axes in figure.axes for line in axes.lines}
     named = {label: line for label, line in lines.items() if not label.startswith("_")}
     if named:
-        figure.legend(named.values(), named.keys(), loc="outside upper right", ncols=min(len(named), 8))
+        figure.legend(named.values(), named.keys(), loc="outside upper right", ncols=min(len(named), 7))

@@ -86,4 +86,4 @@ def errors(result: Result) -> list[str]:
 def sweep_headline(summary: Mapping[str, Any]) -> str:
     passed, runs, (low, high) = summary["passed_runs"], summary["runs"], summary["pass_rate_interval"]
     errors = f" {summary['failed_to_run']} ended in an error." if summary["failed_to_run"] else ""
-    return f"{passed} of {runs} runs passed: {passed / runs:.1%}, with a 95% interval from {low:.1%} to {high:.1%}.{errors}"
+    return f"{passed} of {runs} runs passed: {passed / runs:.1%} (95% interval: {low:.1%} to {high:.1%}).{errors}"

@@ -9,6 +9,7 @@ from pydantic import Field, InstanceOf, model_validator
 
 from limphome.compiled import Record, fill, inline, record
 from limphome.controllers import flight_autopilot as autopilot
+from limphome.controllers.flight_design import flight_autopilot_for
 from limphome.controllers.guidance import point_ahead
 from limphome.controllers.landing import MAX_SITES
 from limphome.dynamics.actuators import SEIZING_DAMAGE, set_up_actuators
@@ -72,7 +73,7 @@ class FlightScenario(Scenario):
     weather: AirWeather = Field(default_factory=AirWeather)
 
 
-_autopilot_for = lru_cache(maxsize=32)(autopilot.flight_autopilot_for)
+_autopilot_for = lru_cache(maxsize=32)(flight_autopilot_for)
 
 
 def _set_up(run: Record, scenario: FlightScenario, faults: list[Fault]) -> None:

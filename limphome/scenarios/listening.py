@@ -98,7 +98,7 @@ class Listener:
         keep_scores: bool,
     ) -> None:
         self.channels = feed.channels
-        self.slots = [slots[part] for part in parts.values() if part in slots]
+        self.slots = [slots[part] for part in parts.values() if part and part in slots]
         self.findings: dict[int, list[Finding]] = defaultdict(list)
         self._name, self._monitor, self.feed, self._parts = name, monitor, feed, parts
         self._columns = [column for column, part in enumerate(parts.values()) if part in slots]

@@ -19,7 +19,7 @@ from limphome.scenarios.user_code import find_class, name_of, names_a_class
 from limphome.typed_files import read_toml, validate
 
 Overrides = Mapping[str, Any]
-PATH_KEYS = ("vehicle", "detector", "healthy", "damaged", "train_on", "file", "parameter_file")
+PATH_KEYS = ("vehicle", "detector", "healthy", "damaged", "train_on", "file", "parameter_file", "replay")
 
 
 def load_scenario(source: str | Path | Scenario, overrides: Overrides | None = None) -> Scenario:

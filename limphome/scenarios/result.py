@@ -8,6 +8,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from limphome.output import make_way
 from limphome.scenarios.jobs import Outcome
 from limphome.scenarios.requirements import Verdict, judge
@@ -48,7 +50,9 @@ class Result:
     @cached_property
     def vibration(self) -> "pl.DataFrame | None":
         """The simulated accelerometers at 1 kHz, if the scenario has a detector."""
-        tables = {variant: outcome.vibration for variant, outcome in self.outcomes.items() if outcome.vibration}
+        tables = {
+            variant: _with_shaft_speeds(outcome) for variant, outcome in self.outcomes.items() if outcome.vibration
+        }
         return self._stack(tables) if tables else None
 
     def summary(self) -> dict[str, Any]:
@@ -78,15 +82,20 @@ class Result:
         """With a `fault` column, so that a detector trained on the file never takes a fault for health."""
         import polars as pl
 
+        t_s, is_faulty = pl.col("t_s"), pl.col("variant") != "healthy"
         labels = [
-            pl.when(
-                pl.col("t_s").is_between(each.at_s, each.end_s or math.inf, closed="left")
-                & (pl.col("variant") != "healthy")
-            ).then(pl.lit(f"{each.target}:{each.kind}"))
+            pl.when(is_faulty & (t_s >= each.at_s) & (t_s < (each.end_s or math.inf))).then(
+                pl.lit(f"{each.target}:{each.kind}")
+            )
             for each in self.scenario.faults
         ]
         fault = pl.concat_str(labels or [pl.lit("")], separator=" + ", ignore_nulls=True).replace("", "none")
-        stacked = pl.concat(
-            pl.DataFrame(table).select(pl.lit(variant).alias("variant"), pl.all()) for variant, table in tables.items()
-        )
-        return stacked.with_columns(fault=fault)
+        frames = [pl.DataFrame(table).select(pl.lit(name).alias("variant"), pl.all()) for name, table in tables.items()]
+        return pl.concat(frames).with_columns(fault=fault)
+
+
+def _with_shaft_speeds(outcome: Outcome) -> dict[str, Any]:
+    """The tachometers, held to the vibration's clock, since a vibration detector reads both."""
+    latest = np.searchsorted(outcome.trace["t_s"], outcome.vibration["t_s"] + 1e-9) - 1
+    shafts = [name for name in outcome.trace if name.endswith(".shaft_radps") and not name.startswith("true.")]
+    return outcome.vibration | {name: outcome.trace[name][latest] for name in shafts}

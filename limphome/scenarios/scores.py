@@ -81,7 +81,7 @@ def detection_scores(
     true = [each for each in findings if each.t_s >= onsets.get(each.target, math.inf)]
     vague = [each for each in findings if each.condition == Condition.SUSPECT or each.target == NO_PART]
     false = [each for each in findings if each not in true and (each not in vague or each.t_s < first_onset_s)]
-    scores = {
+    scores: dict[str, Any] = {
         "detection_delay_s": None,
         "isolated": None,
         "false_alarms": len(false),

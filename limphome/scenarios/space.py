@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,13 +47,13 @@ class Space:
     def point(self, shares: Sequence[float] | np.ndarray) -> dict[str, Any]:
         return {axis.key: axis.at(share) for axis, share in zip(self.axes, shares, strict=True)}
 
-    def spread(self, first: int, count: int) -> np.ndarray:
+    def spread(self, first: int, count: int, seed: int) -> np.ndarray:
         """(count, axes) shares from a Sobol sequence, which covers the space evenly however early it is cut."""
         if not self.axes:
             return np.empty((count, 0))
         from scipy.stats import qmc
 
-        sequence = qmc.Sobol(len(self.axes), seed=self.scenario.seed)
+        sequence = qmc.Sobol(len(self.axes), seed=seed)
         with warnings.catch_warnings(action="ignore"):  # it prefers powers of two
             return (sequence.fast_forward(first) if first else sequence).random(count)
 
@@ -82,6 +82,6 @@ def _axis(key: str, values: Any) -> Axis:
         if not is_range or values[0] >= values[1]:
             raise InputError(f"The range of '{key}' must be two numbers, the lower first, not {values}.")
         return Axis(key, values, True)
-    if isinstance(values, str) or not np.iterable(values) or not len(values):
+    if isinstance(values, str) or not isinstance(values, Collection) or not len(values):
         raise InputError(f"'{key}' takes a range (low, high) or a list of choices, not {values!r}.")
     return Axis(key, [each.item() if isinstance(each, np.generic) else each for each in values], False)

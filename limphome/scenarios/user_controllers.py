@@ -57,7 +57,8 @@ class _Controllers:
         self._outputs = {name: runs["bus"]["command"][:, slot] for slot, name in enumerate(actuators)}
         self._outputs |= {f"{name}.power_cut": self._power_cut[:, slot] for slot, name in enumerate(actuators)}
         self._outputs |= {name: runs["pilot"]["demand"][:, axis] for name, axis in loop.kind.loops.items()}
-        self._is_batched, self._is_whole = getattr(self._class, "batched", False), None
+        self._is_batched = getattr(self._class, "batched", False)
+        self._is_whole: bool | None = None
         self._instances: dict[int, Any] = {}
 
     def step(self, tick: np.ndarray) -> int:
@@ -69,7 +70,7 @@ class _Controllers:
             health = {name: self._health[:, slot].copy() for name, slot in self._slots.items()}
             self._ask(0, slice(None), Signals(zip(self._names, values.T, strict=True)), health)
         else:
-            is_faulty = self._conditions.any(axis=1).tolist()
+            is_faulty = self._conditions.max(axis=1).tolist()
             for run, row in zip(running, values[running].tolist(), strict=True):
                 self._ask(
                     run,

@@ -48,7 +48,7 @@ def test_scores_agree_with_the_trace_from_the_onset_on():
 def test_delay_counts_from_when_an_idle_thruster_is_next_driven():
     calm = {"weather": {}, "detector": "orders", "controller": "pid", "vehicle.autopilot.heading_gains": [1, 0.05, 1]}
     outcome = limphome.run("usv-bow-propeller", calm | {"variants": ["aided"], "duration_s": 100}).outcomes["aided"]
-    is_driven = np.abs(outcome.trace["bow.command_radps"]) >= 0.2 * 50 * np.pi
+    is_driven = np.abs(outcome.trace["true.bow.shaft_radps"]) >= 0.2 * 50 * np.pi
     driven_s = outcome.trace["t_s"][is_driven & (outcome.trace["t_s"] >= 40)][0]
     assert driven_s > 40.5
     assert outcome.scores["detection_delay_s"] == pytest.approx(max(outcome.scores["alarms"][0]["t_s"] - driven_s, 0))
@@ -73,7 +73,9 @@ def test_another_vehicles_detector_is_refused():
 def test_a_users_boat_is_calibrated_once_and_cached(caplog, monkeypatch, tmp_path):
     monkeypatch.setenv("LIMPHOME_CACHE", str(tmp_path))
     caplog.set_level("INFO")
-    scenario = load_scenario("usv-port-propeller", QUICK | {"vehicle.thrusters.0.blades": 5})
+    mine = limphome.new(tmp_path / "mine.toml", "usv-3m")
+    mine.write_text(mine.read_text().replace("blades = 3", "blades = 5"))
+    scenario = load_scenario("usv-port-propeller", QUICK | {"vehicle": mine})
     assert [run_batch([scenario])[0]["isolated"] for _ in range(2)] == [True, True]
     assert caplog.text.count("Calibrating") == 1
 

@@ -5,8 +5,8 @@ that hold only attitude commands get the form in `attitude_residual`.
 """
 
 from collections.abc import Sequence
-from importlib import import_module
 
+from limphome.detectors import attitude_residual
 from limphome.detectors.detector import Detector
 from limphome.detectors.residual.calibration import calibrate
 from limphome.detectors.residual.monitor import ResidualMonitor
@@ -23,7 +23,7 @@ JUDGES_RESPONSE = True  # commands serve only to predict the motion, so `evaluat
 def fit(recordings: Sequence[Recording], training: Training) -> Detector:
     form = form_for(training.channels or list(recordings[0].channels))
     if form is None:
-        return import_module("limphome.detectors.attitude_residual").fit(recordings, training)
+        return attitude_residual.fit(recordings, training)
     if training.threshold != "false-alarms":
         raise InputError("residual sets its thresholds from healthy runs, by the false-alarms rule alone.")
     return calibrate(Table(form), recordings, training)
@@ -32,5 +32,5 @@ def fit(recordings: Sequence[Recording], training: Training) -> Detector:
 def start(detector: Detector, runs: int) -> Monitor:
     form = form_for(detector.channels)
     if form is None:
-        return import_module("limphome.detectors.attitude_residual").start(detector, runs)
+        return attitude_residual.start(detector, runs)
     return ResidualMonitor(detector, Table(form), runs)

@@ -1,6 +1,7 @@
 """Learning the relations from healthy runs: their coefficients, how those vary, and their thresholds."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -124,7 +125,7 @@ def _model(table: Table, values: np.ndarray) -> Model:
             covariance,
             noise.max(),
         )
-        least_noise = np.quantile(noise, 0.3) * (0.1 if table.form.smoothing_s else 1)
+        least_noise = np.quantile(noise, 0.3) * table.form.quietest
         most_strain = np.nanquantile(values[relation["strain"]], 0.999)
         model.limits[index] = (
             np.inf,
@@ -138,18 +139,22 @@ def _model(table: Table, values: np.ndarray) -> Model:
 
 def _thresholds(table: Table, values: np.ndarray, false_alarms_per_hour: float) -> np.ndarray:
     """(quick and slow, relations), from each fold of the pieces followed with what the others taught."""
-    misses = []
+    misses: list[np.ndarray] = []
     for fold in range(FOLDS):
         is_held_out = np.arange(values.shape[1]) % FOLDS == fold
         tracker, history = Tracker(table, _model(table, values[:, ~is_held_out]), is_held_out.sum()), []
         for block in values[:, is_held_out].transpose(2, 0, 1):
-            scores = tracker.step(block)
-            history.append([np.abs(tracker.filters[average]) + scores for average in ("quick", "slow")])
+            tracker.step(block)
+            history.append(
+                [
+                    np.where(tracker.has_applied, np.abs(tracker.filters[average]), np.nan)
+                    for average in ("quick", "slow")
+                ]
+            )
         misses.append(np.transpose(history, (1, 3, 2, 0)).reshape(2, len(table.relations), -1))
     each_rate = false_alarms_per_hour / (2 * len(table.relations))
-    return np.apply_along_axis(
-        thresholds.for_false_alarm_rate, 2, np.concatenate(misses, axis=2), table.form.block_s, each_rate
-    )
+    level = partial(thresholds.for_false_alarm_rate, step_s=table.form.block_s, per_hour=each_rate)
+    return np.array([list(map(level, average)) for average in np.concatenate(misses, axis=2)])
 
 
 def _channel_limits(blocks: Blocks, sensor_channels: int) -> dict[str, np.ndarray]:

@@ -34,10 +34,12 @@ class Evidence:
         self.counts, self.is_broken = np.full(relations, 1e-9), np.zeros(relations, bool)
         self.left_by_gauges = np.zeros((gauges, relations))
 
-    def add(self, shown: np.ndarray, scores: np.ndarray, signatures: np.ndarray) -> None:
+    def add(self, shown: np.ndarray, scores: np.ndarray, signatures: np.ndarray | None) -> None:
         """`signatures` (gauges, relations) are the directions in which each gauge's error moves the misses."""
-        along = signatures @ shown[:, 0] / (np.sum(signatures**2, axis=1) + 1e-30)
-        self.left_by_gauges += (shown[:, 0] - along[:, None] * signatures) ** 2
+        left = shown[:, 0]
+        if signatures is not None:
+            left = left - signatures * (signatures @ left / (np.sum(signatures**2, axis=1) + 1e-30))[:, None]
+        self.left_by_gauges += left**2
         self.products += shown[:, :, None] * shown[:, None, :]
         self.total += shown[:, 0]
         self.counts += shown[:, 0] != 0
@@ -87,9 +89,8 @@ class Explainer:
             left = undone - (sizes[:, None] @ self._free)[:, 0]
             squares = ((left @ products) * left).sum(axis=2).T
         constant = products[:, -1] / np.sqrt(products[:, -1, -1:] + 1e-300)
-        moving = (evidence.cost(before - constant[:, 0] ** 2) - evidence.cost(squares - (left @ constant.T) ** 2)).sum(
-            axis=1
-        )
+        moving_before, moving_after = before - constant[:, 0] ** 2, squares - (left @ constant.T) ** 2
+        moving = (evidence.cost(moving_before) - evidence.cost(moving_after)).sum(axis=1)
         supports = (evidence.cost(before) - evidence.cost(squares)).sum(axis=1)
         found = zip(self._choices, sizes.tolist(), supports.tolist(), moving.tolist(), strict=True)
         return [self._explanation(*each) for each in found]
@@ -119,9 +120,8 @@ class Explainer:
         witnessed, engine_broken = (
             self._reads @ (evidence.is_broken & kind) for kind in (self._is_kinematic, self.is_engine)
         )
-        fitted = (evidence.cost(squares) - evidence.cost(evidence.left_by_gauges)).sum(
-            axis=1
-        ) - GAUGE_COST * counts.max()
+        gains = evidence.cost(squares) - evidence.cost(evidence.left_by_gauges)
+        fitted = gains.sum(axis=1) - GAUGE_COST * counts.max()
         gauges, explanations = dict(zip(self._table.form.gauges, fitted.tolist(), strict=True)), []
         for index, sensor in enumerate(self._table.form.sensors):
             if witnessed[index]:

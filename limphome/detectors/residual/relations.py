@@ -58,6 +58,7 @@ class Form(NamedTuple):
     wiggles: bool  # whether a suspect can be tested by moving it
     learns_drives: bool = True  # as it goes. A boat holds its throttle so steady that a loss would be learnt
     roughness: float = 0.08  # of how far each term has just moved: what the relations leave out
+    quietest: float = 1.0  # the least noise variance, as a share of that of a quiet calibration run
     smoothing_s: float = 0.0  # a lag on every channel alike, against waves
     gauges: tuple[str, ...] = ()  # sensors of one channel, whose faults look much like an engine's
 
@@ -229,5 +230,6 @@ def _boat(thrusters: list[str]) -> Form:
         wiggles=False,
         learns_drives=False,
         roughness=0.12,
+        quietest=0.1,
         smoothing_s=1.5,
     )

@@ -72,6 +72,11 @@ class Tracker:
         )
         return scores
 
+    @property
+    def has_applied(self) -> np.ndarray:
+        """(runs, relations): whether the last step could judge each."""
+        return self.evidence[:, :, -1] > 0
+
     def misses(self, run: int, values: np.ndarray) -> np.ndarray:
         """(cases, relations): what one run would have missed by in the last step, had it seen (rows, cases)."""
         relations, terms = self._table.relations, self._table.terms
@@ -79,7 +84,7 @@ class Tracker:
         keep = np.where(terms["drive"] < 0, 1, self.beliefs["keep"][run, terms["drive"]])
         predicted = np.add.reduceat((keep * self.coefficients[run])[:, None] * regressors, relations["first_term"])
         return (
-            (values[relations["measured"]] - predicted).T * self.filters["scale"][run] * (self.evidence[run, :, 0] != 0)
+            (values[relations["measured"]] - predicted).T * self.filters["scale"][run] * (self.evidence[run, :, -1] > 0)
         )
 
     def start_afresh(self, run: int, doubt: float) -> None:
@@ -111,21 +116,13 @@ def _step(
     regressors, gains = np.empty(prior.shape[1]), np.empty(prior.shape[1])
     for run in range(len(values)):
         for index, relation in enumerate(relations):
-            state, own, shown = (
-                filters[run, index],
-                slice(relation.first_term, relation.end_term),
-                evidence[run, index],
-            )
-            theta, spread, count = (
-                coefficients[run, own],
-                covariance[run, own],
-                relation.end_term - relation.first_term,
-            )
-            miss = values[run, relation.measured] - _predict(
-                terms[own], values[run], beliefs[run], theta, regressors, shown
-            )
+            own, count = slice(relation.first_term, relation.end_term), relation.end_term - relation.first_term
+            state, shown = filters[run, index], evidence[run, index]
+            theta, spread = coefficients[run, own], covariance[run, own]
+            predicted = _predict(terms[own], values[run], beliefs[run], theta, regressors, shown)
+            miss = values[run, relation.measured] - predicted
             if math.isnan(miss) or not _applies(relation, limits[index], state, values[run], is_wary[run], block_s):
-                shown[:], scores[run, index] = 0.0, math.nan
+                shown[:], scores[run, index] = 0.0, 0.0
                 continue
             moved, driven = _movement(terms[own], theta, regressors, recent[run, own], state.blocks, block_s)
             noise = state.noise + roughness**2 * moved

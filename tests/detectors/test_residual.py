@@ -1,0 +1,82 @@
+import math
+
+import numpy as np
+import pytest
+
+import limphome
+from limphome import load_scenario, run_batch
+from limphome.detectors import samples_for
+from limphome.scenarios.calibration import detector_for, recording_of
+
+OFF_NOMINAL = {"model_error": 0.2, "duration_s": 55}
+
+
+def runs_with(fault, name="plane-healthy", seeds=range(3), **overrides):
+    faults = [{"at_s": 30, **fault}] if fault else []
+    settings = OFF_NOMINAL | {"detector": "residual", "faults": faults} | overrides
+    return run_batch([load_scenario(name, settings | {"seed": seed}) for seed in seeds])
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"target": "engine", "kind": "dead"},
+        {"target": "engine", "kind": "lost_effectiveness", "severity": 0.5},
+        {"target": "left_aileron", "kind": "stuck", "angle_deg": 10},
+        {"target": "right_aileron", "kind": "stuck", "angle_deg": -10},
+        {"target": "elevator", "kind": "stuck"},
+        {"target": "rudder", "kind": "stuck", "angle_deg": -3},
+        {"target": "pitot", "kind": "blocked"},
+        {"target": "gyro", "kind": "bias"},
+        {"target": "accelerometer", "kind": "impulse"},
+        {"target": "magnetometer", "kind": "freeze"},
+        {"target": "barometer", "kind": "bias"},
+        {"target": "gps", "kind": "cut"},
+        {"target": "engine_tachometer", "kind": "bias"},
+    ],
+    ids=lambda fault: f"{fault['target']} {fault['kind']}",
+)
+def test_it_names_the_part_in_an_aircraft_that_differs_from_its_file(fault):
+    runs = runs_with(fault)
+    assert [(run["isolated"], run["false_alarms"]) for run in runs] == [(True, 0)] * 3
+    assert max(run["detection_delay_s"] for run in runs) < 2
+
+
+def test_it_suspects_both_ailerons_until_a_wiggle_tells_them_apart():
+    (run,) = runs_with({"target": "right_aileron", "kind": "stuck", "angle_deg": 10}, seeds=[1])
+    said = [(alarm["target"], alarm["condition"]) for alarm in run["alarms"]]
+    assert {("left_aileron", "suspect"), ("right_aileron", "suspect")} <= set(said[:-1])
+    assert said[-1] == ("right_aileron", "stuck")
+
+
+def test_an_hour_of_healthy_flight_raises_no_alarm():
+    runs = runs_with(None, seeds=range(32), duration_s=120)
+    assert [run["alarms"] for run in runs] == [[]] * 32
+
+
+@pytest.fixture(scope="module")
+def stuck_rudder():
+    overrides = {"variants": ["aided"], "duration_s": 45, "faults.0.angle_deg": 4}
+    result = limphome.run("plane-rudder-stuck", overrides)
+    detector = detector_for("residual", result.scenario)
+    return detector, samples_for(detector, recording_of(result.outcomes["aided"], "trace"))[1][None], result
+
+
+def test_a_replay_in_any_chunks_repeats_the_loops_alarms_and_finds_the_angle(stuck_rudder):
+    detector, samples, result = stuck_rudder
+    whole, pieces = detector.start(), detector.start()
+    at_once = whole.update(samples)
+    parts = [pieces.update(chunk) for chunk in np.array_split(samples, 333, axis=2)]
+    assert np.array_equal(np.concatenate([each.scores for each in parts], axis=2), at_once.scores, equal_nan=True)
+    assert [alarm.t_s for alarm in at_once.alarms] == pytest.approx(
+        [each["t_s"] for each in result.scores["aided"]["alarms"]]
+    )
+    assert math.degrees(whole.health["estimate"][0, detector.targets.index("rudder")]) == pytest.approx(4, abs=0.7)
+
+
+@pytest.mark.parametrize(
+    "fault", [{"target": "bow", "kind": "lost_effectiveness", "severity": 0.8}, {"target": "compass", "kind": "bias"}]
+)
+def test_on_a_boat_it_finds_faults_that_make_no_noise(fault):
+    runs = runs_with(fault, "usv-healthy", model_error=0.0, duration_s=300)
+    assert [(run["isolated"], run["completed"]) for run in runs] == [(True, True)] * 3

@@ -1,0 +1,51 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture
+def project(tmp_path):
+    """The example project, outside the checkout."""
+    return shutil.copytree(Path(__file__).parents[1] / "examples" / "controller-tests", tmp_path / "project")
+
+
+def pytest_in(folder, *options):
+    return subprocess.run([sys.executable, "-m", "pytest", "-q", *options], cwd=folder, capture_output=True, text=True)
+
+
+def test_the_example_project_passes_under_xdist_with_junit_output(project):
+    (project / "pyproject.toml").write_text("[project]\nname = 'not-a-scenario'\n")
+    assert "4 passed" in pytest_in(project, "-n", "2", "--junitxml=junit.xml").stdout
+    assert 'property name="cross_track_rms_m"' in (project / "junit.xml").read_text()
+
+
+def test_detuning_the_controller_turns_it_red_and_says_why(project):
+    source = project / "controllers.py"
+    source.write_text(source.read_text().replace("Kp=4.0", "Kp=0.02"))
+    done = pytest_in(project, "boat_loses_bow.toml")
+    assert done.returncode == 1
+    for words in ("FAIL  cross_track_rms_m", "required: at most 0.6", "Seed: 1", "Repeat: limphome run", "report.html"):
+        assert words in done.stdout
+    assert list(project.glob("results/pytest/*/report.html"))
+
+
+def test_a_pinned_score_that_moves_is_shown_as_a_diff(project):
+    assert pytest_in(project, "boat_loses_bow.toml", "--limphome-update").returncode == 0
+    path = project / "boat_loses_bow.baseline.json"
+    baseline = json.loads(path.read_text())
+    baseline["scores"]["aided"]["time_s"] *= 1.2
+    baseline["scores"]["aided"]["energy_wh"] *= 1.02
+    path.write_text(json.dumps(baseline))
+    shown = pytest_in(project, "boat_loses_bow.toml").stdout
+    assert "- aided.time_s" in shown
+    assert "+ aided.time_s" in shown
+    assert "aided.energy_wh" not in shown
+
+
+def test_the_plugin_loads_nothing_heavy():
+    check = "import sys, limphome.pytest_plugin; sys.exit(len({'numpy', 'pydantic', 'numba'} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", check]).returncode == 0
