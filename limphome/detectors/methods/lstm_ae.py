@@ -2,7 +2,7 @@
 
 Thirty raw samples are a fraction of one turn, in which imbalance cannot be seen. So where the shaft speed is
 known, a window is the mount's displacement through one whole turn, averaged over the turns of a frame. Where
-it is not, the window is raw.
+it is not, the window is raw. On flight channels it is instead the baseline of the `cae-svdd` paper.
 """
 
 from collections.abc import Iterator, Sequence
@@ -12,7 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from limphome.detectors.detector import Detector
+from limphome.detectors.methods import implementation
 from limphome.detectors.networks import Network
+from limphome.detectors.streaming import Monitor
 from limphome.detectors.training import Training
 from limphome.detectors.vibration.calibration import Calibration
 from limphome.detectors.vibration.listener import LATEST_SAMPLES, ORDERS, Heard, Hearing
@@ -24,7 +26,7 @@ BATCH, BATCHES_AN_EPOCH = 32, 100
 VALIDATION_WINDOWS = 1500
 SHRINKAGE = 0.1  # of the errors' covariance towards a sphere, as 30 samples hold only a few orders
 FAINT_VARIANCE = 0.25  # of a window, where a healthy one has about 1
-MARGINS = (1.1, 0.4, 0.25)  # the least threshold for each count of frames, as a share of the first one fitted
+MARGINS = (1.45, 0.4, 0.25)  # the least threshold for each count of frames, as a share of the first one fitted
 SCALE_POINTS, SCALE_REACH = 16, 0.1  # the reach is in log speed
 # The paper's division of healthy data, here of each recording: the network's, Eq. 5's, and the threshold's.
 TRAINING_UNTIL, VALIDATION_UNTIL = 0.2, 0.3
@@ -47,6 +49,8 @@ class Scales(NamedTuple):
 
 
 def fit(recordings: Sequence[Recording], training: Training, *, epochs: int = 12) -> Detector:
+    if _is_of_flight(recordings[0], training):
+        return implementation("cae-svdd").fit(recordings, training, epochs=epochs)
     from limphome.detectors.learning import torch, train_network  # first, since it tells how to get PyTorch
     from limphome.detectors.methods.lstm_ae_network import LstmAutoencoder
 
@@ -77,7 +81,9 @@ def fit(recordings: Sequence[Recording], training: Training, *, epochs: int = 12
     return replace(detector, arrays=detector.arrays | arrays, networks={"autoencoder": graph})
 
 
-def start(detector: Detector, runs: int) -> VibrationMonitor:
+def start(detector: Detector, runs: int) -> Monitor:
+    if "residuals" in detector.networks:
+        return implementation("cae-svdd").start(detector, runs)
     hearing = Hearing(**detector.settings["hearing"])
     return VibrationMonitor(detector, runs, _describer(detector.networks["autoencoder"], detector.arrays, hearing))
 
@@ -100,6 +106,13 @@ def anomaly_scores(errors: np.ndarray, mean: np.ndarray, precision: np.ndarray) 
 def _with_margin(thresholds: dict[str, list[float]]) -> dict[str, list[float]]:
     """The error soars on windows unlike any learnt, so single frames have a longer tail than the one fitted."""
     return {part: np.maximum(each, each[0] * np.array(MARGINS)).tolist() for part, each in thresholds.items()}
+
+
+def _is_of_flight(recording: Recording, training: Training) -> bool:
+    """Whether pitch was chosen, or else this is an autopilot's log, and there is no part's vibration to watch."""
+    names = training.channels or recording.channels
+    is_named = {"pitch_rad", "pitch_rate_radps"} & set(names) if training.channels else "pitch_command_rad" in names
+    return bool(is_named) and not any(name.endswith(".vibration_mps2") for name in names)
 
 
 def _describer(graph: bytes, arrays: dict[str, np.ndarray], hearing: Hearing) -> Describe:
