@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 from rich.console import Console, Group, RenderableType
@@ -33,7 +34,8 @@ def live_view(session: Session) -> Iterator[None]:
 
     journal.log.addFilter(quiet)
     try:
-        with Live(console=console, get_renderable=lambda: view(session, console.width), refresh_per_second=REFRESH_HZ):
+        draw = partial(view, session, console.width)
+        with Live(console=console, screen=True, get_renderable=draw, refresh_per_second=REFRESH_HZ):
             yield
     finally:
         journal.log.removeFilter(quiet)
@@ -65,7 +67,7 @@ def view(session: Session, width: int) -> RenderableType:
     ]
     if sensor.recorder and sensor.recorder.error:
         lines.append(Text(sensor.recorder.error, "bold red"))
-    hint = "Type a note and Enter to mark it" + (", or 'baseline' to learn anew" if watcher else "") + ". Ctrl-C ends."
+    hint = "Type, and press Enter: a note to mark, 'fault KIND', " + "'baseline', " * bool(watcher) + "or 'quit'."
     return Group(*lines, Text(hint, "dim"))
 
 
