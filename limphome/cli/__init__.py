@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from limphome.cli import detectors, evaluation, logs, rig, scenarios, sitl
+from limphome.cli import cleaning, detectors, evaluation, logs, rig, scenarios, sitl, sweeps
 from limphome.errors import InputError
 
 app = typer.Typer(
@@ -16,7 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (scenarios, detectors, evaluation, logs, rig, sitl):
+for commands in (scenarios, sweeps, detectors, evaluation, cleaning, logs, rig, sitl):
     app.add_typer(commands.app)
 
 

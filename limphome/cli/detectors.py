@@ -24,9 +24,13 @@ def train(
         float | None, typer.Option(metavar="RATE", help="What the threshold may cost. Default: 0.05.")
     ] = None,
     threshold: Annotated[
-        str, typer.Option(metavar="RULE", help="false-alarms, or precision-recall if faults are labelled.")
+        str, typer.Option(metavar="RULE", help="false-alarms, paper, or precision-recall if faults are labelled.")
     ] = "false-alarms",
     epochs: Annotated[int | None, typer.Option(metavar="N", help="The most epochs for a network.")] = None,
+    window: Annotated[int | None, typer.Option(metavar="N", help="The samples that a network reads at once.")] = None,
+    binary: Annotated[
+        bool | None, typer.Option("--binary", help="A classifier learns one class for all faults.")
+    ] = None,
     seed: Annotated[int, typer.Option(metavar="N", help="Seeds the training.")] = 0,
     as_json: AsJson = False,
     *,
@@ -36,7 +40,7 @@ def train(
     from limphome.api import detectors
 
     out = out or Path(f"{method}.detector")
-    stated = {"false_alarms_per_hour": false_alarms_per_hour, "epochs": epochs}
+    stated = {"false_alarms_per_hour": false_alarms_per_hour, "epochs": epochs, "window": window, "binary": binary}
     options: dict[str, Any] = {name: value for name, value in stated.items() if value is not None}
     detector = detectors.train(method, data, out=out, reading=reading, threshold=threshold, seed=seed, **options)
     if as_json:
@@ -70,6 +74,10 @@ def detect(
 
 def _row(recording: dict[str, Any], target: str) -> list[str]:
     judged_s, peak = (recording["targets"][target][key] for key in ("judged_s", "peak_score"))
-    alarms = [f"{each['condition']} at {each['t_s']:.1f} s" for each in recording["alarms"] if each["target"] == target]
+    alarms = [
+        f"{each.get('kind', each['condition'])} at {each['t_s']:.1f} s"
+        for each in recording["alarms"]
+        if each["target"] == target
+    ]
     finding = ", ".join(alarms) or ("not judged" if peak is None else "no alarm")
     return [recording["source"], target, f"{judged_s:.1f}", "" if peak is None else f"{peak:.2f}", finding]

@@ -44,6 +44,7 @@ class Detection:
             targets[target] = {"judged_s": round(len(judged) * step_s, 1), "peak_score": peak}
         alarms = [
             {"t_s": round(each.t_s, 6), "target": each.target, "condition": each.condition.name.lower()}
+            | ({"kind": each.kind} if each.kind else {})
             for each in self.alarms
         ]
         return {"source": self.source, "samples": self.samples, "alarms": alarms, "targets": targets}

@@ -76,7 +76,10 @@ class _Header(BaseModel):
 
 
 def load_detector(path: str | Path) -> Detector:
-    """Read a file that `Detector.save` wrote. Nothing in the file is run as Python."""
+    """Read a file that `Detector.save` wrote. Nothing in the file is run as Python.
+
+    If its method is a user's "module:NAME", that module is imported.
+    """
     content = Path(path).read_bytes()
     try:
         detector = _unpack(content)

@@ -35,21 +35,29 @@ def train_network(
     loss: Callable[..., torch.Tensor],
     epochs: int,
     seed: int,
+    annealed: bool = False,
 ) -> bytes:
-    """Train on the batches of each `epoch`, and return as ONNX the network that did best on `validation`."""
+    """Train on the batches of each `epoch`, and return as ONNX the network that did best on `validation`.
+
+    If `annealed`, the learning rate falls to nothing over the epochs. The gain then comes late, so any gain
+    counts, and training waits for it through half of the epochs.
+    """
     if epochs < 1:
         raise InputError(f"Training needs at least one epoch, not {epochs}.")
     random = np.random.default_rng(seed)
     with torch.random.fork_rng(devices=[]), progress("Training", epochs) as advance:
         torch.manual_seed(seed)
         network = build()
-        optimiser = torch.optim.Adam(network.parameters(), LEARNING_RATE)
+        optimiser = torch.optim.Adam(network.parameters(), LEARNING_RATE, fused=annealed or None)
 
         def loss_on(batch: Batch) -> torch.Tensor:
             return loss(network(torch.from_numpy(batch[0])), torch.from_numpy(batch[1]))
 
+        least_gain, patience = (0.0, max(PATIENCE, epochs // 2)) if annealed else (LEAST_GAIN, PATIENCE)
         best, best_loss, stale = network, math.inf, 0
         for number in range(1, epochs + 1):
+            if annealed:
+                optimiser.param_groups[0]["lr"] = LEARNING_RATE * (1 + math.cos(math.pi * (number - 1) / epochs))
             network.train()
             for batch in epoch(random):
                 optimiser.zero_grad()
@@ -63,12 +71,18 @@ def train_network(
                 raise InputError("Training diverged. Check the recordings for values far out of range.")
             log.info("Epoch %d of at most %d: validation loss %.4g", number, epochs, validation_loss)
             advance(1)
-            stale = 0 if validation_loss < (1 - LEAST_GAIN) * best_loss else stale + 1
+            stale = 0 if validation_loss < (1 - least_gain) * best_loss else stale + 1
             if validation_loss < best_loss:
                 best, best_loss = copy.deepcopy(network), validation_loss
-            if stale == PATIENCE:
+            if stale == patience:
                 break
     return to_onnx(best, validation[0][:1])
+
+
+def last_axis_mean(values: torch.Tensor) -> torch.Tensor:
+    """As a product, since the order in which ONNX Runtime's own mean adds up depends on the batch."""
+    count = int(values.shape[-1])
+    return (values @ torch.full((count, 1), 1 / count))[..., 0]
 
 
 def to_onnx(network: torch.nn.Module, example: np.ndarray) -> bytes:

@@ -11,12 +11,13 @@ from limphome.health import Condition
 
 
 class Alarm(NamedTuple):
-    """The moment at which a part of one run was found faulty."""
+    """The moment at which a part of one run was found faulty. `kind` is the fault, if the method can tell."""
 
     run: int
     t_s: float
     target: str
     condition: Condition
+    kind: str = ""
 
 
 class Assessment(NamedTuple):

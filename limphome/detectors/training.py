@@ -16,7 +16,7 @@ from limphome.recordings import Recording
 
 FALSE_ALARMS_PER_HOUR = 0.05
 DOUBTFUL_S = 1.0  # a label may lag its fault, so this long before an onset is not learnt as healthy
-THRESHOLD_RULES = ("false-alarms", "precision-recall")
+THRESHOLD_RULES = ("false-alarms", "precision-recall", "paper")
 
 
 @dataclass(frozen=True)
@@ -56,11 +56,12 @@ def fit(
     """Train a detector. Stretches with a fault label are never learnt as healthy.
 
     Args:
-        method: a name in `METHODS`.
+        method: a name in `METHODS`, or your own as "module:NAME".
         channels: the channels to watch, where `*` stands for any text. By default the method chooses.
         false_alarms_per_hour: what the threshold may cost, over all targets, in an hour of healthy running.
             By default `FALSE_ALARMS_PER_HOUR`, though methods for real flights allow more.
-        threshold: "false-alarms" sets it from that rate; "precision-recall" from the labelled faults.
+        threshold: "false-alarms" sets it from that rate; "precision-recall" from the labelled faults;
+            "paper" as the paper of a method for flight channels does.
         vehicle: kept in the detector, to tell which simulated vehicle it belongs to.
         options: the method's own.
     """

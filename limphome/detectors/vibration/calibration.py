@@ -36,6 +36,8 @@ class Calibration:
     """
 
     def __init__(self, recordings: Sequence[Recording], training: Training) -> None:
+        if training.threshold == "paper":
+            raise InputError("On vibration, the threshold's rule is false-alarms or precision-recall.")
         self._recordings, self._training = recordings, training
         self._sensors = find_sensors(recordings, training.channels)
         self._axes = [name for each in self._sensors.values() for name in each.axes]

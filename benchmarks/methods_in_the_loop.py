@@ -1,0 +1,104 @@
+"""Every flight method in the closed loop, on the same seeds: each trial has one fault, and a healthy twin.
+
+The methods that do not ship are calibrated first, once, which needs PyTorch and some minutes.
+"""
+
+import math
+import time
+
+import numpy as np
+from aircraft_trials import ALFA_FAULTS, aircraft_trials
+from trials import column, median_delay_s, row, seeds, table
+
+import limphome
+from limphome.detectors.methods import PAIR
+from limphome.scenarios.calibration import cache_path, detector_for, save_whole, train_on_scenario
+
+METHODS = ("residual", PAIR, "cae-svdd", "ts-mscnn", "cnn", "scnn", "svdd", "ae", "lstm-ae", "lstm", "rls")
+METHODS += ("mlstm", "convlstm")
+FAULTS = ("engine", "rudder left", "elevator", "left aileron", "right aileron")
+DURATION_S = 90  # the onset is at 20 to 60 s
+SENSOR_FAULTS = [
+    {"target": target, "kind": kind}
+    for target in ("gyro", "accelerometer", "pitot", "barometer", "gps")
+    for kind in ("impulse", "drift", "cut")
+]
+
+
+def detector_file(method, scenario):
+    """On a simulated aircraft `lstm-ae` would listen to the engine, so here it is given the flight channels."""
+    if method != "lstm-ae":
+        return method, detector_for(method, scenario)
+    path = cache_path("lstm-ae-on-flight", scenario.vehicle.identity)
+    if not path.exists():
+        save_whole(train_on_scenario(method, scenario, channels=detector_for("cae-svdd", scenario).channels), path)
+    return str(path), limphome.load_detector(path)
+
+
+def step_cost_us(detector, runs):
+    """Processor time to take 0.1 s of samples, for each run of a batch."""
+    chunk, steps = math.ceil(detector.rate_hz / 10), 100
+    samples = np.random.default_rng(0).normal(0, 0.01, (runs, len(detector.channels), chunk)).astype(np.float32)
+    monitor = detector.start(runs)
+    for _ in range(steps):
+        monitor.update(samples)
+    began = time.process_time()
+    for _ in range(steps):
+        monitor.update(samples)
+    return (time.process_time() - began) / (steps * chunk / detector.rate_hz * 10) / runs * 1e6
+
+
+def with_detector(trials, name):
+    return [limphome.load_scenario(each, {"detector": name}) for each in trials]
+
+
+def share(runs, test):
+    return f"{sum(map(test, runs))}/{len(runs)}"
+
+
+def findings(runs):
+    delay_s = median_delay_s(runs)
+    found = share(runs, lambda run: run["detection_delay_s"] is not None)
+    return found, f"{delay_s:.1f}" if delay_s < np.inf else "-", share(runs, lambda run: bool(run["isolated"]))
+
+
+def losses(runs, oracle):
+    lost_m = column(runs, "cross_track_rms_m") - column(oracle, "cross_track_rms_m")
+    return f"{np.nanmean(lost_m):.1f}", share(runs, lambda run: run["crashed"])
+
+
+def trials_of(draws, all_seeds):
+    short = {"duration_s": DURATION_S}
+    return [aircraft_trials(draws[at % len(draws)], [seed], short)[0] for at, seed in enumerate(all_seeds)]
+
+
+def main():
+    all_seeds = seeds(__doc__, 30)
+    trials = trials_of([ALFA_FAULTS[name] for name in FAULTS], all_seeds)
+    oracle = limphome.run_batch(trials, "oracle")
+    header = ("Found", "Median delay (s)", "Named", "Metres lost", "Crashed")
+    table("Method", *header, "False alarms", "µs a step, alone", "in a batch of 32")
+    row("none", "-", "-", "-", *losses(limphome.run_batch(trials, "unaided"), oracle), "-", "-", "-")
+    row("oracle", "-", "-", "-", *losses(oracle, oracle), "-", "-", "-")
+    for method in METHODS:
+        name, detector = detector_file(method, trials[0])
+        aided, healthy = (limphome.run_batch(with_detector(trials, name), each) for each in ("aided", "healthy"))
+        costs = (f"{step_cost_us(detector, runs):.0f}" for runs in (1, 32))
+        row(
+            f"`{method}`",
+            *findings(aided),
+            *losses(aided, oracle),
+            f"{column(healthy, 'false_alarms').sum():.0f}",
+            *costs,
+        )
+
+    trials = trials_of([lambda random, seed, fault=fault: [fault] for fault in SENSOR_FAULTS], all_seeds)
+    oracle = limphome.run_batch(trials, "oracle")
+    table("Method, on sensor faults", *header)
+    for method in ("residual", "mlstm", "convlstm"):
+        aided = limphome.run_batch(with_detector(trials, method))
+        row(f"`{method}`", *findings(aided), *losses(aided, oracle))
+
+
+if __name__ == "__main__":
+    main()

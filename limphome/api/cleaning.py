@@ -1,0 +1,72 @@
+"""Repairing the bad values of a table."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from limphome.detectors import Detector, load_detector
+from limphome.detectors.cleaning.cleaner import STARTS, Anomaly, Cleaning, NearMiss, clean_recording
+from limphome.errors import InputError
+from limphome.output import make_way
+from limphome.recordings import ReadOptions, Recording, formats, read
+
+
+def clean(
+    detector: str | Path | Detector,
+    data: str | Path | Recording,
+    *,
+    out: str | Path | None = None,
+    start: str = STARTS[0],
+    longest_s: float | None = None,
+    reading: ReadOptions | None = None,
+) -> Cleaning:
+    """Find and repair spikes, dropouts, frozen values and wrong flips, with an `lstm` detector or its file.
+
+    Args:
+        out: the repaired table, a .csv, .tsv or .parquet. The files of `files_beside` go with it.
+        start: how the first values are checked, "autoencoder" or "padding".
+        longest_s: the longest bad stretch; what lasts longer is real. By default 30 s, or 300 samples if fewer.
+    """
+    inputs = [Path(data.source if isinstance(data, Recording) else data)]
+    if not isinstance(detector, Detector):
+        inputs.append(Path(detector))
+        if not Path(detector).is_file():
+            raise InputError(f"There is no detector file '{detector}'. Make one: limphome train lstm DATA --out FILE")
+        detector = load_detector(detector)
+    for path in files_beside(Path(out)).values() if out is not None else ():
+        if any(path.exists() and each.exists() and path.samefile(each) for each in inputs):
+            raise InputError(f"{path} is an input, which is never overwritten. Give another name.")
+    reading = reading or ReadOptions()
+    if not isinstance(data, Recording):
+        data = read(data, replace(reading, whole_log=reading.whole_log is not False))
+    cleaning = clean_recording(detector, data, start, longest_s)
+    if out is not None:
+        _save(cleaning, files_beside(Path(out)))
+    return cleaning
+
+
+def files_beside(out: Path) -> dict[str, Path]:
+    """All that `clean` writes, by what it holds."""
+    stem = out.name[: out.name.lower().rfind(formats.suffix(out))]
+    endings = {"anomalies": "-anomalies.csv", "near_misses": "-near-misses.csv", "plot": ".png"}
+    return {"table": out} | {name: out.parent / (stem + ending) for name, ending in endings.items()}
+
+
+def _save(cleaning: Cleaning, files: dict[str, Path]) -> None:
+    from limphome.recordings import write
+    from limphome.reports.cleaning import plot_cleaning
+
+    write(cleaning.after, files["table"])
+    _write_list(cleaning.anomalies, Anomaly._fields, files["anomalies"])
+    _write_list(cleaning.level_changes + cleaning.near_misses, NearMiss._fields, files["near_misses"])
+    make_way(files["plot"]).write_bytes(plot_cleaning(cleaning))
+
+
+def _write_list(rows: Sequence[tuple[Any, ...]], columns: Sequence[str], path: Path) -> None:
+    import polars as pl
+
+    from limphome.recordings.writing import _as_plain_text
+
+    plain = [(_as_plain_text(channel), *others) for channel, *others in rows]
+    pl.DataFrame(plain, list(columns), orient="row", infer_schema_length=None).write_csv(make_way(path))

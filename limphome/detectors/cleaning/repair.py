@@ -1,0 +1,187 @@
+"""Cleaning one channel: walk along it, and replace each bad stretch before predicting what follows.
+
+A large error alone proves nothing, since aircraft do manoeuvre. A stretch is bad if the channel jumps away from
+its prediction and soon jumps back. If it never does, its level has really changed, and the walk goes on from there.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from limphome.detectors.cleaning.freezes import is_frozen
+from limphome.detectors.cleaning.predictor import OPENING, Predictor, rebuilt
+from limphome.detectors.networks import Network
+
+MARGIN = 3.0  # thresholds that a jump must pass, as real errors have far heavier tails than the normal law
+AROUND = 20  # samples on each side, whose errors raise the threshold in rough air
+ROUGH_QUANTILE, ROUGH_FACTOR = 0.8, 2.5  # for normal errors, these give about their mean + 3σ
+BACK_SHARE = 0.5  # of the last bad value's error, within which the channel is back
+SLOPE_SHARES = (0.3, 3.0)  # of a jump: the change beside it, on a slope
+LEAST_HOLD = 4  # repeats that may be a freeze
+FREEZE_AROUND = 40
+_BLOCK = 256
+
+
+class Stretch(NamedTuple):
+    """The samples from `first` up to `end`, and what is wrong with them."""
+
+    first: int
+    end: int
+    kind: str
+
+
+class Repair:
+    """After `walk`, `values` are repaired, and `scores` has each kept value's error over what a jump must pass.
+
+    Args:
+        helping: (helpers, samples), the change of each helper up to each sample, over its usual one.
+        longest: the most samples that a bad stretch may have.
+    """
+
+    def __init__(self, predictor: Predictor, values: np.ndarray, helping: np.ndarray, longest: int) -> None:
+        self._predictor, self._parameter, self._longest = predictor, predictor.parameter, longest
+        self._raw, window = values, predictor.parameter.window
+        self.values, self.scores = values.copy(), np.zeros(len(values))
+        self.stretches: list[Stretch] = []
+        self._helping = sliding_window_view(np.pad(helping, [(0, 0), (window - 1, 0)]), window, axis=1).swapaxes(0, 1)
+        self._raw_changes = np.concatenate([[np.nan], self._parameter.changes(values)])
+        self._changes = np.concatenate([np.zeros(window), self._raw_changes])  # padded with the first value
+        self._histories = sliding_window_view(self._changes, window)
+        self._thresholds = self._local_thresholds()
+        self._holds = self._find_holds()
+
+    def walk(self, opening: Network | None) -> "Repair":
+        """Start with the `opening` autoencoder or, if there is none, by padding."""
+        at = self._rebuild_opening(opening) if opening else self._pad_opening()
+        while at < len(self.values):
+            block = slice(at, min(at + _BLOCK, len(self.values)))
+            errors = self._errors(block)
+            self.scores[block] = np.abs(errors) / (MARGIN * self._thresholds[block])
+            is_lost = np.isnan(self._raw[block]) & ~np.isnan(self.values[block.start - 1 : block.stop - 1])
+            at = block.stop
+            for first in block.start + np.flatnonzero((self.scores[block] > 1) | is_lost | (self._holds[block] > 0)):
+                if stretch := self._examine(int(first)):
+                    self._replace(stretch)
+                    at = stretch.end
+                    break
+        return self
+
+    def _errors(self, block: slice) -> np.ndarray:
+        actual = self._changes[self._parameter.window :][block]
+        return actual - self._predictor(self._histories[block], self._helping[block])
+
+    def _local_thresholds(self) -> np.ndarray:
+        """The trained threshold, or more where the changes on either side are rough."""
+        roughness = np.pad(np.nan_to_num(np.abs(np.diff(self._raw_changes, prepend=np.nan))), AROUND + 1)
+        sides = np.quantile(sliding_window_view(roughness, AROUND), ROUGH_QUANTILE, axis=1, method="lower") / np.sqrt(2)
+        local = np.maximum(sides[: len(self._raw)], sides[AROUND + 3 :][: len(self._raw)])
+        return np.maximum(ROUGH_FACTOR * local, max(self._parameter.threshold, self._parameter.resolution))
+
+    def _find_holds(self) -> np.ndarray:
+        """At the first of each run of repeated values, its length."""
+        edges = np.flatnonzero(np.diff(self._raw_changes == 0, prepend=False, append=False)).reshape(-1, 2)
+        holds = np.zeros(len(self._raw), int)
+        holds[edges[:, 0]] = edges[:, 1] - edges[:, 0]
+        return np.where((holds >= LEAST_HOLD) & (holds <= self._longest), holds, 0)
+
+    def _examine(self, first: int) -> Stretch | None:
+        if self._holds[first]:
+            return self._freeze(first)
+        forecast = self._forecast(first, min(first + self._longest + 1, len(self._raw)))
+        ahead = slice(first, first + len(forecast))
+        misses = np.abs(self._parameter.difference(self._raw[ahead], forecast))
+        if np.isnan(misses[0]):
+            end = first + int(np.isnan(misses).argmin())
+            return Stretch(first, end, "missing") if end > first else None
+        if self._goes_on(first):
+            return None
+        latest = np.maximum.accumulate(np.where(np.isnan(misses), 0, np.arange(len(misses))))[:-1]
+        jumps = np.abs(self._parameter.difference(self._raw[ahead][1:], self._raw[ahead][latest]))
+        is_back = (misses[1:] < BACK_SHARE * np.minimum(misses[latest], misses[0])) & (jumps > BACK_SHARE * misses[0])
+        if is_back.any():
+            length = int(is_back.argmax()) + 1
+            return Stretch(first, first + length, "spike" if length < LEAST_HOLD else "dropout")
+        # At the very end nothing can come back, so only a wild value is taken for bad.
+        is_last = ahead.stop == len(self._raw) and len(misses) <= self._longest and self.scores[first] > 10
+        return Stretch(first, ahead.stop, "spike" if len(misses) < LEAST_HOLD else "dropout") if is_last else None
+
+    def _goes_on(self, first: int) -> bool:
+        """Whether a jump is only part of a steep slope."""
+        before, jump, after = np.append(self._changes[self._parameter.window :][first - 1 : first + 2], 0)[:3]
+        return bool(any(SLOPE_SHARES[0] < each / jump < SLOPE_SHARES[1] for each in (before, after))) if jump else True
+
+    def _freeze(self, first: int) -> Stretch | None:
+        """A run of one value, if that is unlike the channel. A run of zeros has lost its first sample too."""
+        end = first + int(self._holds[first])
+        is_zero = bool(self._raw[first] == 0 and first > 1)
+        start, following = first - is_zero, self._raw[end : end + LEAST_HOLD]
+        is_alone = np.array_equal(self.values[start - 1 : first], self._raw[start - 1 : first])
+        if not (is_alone and np.isfinite(following).sum() == LEAST_HOLD and following.any()):
+            return None
+        changes = self._changes[self._parameter.window :]
+        sides = changes[max(start - FREEZE_AROUND, 1) : start], changes[end + 1 : end + 1 + FREEZE_AROUND]
+        lasting = np.abs(self._parameter.difference(following[:2], self._raw[first])).min()  # a spike does not last
+        jumps = np.array([lasting, changes[start]] if is_zero else [lasting])
+        if not is_frozen(end - first, jumps, sides, self._parameter):
+            return None
+        return Stretch(start, end, "dropout" if is_zero else "frozen")
+
+    def _forecast(self, first: int, end: int) -> np.ndarray:
+        """Values that each follow from the predictions before them."""
+        window = self._parameter.window
+        changes = np.concatenate([self._histories[first], np.zeros(end - first)])
+        for step in range(end - first):
+            history = changes[None, step : step + window]
+            changes[window + step] = self._predictor(history, self._helping[first + step][None])[0]
+        return self.values[first - 1] + np.cumsum(changes[window:])
+
+    def _replace(self, stretch: Stretch) -> None:
+        """Put in the forecast, bent to meet the next good value, and rounded as the channel is."""
+        first, end = stretch.first, stretch.end
+        forecast = self._forecast(first, min(end + 1, len(self.values)))
+        if end < len(self.values) and np.isfinite(self._raw[end]):
+            shares = np.arange(1, len(forecast) + 1) / len(forecast)
+            forecast += shares * self._parameter.difference(self._raw[end], forecast[-1])
+        last, step = self.values[first - 1], self._parameter.resolution
+        self._put(stretch, last + step * np.round((forecast[: end - first] - last) / step))
+
+    def _put(self, stretch: Stretch, values: np.ndarray) -> None:
+        first, end, turn = stretch.first, stretch.end, self._parameter.turn
+        if turn:
+            lowest = -turn / 2 if np.nanmin(self._raw) < 0 else 0.0
+            is_wrapped = np.nanmax(self._raw) <= lowest + turn and np.nanmin(self._raw) >= lowest
+            values = (values - lowest) % turn + lowest if is_wrapped else values
+        self.values[first:end], self.scores[first:end] = values, 0
+        start = max(first, 1)
+        self._changes[self._parameter.window :][start : end + 1] = self._parameter.changes(
+            self.values[start - 1 : end + 1]
+        )
+        self.stretches.append(stretch)
+
+    def _pad_opening(self) -> int:
+        """The first value is its own past, unless those that follow disown it."""
+        first = int(np.isnan(self._raw).argmin())
+        following = self._raw[first + 1 : first + 2 + LEAST_HOLD]
+        if np.isfinite(following).sum() > LEAST_HOLD:
+            expected = following[0] - np.median(self._parameter.changes(following))
+            is_steady = np.ptp(self._parameter.changes(following)) < MARGIN * self._thresholds[first]
+            if (
+                is_steady
+                and abs(self._parameter.difference(self._raw[first], expected)) > 3 * MARGIN * self._thresholds[first]
+            ):
+                self._put(Stretch(first, first + 1, "spike"), np.array([expected]))
+        return first + 1
+
+    def _rebuild_opening(self, network: Network) -> int:
+        """Replace the values that the autoencoder cannot rebuild, up to the first good one. The walk goes on there."""
+        first = int(np.isnan(self._raw).argmin())
+        raw = self._raw[first : first + OPENING]
+        offsets, spread = self._parameter.opening_input(raw[None])
+        errors = (offsets - rebuilt(network, offsets))[0]
+        count = int(np.argmin(np.abs(errors) > MARGIN * max(self._parameter.opening_threshold, 1)))
+        if count and abs(self._raw_changes[first + count]) > MARGIN * self._thresholds[first + count]:
+            stretch = Stretch(first, first + count, "spike" if count < LEAST_HOLD else "dropout")
+            self._put(stretch, (raw - errors * spread[0])[:count])
+            return stretch.end + 1
+        return first + 1

@@ -1,0 +1,1 @@
+"""What the papers' methods for flight channels share."""

@@ -1,0 +1,35 @@
+"""The plot of `clean`: each channel before and after, with the changed values marked."""
+
+from collections import Counter
+
+import numpy as np
+
+from limphome.detectors.cleaning.cleaner import Cleaning
+from limphome.reports.figures import ALARM_COLOUR, canvas, png
+
+MOST_CHANNELS = 12
+LINE_COLOUR, REPAIR_COLOUR = "#5d7f9e", "#1e8449"
+
+
+def plot_cleaning(cleaning: Cleaning) -> bytes:
+    """A PNG image. Of many channels, it shows those with the most anomalies."""
+    counts = Counter(each.channel for each in cleaning.anomalies)
+    names = sorted(cleaning.before, key=lambda name: -counts[name])[:MOST_CHANNELS]
+    with canvas(0.8 + 1.25 * len(names)) as figure:
+        rows = figure.subplots(len(names), 2, sharex=True, squeeze=False)
+        for name, panels in zip(names, rows, strict=True):
+            title = name + (f" ({cleaning.before[name].unit})" if cleaning.before[name].unit else "")
+            titles = f"{title}: recorded", f"repaired in {counts[name]} place{'s' * (counts[name] != 1)}"
+            channels = cleaning.before[name], cleaning.after.channels[name]
+            for panel, channel, text, colour in zip(
+                panels, channels, titles, (ALARM_COLOUR, REPAIR_COLOUR), strict=True
+            ):
+                is_changed = np.zeros(len(channel.t_s), bool)
+                for each in (each for each in cleaning.anomalies if each.channel == name):
+                    is_changed |= (channel.t_s >= each.start_s) & (channel.t_s <= each.end_s)
+                panel.plot(channel.t_s, channel.values, color=LINE_COLOUR, linewidth=0.7)
+                panel.plot(channel.t_s[is_changed], channel.values[is_changed], ".", color=colour, markersize=4)
+                panel.set_title(text, fontsize=8, pad=2)
+        for panel in rows[-1]:
+            panel.set_xlabel("time (s)")
+        return png(figure)
