@@ -6,6 +6,7 @@ import socket
 import threading
 import time
 from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -203,8 +204,8 @@ class BankLimit:
 
 
 def watch(vehicle, monkeypatch, finding=("engine", Condition.STUCK), channel="VFR_HUD.airspeed", **options):
-    monitor = BankLimit(*finding)
-    monkeypatch.setattr(Detector, "start", lambda detector: monitor)
+    monitors = [monitor := BankLimit(*finding), BankLimit(*finding)]  # the last is for the rehearsal
+    monkeypatch.setattr(Detector, "start", lambda detector: monitors.pop())
     detector = Detector("limit", ("roll_rad", "throttle_command", channel), ("rad", "", "m/s"), 10.0, finding[:1])
     threading.Thread(target=lambda: (_wait_for(lambda: monitor.samples.shape[1] > 90), vehicle.__exit__())).start()
     return companion.watch(detector, vehicle.address, **options), monitor.samples
@@ -232,7 +233,7 @@ def test_a_companion_only_listens_and_sees_what_the_log_holds(monkeypatch, tmp_p
     ("finding", "mode", "final_mode", "uses_pitot"),
     [
         (("engine", Condition.STUCK), PLANE_AUTO, PLANE_RTL, 1),
-        (("engine", Condition.SUSPECT), PLANE_AUTO, PLANE_AUTO, 1),
+        (("gps", Condition.FAILED), PLANE_AUTO, PLANE_AUTO, 1),
         (("engine", Condition.STUCK), PLANE_FBWA, PLANE_FBWA, 1),
         (("pitot", Condition.FAILED), PLANE_AUTO, PLANE_AUTO, 0),
     ],
@@ -248,7 +249,7 @@ def test_a_companion_that_acts_says_so_and_leaves_a_pilot_alone(monkeypatch, fin
 def test_a_channel_that_never_comes_is_named():
     detector = Detector("limit", ("RPM.rpm1",), ("rpm",), 10.0, ("engine",))
     with Vehicle({}) as vehicle, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Detector, "start", lambda detector: None)
+        patch.setattr(Detector, "start", lambda detector: SimpleNamespace(update=lambda samples: None))
         with pytest.raises(InputError, match=r"does not send 'RPM\.rpm1'"):
             companion.watch(detector, vehicle.address, seconds=0.2)
 

@@ -21,6 +21,7 @@ from limphome.hil.mavlink.station import Station
 from limphome.maths import rotate
 from limphome.scenarios.loop import Loop
 
+WIND_STEP_TICKS = 10
 UNPACED = "--speedup=100000"  # the physics sets the pace
 
 
@@ -99,8 +100,9 @@ class OurPhysics(World):
 
     def _wait(self) -> None:
         """A tick before the scenario's clock has started. The wind rises as the aircraft climbs."""
-        self._commands[:], plant = self.commands(), self.run["plant"]
-        if self.start.run_up_m:
+        self._commands[:] = self.commands()
+        if self.start.run_up_m and self._ticks % WIND_STEP_TICKS == 0:
+            plant = self.run["plant"]
             share = min(2 * plant["altitude_m"] / self._intended["altitude_m"], 1.0)
             plant["air"]["wind_mps"] = share * self._intended["air"]["wind_mps"]
         self._tick()

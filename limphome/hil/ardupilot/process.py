@@ -7,8 +7,9 @@ import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from limphome.hil.ardupilot.parameter_files import parameter_text
@@ -60,7 +61,7 @@ def started(
                 stdout=console,
                 stderr=console,
                 process_group=0,
-                preexec_fn=_die_with_parent if sys.platform == "linux" else None,
+                preexec_fn=_dying_with_parent(),
             )
         sitl = Sitl(process, folder / "console.txt")
         try:
@@ -74,5 +75,6 @@ def started(
                 shutil.move(logs[-1], make_way(log))
 
 
-def _die_with_parent() -> None:
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+def _dying_with_parent() -> Callable[[], int] | None:
+    """What a child calls so that it cannot outlive us, even if we are killed."""
+    return partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, signal.SIGKILL) if sys.platform == "linux" else None

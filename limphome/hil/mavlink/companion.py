@@ -8,6 +8,8 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from limphome.detectors import Detector, load_detector
 from limphome.detectors.streaming import Alarm
 from limphome.errors import InputError, suggest
@@ -18,7 +20,7 @@ from limphome.hil.mavlink.remedies import SENSOR_REMEDIES
 from limphome.hil.mavlink.station import LinkError, Station
 from limphome.output import make_way
 
-DECIDING_S = 0.2
+DECIDING_S, REHEARSAL_S = 0.2, 3.0
 CHANNELS_S = 5.0  # how long the detector's channels may take to show up
 SILENCE_S = 10.0
 STREAM_HZ = 10
@@ -41,6 +43,8 @@ def watch(
     `telemetry.tlog` and `alarms.json`. Returns `samples`, `dropped_samples`, `alarms`, `actions` and `ending`.
     """
     detector = detector if isinstance(detector, Detector) else load_detector(detector)
+    rehearsal = np.zeros((1, len(detector.channels), round(REHEARSAL_S * detector.rate_hz)), np.float32)
+    detector.start().update(rehearsal)  # any compiling happens now, before there is telemetry to lose
     with ExitStack() as stack:
         link = stack.enter_context(closing(connect(address)))
         tlog = stack.enter_context(make_way(Path(out, "telemetry.tlog")).open("wb")) if out else None
@@ -59,6 +63,7 @@ class _Companion:
     def __init__(self, detector: Detector, station: Station, address: str, act: bool) -> None:
         self._station, self._act, self._address = station, act, address
         self._channels, self._monitor = LiveChannels(detector, address), detector.start()
+        self._has_broken_off = False
         self._alarms: list[dict[str, Any]] = []
         self._actions: list[dict[str, Any]] = []
 
@@ -131,15 +136,19 @@ class _Companion:
                 self._actions.append({"t_s": t_s, "action": action})
 
     def _respond(self, alarm: Alarm) -> str | None:
-        """A pilot who has the controls keeps them: only a mission is broken off."""
+        """A pilot who has the controls keeps them: only a mission is broken off, and only once.
+
+        Nothing here can test a suspect, so it is taken to be faulty.
+        """
         station = self._station
         if alarm.condition == Condition.FAILED and alarm.target in SENSOR_REMEDIES:
             action, parameters = SENSOR_REMEDIES[alarm.target]
             station.set_parameters(parameters)
             return action
-        if alarm.condition in (Condition.SUSPECT, Condition.FAILED) or station.mode != "AUTO":
+        if alarm.condition == Condition.FAILED or station.mode != "AUTO" or self._has_broken_off:
             return None
-        if station.is_surface_vehicle and alarm.condition == Condition.STUCK:
+        self._has_broken_off = True
+        if station.is_surface_vehicle and alarm.condition in (Condition.STUCK, Condition.SUSPECT):
             station.set_mode("HOLD")
             return "stopping the boat"
         station.set_mode("RTL")
