@@ -314,6 +314,28 @@ def test_a_damaged_propeller_makes_the_boat_reallocate_and_the_run_replays(real,
         assert np.array_equal(replayed.trace[name].to_numpy(), track.channel(name).values)
 
 
+def test_each_of_two_sensors_speaks_for_its_own_thruster(real, tmp_path):
+    sensors = []
+    for target, values in (("port", real.healthy), ("starboard", real.damaged)):
+        channels = {
+            name: limphome.Channel(np.arange(len(values)) / RATE_HZ, row)
+            for name, row in zip("XYZ", values.T, strict=True)
+        }
+        limphome.write(limphome.Recording(channels), tmp_path / f"{target}.csv")
+        sensors.append({"source": f"file:{tmp_path / target}.csv", "detector": str(real.detector), "target": target})
+    result = limphome.run("usv-healthy", {"rig.sensors": sensors, "duration_s": 4, "detector": "none"})
+    assert [each["target"] for each in result.scores[result.scenario.judged_variant]["alarms"]] == ["starboard"]
+
+
+def test_acting_is_left_to_companion_mode(real, monkeypatch):
+    from limphome.hil.mavlink import companion
+
+    monkeypatch.setattr(companion, "watch", lambda detector, address, **options: (address, options["act"]))
+    assert rig_watch(real.detector, "mavlink:udp:14550", act=True) == ("udp:14550", True)
+    with pytest.raises(InputError, match="Only a vehicle"):
+        rig_watch(real.detector, "udp:14550", act=True)
+
+
 @pytest.mark.parametrize("enabled", [False, True])
 def test_outputs_are_off_unless_enabled_and_end_at_neutral_after_an_error(enabled, monkeypatch):
     from limphome.hil.rig.drive import Drive

@@ -51,13 +51,13 @@ class Pacer:
         if table:
             slots_of(table, vehicle)
         self._sensors = [links.enter_context(closing(self._open(ear))) for ear in drive.ears]
-        self._outputs = None
-        if table and table.enabled:
-            shared = {each.name: each.reader.write for each in self._sensors}
-            self._outputs = links.enter_context(closing(Outputs(table, vehicle, shared)))
         self._ticks_file = folder and links.enter_context(closing(GrowingFile(folder / TICKS_FILE)))
         links.callback(self._save_ticks)
         self._saved_ticks, self._missed_deadlines = 0, 0
+        self._outputs = None  # opened last, so that they go to neutral first
+        if table and table.enabled:
+            shared = {each.name: each.reader.write for each in self._sensors}
+            self._outputs = links.enter_context(closing(Outputs(table, vehicle, shared)))
         self._latencies_s, self._lateness_s = array("f"), array("f")
         self._windows_s: list[float] = []  # when those arrived that no command has answered yet
         self._events: list[tuple[float, str]] = []

@@ -58,7 +58,7 @@ class Sensor:
         self.rate_hz, self.has_ended = 0.0, False
         self.measured_hz: float | None = None
         self.first_s: float | None = None
-        self.samples = self.dropped_samples = 0
+        self.samples = self.dropped_samples = self._held_samples = 0
         self._wanted_by = "the detector needs" if wanted_hz else "was stated" if options.rate_hz else "it began with"
         self._meter, self._measurements, self._misfits = RateMeter(), list[float](), 0
         self._held: list[tuple[Arrival, bool]] = []
@@ -72,6 +72,8 @@ class Sensor:
         """The time that the samples have reached."""
         if self.rate_hz:
             return (self.samples + self.dropped_samples) / self.rate_hz
+        if self._wanted_hz:
+            return self._held_samples / self._wanted_hz
         return self._last_s - (self.first_s or self._last_s)
 
     def take(self, *, is_last: bool = False) -> list[Chunk]:
@@ -128,8 +130,9 @@ class Sensor:
             self._measure(self.samples + self.dropped_samples, arrival.at_s)
         else:
             self._held.append((arrival, after_silence))
+            self._held_samples += len(arrival.values)
             self._measure(arrival.numbers[-1], arrival.at_s)
-            chunks = self._settle(is_last=len(self._held) * arrival.values.size > MOST_HELD_VALUES)
+            chunks = self._settle(is_last=self._held_samples * arrival.values.shape[1] > MOST_HELD_VALUES)
         journal.set_fault(self.t_s, WHOLE_SENSOR, None)
         return chunks
 

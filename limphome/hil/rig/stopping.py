@@ -1,4 +1,4 @@
-"""Ending in good order on Ctrl-C or `kill`."""
+"""Ending in good order on Ctrl-C, `kill` or a closed terminal."""
 
 import signal
 import threading
@@ -10,8 +10,11 @@ from contextlib import contextmanager
 def stop_requests() -> Iterator[list[int]]:
     """A list that gets each request. Only the main thread hears them."""
     requests: list[int] = []
-    is_main = threading.current_thread() is threading.main_thread()
-    numbers = [signal.SIGINT, signal.SIGTERM] if is_main else []
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup still holds
+        numbers.append(signal.SIGHUP)
+    if threading.current_thread() is not threading.main_thread():
+        numbers = []
     before = {each: signal.signal(each, lambda number, frame: requests.append(number)) for each in numbers}
     try:
         yield requests
