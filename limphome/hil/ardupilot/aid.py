@@ -101,6 +101,7 @@ class FlightAid(Aid):
             self._pilot[name] for name in ("path", "estimate", "supervisor")
         )
         self._engines = len(self._vehicle.propellers)
+        self._steps_rad = [part.max_rate * loop.scenario.dt_s for part in self._vehicle.actuators[self._engines :]]
         self._excitation_rad = float(self._pilot["excitation_rad"]) * loop.scenario.ardupilot.reaches_servos
         self._trim_rad = math.radians(world.parameters.get("PTCH_TRIM_DEG", 0))  # left out of pitch on the link
         # ArduPilot navigates. All that our guidance knows of the route is the height that it asks for.
@@ -124,6 +125,10 @@ class FlightAid(Aid):
             if excitation_rad := self._excitation_rad:  # which lets a calibration tell the surfaces apart
                 for index in range(len(commands) - engines):
                     commands[engines + index] += excitation_rad * _square_wave(self._bus["t_s"], index)
+            # No faster than the servos can follow, so that a detector can take the commands at their word.
+            for slot, step_rad in enumerate(self._steps_rad, engines):
+                last_rad = self._commands[slot]
+                commands[slot] = clip(commands[slot], last_rad - step_rad, last_rad + step_rad)
             self._commands[:], path["throttle_trim"] = commands, 0.0
             return
         self._stages(HOLD | ALLOCATE)
