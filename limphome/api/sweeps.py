@@ -7,6 +7,7 @@ import math
 import shutil
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -17,7 +18,7 @@ import polars as pl
 from limphome.api.batches import run_batch
 from limphome.api.rows import cell, run_points
 from limphome.api.workers import Task, finish
-from limphome.errors import InputError
+from limphome.errors import DivergenceError, InputError
 from limphome.output import make_way, progress
 from limphome.scenarios.loading import Overrides, load_scenario
 from limphome.scenarios.requirements import YES_OR_NO_SCORES
@@ -84,17 +85,11 @@ def sweep(
     )
     if runs is not None and not 1 <= runs <= MAX_RUNS:
         raise InputError(f"A sweep takes from 1 to {MAX_RUNS:,} runs, not {runs:,}.")
-    if runs is None and (not space.axes or any(axis.is_range for axis in space.axes)):
+    has_range = any(axis.is_range for axis in space.axes)
+    if runs is None and (has_range or not space.axes):
         raise InputError("Say how many runs to make, with --runs.")
-    shape = (
-        space.grid_shape(runs)
-        if grid
-        or (
-            not any(axis.is_range for axis in space.axes)
-            and (runs is None or runs >= math.prod(len(axis.values) for axis in space.axes))
-        )
-        else None
-    )
+    is_grid = grid or (not has_range and (runs is None or runs >= math.prod(len(axis.values) for axis in space.axes)))
+    shape = space.grid_shape(runs) if is_grid else None
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(out or scratch)
         plan = _Plan(space, runs or math.prod(shape or ()), shape, Path(export).absolute() if export else None, folder)
@@ -154,7 +149,8 @@ class _Plan:
         brief = {"duration_s": 0.5, "faults": [], "require": None}
         scenario = load_scenario(self._space.scenario, self._space.point([0.5] * len(self._space.axes)))
         if scenario.controller != "ardupilot" and not scenario.rig:
-            run_batch([load_scenario(scenario, brief)], scenario.judged_variant)
+            with suppress(DivergenceError):
+                run_batch([load_scenario(scenario, brief)], scenario.judged_variant)
 
     def _path(self, chunk: int) -> Path:
         return self.parts / f"{chunk}.parquet"

@@ -63,6 +63,8 @@ def _learn(pid: Record, error: float, error_rate: float, is_saturated: bool, dt_
         descent = pace * LEARNING_RATE * coming_error * (1 - pid.output**2)
     pid.kp = _move(pid.kp, pid.start_kp, descent * error, keep, pace)
     pid.kd = _move(pid.kd, pid.start_kd, descent * error_rate, keep, pace)
+    # Less damping would make hunting worse, so kd keeps the damping ratio that the loop started with.
+    pid.kd = max(pid.kd, pid.start_kd * math.sqrt(max(pid.kp / max(pid.start_kp, 1e-12), 1.0)))
     pid.ki = _move(pid.ki, pid.start_ki, descent * pid.integral, keep, pace)
 
 

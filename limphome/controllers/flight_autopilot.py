@@ -23,11 +23,12 @@ from limphome.vectors import VECTOR, load, store
 
 PLANNING_S = 0.1
 RUDDER_ROLL_GAIN = 0.3  # rolling through sideslip is slower
+YAW_TRIM_RATE = 0.5  # of the authority a second, for each radian of sideslip
 WIGGLE_RAD, WIGGLE_S = math.radians(2.5), 0.4
 MIRRORED_WIGGLE_RAD = math.radians(8)  # a sound pair of ailerons that move together cancel, so they can move far
 
 FLIGHT_AUTOPILOT = record(
-    "next_plan_s stall_rad roll_per_yaw yaw_damping excitation_rad "
+    "next_plan_s stall_rad roll_per_yaw yaw_damping yaw_trim excitation_rad "
     "roll_shortfall_nm pitch_shortfall_nm yaw_shortfall_nm",
     demand=VECTOR,
     authority_nm_per_mps2=VECTOR,
@@ -92,6 +93,9 @@ def hold_attitude(pilot: Record, bus: Record) -> None:
     skid_radps = turn_radps + estimate.specific_force_mps2[1] / airspeed_mps - r
     is_rudder_free = supervisor.holds_yaw and supervisor.direct_roll_share >= 0.1
     yaw = slowness * pilot.yaw_damping * (turn_radps + skid_radps) if is_rudder_free else 0.0
+    if is_rudder_free and supervisor.engine_count > 1:  # and it trims out the sideslip of uneven thrust
+        pilot.yaw_trim = clip(pilot.yaw_trim + YAW_TRIM_RATE * estimate.beta_rad * bus.dt_s, -0.5, 0.5)
+        yaw += pilot.yaw_trim
     store(pilot.demand, (roll, pitch * slowness, yaw))
 
 
@@ -134,11 +138,11 @@ def command_surfaces(pilot: Record, bus: Record, health: np.ndarray) -> None:
         model, command = pilot.supervisor.surfaces[index], allocator.each[index].setting
         is_suspect = health[first + index].condition == Condition.SUSPECT
         if is_suspect and model.is_mirrored:
-            command += MIRRORED_WIGGLE_RAD * _square_wave(bus.t_s, 0)
+            command += MIRRORED_WIGGLE_RAD * square_wave(bus.t_s, 0)
         elif is_suspect:
-            command += WIGGLE_RAD * _square_wave(bus.t_s, index + 1)
+            command += WIGGLE_RAD * square_wave(bus.t_s, index + 1)
         elif pilot.excitation_rad:
-            command += pilot.excitation_rad * _square_wave(bus.t_s, index)
+            command += pilot.excitation_rad * square_wave(bus.t_s, index)
         command = clip(command, -model.travel_rad, model.travel_rad)
         last = bus.command[first + index]
         bus.command[first + index] = clip(command, last - model.step_rad, last + model.step_rad)
@@ -149,7 +153,7 @@ def command_surfaces(pilot: Record, bus: Record, health: np.ndarray) -> None:
 
 
 @inline
-def _square_wave(t_s: float, index: int) -> float:
+def square_wave(t_s: float, index: int) -> float:
     """±1, with a period and phase for each surface that its neighbours' waves are orthogonal to."""
     half_periods = (t_s + 1e-6) / (WIGGLE_S * (1 + index // 2 % 3)) + index % 2 / 2
     return 1.0 if int(half_periods) % 2 else -1.0

@@ -37,7 +37,8 @@ def score_rows(scores: Mapping[str, Mapping[str, Any]]) -> list[list[str]]:
     rows = []
     for name, (label, _) in _ROWS.items():
         values = [each.get(name) for each in scores.values()]
-        if any(values) or name in ("completed", "false_alarms"):
+        is_zero_news = name in ("completed", "false_alarms", *RIG_SCORES) and values != [None] * len(values)
+        if any(values) or is_zero_news:
             rows.append([label, *(show(name, value) for value in values)])
     return rows
 

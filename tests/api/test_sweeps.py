@@ -24,7 +24,7 @@ class Slow:
     batched = True
 
     def step(self, signals, health):
-        time.sleep(0.002)
+        time.sleep(0.0005)
         return {}
 """
 

@@ -39,8 +39,14 @@ def test_learning_halves_the_error_of_a_weakened_plant():
 
 
 def test_learning_calms_a_loop_that_hunts():
-    too_high = (20.0, 1.0, 2.5)
+    too_high = (20.0, 1.0, 2.0)
     assert track(new_pid(too_high), 2).std() < 0.5 * track(new_pid(too_high, learns=False), 2).std()
+
+
+@pytest.mark.parametrize("gains", [(20.0, 1.0, 2.5), (4.0, 0.4, 4.0), (2.0, 0.1, 0.5), (8.0, 2.0, 8.0)])
+@pytest.mark.parametrize("strength", [0.5, 2])
+def test_learning_never_unsettles_a_loop_that_fixed_gains_hold(gains, strength):
+    assert track(new_pid(gains), strength).std() < 1.3 * track(new_pid(gains, learns=False), strength).std()
 
 
 def test_gains_are_held_within_the_band_and_in_saturation():

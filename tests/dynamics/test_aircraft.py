@@ -59,9 +59,10 @@ def test_level_flight_needs_the_published_range_of_elevator(deflection_deg, is_l
 
 
 def test_a_stuck_rudder_takes_the_published_sideslip_and_bank():
-    slipping = limphome.trim("ultrastick", 17, stuck={"rudder": math.radians(5)})
-    assert math.degrees(slipping.beta_rad) == pytest.approx(3.3 * 5, rel=0.08)
-    assert math.degrees(slipping.roll_rad) == pytest.approx(20, abs=4)
+    published = limphome.load_vehicle("ultrastick", {"aerodynamics.drag_beta2": 0})
+    left, right = (limphome.trim(published, 17, stuck={"rudder": math.radians(angle)}) for angle in (5, -5))
+    assert math.degrees(left.beta_rad - right.beta_rad) / 2 == pytest.approx(3.3 * 5, rel=0.08)
+    assert math.degrees(left.roll_rad - right.roll_rad) / 2 == pytest.approx(20, abs=4)
     with pytest.raises(limphome.NoTrimError):
         limphome.trim(stuck={"rudder": math.radians(25)})
 

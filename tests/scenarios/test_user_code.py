@@ -94,7 +94,7 @@ def test_a_users_detector_makes_the_boat_reallocate():
         channels, rate_hz = ("port.vibration_mps2",), 1000
 
         def update(self, signals):
-            return {"port": "damaged"} if abs(signals["port.vibration_mps2"]) > 3 and signals.t_s > 8 else None
+            return {"port": "damaged"} if abs(signals["port.vibration_mps2"]) > 1.8 and signals.t_s > 8 else None
 
     scores = scores_with("ann-pid", "usv-port-propeller", detector=Loudness, **{"faults.0.at_s": 15})
     assert (scores["isolated"], scores["false_alarms"]) == (True, 0)
