@@ -7,7 +7,7 @@ import numpy as np
 
 from limphome.compiled import kernel
 from limphome.controllers.boat_supervisor import GENTLE_SPEED
-from limphome.controllers.flight_autopilot import _square_wave, take_over
+from limphome.controllers.flight_autopilot import square_wave, take_over
 from limphome.controllers.guidance import legs_of
 from limphome.dynamics.boat_file import Boat
 from limphome.dynamics.bus import Mayday
@@ -124,7 +124,7 @@ class FlightAid(Aid):
         if not self._has_servos:
             if excitation_rad := self._excitation_rad:  # which lets a calibration tell the surfaces apart
                 for index in range(len(commands) - engines):
-                    commands[engines + index] += excitation_rad * _square_wave(self._bus["t_s"], index)
+                    commands[engines + index] += excitation_rad * square_wave(self._bus["t_s"], index)
             # No faster than the servos can follow, so that a detector can take the commands at their word.
             for slot, step_rad in enumerate(self._steps_rad, engines):
                 last_rad = self._commands[slot]
