@@ -35,7 +35,10 @@ def spoilt(values, random):
 
 
 def samples_of(detector, record, seed):
-    """For each channel: the kind of fault, whether it changed the value, whether the cleaner did, and the errors."""
+    """For each channel: the kind of fault, whether it changed the value, whether the cleaner did, and the errors.
+
+    Holding the last value, and a straight line across the fault, are both told where each fault is.
+    """
     random = np.random.default_rng(seed)
     faults = {name: spoilt(each.values, random) for name, each in record.channels.items()}
     channels = {name: replace(each, values=faults[name][0]) for name, each in record.channels.items()}
@@ -43,10 +46,13 @@ def samples_of(detector, record, seed):
     for name, (bad, kinds) in faults.items():
         truth, t_s, after = record.channels[name].values, channels[name].t_s, cleaning.after.channels[name].values
         held = truth[np.maximum.accumulate(np.where(kinds < 0, np.arange(len(truth)), 0))]
+        line = np.interp(
+            t_s, t_s[kinds < 0], np.unwrap(truth, period=360)[kinds < 0] if name == "track" else truth[kinds < 0]
+        )
         flagged = np.zeros(len(t_s), bool)
         for each in (each for each in cleaning.anomalies if each.channel == name):
             flagged |= (t_s >= each.start_s) & (t_s <= each.end_s)
-        errors = [np.abs(wrap(each - truth, 360) if name == "track" else each - truth) for each in (after, held)]
+        errors = [np.abs(wrap(each - truth, 360) if name == "track" else each - truth) for each in (after, held, line)]
         faults_of, _ = label(kinds >= 0)
         reach = maximum(np.abs(bad - truth), faults_of, faults_of)
         is_plain = reach > PLAIN_STEPS * np.quantile(np.abs(np.diff(truth))[np.diff(truth) != 0], 0.02)
@@ -54,13 +60,16 @@ def samples_of(detector, record, seed):
 
 
 def figures(title, samples, only_plain=False):
-    kinds, is_changed, _, flagged, error, held_error = samples[:, (samples[0] < 0) | (samples[2] >= only_plain)]
+    kinds, is_changed, _, flagged, error, held_error, line_error = samples[
+        :, (samples[0] < 0) | (samples[2] >= only_plain)
+    ]
     flagged, is_faulty = flagged > 0, (kinds >= 0) & (is_changed > 0)
     counted = (kinds < 0) | is_faulty  # a fault that leaves the true value is neither good nor bad
     cells = (flagged & is_faulty, flagged & ~is_faulty, ~flagged & is_faulty, ~flagged & ~is_faulty)
     found = five_metrics(*(np.sum(each & counted) for each in cells))
     by_kind = [np.ma.array(flagged, mask=~is_faulty | (kinds != kind)).mean() or 0.0 for kind in range(len(KINDS))]
-    shares = [found["precision"], *by_kind, found["f1"], error[kinds >= 0].sum() / held_error[kinds >= 0].sum()]
+    ratios = [each[kinds >= 0].sum() / held_error[kinds >= 0].sum() for each in (error, line_error)]
+    shares = [found["precision"], *by_kind, found["f1"], *ratios]
     row(title, f"{found['accuracy']:.2%}", *(f"{each:.3f}" for each in shares))
 
 
@@ -71,7 +80,15 @@ def main():
     tested, seeds = (first, (0,)) if "--tuning" in sys.argv else (second, SEEDS)
     runs = [dict(samples_of(detector, tested, seed)) for seed in seeds]
     pooled = {name: np.hstack([run[name] for run in runs]) for name in tested.channels}
-    table("Channel", "Accuracy", "Precision", *(f"Recall, {kind}" for kind in KINDS), "F1", "Error over holding")
+    table(
+        "Channel",
+        "Accuracy",
+        "Precision",
+        *(f"Recall, {kind}" for kind in KINDS),
+        "F1",
+        "Error over holding",
+        "A line's",
+    )
     for name, samples in pooled.items():
         figures(name, samples)
         samples[4:] /= samples[5][samples[0] >= 0].mean()  # so that every channel counts alike below

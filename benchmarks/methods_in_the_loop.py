@@ -64,7 +64,8 @@ def findings(runs):
 
 def losses(runs, oracle):
     lost_m = column(runs, "cross_track_rms_m") - column(oracle, "cross_track_rms_m")
-    return f"{np.nanmean(lost_m):.1f}", share(runs, lambda run: run["crashed"])
+    flies_on = [not each["ending"].endswith("no thrust is left)") for each in oracle]  # a glide leaves the route
+    return f"{np.nanmean(lost_m[flies_on]):.1f}", share(runs, lambda run: run["crashed"])
 
 
 def trials_of(draws, all_seeds):

@@ -25,6 +25,7 @@ WINDOWS = (10, 50)  # the shortest and the longest; the paper's is the longest
 LEAST_CORRELATION = 0.2  # at a lag, or with a helper
 MOST_HELPERS = 3
 WILD_QUANTILE = 0.98  # changes above it are cut off there, so that bad values count for little
+WILD_FACTOR = 30.0  # changes this many times the upper quartile are not learnt from
 UNHELPED_SHARE = 0.3  # of the lessons, since the helpers may be bad too
 BATCH, BATCHES_AN_EPOCH, VALIDATION_WINDOWS = 64, 50, 2000
 VALIDATION_STRETCH, VALIDATION_ONE_IN = 25, 5
@@ -40,7 +41,9 @@ def describe_channel(recordings: Sequence[Recording], name: str, window: int | N
     if not changes.any():
         return None
     sizes = np.abs(changes[changes != 0])
-    changes = np.clip(changes, *np.quantile(sizes, WILD_QUANTILE, method="lower") * np.array([-1, 1]))
+    changes = changes[np.abs(changes) <= _wild(changes)]
+    largest = np.quantile(np.abs(changes[changes != 0]), WILD_QUANTILE, method="lower")
+    changes = np.clip(changes, -largest, largest)
     resolution, usual = float(np.quantile(sizes, 0.02)), float(np.abs(changes).mean())
     return replace(parameter, resolution=resolution, usual_change=usual, window=window or window_from(changes))
 
@@ -113,8 +116,13 @@ def learn_opening(
 
     checked = spoilt(validation, np.random.default_rng(seed))
     graph = train_network(OpeningAutoencoder, epoch, checked, torch.nn.functional.huber_loss, epochs, seed)
-    levels = [three_sigma(_tamed(np.abs(rebuilt(Network(graph), each) - each))) for each in stretches]
+    levels = [three_sigma(_tamed(np.abs(rebuilt(Network(graph), each) - as_seen(each)))) for each in stretches]
     return [replace(each, opening_threshold=level) for each, level in zip(parameters, levels, strict=True)], graph
+
+
+def _wild(changes: np.ndarray) -> float:
+    sizes = np.abs(changes[np.isfinite(changes) & (changes != 0)])
+    return WILD_FACTOR * float(np.quantile(sizes, 0.75, method="lower")) if len(sizes) else np.inf
 
 
 def _tamed(errors: np.ndarray) -> np.ndarray:
@@ -131,7 +139,8 @@ def _changes_beside(recording: Recording, parameter: Parameter, others: Sequence
     """The channel's changes, and under them the others' on its clock."""
     own = recording.channel(parameter.name)
     helping = [np.nan_to_num(helping_changes(each, recording.channel(each.name), own.t_s)[1:]) for each in others]
-    return np.array([parameter.changes(own.values.astype(float)), *helping])
+    changes = parameter.changes(own.values.astype(float))
+    return np.array([np.where(np.abs(changes) > _wild(changes), 0, changes), *helping])
 
 
 def _best_helpers(changes: np.ndarray, parameter: Parameter) -> list[int]:

@@ -18,6 +18,8 @@ AROUND = 20  # samples on each side, whose errors raise the threshold in rough a
 ROUGH_QUANTILE, ROUGH_FACTOR = 0.8, 2.5  # for normal errors, these give about their mean + 3σ
 BACK_SHARE = 0.5  # of the last bad value's error, within which the channel is back
 SLOPE_SHARES = (0.3, 3.0)  # of a jump: the change beside it, on a slope
+WILD = 10.0  # a score that no manoeuvre gives
+ABSURD_RATIO, ABSURD_REACH = 5.0, 4  # a wild value so many times the last may take so many times as long to be back
 LEAST_HOLD = 4  # repeats that may be a freeze
 FREEZE_AROUND = 40
 _BLOCK = 256
@@ -29,6 +31,10 @@ class Stretch(NamedTuple):
     first: int
     end: int
     kind: str
+
+
+def _bad(first: int, end: int) -> Stretch:
+    return Stretch(first, end, "spike" if end - first < LEAST_HOLD else "dropout")
 
 
 class Repair:
@@ -88,23 +94,27 @@ class Repair:
     def _examine(self, first: int) -> Stretch | None:
         if self._holds[first]:
             return self._freeze(first)
-        forecast = self._forecast(first, min(first + self._longest + 1, len(self._raw)))
-        ahead = slice(first, first + len(forecast))
-        misses = np.abs(self._parameter.difference(self._raw[ahead], forecast))
-        if np.isnan(misses[0]):
-            end = first + int(np.isnan(misses).argmin())
-            return Stretch(first, end, "missing") if end > first else None
-        if self._goes_on(first):
+        gap = int(np.isnan(self._raw[first : first + self._longest + 1]).argmin())
+        if np.isnan(self._raw[first + gap]) or (not gap and self._goes_on(first)):
             return None
+        value, last = self._raw[first + gap], self.values[first - 1]
+        is_absurd = abs(value) > ABSURD_RATIO * abs(last) > 0 and abs(value) > WILD * MARGIN * self._thresholds[first]
+        forecast = self._forecast(
+            first, min(first + self._longest * (ABSURD_REACH if is_absurd else 1) + 1, len(self._raw))
+        )
+        ahead = self._raw[first + gap : first + len(forecast)]
+        misses = np.abs(self._parameter.difference(ahead, forecast[gap:]))
+        if gap and misses[0] < np.sqrt(gap + 1) * MARGIN * self._thresholds[first]:
+            return Stretch(first, first + gap, "missing")
         latest = np.maximum.accumulate(np.where(np.isnan(misses), 0, np.arange(len(misses))))[:-1]
-        jumps = np.abs(self._parameter.difference(self._raw[ahead][1:], self._raw[ahead][latest]))
+        jumps = np.abs(self._parameter.difference(ahead[1:], ahead[latest]))
         is_back = (misses[1:] < BACK_SHARE * np.minimum(misses[latest], misses[0])) & (jumps > BACK_SHARE * misses[0])
         if is_back.any():
-            length = int(is_back.argmax()) + 1
-            return Stretch(first, first + length, "spike" if length < LEAST_HOLD else "dropout")
-        # At the very end nothing can come back, so only a wild value is taken for bad.
-        is_last = ahead.stop == len(self._raw) and len(misses) <= self._longest and self.scores[first] > 10
-        return Stretch(first, ahead.stop, "spike" if len(misses) < LEAST_HOLD else "dropout") if is_last else None
+            return _bad(first, first + gap + int(is_back.argmax()) + 1)
+        # At the very end nothing can come back, so only a lone wild value or a run of zeros is taken for bad.
+        rest = self._raw[first:]
+        is_last = len(rest) <= self._longest and (len(rest) < LEAST_HOLD or not rest.any())
+        return _bad(first, len(self._raw)) if is_last and self.scores[first] > WILD else None
 
     def _goes_on(self, first: int) -> bool:
         """Whether a jump is only part of a steep slope."""
@@ -181,7 +191,7 @@ class Repair:
         errors = (offsets - rebuilt(network, offsets))[0]
         count = int(np.argmin(np.abs(errors) > MARGIN * max(self._parameter.opening_threshold, 1)))
         if count and abs(self._raw_changes[first + count]) > MARGIN * self._thresholds[first + count]:
-            stretch = Stretch(first, first + count, "spike" if count < LEAST_HOLD else "dropout")
+            stretch = _bad(first, first + count)
             self._put(stretch, (raw - errors * spread[0])[:count])
             return stretch.end + 1
         return first + 1

@@ -46,7 +46,7 @@ class Novelty:
     @classmethod
     def of(cls, detector: Detector) -> "Novelty":
         arrays = detector.arrays
-        sphere = Sphere(*(arrays[name][()] for name in Sphere._fields)) if "svdd" in detector.method else None
+        sphere = Sphere._make(arrays[name][()] for name in Sphere._fields) if "svdd" in detector.method else None
         graph = b"" if detector.method == "svdd" else detector.networks["residuals"]
         return cls(graph, arrays["whitening"] if graph and sphere else None, sphere)
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from limphome.detectors.evaluation import FigureTable, five_metrics
+from limphome.detectors.evaluation.table import Cell
 from limphome.detectors.flight.monitor import three_sigma
 from limphome.detectors.flight.novelty import VALIDATION_WINDOWS, Novelty, mean_square, train_residuals
 from limphome.detectors.flight.svdd import Sphere, hinge_svdd, mean_distance, zero_one_svdd
@@ -60,7 +61,7 @@ class Split(NamedTuple):
 def paper_protocol(recordings: Sequence[Recording], seed: int) -> list[FigureTable]:
     """Table 4 for `cae-svdd` and its four baselines, and Figures 6 and 7."""
     flights = by_fault(recordings)
-    rows = []
+    rows: list[list[Cell]] = []
     for fault, own in flights.items():
         split = split_windows(own, WINDOW, 1, seed)
         for method, published in zip(METHODS, PUBLISHED_F1[fault], strict=True):
