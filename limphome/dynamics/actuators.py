@@ -16,6 +16,7 @@ THRUST_LOST_PER_DAMAGE = 0.4
 THRUST_LOST_TO_FOULING = 0.5
 SPEED_LOST_TO_FOULING = 0.3
 DRIVEN_SHARE = 0.2  # of full speed: below it a propeller counts as idle
+BLIP_S = 0.5  # a shorter spell is a few turns at most, and does not count as being driven
 DEPARTED_SHARE = 0.04  # of full travel, 1° in 25°: a command this far from a stuck part has left it
 
 ACTUATOR = record(
@@ -87,8 +88,11 @@ def _suffer(actuators: Record, bus: Record) -> None:
             elif math.isnan(fault.held):
                 fault.held = actuator.position
             actuator.hold, actuator.held = share, fault.held
-        if fault.exposed_s > bus.t_s and _is_exposed(actuator, bus.command[fault.slot]):
-            fault.exposed_s = bus.t_s
+        if _is_exposed(actuator, bus.command[fault.slot]):
+            fault.exposed_s = min(fault.exposed_s, bus.t_s)
+            fault.has_shown |= actuator.max_shaft_radps == 0 or bus.t_s - fault.exposed_s >= BLIP_S
+        elif not fault.has_shown and not bus.power_cut[fault.slot]:
+            fault.exposed_s = math.inf
 
 
 @inline

@@ -125,7 +125,7 @@ class Fault(Table):
 
     def _record(self, slot: int, channel: int, size: float, held: float) -> tuple[Any, ...]:
         timing = (self.at_s, self.ramp_s, self.end_s or math.inf, self.every_s, self.at_s, math.inf)
-        return (*timing, size, held, Kind[self.kind.upper()], slot, channel)
+        return (*timing, size, held, Kind[self.kind.upper()], slot, channel, False)
 
     def _position_of(self, actuator: Actuator) -> float:
         """Where the fault holds the actuator; NaN means wherever it is at the onset."""
@@ -146,7 +146,7 @@ class Fault(Table):
 
 
 # `exposed_s` is when the fault first had something to show, which is where a detector's delay counts from.
-FAULT = record("at_s ramp_s end_s every_s next_impulse_s exposed_s size held", "kind slot channel")
+FAULT = record("at_s ramp_s end_s every_s next_impulse_s exposed_s size held", "kind slot channel has_shown")
 
 
 def fault_list(capacity: int) -> np.dtype:

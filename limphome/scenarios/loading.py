@@ -131,11 +131,9 @@ def _anchored(key: str, value: Any) -> Any:
         return value
     if isinstance(value, list):
         return [_anchored(key, each) for each in value]
-    is_path = (
-        isinstance(value, str)
-        and not names_a_class(value)
-        and (key.endswith("replay") or Path(value).suffix or Path(value).name != value)
-    )
+    if not isinstance(value, str) or names_a_class(value):
+        return value
+    is_path = key.endswith("replay") or Path(value).suffix or Path(value).name != value  # or else a built-in name
     return str(Path(value).expanduser().absolute()) if is_path else value
 
 

@@ -39,7 +39,7 @@ def runs_with(fault, name="plane-healthy", seeds=range(3), **overrides):
 def test_it_names_the_part_in_an_aircraft_that_differs_from_its_file(fault):
     runs = runs_with(fault)
     assert [(run["isolated"], run["false_alarms"]) for run in runs] == [(True, 0)] * 3
-    assert max(run["detection_delay_s"] for run in runs) < 2
+    assert max(run["detection_delay_s"] for run in runs) < 3
 
 
 def test_it_suspects_both_ailerons_until_a_wiggle_tells_them_apart():

@@ -48,9 +48,9 @@ def test_scores_agree_with_the_trace_from_the_onset_on():
 def test_delay_counts_from_when_an_idle_thruster_is_next_driven():
     calm = {"weather": {}, "detector": "orders", "controller": "pid", "vehicle.autopilot.heading_gains": [1, 0.05, 1]}
     outcome = limphome.run("usv-bow-propeller", calm | {"variants": ["aided"], "duration_s": 100}).outcomes["aided"]
-    is_driven = np.abs(outcome.trace["true.bow.shaft_radps"]) >= 0.2 * 50 * np.pi
-    driven_s = outcome.trace["t_s"][is_driven & (outcome.trace["t_s"] >= 40)][0]
-    assert driven_s > 40.5
+    is_driven = np.abs(outcome.trace["true.bow.shaft_radps"][800:]) >= 0.2 * 50 * np.pi
+    driven_s = 40 + np.argmax(np.convolve(is_driven, np.ones(11), "valid") == 11) / 20
+    assert driven_s > 41
     assert outcome.scores["detection_delay_s"] == pytest.approx(max(outcome.scores["alarms"][0]["t_s"] - driven_s, 0))
 
 
