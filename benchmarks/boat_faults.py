@@ -1,8 +1,13 @@
 """The paper's three cases with both detectors, and the faults that make no noise."""
 
+import numpy as np
 from trials import boat_trials, column, median_delay_s, row, seeds, table
 
 from limphome import run_batch
+
+
+def first_alarm_s(run):
+    return min((alarm["t_s"] for alarm in run["alarms"]), default=np.inf)
 
 
 def compare(label, detector, trials):
@@ -13,6 +18,7 @@ def compare(label, detector, trials):
         " / ".join(f"{column(runs, 'completed').mean():.0%}" for runs in (unaided, aided)),
         f"{(column(aided, 'isolated') == 1).mean():.0%}",
         f"{median_delay_s(aided):.2f}",
+        f"{np.median([first_alarm_s(run) - trial.first_onset_s for run, trial in zip(aided, trials, strict=True)]):.2f}",
         " / ".join(f"{column(runs, 'cross_track_rms_m').mean():.2f}" for runs in (unaided, aided, oracle)),
         f"{column(aided, 'cross_track_rms_m').max():.2f}",
         " / ".join(f"{column(runs, 'energy_wh').mean():.0f}" for runs in (unaided, aided)),
@@ -28,6 +34,7 @@ if __name__ == "__main__":
         "Finished, unaided / aided",
         "Named",
         "Median delay (s)",
+        "From the onset (s)",
         "Cross-track RMS (m), unaided / aided / oracle",
         "Worst aided (m)",
         "Energy (Wh), unaided / aided",

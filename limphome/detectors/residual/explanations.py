@@ -93,7 +93,9 @@ class Explainer:
         moving = (evidence.cost(moving_before) - evidence.cost(moving_after)).sum(axis=1)
         supports = (evidence.cost(before) - evidence.cost(squares)).sum(axis=1)
         found = zip(self._choices, sizes.tolist(), supports.tolist(), moving.tolist(), strict=True)
-        return [self._explanation(*each) for each in found]
+        # A propeller that has lost thrust leaves its motor's relation whole.
+        is_motor_whole, drives = not evidence.is_broken[self.is_engine].any(), self._table.drives
+        return [self._explanation(*each) for each in found if is_motor_whole or drives[each[0][0][0]].can_stick]
 
     def _explanation(
         self, choice: list[tuple[int, bool]], sizes: list[float], support: float, moving_support: float
