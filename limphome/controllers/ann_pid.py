@@ -36,6 +36,11 @@ def gain_channels(pids: np.ndarray, loop: str) -> dict[str, np.ndarray]:
 
 
 @inline
+def restart_pid(pid: Record) -> None:
+    pid.kp, pid.ki, pid.kd, pid.integral = pid.start_kp, pid.start_ki, pid.start_kd, 0.0
+
+
+@inline
 def step_pid(pid: Record, error: float, error_rate: float, shortfall: float, dt_s: float) -> float:
     """`shortfall` has the sign of any output that the actuators could not deliver last time, or is zero."""
     is_saturated = shortfall * error > 0 or (abs(pid.output) > 0.95 and pid.output * error > 0)

@@ -10,7 +10,7 @@ import numpy as np
 
 from limphome.compiled import Record, inline, record
 from limphome.controllers.allocation import ALLOCATOR, allocate
-from limphome.controllers.ann_pid import PID, gain_channels, step_pid
+from limphome.controllers.ann_pid import PID, gain_channels, restart_pid, step_pid
 from limphome.controllers.flight_navigation import FLIGHT_ESTIMATE, estimate_flight
 from limphome.controllers.flight_path import FLIGHT_PATH, plan_flight
 from limphome.controllers.flight_supervisor import FLIGHT_SUPERVISOR, PITCH, ROLL, YAW, replan_flight, watch_flight
@@ -91,9 +91,8 @@ def hold_attitude(pilot: Record, bus: Record) -> None:
     # The rudder cancels the yaw damping of a steady turn, and doubles it against any other yaw.
     turn_radps = GRAVITY_MPS2 * estimate.down[1] / airspeed_mps
     skid_radps = turn_radps + estimate.specific_force_mps2[1] / airspeed_mps - r
-    is_rudder_free = supervisor.holds_yaw and supervisor.direct_roll_share >= 0.1
-    yaw = slowness * pilot.yaw_damping * (turn_radps + skid_radps) if is_rudder_free else 0.0
-    if is_rudder_free and supervisor.engine_count > 1:  # and it trims out the sideslip of uneven thrust
+    yaw = slowness * pilot.yaw_damping * (turn_radps + skid_radps) if supervisor.holds_yaw else 0.0
+    if supervisor.holds_yaw and supervisor.engine_count > 1:  # and it trims out the sideslip of uneven thrust
         pilot.yaw_trim = clip(pilot.yaw_trim + YAW_TRIM_RATE * estimate.beta_rad * bus.dt_s, -0.5, 0.5)
         yaw += pilot.yaw_trim
     store(pilot.demand, (roll, pitch * slowness, yaw))
@@ -117,11 +116,11 @@ def take_over(pilot: Record, bus: Record) -> None:
 
 @inline
 def _reallocate(pilot: Record, bus: Record, health: np.ndarray) -> None:
-    """Take in the new beliefs. What the roll integrator had learnt of a fault, the allocator now knows."""
+    """Take in the new beliefs. What the roll loop had learnt of a fault, the allocator now knows."""
     supervisor, had_fault = pilot.supervisor, pilot.supervisor.has_surface_fault
     replan_flight(supervisor, pilot.allocator, pilot.performance, bus, health)
     if supervisor.has_surface_fault and not had_fault:
-        pilot.roll_pid.integral = 0.0
+        restart_pid(pilot.roll_pid)
 
 
 @inline

@@ -33,9 +33,9 @@ def flight_autopilot_for(vehicle: Aircraft, learns: bool, dt_s: float) -> np.nda
     rolls = np.abs(direct) > np.abs(effect[:, ROLL] - direct)  # the ailerons, as against the rudders
     rolls |= not rolls.any()
     authority = np.maximum([np.abs(effect[rolls, ROLL]) @ travel[rolls], *(np.abs(effect[:, 1:].T) @ travel)], 1e-6)
-    # A rudder is kept to the angle at which the fin would stall.
+    # A rudder is kept to little past the angle at which the fin would stall.
     stalling = math.radians(frame.max_sideslip_deg) * aero.yaw_beta / np.maximum(np.abs(effect[:, YAW]), 1e-9)
-    reach = np.where(rolls, travel, np.minimum(travel, stalling))
+    reach = np.where(rolls, travel, np.minimum(travel, 1.25 * stalling))
     direct_roll = rolls * np.abs(direct) * travel
     for index, each in enumerate(surfaces):
         is_mirrored = any(np.allclose(other, -effect[index], rtol=0.2) for other in effect)

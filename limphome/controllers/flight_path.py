@@ -91,17 +91,19 @@ def _land(
     path: Record, estimate: Record, supervisor: Record, performance: Record, bus: Record, dt_s: float
 ) -> tuple[float, float, float, float]:
     """The rate of turn, the bank allowed, the climb rate and the least speed. It also sets the throttle."""
-    if not path.is_landing:
+    if not path.is_landing and bus.mayday == Mayday.NO_THRUST:
         path.is_landing, path.glide_sink_mps = True, performance.glide_sink_mps
         choose_site(path.landing, estimate, performance.glide_mps)
-    path.airspeed_command_mps, path.altitude_command_m = performance.glide_mps, estimate.altitude_m
+    path.airspeed_command_mps = performance.glide_mps
     height_m = max(estimate.altitude_m, 0.0)
     gentlest_mps = TOUCHDOWN_SINK_MPS + 0.4 * height_m
     flare = max(1 - height_m / FLARE_M, 0.0)
     slowest_mps = (1 - flare) * performance.glide_mps + flare * 1.25 * performance.stall_mps
     if bus.mayday == Mayday.NO_CONTROL:  # wings level, and the least sink that is left
         _set_throttle(path, estimate, supervisor, performance, -TOUCHDOWN_SINK_MPS, dt_s)
+        path.throttle *= estimate.down[0] < 0.7  # in a steep dive, thrust only adds to it
         return 0.0, 0.0, -TOUCHDOWN_SINK_MPS, slowest_mps
+    path.altitude_command_m = estimate.altitude_m
     course_rad, turn_radps, sink_mps = guide_landing(path.landing, estimate, performance.glide_mps, path.glide_sink_mps)
     if not path.landing.is_final:
         path.glide_sink_mps = approach(path.glide_sink_mps, max(-path.energy_rate_mps, 0.3), dt_s, 15.0)

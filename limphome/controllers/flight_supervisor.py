@@ -11,13 +11,17 @@ from limphome.compiled import Record, inline, record
 from limphome.dynamics.bus import MAX_ACTUATORS, Mayday
 from limphome.dynamics.performance import spare_throttle
 from limphome.health import Condition
+from limphome.maths import clip
 from limphome.vectors import VECTOR
 
 ROLL, PITCH, YAW = range(3)
 GENTLE_CLIMB_THROTTLE = 0.3  # what a damaged propeller is allowed beyond level flight
 DRAGGING_SHARE = 0.08  # of an axis's authority: a stuck surface that gives more is worth slowing down for
+SLIPPING_MPS2 = 1.5  # and so is one that is felt to give this side force, whatever its estimate
 LOST_HEIGHT_SHARE = 0.5  # of the route's height: an aircraft that sinks so far below it cannot hold it
 SPENT_SINK_MPS = 0.6  # of total energy, at full throttle
+DIVING_SHARE = 0.5  # of the airspeed: sinking faster leaves no time to wait
+LOWEST_RECOVERY_M = 15.0
 LOST_BANK_RAD, LOST_FOR_S = 1.2, 4.0
 
 SURFACE_MODEL = record("travel_rad reach_rad step_rad direct_roll", "is_mirrored", effect=VECTOR)
@@ -42,7 +46,7 @@ def replan_flight(supervisor: Record, allocator: Record, performance: Record, bu
         throttle = belief.estimate if belief.condition == Condition.STUCK else limit
         supervisor.spare_throttle += spare_throttle(performance, throttle, 1.0) / supervisor.engine_count
         supervisor.has_engine_fault |= belief.condition != Condition.HEALTHY and belief.condition != Condition.SUSPECT
-    if supervisor.spare_throttle < 0 and not bus.mayday:
+    if supervisor.spare_throttle < 0:
         bus.mayday = Mayday.NO_THRUST
 
     direct_roll = pitch = yaw = dragging = 0.0
@@ -73,12 +77,22 @@ def watch_flight(supervisor: Record, estimate: Record, path: Record, bus: Record
 
     How much thrust a weak engine has left is judged here, by what it does, since an estimate could be off.
     """
-    is_low = estimate.altitude_m < (1 - LOST_HEIGHT_SHARE) * path.altitude_command_m and estimate.velocity_mps[2] > 0
+    supervisor.is_slow |= (
+        supervisor.has_surface_fault and not supervisor.holds_yaw and abs(path.side_force_mps2) > SLIPPING_MPS2
+    )
+    sink_mps, is_flat_out = estimate.velocity_mps[2], path.throttle == 1 or not supervisor.holds_pitch
+    is_low = estimate.altitude_m < (1 - LOST_HEIGHT_SHARE) * path.altitude_command_m and sink_mps > 0
     is_spent = path.throttle == 1 and path.energy_rate_mps < -SPENT_SINK_MPS and supervisor.has_engine_fault
-    is_upset = is_low or is_spent or abs(estimate.euler_rad[0]) > LOST_BANK_RAD
-    supervisor.upset_s = max(supervisor.upset_s + (dt_s if is_upset else -dt_s), 0.0)
+    is_diving = sink_mps > DIVING_SHARE * estimate.airspeed_mps
+    is_upset = (is_low and (is_flat_out or supervisor.has_engine_fault)) or is_spent
+    is_upset |= is_diving or abs(estimate.euler_rad[0]) > LOST_BANK_RAD
+    supervisor.upset_s = clip(
+        supervisor.upset_s + (is_upset + 3 * is_diving - (not is_upset)) * dt_s, 0.0, 1.1 * LOST_FOR_S
+    )
     if supervisor.upset_s > LOST_FOR_S and not bus.mayday and not path.is_taking_off:
-        if supervisor.has_engine_fault:
-            bus.mayday = Mayday.NO_THRUST
-        elif supervisor.has_surface_fault:
+        if supervisor.has_surface_fault:
             bus.mayday = Mayday.NO_CONTROL
+        elif supervisor.has_engine_fault:
+            bus.mayday = Mayday.NO_THRUST
+    elif bus.mayday == Mayday.NO_CONTROL and supervisor.upset_s == 0 and estimate.altitude_m > LOWEST_RECOVERY_M:
+        bus.mayday = Mayday.NONE  # it has recovered, so it takes up the route again
