@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint models lock
+.PHONY: demo test lint wheel bench models lock
 
 demo: .venv/installed
 	$(BIN)/limphome run usv-port-propeller
@@ -13,6 +13,20 @@ lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# Builds the wheel, and runs both vehicles from it alone: in a clean environment, with no extras, outside the checkout.
+wheel: .venv/installed
+	rm -rf build dist
+	$(BIN)/pip wheel --quiet --no-deps --wheel-dir dist .
+	set -e; folder=$$(mktemp -d); trap 'rm -rf $$folder' EXIT; \
+	$(PYTHON) -m venv $$folder/venv; \
+	$$folder/venv/bin/pip install --quiet --no-compile -c requirements-dev.txt dist/*.whl; \
+	cd $$folder; touch controllers.py; \
+	venv/bin/limphome run usv-port-propeller; \
+	venv/bin/limphome run plane-propeller
+
+bench: .venv/installed
+	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/loop_speed.py
 
 # Trains the detectors that ship in the package.
 models: .venv/installed

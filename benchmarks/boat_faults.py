@@ -12,13 +12,14 @@ def first_alarm_s(run):
 
 def compare(label, detector, trials):
     unaided, aided, oracle = (run_batch(trials, variant) for variant in ("unaided", "aided", "oracle"))
+    from_onset_s = [first_alarm_s(run) - trial.first_onset_s for run, trial in zip(aided, trials, strict=True)]
     row(
         label,
         detector,
         " / ".join(f"{column(runs, 'completed').mean():.0%}" for runs in (unaided, aided)),
         f"{(column(aided, 'isolated') == 1).mean():.0%}",
         f"{median_delay_s(aided):.2f}",
-        f"{np.median([first_alarm_s(run) - trial.first_onset_s for run, trial in zip(aided, trials, strict=True)]):.2f}",
+        f"{np.median(from_onset_s):.2f}",
         " / ".join(f"{column(runs, 'cross_track_rms_m').mean():.2f}" for runs in (unaided, aided, oracle)),
         f"{column(aided, 'cross_track_rms_m').max():.2f}",
         " / ".join(f"{column(runs, 'energy_wh').mean():.0f}" for runs in (unaided, aided)),

@@ -1,0 +1,43 @@
+"""Files as version 1 wrote them. They are never regenerated: every later release must open them as they are."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import limphome
+from limphome.scenarios import baselines
+
+STORED = Path(__file__).parent / "stored" / "1"
+
+
+def test_scenarios_and_vehicles():
+    boat = limphome.load_scenario(STORED / "scenario.toml")
+    assert (boat.vehicle.hull.mass_kg, boat.faults[0].severity) == (80, 0.8)
+    assert limphome.load_vehicle(STORED / "aircraft.toml").surfaces[2].neutral_deg == -4.4
+
+
+@pytest.fixture(scope="module")
+def result():
+    return limphome.run(STORED / "scenario.toml")
+
+
+def test_a_detector_still_belongs_to_its_vehicle_and_finds_the_fault(result):
+    assert result.scores["aided"]["isolated"]
+
+
+def test_a_baseline(result):
+    assert baselines.differences(result, STORED / "baseline.json") == []
+
+
+@pytest.mark.parametrize("name", ["scores.json", "results.parquet"])
+def test_results(name):
+    time_s = limphome.compare(STORED / name, STORED / name)["variants"]["aided"]["time_s"]
+    assert (time_s["first"], time_s["difference"]) == (6, 0)
+
+
+@pytest.mark.parametrize("name", ["trace.parquet", "recording.parquet"])
+def test_recordings(name):
+    recording = limphome.read(STORED / name)
+    assert [(each.target, each.onset_s) for each in recording.faults] == [("port", 4)]
+    assert np.diff(recording.channel("port.shaft_radps").t_s) == pytest.approx(0.05)
