@@ -34,7 +34,9 @@ class WindowMonitor(ABC):
     def update(self, samples: np.ndarray) -> Assessment:
         times, scores, alarms = [], [np.empty((*self.health.shape, 0))], []
         for batch_t_s, windows in self._stream.batches(samples):
-            evidence = self.describe(windows).reshape(len(batch_t_s), len(self.health), -1)
+            # ONNX Runtime rounds a lone row in another way, so it gets a twin.
+            evidence = self.describe(windows.repeat(2, axis=0))[:1] if len(windows) == 1 else self.describe(windows)
+            evidence = evidence.reshape(len(batch_t_s), len(self.health), -1)
             for t_s, rows in zip(batch_t_s.tolist(), evidence, strict=True):
                 score, new = self.decide(t_s, rows)
                 times.append(t_s)

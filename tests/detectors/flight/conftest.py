@@ -37,7 +37,7 @@ def trained():
     @cache
     def train(method):
         flights = [toy_flight(seed, (None, "aileron", "elevator")[seed % 3]) for seed in range(12)]
-        options = {} if method == "svdd" else {"epochs": 3 if method in ("mlstm", "convlstm") else 1}
+        options = {} if method == "svdd" else {"epochs": {"mlstm": 8, "convlstm": 3}.get(method, 1)}
         channels = {"lstm-ae": ["*"], "lstm": ["*_rate_radps"]}.get(method)
         if method in ("mlstm", "convlstm"):
             channels = ["*_rate_radps", "airspeed_mps", "specific_force_y_mps2", "pitch_rad"]
