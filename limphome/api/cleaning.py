@@ -66,7 +66,7 @@ def _save(cleaning: Cleaning, files: dict[str, Path]) -> None:
 def _write_list(rows: Sequence[tuple[Any, ...]], columns: Sequence[str], path: Path) -> None:
     import polars as pl
 
-    from limphome.recordings.writing import _as_plain_text
+    from limphome.recordings.writing import as_plain_text
 
-    plain = [(_as_plain_text(channel), *others) for channel, *others in rows]
+    plain = [(as_plain_text(channel), *others) for channel, *others in rows]
     pl.DataFrame(plain, list(columns), orient="row", infer_schema_length=None).write_csv(make_way(path))

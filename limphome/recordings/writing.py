@@ -107,7 +107,7 @@ def _merge(clocks: list[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:
     return np.repeat(instants, counts), [firsts[place] + n for place, n in zip(places, repeats, strict=True)]
 
 
-def _as_plain_text(text: str) -> str:
+def as_plain_text(text: str) -> str:
     """Keep a spreadsheet from running it as a formula."""
     return "'" + text if text.startswith(FORMULA_STARTS) else text
 
@@ -115,7 +115,7 @@ def _as_plain_text(text: str) -> str:
 def _heading(name: str, unit: str) -> str:
     if name in ("t_s", "fault"):  # the table's own columns
         name += "_2"
-    return _as_plain_text(name if not unit or split_heading(name) == (name, unit) else f"{name} [{unit}]")
+    return as_plain_text(name if not unit or split_heading(name) == (name, unit) else f"{name} [{unit}]")
 
 
 def _labels(faults: tuple[FaultLabel, ...], t_s: np.ndarray) -> pl.Series:
@@ -125,5 +125,5 @@ def _labels(faults: tuple[FaultLabel, ...], t_s: np.ndarray) -> pl.Series:
         " + ".join(f"{each.target}:{each.kind}".removeprefix(":") for each, a, b in spans if a <= time_s < b)
         for time_s in changes_s
     ]
-    labels = pl.Series("fault", [_as_plain_text(text or "none") for text in texts])
+    labels = pl.Series("fault", [as_plain_text(text or "none") for text in texts])
     return labels.gather(np.searchsorted(changes_s, t_s, side="right") - 1)

@@ -46,7 +46,7 @@ EFFORTS = (
 
 
 def draw_tracks(figure: Figure, result: Result) -> None:
-    """The true track of each variant. A cross marks the first fault's onset, and a dot the end of the run."""
+    """The true track of each variant. A cross marks the first onset, a dot the end, and a square a landing site."""
     figure.set_figheight(3.4 if len(result.outcomes) > 2 else 4.5)
     panels = figure.subplots(1, len(result.outcomes), squeeze=False)[0]
     route = np.array(result.scenario.route.waypoints_m)
