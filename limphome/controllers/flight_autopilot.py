@@ -24,6 +24,7 @@ from limphome.vectors import VECTOR, load, store
 PLANNING_S = 0.1
 RUDDER_ROLL_GAIN = 0.3  # rolling through sideslip is slower
 YAW_TRIM_RATE = 0.5  # of the authority a second, for each radian of sideslip
+DOUBTFUL_ROLL, DOUBTFUL_ROLL_GAIN = 0.45, 2.0
 WIGGLE_RAD, WIGGLE_S = math.radians(2.5), 0.4
 MIRRORED_WIGGLE_RAD = math.radians(8)  # a sound pair of ailerons that move together cancel, so they can move far
 
@@ -132,6 +133,8 @@ def command_surfaces(pilot: Record, bus: Record, health: np.ndarray) -> None:
         if health[first + index].condition == Condition.STUCK:
             effector.low = effector.high = clip(health[first + index].estimate, -model.travel_rad, model.travel_rad)
     roll, pitch, yaw = load(pilot.demand)
+    if pilot.supervisor.doubts_ailerons:  # ask for more than they can give, so that the rudder joins in
+        roll += DOUBTFUL_ROLL_GAIN * (roll - clip(roll, -DOUBTFUL_ROLL, DOUBTFUL_ROLL))
     allocate(allocator, (roll + pilot.roll_per_yaw * yaw, pitch, yaw))
     for index in range(allocator.count):
         model, command = pilot.supervisor.surfaces[index], allocator.each[index].setting

@@ -27,7 +27,7 @@ LOST_BANK_RAD, LOST_FOR_S = 1.2, 4.0
 SURFACE_MODEL = record("travel_rad reach_rad step_rad direct_roll", "is_mirrored", effect=VECTOR)
 FLIGHT_SUPERVISOR = record(
     "beliefs direct_roll_share upset_s spare_throttle",
-    "engine_count holds_pitch holds_yaw is_slow has_engine_fault has_surface_fault",
+    "engine_count holds_pitch holds_yaw is_slow doubts_ailerons has_engine_fault has_surface_fault",
     surfaces=(SURFACE_MODEL, MAX_ACTUATORS),
     throttle_limits=(np.float64, MAX_ACTUATORS),
 )
@@ -50,7 +50,7 @@ def replan_flight(supervisor: Record, allocator: Record, performance: Record, bu
         bus.mayday = Mayday.NO_THRUST
 
     direct_roll = pitch = yaw = dragging = 0.0
-    supervisor.has_surface_fault = False
+    supervisor.has_surface_fault = supervisor.doubts_ailerons = False
     for index in range(allocator.count):
         model, effector, belief = (
             supervisor.surfaces[index],
@@ -61,6 +61,7 @@ def replan_flight(supervisor: Record, allocator: Record, performance: Record, bu
         for axis in range(3):
             effector.effect[axis] = model.effect[axis] * share
         supervisor.has_surface_fault |= belief.condition == Condition.WEAK or belief.condition == Condition.STUCK
+        supervisor.doubts_ailerons |= belief.condition == Condition.SUSPECT and model.direct_roll > 0
         if belief.condition == Condition.STUCK:
             dragging += model.effect[YAW] * belief.estimate * (model.direct_roll == 0)
         else:
