@@ -37,8 +37,8 @@ def _draw_scores(panel: Axes, detection: Detection, target: str, scores: np.ndar
     panel.fill_between(detection.t_s, 0, top, np.isnan(scores), color="#f0f0f0", linewidth=0, label="not judged")
     panel.plot(detection.t_s, scores, label="score")
     panel.axhline(1, color=ALARM_COLOUR, linestyle="--", label="threshold")
-    alone = len(detection.detector.targets) == 1
-    onsets = [each.onset_s for each in detection.faults if alone or each.target in ("", target)]
+    others = set(detection.detector.targets) - {target}
+    onsets = [each.onset_s for each in detection.faults if each.target not in others]
     alarms = [each.t_s for each in detection.alarms if each.target == target]
     for times, colour, label in ((onsets, ONSET_COLOUR, "labelled onset"), (alarms, ALARM_COLOUR, "alarm")):
         if times:
