@@ -3,33 +3,27 @@
 import json
 import os
 import signal
-import socket
 import subprocess
 import sys
-import threading
 import time
 import types
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
-from pathlib import Path
 
 import numpy as np
 import pytest
+from rig_stand_ins import RATE_HZ, Listed, free_port
 
 import limphome
 from limphome import InputError
 from limphome.api.rig import rig_record, rig_watch
 from limphome.detectors import running_samples
-from limphome.hil.mavlink.link import connect
-from limphome.hil.rig import Source, frames, sensor
+from limphome.hil.rig import frames, sensor
 from limphome.hil.rig.lines import encode_lines
-from limphome.hil.rig.outputs import Outputs
 from limphome.hil.rig.player import PseudoTerminal
-from limphome.scenarios.rig_table import RigOutputs
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "openpty"), reason="needs pseudo-terminals")
 
-RATE_HZ = 1600
 SCENARIO = """
 vehicle = "usv-3m"
 variants = ["aided"]
@@ -73,12 +67,6 @@ def wait_for(condition):
         time.sleep(0.01)
 
 
-def free_port():
-    with socket.socket(type=socket.SOCK_DGRAM) as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
 def as_frames(first, rows):
     return frames.encode(frames.INTEGERS, first, rows)
 
@@ -106,19 +94,6 @@ def send(port, values, encode, first=0, rate_hz=RATE_HZ):
 
 def times(alarms):
     return [(each["t_s"], each["target"]) for each in alarms]
-
-
-class Listed(Source):
-    """A source of one's own, which gives its samples as fast as they are read."""
-
-    def __init__(self, values, columns=("X", "Y", "Z"), rate_hz=RATE_HZ):
-        self.columns, self.rate_hz = columns, rate_hz
-        self._pieces = np.array_split(values, 50)
-
-    def read(self):
-        if not self._pieces:
-            raise EOFError
-        return self._pieces.pop(0)
 
 
 def test_live_alarms_equal_those_of_detect_over_each_link(real, tmp_path):
@@ -334,96 +309,3 @@ def test_acting_is_left_to_companion_mode(real, monkeypatch):
     assert rig_watch(real.detector, "mavlink:udp:14550", act=True) == ("udp:14550", True)
     with pytest.raises(InputError, match="Only a vehicle"):
         rig_watch(real.detector, "udp:14550", act=True)
-
-
-@pytest.mark.parametrize("enabled", [False, True])
-def test_outputs_are_off_unless_enabled_and_end_at_neutral_after_an_error(enabled, monkeypatch):
-    from limphome.hil.rig.drive import Drive
-
-    def fail(drive):
-        if drive.ticks == 6:
-            raise RuntimeError("a slip")
-
-    monkeypatch.setattr(Drive, "listen", fail)
-    with socket.socket(type=socket.SOCK_DGRAM) as rig:
-        rig.bind(("127.0.0.1", 0))
-        outputs = {"to": f"udp:{rig.getsockname()[1]}", "actuators": ["port"]} | ({"enabled": True} if enabled else {})
-        with pytest.raises(RuntimeError, match="a slip"):
-            limphome.run("usv-healthy", {"rig.outputs": outputs, "variants": ["aided"], "detector": "none"})
-        rig.sendto(b"end", rig.getsockname())
-        shares = [frames.FrameParser()(data)[0].values[0, 1] for data in iter(lambda: rig.recv(99), b"end")]
-    assert (max(shares[:6]) > 0 and max(shares) <= 2500 and shares[6:] == [0, 0, 0]) if enabled else shares == []
-
-
-def test_mavlink_outputs_are_rc_overrides():
-    port, vehicle = free_port(), limphome.load_vehicle("usv-3m")
-    table = RigOutputs(to=f"mavlink:udpout:{port}", actuators=[vehicle.actuators[0].name], channels=[3], limit=0.5)
-    with closing(connect(f"udp:{port}")) as autopilot:
-        with closing(Outputs(table, vehicle, {})) as outputs:
-            outputs.send({"command": np.full(16, 1e6), "power_cut": np.zeros(16)}, 0)
-        first, second = (autopilot.recv_match(blocking=True, timeout=30) for _ in range(2))
-    assert (first.get_srcSystem(), first.chan3_raw, first.chan1_raw, second.chan3_raw) == (255, 1750, 65535, 1500)
-
-
-def test_a_mavlink_imu_is_recorded_with_its_escs_speed(tmp_path):
-    port, is_done = free_port(), threading.Event()
-
-    def autopilot():
-        with closing(connect(f"udpout:{port}")) as link:
-            for number in range(100_000):
-                link.mav.esc_telemetry_1_to_4_send([0] * 4, [0] * 4, [0] * 4, [0] * 4, [1, 2400, 3, 4], [0] * 4)
-                link.mav.raw_imu_send(number * 5000, number % 7, 0, -1000, *[0] * 6)
-                if is_done.wait(0.005):
-                    break
-
-    sending = ThreadPoolExecutor().submit(autopilot)
-    try:
-        rig_record(f"mavlink:udp:{port}", tmp_path, seconds=1.2, esc="2")
-    finally:
-        is_done.set()
-    sending.result()
-    recording = limphome.read(tmp_path)
-    assert (recording.channel("Z").unit, recording.channel("Z").rate_hz) == ("m/s^2", 200)
-    assert recording.channel("Z").values == pytest.approx(-9.80665)
-    assert recording.channel("rpm").values[-1] == 2400
-
-
-def test_a_sound_card_is_asked_for_its_rate_and_channels(tmp_path, monkeypatch):
-    asked, values = [], np.random.default_rng(0).uniform(-1, 1, (4000, 2)).astype(np.float32)
-
-    def stream(rate_hz, **options):
-        asked.append((rate_hz, options))
-        source = Listed(values)
-        return types.SimpleNamespace(
-            start=list, close=list, read_available=0, read=lambda count: (source.read(), False)
-        )
-
-    monkeypatch.setitem(sys.modules, "sounddevice", types.SimpleNamespace(InputStream=stream, PortAudioError=KeyError))
-    rig_record("sound:USB", tmp_path, columns=["left", "right"], rate_hz=8000)
-    right = limphome.read(tmp_path).channel("right")
-    assert asked == [(8000, {"device": "USB", "channels": 2})]
-    assert right.rate_hz == 8000 and np.array_equal(right.values.astype(np.float32), values[:, 1])
-
-
-def test_a_file_and_a_class_of_ones_own_are_sources(tmp_path):
-    example = Path(__file__).parents[2] / "examples/rig/own_source.py"
-    first = rig_record(f"python:{example}:Hum", tmp_path / "hum.csv", seconds=0.4, rate_hz=1000)
-    assert rig_record(f"file:{tmp_path / 'hum.csv'}", tmp_path / "copy.csv")["samples"] == first["samples"]
-    original, copy = (limphome.read(tmp_path / name).channel("X") for name in ("hum.csv", "copy.csv"))
-    assert copy.unit == "g" and np.array_equal(copy.values, original.values)
-
-
-@pytest.mark.parametrize(
-    ("source", "complaint"),
-    [
-        ("serial:/no/such/port", "Cannot open"),
-        ("COM3", "is no source"),
-        ("udp:x", "no UDP address"),
-        (None, "No sample"),
-    ],
-)
-def test_a_source_that_gives_nothing_leaves_an_earlier_recording_alone(source, complaint, tmp_path):
-    (tmp_path / "recording.csv").write_text("earlier")
-    with pytest.raises(InputError, match=complaint):
-        rig_record(source or f"udp:{free_port()}", tmp_path, seconds=0.1)
-    assert [each.read_text() for each in tmp_path.iterdir()] == ["earlier"]
