@@ -18,7 +18,7 @@ from limphome.controllers.readings import beliefs_digest
 from limphome.dynamics.aircraft_file import Aircraft
 from limphome.dynamics.performance import PERFORMANCE
 from limphome.health import Condition
-from limphome.maths import GRAVITY_MPS2, clip, wrap
+from limphome.maths import GRAVITY_MPS2, approach, clip, wrap
 from limphome.vectors import VECTOR, load, store
 
 PLANNING_S = 0.1
@@ -63,7 +63,7 @@ def guide_aircraft(pilot: Record, bus: Record, health: np.ndarray, legs: np.ndar
     estimate_flight(estimate, bus, health)
     if bus.t_s > pilot.next_plan_s - 1e-6:
         if bus.t_s == 0:
-            take_over(pilot, bus)
+            learn_trim(pilot, bus, 0.0)
         pilot.next_plan_s += PLANNING_S
         beliefs = beliefs_digest(health, supervisor.engine_count + allocator.count)
         if beliefs != supervisor.beliefs:
@@ -105,14 +105,14 @@ def _blocked(allocator: Record, axis: int) -> float:
 
 
 @inline
-def take_over(pilot: Record, bus: Record) -> None:
-    """Start the integrators at the controls that the aircraft is already flying with."""
+def learn_trim(pilot: Record, bus: Record, lag_s: float) -> None:
+    """Bring the integrators towards the controls that the aircraft is already flying with."""
     roll = pitch = 0.0
     for index in range(pilot.allocator.count):
         effect, position = (pilot.supervisor.surfaces[index].effect, bus.command[pilot.supervisor.engine_count + index])
         roll, pitch = roll + effect[ROLL] * position, pitch + effect[PITCH] * position
-    pilot.roll_pid.integral = roll / max(pilot.roll_pid.ki, 1e-9)
-    pilot.pitch_pid.integral = pitch / max(pilot.pitch_pid.ki, 1e-9)
+    for pid, share in ((pilot.roll_pid, roll), (pilot.pitch_pid, pitch)):
+        pid.integral = approach(pid.integral, share / max(pid.ki, 1e-9), bus.dt_s, lag_s)
 
 
 @inline
@@ -145,13 +145,19 @@ def command_surfaces(pilot: Record, bus: Record, health: np.ndarray) -> None:
             command += WIGGLE_RAD * square_wave(bus.t_s, index + 1)
         elif pilot.excitation_rad:
             command += pilot.excitation_rad * square_wave(bus.t_s, index)
-        command = clip(command, -model.travel_rad, model.travel_rad)
-        last = bus.command[first + index]
-        bus.command[first + index] = clip(command, last - model.step_rad, last + model.step_rad)
+        move_surface(pilot, bus, index, command)
     pressure = pilot.estimate.airspeed_mps**2
     pilot.roll_shortfall_nm = allocator.shortfall[ROLL] * pilot.authority_nm_per_mps2[ROLL] * pressure
     pilot.pitch_shortfall_nm = allocator.shortfall[PITCH] * pilot.authority_nm_per_mps2[PITCH] * pressure
     pilot.yaw_shortfall_nm = allocator.shortfall[YAW] * pilot.authority_nm_per_mps2[YAW] * pressure
+
+
+@inline
+def move_surface(pilot: Record, bus: Record, index: int, command_rad: float) -> None:
+    """No further or faster than its servo can follow, so that a detector can take the command at its word."""
+    model, slot = pilot.supervisor.surfaces[index], pilot.supervisor.engine_count + index
+    command_rad, last_rad = clip(command_rad, -model.travel_rad, model.travel_rad), bus.command[slot]
+    bus.command[slot] = clip(command_rad, last_rad - model.step_rad, last_rad + model.step_rad)
 
 
 @inline

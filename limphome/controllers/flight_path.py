@@ -22,12 +22,15 @@ STEEPEST_PITCH_RAD = math.radians(25)
 PHUGOID_DAMPING, CLIMB_GAIN, TURN_COST = 1.0, 0.6, 0.16
 ZOOM_LOAD = 1.6
 
+# Another autopilot may lead: its roll and pitch then stand in for those that the route would ask for.
+LEAD = record("roll_rad pitch_rad", "is_on")
 FLIGHT_PATH = record(
     "route_speed_mps roll_command_rad pitch_command_rad airspeed_command_mps altitude_command_m throttle "
     "throttle_trim settled_mps pitching_radps pitch_trim_rad side_force_mps2 lift_mps2 energy_rate_mps glide_sink_mps",
     "is_taking_off is_landing",
     progress=PROGRESS,
     landing=LANDING,
+    lead=LEAD,
 )
 
 
@@ -52,8 +55,14 @@ def plan_flight(
         bank_rad = BANK_RAD if airspeed_mps > 1.15 * performance.glide_mps else GLIDING_BANK_RAD
         slowest_mps = min(0.95 * performance.glide_mps, path.airspeed_command_mps - 0.5)
         _set_throttle(path, estimate, supervisor, performance, wanted_climb_mps, dt_s)
-    _set_bank(path, estimate, supervisor, turn_radps, bank_rad, dt_s)
-    _set_pitch(path, estimate, performance, wanted_climb_mps, slowest_mps, dt_s)
+    if path.lead.is_on and not bus.mayday:
+        turning_rad = path.lead.roll_rad if supervisor.holds_pitch else clip(path.lead.roll_rad, -bank_rad, bank_rad)
+        path.pitch_command_rad = path.lead.pitch_rad + _pitch_lost_to_slip(estimate)
+    else:
+        ground_mps = length(estimate.velocity_mps[0], estimate.velocity_mps[1])
+        turning_rad = clip(angle_of(turn_radps * ground_mps, GRAVITY_MPS2), -bank_rad, bank_rad)
+        _set_pitch(path, estimate, performance, wanted_climb_mps, slowest_mps, dt_s)
+    _set_bank(path, estimate, supervisor, turning_rad, dt_s)
     if path.is_taking_off:
         path.throttle, path.throttle_trim, path.pitch_trim_rad = 1.0, 0.0, 0.0
         path.pitch_command_rad = 0.2 if airspeed_mps > 1.2 * performance.stall_mps else 0.0
@@ -115,12 +124,8 @@ def _land(
 
 
 @inline
-def _set_bank(
-    path: Record, estimate: Record, supervisor: Record, turn_radps: float, bank_rad: float, dt_s: float
-) -> None:
+def _set_bank(path: Record, estimate: Record, supervisor: Record, turning_rad: float, dt_s: float) -> None:
     """Bank for the turn, and against the side force of any lasting sideslip."""
-    ground_mps = length(estimate.velocity_mps[0], estimate.velocity_mps[1])
-    turning_rad = clip(angle_of(turn_radps * ground_mps, GRAVITY_MPS2), -bank_rad, bank_rad)
     if path.is_taking_off:
         turning_rad *= estimate.altitude_m / 16
     wanted_rad = clip(
@@ -171,10 +176,16 @@ def _set_pitch(
     climb_mps = min(climb_mps, path.energy_rate_mps + _climb_from_spare_speed(estimate, slowest_mps))
     error_rad = (climb_mps + estimate.velocity_mps[2]) / airspeed_mps
     alpha_rad = estimate.alpha_at_no_lift_rad + estimate.alpha_per_load * GRAVITY_MPS2 / airspeed_mps**2
-    slipping_rad = estimate.beta_rad * estimate.down[1]
+    slipping_rad = _pitch_lost_to_slip(estimate)
     wanted_rad = climb_mps / airspeed_mps + alpha_rad + slipping_rad + 0.5 * error_rad + path.pitch_trim_rad
     path.pitch_command_rad = clip(wanted_rad, -STEEPEST_PITCH_RAD, STEEPEST_PITCH_RAD)
     path.pitch_trim_rad = clip(path.pitch_trim_rad + error_rad * dt_s / TRIM_LAG_S * 2, -0.12, 0.12)
+
+
+@inline
+def _pitch_lost_to_slip(estimate: Record) -> float:
+    """By how much a banked sideslip puts the path below the nose."""
+    return estimate.beta_rad * estimate.down[1]
 
 
 @inline

@@ -37,9 +37,13 @@ def servo_packet(count, first_us=1500, channels=16):
     )
 
 
+def commands_at(vehicle, pulses_us):
+    return Servos(vehicle).commands(np.array(pulses_us, np.uint16))
+
+
 def exchange(states, packets):
     """The replies that these packets get, and the pulses at the end."""
-    with closing(wire.Wire(len(states), lambda: None)) as physics, socket.socket(type=socket.SOCK_DGRAM) as sitl:
+    with closing(wire.Wire(lambda: None)) as physics, socket.socket(type=socket.SOCK_DGRAM) as sitl:
         sitl.connect(("127.0.0.1", physics.port))
         for packet in packets:
             sitl.send(packet)
@@ -70,7 +74,7 @@ def test_a_repeated_frame_does_not_move_the_physics_on(channels):
     states[:, wire.TIME] = 1, 2
     replies, pulses_us = exchange(states, [servo_packet(count, 1000 + count, channels) for count in (0, 0, 1, 2)])
     assert [json.loads(each)["timestamp"] for each in replies] == [1, 2]
-    assert pulses_us[:2] == (1002, 0)
+    assert pulses_us[:2].tolist() == [1002, 0]
 
 
 def test_another_protocol_is_refused():
@@ -82,7 +86,7 @@ def test_another_protocol_is_refused():
 def test_a_longer_pulse_rolls_right_pitches_up_and_yaws_right(output, moment):
     vehicle, pulses_us = limphome.load_vehicle("ultrastick"), [1500, 1500, 1250, 1500]
     pulses_us[output] = 1750
-    throttle, *angles_rad = Servos(vehicle).commands(pulses_us)
+    throttle, *angles_rad = commands_at(vehicle, pulses_us)
     moved = [(each, angle) for each, angle in zip(vehicle.surfaces, angles_rad, strict=True) if angle]
     assert throttle == 0.25 and len(moved) == (2 if moment == "roll" else 1)
     assert all(getattr(each, moment) * angle > 0 and abs(angle) == math.radians(12.5) for each, angle in moved)
@@ -91,13 +95,13 @@ def test_a_longer_pulse_rolls_right_pitches_up_and_yaws_right(output, moment):
 @given(st.lists(st.sampled_from([0, 900, 1000, 1499, 1500, 1777, 2000, 2200]), min_size=4, max_size=4))
 def test_commands_stay_within_their_limits(pulses_us):
     for vehicle in map(limphome.load_vehicle, ["ultrastick", "usv-3m", "otter"]):
-        commands = Servos(vehicle).commands(pulses_us)
+        commands = commands_at(vehicle, pulses_us)
         assert all(part.low <= each <= part.high for part, each in zip(vehicle.actuators, commands, strict=True))
-        assert not any(Servos(vehicle).commands([0, 0, 0, 0]))
+        assert not any(commands_at(vehicle, [0, 0, 0, 0]))
 
 
 def test_a_quarter_pulse_is_a_quarter_of_the_thrust():
-    commands = Servos(limphome.load_vehicle("usv-3m")).commands([1625, 2000, 1000, 0])
+    commands = commands_at(limphome.load_vehicle("usv-3m"), [1625, 2000, 1000, 0])
     assert np.array(commands) * 60 / math.tau == pytest.approx([750, -1200, 1500])
 
 

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from limphome.hil.ardupilot import itinerary
-from limphome.hil.ardupilot.aid import AIDS
+from limphome.hil.ardupilot.boat_aid import BoatAid
+from limphome.hil.ardupilot.flight_aid import FlightAid
 from limphome.hil.ardupilot.our_physics import OurPhysics
 from limphome.hil.ardupilot.own_models import OwnModels
 from limphome.hil.ardupilot.telemetry import Telemetry
@@ -21,6 +22,7 @@ from limphome.scenarios.ticking import SCORE
 
 READY_S = 120.0  # how long the pre-arm checks may take to pass; a minute is usual
 WORLDS = {"limphome": OurPhysics, "ardupilot": OwnModels}
+AIDS = {"aircraft": FlightAid, "boat": BoatAid}
 
 
 def fly(job: Job, listeners: Sequence[Listener], wishes: Wishes, logs: Path | None) -> Outcome:
@@ -81,7 +83,7 @@ def _get_on_route(world: World, telemetry: Telemetry) -> None:
     world.release()
     if world.start.run_up_m:
         station.until(
-            lambda: itinerary.distance_along_m(scenario, *telemetry.position_m) >= 0,
+            lambda: world.start.has_run_up(*telemetry.position_m),
             60 + 4 * world.start.run_up_m / scenario.route.speed_mps,
             "ArduPlane did not get from its take-off to the route.",
         )

@@ -23,6 +23,10 @@ class Start(NamedTuple):
     heading_rad: float
     run_up_m: float
 
+    def has_run_up(self, north_m: float, east_m: float) -> bool:
+        north, east = math.cos(self.heading_rad), math.sin(self.heading_rad)
+        return (north_m - self.north_m) * north + (east_m - self.east_m) * east >= self.run_up_m
+
 
 def origin_of(scenario: Scenario) -> Origin:
     if scenario.ardupilot.origin_deg:
@@ -35,14 +39,8 @@ def start_of(scenario: Scenario) -> Start:
     leg, run_up_m = scenario.route.legs[0], 0.0
     if isinstance(scenario.vehicle, Aircraft) and leg["altitude_m"]:
         climb_s = leg["altitude_m"] / (0.55 * performance_of(scenario.vehicle).best_climb_mps)
-        run_up_m = (climb_s + SETTLING_S) * _fastest_mps(scenario)
+        run_up_m = float(climb_s + SETTLING_S) * _fastest_mps(scenario)
     return Start(*_before(scenario, run_up_m), math.atan2(leg["east"], leg["north"]), run_up_m)
-
-
-def distance_along_m(scenario: Scenario, north_m: float, east_m: float) -> float:
-    """Negative before the route's start."""
-    leg = scenario.route.legs[0]
-    return (north_m - leg["north_m"]) * leg["north"] + (east_m - leg["east_m"]) * leg["east"]
 
 
 def mission_for(scenario: Scenario, origin: Origin) -> list[MissionItem]:

@@ -45,7 +45,7 @@ class OurPhysics(World):
         self._put_at_start(loop)
         self._made_sensors = MadeSensors(vehicle, self.job.faults, self._harness)
         self._speedup, self._ticks, self._due_s = table.speedup or (1.0 if table.relay else None), 0, 0.0
-        self._wire = stack.enter_context(closing(Wire(len(self._states), lambda: self._sitl.check())))
+        self._wire = stack.enter_context(closing(Wire(lambda: self._sitl.check())))
         link = self._listen()
         self.station = Station(link, self._open_tlog(), self._wait, lambda: self._ticks / scenario.rate_hz)
         options = ["--model=JSON:127.0.0.1", f"--sim-port-out={self._wire.port}", UNPACED]
@@ -71,7 +71,7 @@ class OurPhysics(World):
         self._tick()
         return self.station.hear()
 
-    def commands(self) -> list[float]:
+    def commands(self) -> np.ndarray:
         return self._servos.commands(self._wire.pulses_us)
 
     def _plant(self, loop: Loop, faults: list[Fault], route: Any) -> Any:

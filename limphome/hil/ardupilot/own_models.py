@@ -115,11 +115,10 @@ class OwnModels(World):
         self._take_truth()
         return heard
 
-    def commands(self) -> list[float]:
+    def commands(self) -> np.ndarray:
         outputs = self.station.latest["SERVO_OUTPUT_RAW"]
-        return self._servos.commands(
-            [getattr(outputs, f"servo{FIRST_MIRROR + at}_raw") for at in range(servos.OUTPUTS)]
-        )
+        pulses_us = [getattr(outputs, f"servo{FIRST_MIRROR + at}_raw") for at in range(servos.OUTPUTS)]
+        return self._servos.commands(np.array(pulses_us, np.uint16))
 
     def _weather(self) -> Parameters:
         weather: Any = self.scenario.weather  # type: ignore[attr-defined]

@@ -1,9 +1,8 @@
 """From ArduPilot's four outputs to the vehicle's own actuators, however many it has."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
+from limphome.compiled import kernel
 from limphome.dynamics.aircraft_file import Aircraft
 from limphome.dynamics.boat_file import Boat
 from limphome.dynamics.parts import Vehicle
@@ -51,19 +50,23 @@ class Servos:
     """A surface's angle and an engine's throttle follow the pulse width, and so does a thruster's thrust."""
 
     def __init__(self, vehicle: Vehicle) -> None:
-        self._rest_us, self._exponent = REST_US[vehicle.kind], 0.5 if isinstance(vehicle, Boat) else 1.0
-        self._actuators = [
-            ([(output, share) for output, share in enumerate(row) if share], part.low, part.high)
-            for row, part in zip(mixer_of(vehicle).tolist(), vehicle.actuators, strict=True)
-        ]
+        self._rest_us, self._exponent = np.array(REST_US[vehicle.kind]), 0.5 if isinstance(vehicle, Boat) else 1.0
+        self._mixer, self._limits = mixer_of(vehicle), np.array([(part.low, part.high) for part in vehicle.actuators])
 
-    def commands(self, pulses_us: Sequence[int]) -> list[float]:
+    def commands(self, pulses_us: np.ndarray) -> np.ndarray:
         """A width of zero is an output that is switched off."""
-        commands = []
-        for shares, low, high in self._actuators:
-            level = 0.0
-            for output, share in shares:
-                rest_us = self._rest_us[output]
-                level += share * ((pulses_us[output] or rest_us) - rest_us) / (HIGH_US - rest_us)
-            commands.append((high if level > 0 else low) * min(abs(level), 1.0) ** self._exponent)
+        commands = np.empty(len(self._mixer))
+        _mix(pulses_us, self._rest_us, self._mixer, self._limits, self._exponent, commands)
         return commands
+
+
+@kernel
+def _mix(
+    pulses_us: np.ndarray, rest_us: np.ndarray, mixer: np.ndarray, limits: np.ndarray, exponent: float, out: np.ndarray
+) -> None:
+    for slot in range(len(mixer)):
+        level = 0.0
+        for output in range(OUTPUTS):
+            if pulses_us[output]:
+                level += mixer[slot, output] * (pulses_us[output] - rest_us[output]) / (HIGH_US - rest_us[output])
+        out[slot] = limits[slot, 1 if level > 0 else 0] * min(abs(level), 1.0) ** exponent

@@ -18,6 +18,7 @@ from limphome.scenarios.scenario import Scenario
 Parameters = dict[str, float]
 
 FULL_OUTPUT_RAD = math.radians(45)  # what ArduPlane's rate loops call a servo's full travel
+SITL_COMPASS_HZ = 100
 
 # SITL makes these up unless it is told otherwise. A vehicle file has one sensor of each kind.
 _ONE_OF_EACH_SENSOR = {"SIM_IMU_COUNT": 1, "SIM_BARO_COUNT": 1, "SIM_MAG2_DEVID": 0, "SIM_MAG3_DEVID": 0}
@@ -41,8 +42,14 @@ def wiring_for(vehicle: Aircraft | Boat) -> Parameters:
         "SCHED_LOOP_RATE": 100,  # telemetry cannot come at the rate of the main loop
     }
     if isinstance(vehicle, Aircraft):  # 100 is SITL's own pitot, which needs no zero
-        wiring |= {"ARSPD_TYPE": 100, "SIM_ARSPD_RND": 0}
+        wiring |= {"ARSPD_TYPE": 100, "SIM_ARSPD_RND": 0, "SIM_MAG_RND": _compass_noise_mgauss(vehicle)}
     return wiring | servos.output_parameters(vehicle.kind) | _ONE_OF_EACH_SENSOR | accelerometers(1)
+
+
+def _compass_noise_mgauss(vehicle: Aircraft) -> float:
+    """The bound of an even noise at SITL's rate that has the density of the file's."""
+    sensors = vehicle.sensors
+    return 10 * sensors.magnetometer_noise_ut * math.sqrt(3 * SITL_COMPASS_HZ / sensors.magnetometer_rate_hz)
 
 
 def named_for(firmware: Firmware, parameters: Parameters) -> Parameters:

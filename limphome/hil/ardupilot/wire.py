@@ -3,10 +3,9 @@
 import socket
 import struct
 from collections.abc import Callable
-from contextlib import suppress
-from typing import TypeVar
 
 import numpy as np
+from numba import types
 
 from limphome.compiled import inline, kernel
 from limphome.hil.mavlink.link import LOOPBACK
@@ -24,40 +23,43 @@ _TEMPLATE = np.frombuffer(
 )
 _DECIMALS = np.array([9, 5, 5, 5, 4, 4, 4, 4, 4, 4, 4, 4, 4, 6, 6, 6, 6, 3])
 _LONGEST_TEXT = 640
-_SERVOS = struct.Struct("<HHI16H")  # magic, frame rate, frame count, pulse widths
+_SERVOS = np.dtype([("magic", "<u2"), ("rate_hz", "<u2"), ("frame", "<u4"), ("pulses_us", "<u2", 16)])
 _MAGICS = (18458, 29569)  # for 16 channels and for 32
 _BLANK, _MINUS, _ZERO, _EXPONENT = b"#-0e"
 
-Received = TypeVar("Received")
+# The C library's, so that a tick's datagrams cost no Python: (socket, buffer, length, flags), and the bytes moved.
+_send, _receive = (
+    types.ExternalFunction(name, types.intp(types.intc, types.voidptr, types.uintp, types.intc))
+    for name in ("send", "recv")
+)
 
 
 class Wire:
-    """The physics' end. `on_silence` is called while SITL keeps it waiting, and may raise."""
+    """The physics' end. `on_silence` is called while SITL keeps it waiting, and may raise.
 
-    def __init__(self, frames: int, on_silence: Callable[[], None]) -> None:
+    `pulses_us` holds the latest widths. An unused channel is zero.
+    """
+
+    def __init__(self, on_silence: Callable[[], None]) -> None:
         self._socket = socket.socket(type=socket.SOCK_DGRAM)
         self._socket.bind((LOOPBACK, 0))
-        # Python's own timeout would cost a second system call for each frame.
         self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", 0, int(CHECK_EVERY_S * 1e6)))
         self.port: int = self._socket.getsockname()[1]
-        self._on_silence, self._packet = on_silence, b""
-        self._texts, self._lengths = np.zeros((frames, _LONGEST_TEXT), np.uint8), np.zeros(frames, np.int64)
-        self._views = [row.data for row in self._texts]
+        self._on_silence, self._text, self._packets = (
+            on_silence,
+            np.zeros(_LONGEST_TEXT, np.uint8),
+            np.zeros(1, _SERVOS),
+        )
+        self.pulses_us = self._packets["pulses_us"][0]
+        _exchange(0, np.empty((0, STATE_SIZE)), self._text, self._packets, 0)  # compiles it
+        self._frame = 0
 
     def close(self) -> None:
         self._socket.close()
 
-    @property
-    def pulses_us(self) -> tuple[int, ...]:
-        """The latest widths. An unused channel is zero."""
-        return _SERVOS.unpack_from(self._packet)[3:]
-
     def meet(self) -> None:
         """Wait for the first servo packet, and from then on hear only its sender."""
-        self._packet, sender = self._patiently(lambda: self._socket.recvfrom(128))
-        if len(self._packet) < _SERVOS.size or _SERVOS.unpack_from(self._packet)[0] not in _MAGICS:
-            raise LinkError("This program does not speak ArduPilot's JSON backend.")
-        self._socket.connect(sender)
+        self._patiently(self._has_met)
 
     def exchange(self, states: np.ndarray) -> None:
         """Answer a frame with each row, and wait until SITL has taken them all and asks for more.
@@ -65,40 +67,53 @@ class Wire:
         It takes one datagram a frame, so they can queue. It repeats a frame count only if it has been kept waiting,
         and nothing is lost on loopback, so that needs no second answer.
         """
-        _write_states(states, self._texts, self._lengths)
-        send, receive, packet = self._socket.send, self._socket.recv, self._packet
-        last_count = (_SERVOS.unpack_from(packet)[2] + len(states)).to_bytes(4, "little")
-        with suppress(ConnectionError):  # it has ended, which the silence will show
-            for view, length in zip(self._views, self._lengths.tolist(), strict=True):
-                send(view[:length])
-        while packet[4:8] != last_count:
-            try:
-                packet = receive(128)
-            except (BlockingIOError, ConnectionError):
-                packet = self._patiently(lambda: receive(128))
-        self._packet = packet
+        self._frame += len(states)
+        if not _exchange(self._socket.fileno(), states, self._text, self._packets, self._frame):
+            self._patiently(
+                lambda: _exchange(self._socket.fileno(), states[:0], self._text, self._packets, self._frame)
+            )
 
-    def _patiently(self, receive: Callable[[], Received]) -> Received:
+    def _has_met(self) -> bool:
+        try:
+            size, sender = self._socket.recvfrom_into(self._packets.view(np.uint8).data)
+        except BlockingIOError:
+            return False
+        if size < _SERVOS.itemsize or self._packets["magic"][0] not in _MAGICS:
+            raise LinkError("This program does not speak ArduPilot's JSON backend.")
+        self._socket.connect(sender)
+        self._frame = int(self._packets["frame"][0])
+        return True
+
+    def _patiently(self, has_heard: Callable[[], bool]) -> None:
         for _ in range(round(PATIENCE_S / CHECK_EVERY_S)):
-            try:
-                return receive()
-            except (BlockingIOError, ConnectionError):
-                self._on_silence()
+            if has_heard():
+                return
+            self._on_silence()
         raise LinkError(f"ArduPilot has hung: it asked for no physics for {PATIENCE_S:g} s.")
 
 
 @kernel
-def _write_states(states: np.ndarray, texts: np.ndarray, lengths: np.ndarray) -> None:
-    for row in range(len(states)):
-        text, end, column = texts[row], 0, 0
-        for character in _TEMPLATE:
-            if character == _BLANK:
-                end = _write_number(text, end, states[row, column], _DECIMALS[column])
-                column += 1
-            else:
-                text[end] = character
-                end += 1
-        lengths[row] = end
+def _exchange(descriptor: int, states: np.ndarray, text: np.ndarray, packets: np.ndarray, frame: int) -> bool:
+    """Send the states, and receive until SITL asks for that frame. False if it falls silent first."""
+    for state in states:
+        _send(descriptor, text.ctypes, _write_state(state, text), 0)
+    while packets[0].frame != frame:
+        if _receive(descriptor, packets.ctypes, packets.itemsize, 0) < 0:
+            return False
+    return True
+
+
+@inline
+def _write_state(state: np.ndarray, text: np.ndarray) -> int:
+    end = column = 0
+    for character in _TEMPLATE:
+        if character == _BLANK:
+            end = _write_number(text, end, state[column], _DECIMALS[column])
+            column += 1
+        else:
+            text[end] = character
+            end += 1
+    return end
 
 
 @inline

@@ -7,6 +7,8 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, BinaryIO, ClassVar
 
+import numpy as np
+
 from limphome.hil.ardupilot import itinerary
 from limphome.hil.ardupilot.binaries import FIRMWARE_OF_KIND, find_binary
 from limphome.hil.ardupilot.process import Sitl, started
@@ -52,7 +54,7 @@ class World(ABC):
         """Move on by a tick under the commands on the bus, and return the telemetry of that time."""
 
     @abstractmethod
-    def commands(self) -> list[float]:
+    def commands(self) -> np.ndarray:
         """What ArduPilot asks of each actuator."""
 
     def _open_tlog(self) -> BinaryIO | None:

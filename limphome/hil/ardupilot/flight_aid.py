@@ -1,0 +1,100 @@
+"""Aid for ArduPlane."""
+
+import math
+
+import numpy as np
+
+from limphome.compiled import kernel
+from limphome.controllers.flight_autopilot import learn_trim, move_surface, square_wave
+from limphome.controllers.guidance import legs_of
+from limphome.dynamics.bus import Mayday
+from limphome.hil.ardupilot.aid import Aid
+from limphome.hil.ardupilot.telemetry import Telemetry
+from limphome.hil.ardupilot.world import World
+from limphome.scenarios.loop import Loop
+from limphome.scenarios.ticking import ALLOCATE, GUIDE, HOLD
+from limphome.vectors import quaternion_of
+
+TRIM_LAG_S = 3.0  # slow enough that ArduPilot's first fight with a fault is not taken for the trim
+ROLL_PITCH_AND_THROTTLE = 0b00111100  # SET_ATTITUDE_TARGET's mask: ArduPlane reads a cleared rate bit as that angle
+
+
+class FlightAid(Aid):
+    """A faulty surface takes the servos. An engine's faults need only MAVLink."""
+
+    def __init__(self, loop: Loop, world: World, telemetry: Telemetry) -> None:
+        super().__init__(loop, world, telemetry)
+        self._path, self._estimate, self._supervisor = (
+            self._pilot[name] for name in ("path", "estimate", "supervisor")
+        )
+        self._engines, self._is_guided = len(self._vehicle.propellers), False
+        self._pilot["excitation_rad"] *= loop.scenario.ardupilot.reaches_servos
+        self._trim_rad = math.radians(world.parameters.get("PTCH_TRIM_DEG", 0))  # left out of pitch on the link
+        # ArduPilot navigates. All that our guidance knows of the route is the height that it asks for.
+        self._legs, self._path["progress"]["last_leg"] = legs_of([[0, 0, 0], [1, 0, 0]]), 0
+        self._height_target_m, self._path["is_taking_off"] = self._legs["altitude_m"], False
+
+    def steer(self, asked: np.ndarray) -> None:
+        told, runs = self._telemetry, self._loop.runs
+        if told.attitude_rad:
+            roll_rad, pitch_rad, yaw_rad = told.attitude_rad
+            self._estimate["attitude"] = quaternion_of(roll_rad, pitch_rad + self._trim_rad, yaw_rad)
+            self._height_target_m[0] = self._estimate["altitude_m"] + told.height_error_m
+        self._stages(GUIDE | HOLD | ALLOCATE if self._has_servos else GUIDE)
+        _follow(runs, asked, told.roll_target_rad, told.pitch_target_rad + self._trim_rad, self._has_servos)
+
+    def _needs_servos(self) -> bool:
+        """After an alarm they are kept, since ArduPilot's integrators have wound up against our flying."""
+        surfaces = {part.name for part in self._vehicle.actuators[self._engines :]}
+        has_alarm = any(each.target in surfaces for heard in self._loop.listeners for each in heard.findings[0])
+        return has_alarm or bool(self._conditions[self._engines : len(self._commands)].any())
+
+    def _advise(self) -> None:
+        supervisor, station = self._supervisor, self._station
+        if bool(self._bus["mayday"]) != self._is_guided:
+            self._change_mode()
+        if self._is_guided:
+            return self._send_attitude()
+        if (limit := round(100 * max(supervisor["throttle_limits"][: self._engines]))) < 100:
+            self._set_once(f"limiting the throttle to {limit}%", {"THR_MAX": limit})
+        speed_mps = float(self._path["airspeed_command_mps"])
+        is_slowing = supervisor["is_slow"] and supervisor["holds_pitch"] and speed_mps < self._path["route_speed_mps"]
+        if is_slowing and self._is_new(f"slowing to {speed_mps:.0f} m/s"):
+            station.command("DO_CHANGE_SPEED", 0, speed_mps, -1)
+        if not self._has_servos and supervisor["direct_roll_share"] < 0.75:
+            self._set_once("mixing in the rudder", {"KFF_RDDRMIX": 1})
+        return None
+
+    def _change_mode(self) -> None:
+        """ArduPilot's own landings need an engine, so in a mayday it flies our attitudes."""
+        self._is_guided = not self._is_guided
+        self._station.set_mode("GUIDED" if self._is_guided else "AUTO")
+        if self._is_guided:
+            has_site = self._bus["mayday"] == Mayday.NO_THRUST and self._path["landing"]["site_count"]
+            self._announce("gliding to the landing site" if has_site else "landing ahead")
+        else:
+            self._announce("taking up the route again")
+            self._done = {action for action in self._done if not action.startswith("slowing")}  # AUTO forgets it
+
+    def _send_attitude(self) -> None:
+        station, path = self._station, self._path
+        attitude = quaternion_of(path["roll_command_rad"], path["pitch_command_rad"] - self._trim_rad, 0.0)
+        target = (0, *station.address, ROLL_PITCH_AND_THROTTLE, attitude, 0, 0, 0, path["throttle"])
+        station.send(station.mav.set_attitude_target_encode(*target))
+
+
+@kernel
+def _follow(runs: np.ndarray, asked: np.ndarray, roll_rad: float, pitch_rad: float, has_servos: bool) -> None:
+    """Take ArduPilot's targets as the lead, and pass on those of its commands that are not ours to give."""
+    pilot, bus = runs[0].pilot, runs[0].bus
+    supervisor, lead = pilot.supervisor, pilot.path.lead
+    lead.is_on, lead.roll_rad, lead.pitch_rad = True, roll_rad, pitch_rad
+    if supervisor.holds_pitch or not has_servos:  # or else our throttle holds the height, which ArduPilot's cannot
+        pilot.path.throttle_trim = 0.0
+        for slot in range(supervisor.engine_count):
+            bus.command[slot] = min(asked[slot], supervisor.throttle_limits[slot]) if has_servos else asked[slot]
+    if not has_servos:
+        for index in range(pilot.allocator.count):
+            excitation_rad = pilot.excitation_rad * square_wave(bus.t_s, index)  # for a calibration
+            move_surface(pilot, bus, index, asked[supervisor.engine_count + index] + excitation_rad)
+        learn_trim(pilot, bus, TRIM_LAG_S)
