@@ -9,9 +9,19 @@ from limphome.compiled import Record, inline, kernel, record
 from limphome.detectors.residual.relations import Form
 from limphome.maths import wrap
 
+LONGEST_DELAY = 4  # in samples
 CHANNEL = record(
-    "keep lagged smoothing start previous total spike distinct before_distinct", "is_angle is_thrust has_moved"
+    "keep smoothing start previous total spike distinct before_distinct",
+    "delay is_angle is_thrust has_moved",
+    lagged=(np.float64, 1 + LONGEST_DELAY),  # a command's, from the latest back
 )
+
+
+class Response(NamedTuple):
+    """How late the sensors show a command: a lag, as an actuator's, and a delay, as a filter's or a link's."""
+
+    lag_s: float
+    delay_samples: int
 
 
 class Blocks(NamedTuple):
@@ -24,12 +34,13 @@ class Blocks(NamedTuple):
 
 
 class Summariser:
-    """Commands first pass through the actuators' lag, and a shaft speed command n becomes n|n|, as thrust does."""
+    """Commands first pass through the response, and a shaft speed command n becomes n|n|, as thrust does."""
 
-    def __init__(self, form: Form, runs: int, rate_hz: float, lag_s: float) -> None:
+    def __init__(self, form: Form, runs: int, rate_hz: float, response: Response) -> None:
         channels, block_samples = form.channels, round(form.block_s * rate_hz)
         self._state = np.zeros((runs, len(channels)), CHANNEL)
-        self._state["keep"] = [math.exp(-1 / (rate_hz * lag_s)) if name in form.commands else -1 for name in channels]
+        keep, self._state["delay"] = math.exp(-1 / (rate_hz * response.lag_s)), response.delay_samples
+        self._state["keep"] = [keep if name in form.commands else -1 for name in channels]
         self._state["smoothing"] = form.smoothing_s / (form.smoothing_s + 1 / rate_hz)
         self._state["is_angle"] = [name == "yaw_rad" for name in channels]
         self._state["is_thrust"] = [name.endswith(".command_radps") for name in channels]
@@ -77,8 +88,13 @@ def _summarise(
 @inline
 def _prepared(channel: Record, reading: float, is_first: bool) -> float:
     if channel.keep >= 0:  # a command acts from its sample on, so the actuator is where the earlier ones left it
-        position = reading if is_first or math.isnan(channel.lagged) else channel.lagged
-        channel.lagged = reading + channel.keep * (position - reading)
+        lagged = channel.lagged
+        if is_first or math.isnan(lagged[0]):
+            lagged[:] = reading
+        position = lagged[channel.delay]
+        for age in range(channel.delay, 0, -1):
+            lagged[age] = lagged[age - 1]
+        lagged[0] = reading + channel.keep * (lagged[0] - reading)
         return position * abs(position) if channel.is_thrust else position
     if math.isnan(reading):
         return reading

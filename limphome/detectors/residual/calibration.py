@@ -1,6 +1,6 @@
 """Learning the relations from healthy runs: their coefficients, how those vary, and their thresholds."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from limphome.detectors import thresholds
 from limphome.detectors.detector import Detector
 from limphome.detectors.inputs import unit_of
-from limphome.detectors.residual.blocks import Blocks, Summariser
+from limphome.detectors.residual.blocks import LONGEST_DELAY, Blocks, Response, Summariser
 from limphome.detectors.residual.table import NO_LEVER, Table
 from limphome.detectors.residual.tracker import LIMITS, Model, Tracker
 from limphome.detectors.training import Training, healthy_samples
@@ -20,6 +20,7 @@ FEWEST_PIECES, FEWEST_BLOCKS = 4, 50
 FOLDS = 4
 LAGS_S = (0.005, 0.01, 0.02, 0.035, 0.06, 0.1, 0.16, 0.25, 0.4, 0.7, 1.2)
 LEAST_SPREAD = 0.02  # of each coefficient, however alike the healthy runs were
+SHARED_SPREAD = 0.3  # of a coefficient that all runs are given alike
 CALM = 25.0  # times the noise variance of the calmest pieces
 DELIBERATE = 4.0  # deviations of gusty noise: only a larger movement of the controls shows their effect
 SPREAD_MARGIN = 2.0  # on the variance, since a few dozen runs understate it in some direction
@@ -37,20 +38,31 @@ def calibrate(table: Table, recordings: Sequence[Recording], training: Training)
         raise InputError(f"residual needs commands at {2 / table.form.block_s:g} Hz or more, not {rate_hz:g} Hz.")
     samples = _pieces([healthy_samples(each, channels, units, rate_hz) for each in recordings], block_samples)
 
-    def summarise(lag_s: float) -> Blocks:
-        return Summariser(table.form, len(samples), rate_hz, lag_s).update(samples)
+    def summarise(response: Response) -> Blocks:
+        return Summariser(table.form, len(samples), rate_hz, response).update(samples)
 
-    lag_s = min(LAGS_S, key=lambda lag_s: _misfit(table, table.values(summarise(lag_s))))
-    blocks = summarise(lag_s)
+    response = _best_response(lambda each: _misfit(table, table.values(summarise(each))))
+    blocks = summarise(response)
     values = table.values(blocks)
     model, margins = _model(table, values), [each.margin for each in table.example]
     model.limits["quick"], model.limits["slow"] = margins * _thresholds(table, values, training.false_alarms_per_hour)
     arrays = model._asdict() | {"limits": model.limits.view(float).reshape(len(model.limits), -1)}
     arrays |= _channel_limits(blocks, len(channels) - len(table.form.commands))
-    settings = {"form": "commands", "lag_s": lag_s}
+    settings = {"form": "commands", **response._asdict()}
     return Detector(
         "residual", tuple(channels), tuple(units), rate_hz, tuple(table.targets), training.vehicle, settings, arrays
     )
+
+
+def _best_response(misfit: Callable[[Response], float]) -> Response:
+    """The best lag, and then as much of it traded for a delay as fits better."""
+    least, best = min((misfit(each), each) for each in (Response(lag_s, 0) for lag_s in LAGS_S))
+    for delay in range(1, LONGEST_DELAY + 1):
+        shorter = [Response(lag_s, delay) for lag_s in LAGS_S if lag_s <= best.lag_s][-3:]
+        if (found := min((misfit(each), each) for each in shorter))[0] >= least:
+            break
+        least, best = found
+    return best
 
 
 def _pieces(streams: list[np.ndarray], block_samples: int) -> np.ndarray:
@@ -106,25 +118,39 @@ def _population(x: np.ndarray, y: np.ndarray, rounds: int = 30) -> tuple[np.ndar
     )
 
 
+def _shared_coefficients(x: np.ndarray, y: np.ndarray, is_shared: np.ndarray) -> np.ndarray:
+    """Least squares with one coefficient for all pieces on these terms, and each piece's own on the rest.
+
+    That leaves it to the pieces in which such a term is large, where an average over the pieces would be mostly noise.
+    """
+    if not is_shared.any():
+        return np.empty(0)
+    others = np.linalg.qr(x[:, :, ~is_shared]).Q
+    left = np.dstack([x[:, :, is_shared], y])
+    left = np.concatenate(left - others @ (others.transpose(0, 2, 1) @ left))
+    return np.linalg.lstsq(left[:, :-1], left[:, -1])[0]
+
+
 def _model(table: Table, values: np.ndarray) -> Model:
     count, widest = len(table.relations), np.max(table.relations["end_term"] - table.relations["first_term"])
     model = Model(
         np.zeros(len(table.terms)), np.zeros((len(table.terms), widest)), np.zeros(count), np.zeros(count, LIMITS)
     )
     for index, relation in enumerate(table.relations):
-        x, y = _regression(table, relation, values)
+        own = np.arange(relation["first_term"], relation["end_term"])
+        (x, y), is_extreme = _regression(table, relation, values), table.is_extreme[own]
+        shared = _shared_coefficients(x, y, is_extreme)
+        model.coefficients[own[is_extreme]] = shared
+        model.covariance[own[is_extreme], is_extreme.nonzero()] = (SHARED_SPREAD * shared) ** 2
+        x, y = x[:, :, ~is_extreme], y - x[:, :, is_extreme] @ shared
         mean, covariance, noise = _population(x, y)
         # Where the weather, not the sensors, makes the noise, the controls answer it. Calm pieces have no such bias.
         is_calm = noise < CALM * np.quantile(noise, 0.1)
         is_gusty = is_calm.sum() >= FEWEST_PIECES and noise.max() > CALM * noise[is_calm].max()
         if is_gusty:
             mean, covariance, _ = _population(x[is_calm], y[is_calm])
-        own = slice(relation["first_term"], relation["end_term"])
-        model.coefficients[own], model.covariance[own, : len(mean)], model.noise[index] = (
-            mean,
-            covariance,
-            noise.max(),
-        )
+        model.coefficients[own[~is_extreme]], model.noise[index] = mean, noise.max()
+        model.covariance[np.ix_(own[~is_extreme], ~is_extreme)] = covariance
         least_noise = np.quantile(noise, 0.3) * table.form.quietest
         most_strain = np.nanquantile(values[relation["strain"]], 0.999)
         model.limits[index] = (

@@ -72,6 +72,7 @@ class Explainer:
         self._reads = table.involves[len(table.actuators) :]
         self._is_kinematic = np.array([not each.drives for each in table.example])
         self._is_slope = np.array([each.is_slope for each in table.example])
+        self._is_thrust = np.array([any(not drive.can_stick for drive in each.drives) for each in table.example])
         self.is_engine = np.array([any(not drive.can_weaken for drive in each.drives) for each in table.example])
 
     def actuators(self, evidence: Evidence, beliefs: np.ndarray) -> list[Explanation]:
@@ -93,9 +94,9 @@ class Explainer:
         moving = (evidence.cost(moving_before) - evidence.cost(moving_after)).sum(axis=1)
         supports = (evidence.cost(before) - evidence.cost(squares)).sum(axis=1)
         found = zip(self._choices, sizes.tolist(), supports.tolist(), moving.tolist(), strict=True)
-        # A propeller that has lost thrust leaves its motor's relation whole.
-        is_motor_whole, drives = not evidence.is_broken[self.is_engine].any(), self._table.drives
-        return [self._explanation(*each) for each in found if is_motor_whole or drives[each[0][0][0]].can_stick]
+        # A propeller that has lost thrust breaks its own relation, and leaves its motor's whole.
+        is_open = evidence.is_broken[self._is_thrust].any() and not evidence.is_broken[self.is_engine].any()
+        return [self._explanation(*each) for each in found if is_open or self._table.drives[each[0][0][0]].can_stick]
 
     def _explanation(
         self, choice: list[tuple[int, bool]], sizes: list[float], support: float, moving_support: float

@@ -3,7 +3,7 @@
 import numpy as np
 
 from limphome.detectors.detector import Detector
-from limphome.detectors.residual.blocks import Blocks, Summariser
+from limphome.detectors.residual.blocks import Blocks, Response, Summariser
 from limphome.detectors.residual.channel_checks import ChannelChecks
 from limphome.detectors.residual.diagnosis import Diagnosis
 from limphome.detectors.residual.explanations import Explanation
@@ -19,7 +19,8 @@ class ResidualMonitor:
         model = Model(
             arrays["coefficients"], arrays["covariance"], arrays["noise"], arrays["limits"].view(LIMITS)[:, 0]
         )
-        self._summariser = Summariser(table.form, runs, detector.rate_hz, detector.settings["lag_s"])
+        response = Response(*(detector.settings[name] for name in Response._fields))
+        self._summariser = Summariser(table.form, runs, detector.rate_hz, response)
         self._checks = ChannelChecks(table, arrays["largest_spike"], arrays["longest_silence"], runs)
         self._tracker = Tracker(table, model, runs)
         self._diagnosis = Diagnosis(table, self._tracker, model.limits)

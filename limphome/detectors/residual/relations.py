@@ -7,7 +7,7 @@ The measured side is the one that carries the noise, since noise in a term would
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,6 +41,7 @@ class Relation:
     terms: list[np.ndarray]
     drives: list[Drive] = field(default_factory=list)
     echoes: list[np.ndarray] = field(default_factory=list)  # more terms, learnt only when the drives are
+    extremes: tuple[np.ndarray, ...] = ()  # those of its terms that few healthy runs show, and a fault makes large
     memory_s: float = 600.0
     margin: float = 1.1  # on its thresholds
     is_slope: bool = False  # whether it measures the slope of a position, or of a heading
@@ -98,11 +99,17 @@ def _aircraft(surfaces: list[str], engines: list[str]) -> Form:
         speed = np.maximum(mean["airspeed_mps"], 1.0)
         pressure, shafts = speed * speed, [np.maximum(mean[f"{name}.shaft_radps"], 1.0) for name in engines]
         lift, side = fz / pressure, fy / pressure
-        flying = {"holds": np.abs(mean["altitude_m"]) > LOWEST_FLIGHT_M, "strain": np.abs(lift)}
+        slipping, skidding, askew = fy * side, fy * side * side, [n * speed * side * side for n in shafts]
+        loads_askew = [n * each for n, each in zip(shafts, askew, strict=True)]
+        flying: dict[str, Any] = {
+            "holds": np.abs(mean["altitude_m"]) > LOWEST_FLIGHT_M,
+            "strain": np.abs(lift),
+            "extremes": (slipping, skidding, *askew, *loads_askew),
+        }
         controls = [Drive(name, mean[f"{name}.command_rad"], pressure) for name in surfaces]
         propellers = [
-            Drive(name, n * n, 1.0, (n * speed, n * speed * side * side), can_stick=False)
-            for name, n in zip(engines, shafts, strict=True)
+            Drive(name, n * n, 1.0, (n * speed, each), can_stick=False)
+            for name, n, each in zip(engines, shafts, askew, strict=True)
         ]
         tachometers = tuple(f"{name}_tachometer" for name in engines)
         inertial: tuple[str, ...] = ("gyro", "accelerometer", "pitot")
@@ -112,13 +119,13 @@ def _aircraft(surfaces: list[str], engines: list[str]) -> Form:
         else:
             torques = [term for each in propellers for term in (each.position, each.other[0])]
             inertial += tachometers
-        yawing = [pressure, fy, slope[_FORCES[1]], fy * side * side, speed * r, speed * p, slope[_RATES[0]], q]
-        pitching = [pressure, fz, slope[_FORCES[2]], speed * q, p * r, r, fx, fy * side]
+        yawing = [pressure, fy, slope[_FORCES[1]], skidding, speed * r, speed * p, slope[_RATES[0]], q]
+        pitching = [pressure, fz, slope[_FORCES[2]], speed * q, p * r, r, fx, slipping]
         dragging = [
             pressure,
             fz,
             fz * lift,
-            fy * side,
+            slipping,
             speed * q,
             *(np.abs(each.position) * pressure for each in controls),
         ]
@@ -128,11 +135,11 @@ def _aircraft(surfaces: list[str], engines: list[str]) -> Form:
             Relation(inertial, slope[_RATES[2]], [*yawing, p * q, *torques], controls, **flying),
             Relation(("accelerometer", "pitot", *tachometers), fx, dragging, propellers, **flying),
         ]
-        for name, n, tachometer in zip(engines, shafts, tachometers, strict=True):
+        for name, n, tachometer, load_askew in zip(engines, shafts, tachometers, loads_askew, strict=True):
             throttle = np.maximum(mean[f"{name}.throttle_command"], 0.0)
             other = (throttle, throttle * slope[f"{name}.throttle_command"])
             motor = Drive(name, throttle**POWER_OF_THROTTLE, 1.0, other, can_weaken=False, exponent=POWER_OF_THROTTLE)
-            load = [n * n * n, n * n * speed, n * pressure, n * n * speed * side * side, np.ones_like(n)]
+            load = [n * n * n, n * n * speed, n * pressure, load_askew, np.ones_like(n)]
             dynamic.append(Relation(("pitot", tachometer), n * slope[f"{name}.shaft_radps"], load, [motor], **flying))
         return dynamic + _aircraft_kinematics(mean, slope)
 
@@ -149,16 +156,22 @@ def _aircraft_kinematics(mean: Values, slope: Values) -> list[Relation]:
     rates, forces, fields = ([mean[name] for name in names] for names in (_RATES, _FORCES, _FIELDS))
     north, east, down = (slope[name] for name in _VELOCITIES)
     down, one = down - GRAVITY_MPS2, np.ones_like(down)
-    turning = [  # the earth's field turns against the body
+    spin_up, drift = ([slope[name] for name in names] for names in (_RATES, _FIELDS))
+    turning = [  # the earth's field turns against the body; the second term makes up for a magnetometer that lags
         Relation(
             ("gyro", "magnetometer"),
-            slope[_FIELDS[x]],
-            [rates[z] * fields[y] - rates[y] * fields[z], rates[y], rates[z]],
+            drift[x],
+            [
+                rates[z] * fields[y] - rates[y] * fields[z],
+                spin_up[z] * fields[y] - spin_up[y] * fields[z],
+                rates[y],
+                rates[z],
+            ],
         )
         for x, y, z in ((0, 1, 2), (1, 2, 0), (2, 0, 1))
     ]
     felt, strength = (np.sqrt(x * x + y * y + z * z) for x, y, z in (forces, fields))
-    smear = sum(slope[name] * slope[name] for name in _FIELDS) / strength  # a turning vector's mean is shorter
+    smear = sum(each * each for each in drift) / strength  # a turning vector's mean is shorter
     along_field = forces[0] * fields[0] + forces[1] * fields[1] + forces[2] * fields[2]
     ground_mps = np.sqrt(sum(mean[name] * mean[name] for name in _VELOCITIES)) + 1e-3
     wind = [mean[name] / ground_mps for name in _VELOCITIES[:2]]

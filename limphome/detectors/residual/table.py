@@ -42,6 +42,7 @@ class Table:
             gates = row(each.holds), row(each.strain)
             heads.append((each.memory_s, first, len(terms), len(each.terms), has_surfaces, row(each.measured), *gates))
         self.relations, self.terms = np.array(heads, RELATION), np.array(terms, TERM)
+        self.is_extreme = np.isin(self.terms["row"], [row(term) for each in self.example for term in each.extremes])
 
     def values(self, blocks: Blocks) -> np.ndarray:
         """Everything that the relations read, as (rows, runs, blocks)."""

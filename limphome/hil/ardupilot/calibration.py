@@ -1,6 +1,7 @@
 """Detectors that have learnt what healthy telemetry looks like, with its filters, delays and rounding."""
 
 import logging
+from itertools import cycle
 
 from limphome.detectors import Detector, fit
 from limphome.hil.ardupilot.flight import fly
@@ -8,11 +9,12 @@ from limphome.hil.ardupilot.itinerary import origin_of
 from limphome.output import progress
 from limphome.recordings import Recording
 from limphome.scenarios import calibration
+from limphome.scenarios.flights import CALIBRATION_AIR
 from limphome.scenarios.jobs import Job, Wishes
 from limphome.scenarios.loading import load_scenario
 from limphome.scenarios.scenario import Scenario
 
-FLIGHTS, FLIGHT_S = 24, 90.0
+FLIGHTS, FLIGHT_S = 4 * len(CALIBRATION_AIR), 90.0
 UNPACED_SPEEDUP = 200
 
 log = logging.getLogger(__name__)
@@ -39,10 +41,11 @@ def healthy_telemetry(scenario: Scenario) -> list[Recording]:
     seeds = range(calibration.FIRST_CALIBRATION_SEED, calibration.FIRST_CALIBRATION_SEED + FLIGHTS)
     recordings: list[Recording] = []
     with progress("Calibrating", FLIGHTS) as advance:
-        for each in calibration.manoeuvres(plain, seeds, FLIGHT_S):
-            short = load_scenario(
-                each, {"route.waypoints_m": each.route.waypoints_m[:20], "ardupilot.origin_deg": origin}
-            )
-            outcome = fly(Job(short, "healthy"), (), Wishes(trace=True, advance=advance), None)
-            recordings.append(calibration.recording_of(outcome, f"healthy flight {len(recordings)}"))
+        for each, air in zip(calibration.manoeuvres(plain, seeds, FLIGHT_S), cycle(CALIBRATION_AIR)):
+            changes = {"route.waypoints_m": each.route.waypoints_m[:20], "ardupilot.origin_deg": origin}
+            if scenario.vehicle.kind == "aircraft":  # in turn, since so few draws could leave out calm air
+                changes |= zip(("weather.turbulence", "excitation_deg"), air, strict=True)
+            outcome = fly(Job(load_scenario(each, changes), "healthy"), (), Wishes(trace=True, advance=advance), None)
+            if (outcome.scores.get("stall_margin_deg") or 0) >= 0:  # a stall would be learnt as healthy flight
+                recordings.append(calibration.recording_of(outcome, f"healthy flight {len(recordings)}"))
     return recordings

@@ -6,6 +6,7 @@ import numpy as np
 
 from limphome.compiled import kernel
 from limphome.controllers.flight_autopilot import learn_trim, move_surface, square_wave
+from limphome.controllers.flight_supervisor import PITCH, YAW
 from limphome.controllers.guidance import legs_of
 from limphome.dynamics.bus import Mayday
 from limphome.hil.ardupilot.aid import Aid
@@ -16,6 +17,7 @@ from limphome.scenarios.ticking import ALLOCATE, GUIDE, HOLD
 from limphome.vectors import quaternion_of
 
 TRIM_LAG_S = 3.0  # slow enough that ArduPilot's first fight with a fault is not taken for the trim
+RUDDER_EXCITATION = 2.5  # times the rest: a calibration must see sideslip, which ArduPilot works against
 ROLL_PITCH_AND_THROTTLE = 0b00111100  # SET_ATTITUDE_TARGET's mask: ArduPlane reads a cleared rate bit as that angle
 
 
@@ -27,7 +29,7 @@ class FlightAid(Aid):
         self._path, self._estimate, self._supervisor = (
             self._pilot[name] for name in ("path", "estimate", "supervisor")
         )
-        self._engines, self._is_guided = len(self._vehicle.propellers), False
+        self._engines, self._mayday, self._is_guided = len(self._vehicle.propellers), Mayday.NONE, False
         self._pilot["excitation_rad"] *= loop.scenario.ardupilot.reaches_servos
         self._trim_rad = math.radians(world.parameters.get("PTCH_TRIM_DEG", 0))  # left out of pitch on the link
         # ArduPilot navigates. All that our guidance knows of the route is the height that it asks for.
@@ -51,8 +53,8 @@ class FlightAid(Aid):
 
     def _advise(self) -> None:
         supervisor, station = self._supervisor, self._station
-        if bool(self._bus["mayday"]) != self._is_guided:
-            self._change_mode()
+        if self._bus["mayday"] != self._mayday:
+            self._change_course(Mayday(self._bus["mayday"]))
         if self._is_guided:
             return self._send_attitude()
         if (limit := round(100 * max(supervisor["throttle_limits"][: self._engines]))) < 100:
@@ -65,16 +67,17 @@ class FlightAid(Aid):
             self._set_once("mixing in the rudder", {"KFF_RDDRMIX": 1})
         return None
 
-    def _change_mode(self) -> None:
-        """ArduPilot's own landings need an engine, so in a mayday it flies our attitudes."""
-        self._is_guided = not self._is_guided
-        self._station.set_mode("GUIDED" if self._is_guided else "AUTO")
-        if self._is_guided:
-            has_site = self._bus["mayday"] == Mayday.NO_THRUST and self._path["landing"]["site_count"]
-            self._announce("gliding to the landing site" if has_site else "landing ahead")
+    def _change_course(self, mayday: Mayday) -> None:
+        """ArduPilot's own landings need an engine. So it flies our attitudes, in GUIDED."""
+        if mayday == Mayday.NO_THRUST and self._path["landing"]["site_count"]:
+            self._announce("gliding to the landing site")
         else:
-            self._announce("taking up the route again")
-            self._done = {action for action in self._done if not action.startswith("slowing")}  # AUTO forgets it
+            self._announce("landing ahead" if mayday else "taking up the route again")
+        self._mayday = mayday
+        if (is_guided := mayday == Mayday.NO_THRUST or bool(mayday and not self._has_servos)) != self._is_guided:
+            self._is_guided = is_guided
+            self._station.set_mode("GUIDED" if is_guided else "AUTO")
+            self._done = {action for action in self._done if not action.startswith("slowing")}  # a new mode forgets it
 
     def _send_attitude(self) -> None:
         station, path = self._station, self._path
@@ -89,12 +92,14 @@ def _follow(runs: np.ndarray, asked: np.ndarray, roll_rad: float, pitch_rad: flo
     pilot, bus = runs[0].pilot, runs[0].bus
     supervisor, lead = pilot.supervisor, pilot.path.lead
     lead.is_on, lead.roll_rad, lead.pitch_rad = True, roll_rad, pitch_rad
-    if supervisor.holds_pitch or not has_servos:  # or else our throttle holds the height, which ArduPilot's cannot
+    if not has_servos or (supervisor.holds_pitch and not bus.mayday):  # or else our throttle looks after the height
         pilot.path.throttle_trim = 0.0
         for slot in range(supervisor.engine_count):
             bus.command[slot] = min(asked[slot], supervisor.throttle_limits[slot]) if has_servos else asked[slot]
     if not has_servos:
         for index in range(pilot.allocator.count):
-            excitation_rad = pilot.excitation_rad * square_wave(bus.t_s, index)  # for a calibration
+            effect = supervisor.surfaces[index].effect
+            is_rudder = abs(effect[YAW]) > abs(effect[PITCH]) and not supervisor.surfaces[index].direct_roll
+            excitation_rad = pilot.excitation_rad * square_wave(bus.t_s, index) * (RUDDER_EXCITATION if is_rudder else 1)
             move_surface(pilot, bus, index, asked[supervisor.engine_count + index] + excitation_rad)
         learn_trim(pilot, bus, TRIM_LAG_S)
