@@ -15,6 +15,7 @@ from limphome.maths import clip
 
 QUICK_BLOCKS, SLOW_BLOCKS = 1.5, 10.0  # over which the misses are averaged
 WARY_MARGIN = 2.0  # after a fault, motion can be rougher than any that set the thresholds
+PLAUSIBLE = 3.5  # deviations, for the miss of a healthy vehicle
 RECENT_S, NOISE_MEMORY_S, STRAIN_RECOVERY_S = 2.0, 20.0, 3.0
 
 LIMITS = record("quick slow most_strain least_noise least_drive")
@@ -138,7 +139,9 @@ def _step(
             if is_learning[run] and scores[run, index] < 1:
                 state.blocks += 1
                 # Small movements of the controls are mostly answers to the noise, and would teach a wrong effect.
-                learnt = count if driven > limits[index].least_drive * state.noise else relation.plain_terms
+                # So would the start of a fault, whose misses have yet to pass the threshold.
+                is_telling = driven > limits[index].least_drive * state.noise and abs(surprise) < PLAUSIBLE
+                learnt = count if is_telling else relation.plain_terms
                 step = clip(surprise, -2.0, 2.0) / math.sqrt(variance)
                 _learn(theta[:learnt], spread, prior[own], gains, step, variance, block_s / relation.memory_s)
                 pace = max(block_s / NOISE_MEMORY_S, 1 / (state.blocks + 3)) * state.noise / variance
