@@ -6,7 +6,6 @@ import numpy as np
 
 from limphome.compiled import kernel
 from limphome.controllers.flight_autopilot import learn_trim, move_surface, square_wave
-from limphome.controllers.flight_supervisor import PITCH, YAW
 from limphome.controllers.guidance import legs_of
 from limphome.dynamics.bus import Mayday
 from limphome.hil.ardupilot.aid import Aid
@@ -17,7 +16,6 @@ from limphome.scenarios.ticking import ALLOCATE, GUIDE, HOLD
 from limphome.vectors import quaternion_of
 
 TRIM_LAG_S = 3.0  # slow enough that ArduPilot's first fight with a fault is not taken for the trim
-RUDDER_EXCITATION = 2.5  # times the rest: a calibration must see sideslip, which ArduPilot works against
 ROLL_PITCH_AND_THROTTLE = 0b00111100  # SET_ATTITUDE_TARGET's mask: ArduPlane reads a cleared rate bit as that angle
 
 
@@ -98,8 +96,6 @@ def _follow(runs: np.ndarray, asked: np.ndarray, roll_rad: float, pitch_rad: flo
             bus.command[slot] = min(asked[slot], supervisor.throttle_limits[slot]) if has_servos else asked[slot]
     if not has_servos:
         for index in range(pilot.allocator.count):
-            effect = supervisor.surfaces[index].effect
-            is_rudder = abs(effect[YAW]) > abs(effect[PITCH]) and not supervisor.surfaces[index].direct_roll
-            excitation_rad = pilot.excitation_rad * square_wave(bus.t_s, index) * (RUDDER_EXCITATION if is_rudder else 1)
+            excitation_rad = pilot.excitation_rad * square_wave(bus.t_s, index)  # for a calibration
             move_surface(pilot, bus, index, asked[supervisor.engine_count + index] + excitation_rad)
         learn_trim(pilot, bus, TRIM_LAG_S)
