@@ -85,13 +85,38 @@ def test_a_witmotion_packet_with_a_wrong_sum_is_a_lost_sample():
 
 
 @pytest.mark.parametrize(
-    ("text", "columns"),
-    [(b"ADXL345 ready\nax [g];ay [g]\n1;2\n", ["ax [g]", "ay [g]"]), (b"# hello\nx:1.0, y:2\n", ["x", "y"])],
+    ("start", "line", "columns"),
+    [
+        ("ADXL345 ready\nax [g];ay [g]\n", "1.5;-2", ["ax [g]", "ay [g]"]),
+        ("ax,ay\nmode:DIO, clock div:1\nSensor ready\n-2\n", "1.5,-2", ["ax", "ay"]),
+        ("# hello\nRate: 1600\n", "x:1.5, y:-2", ["x", "y"]),
+        (": 1.5  Y: -2  m/s^2\n", "X: 1.50  Y: -2.00  m/s^2 ", ["X", "Y"]),
+        ("", "Acceleration X: 15e-1 m/s², Y: -2 m/s²", ["X", "Y"]),
+        ("", "aX = 1.5g | aY = -2g", ["aX", "aY"]),
+        ("", "X (g): 1.5\tY (g): -2", ["X (g)", "Y (g)"]),
+        ("", '{"x": 1.5, "y": -2}', ["x", "y"]),
+        ("x,y\n", "(1.5, -2)", ["x", "y"]),
+    ],
 )
-def test_text_names_its_own_columns(text, columns):
+def test_text_names_its_own_columns_after_any_banner(start, line, columns):
     decoder = LineDecoder((), ())
-    assert decoder(text).values.tolist() == [[1, 2]]
+    block = decoder((start + f"{line}\r\n" * 4).encode())
+    assert (block.values.tolist(), block.numbers.tolist()) == ([[1.5, -2]] * 4, [0, 1, 2, 3])
     assert decoder.columns == columns
+
+
+def test_a_message_with_numbers_is_neither_a_sample_nor_a_loss():
+    assert decode("text", b"1\n2\n3\nbattery: 3.7 V\n4\n", columns="X") == [(each, (each + 1,)) for each in range(4)]
+
+
+def test_a_labelled_line_that_is_cut_is_a_lost_sample():
+    found = decode("text", b"x:1 y:2\n" * 3 + b"x:1 y\nx:1 y:2\n", columns="XY")
+    assert [number for number, _ in found] == [0, 1, 2, 4]
+
+
+def test_two_sensors_on_alternate_lines_are_not_mixed():
+    with pytest.raises(InputError, match="two kinds of line"):
+        decode("text", b"gyro: 4,5,6\naccel: 1,2,3\n" * 5)
 
 
 def test_an_unreadable_line_is_a_lost_sample():
@@ -121,6 +146,10 @@ def test_stamps_tell_losses_but_not_a_stray_digit_or_an_overflow():
     stamps[700:] -= 2**32
     missing = counter.missing(np.delete(stamps, [100, 500, 501, 502]), 0.0, 1600, False)
     assert missing[missing > 0].tolist() == [1, 3]
+
+
+def test_a_first_stamp_that_is_cut_is_no_loss():
+    assert not LossCounter(1.0, 1.6, True).missing(np.array([12.0, 812, 813]), 0.0, 1000, False).any()
 
 
 def test_stamps_in_whole_milliseconds_give_a_finer_rate():

@@ -1,7 +1,10 @@
-"""Text with a sample on each line, as a sketch prints it: `12,-3,250`, with tabs or spaces, or `x:12 y:-3`."""
+"""Text with a sample on each line, as a sketch prints it: `12,-3,250`, `(12, -3, 250)` or `X: 1.2  Y: -0.3 m/s^2`."""
 
 import re
+from collections import deque
 from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,66 +13,102 @@ from limphome.hil.rig.frames import wrong_width
 from limphome.hil.rig.source import NOTHING, Block
 
 LONGEST_LINE = 2048
-MISFITS = 100  # so many lines in a row with another count of numbers are no accident
+AGREEING = 3  # so many lines of one shape are samples; fewer may be a banner, or a line that was cut
+MISFITS = 100  # so many lines with another count of numbers are no accident
 
-_SPACED = bytes.maketrans(b",;_", b"  ?")  # Python would read 1_0 as ten
-_LABEL = re.compile(rb"([A-Za-z][\w.]*) ?[:=]")
+_SPACED = bytes.maketrans(b',;|:="()[]{}_', b"            ?")  # Python would read 1_0 as ten
+_WORD = re.compile(rb"((?<![\w.])(?!(?:nan|inf)\b)[A-Za-z\xc2][\w./^\xb0-\xc2]*|(?<=\d)m?g\b)")  # with ², ° and µ
+_LABEL = re.compile(rb'([A-Za-z][\w.]*(?: ?[(\[][\w/^]+[)\]])?)"? ?[:=]')
 _HEADING = re.compile(r"[^\W\d][^\x00-\x1f\ufffd]*")
 
 
+class Shape(NamedTuple):
+    """What the lines of one kind share: their labels and units, and their count of numbers."""
+
+    words: tuple[bytes, ...]
+    width: int
+
+
 class LineDecoder:
-    """Once samples have begun, a line that cannot be read counts as a lost one. Comments and headers do not."""
+    """Once samples have begun, a line that cannot be read counts as a lost one. Comments and messages do not."""
 
     counts_samples = False
 
     def __init__(self, columns: Sequence[str], usual_columns: Sequence[str]) -> None:
         self.columns, self._usual = columns, usual_columns
-        self._header: list[str] = []
+        self._shape: Shape | None = None  # that of a sample
+        self._early: deque[tuple[bytes, Shape]] = deque(maxlen=4 * MISFITS)  # the lines until that is known
         self._rest, self._count, self._misfits = b"", 0, 0
 
     def restart(self) -> None:
         self._rest = b""
 
     def __call__(self, data: bytes) -> Block:
-        *lines, rest = (self._rest + data).replace(b"\r", b"\n").split(b"\n")
+        whole, _, rest = (self._rest + data).replace(b"\r", b"\n").rpartition(b"\n")
         self._rest = rest[: LONGEST_LINE + 1]
+        lines = [line for line in whole.split(b"\n") if line.strip() and not line.startswith(b"#")]
+        if not self._shape:
+            lines = self._await_samples(lines)
         rows, numbers = [], []
         for line in lines:
-            if not line.strip() or line.startswith(b"#"):
-                continue
-            row = _numbers(line)
-            if row and self._fits(row, line):
+            words, row = _read(line)
+            if (words, len(row)) == self._shape:
                 rows.append(row)
                 numbers.append(self._count)
-            elif header := _headings(line):
-                self._header = header
-                continue
-            elif not self._count:
-                continue
-            self._count += 1
+                self._count, self._misfits = self._count + 1, 0
+            elif self._count:
+                self._pass_over(line, words, len(row))
         return Block(np.array(rows), np.array(numbers)) if rows else NOTHING
 
-    def _fits(self, row: list[float], line: bytes) -> bool:
-        if not self.columns:
-            labels = [each.decode() for each in _LABEL.findall(line)]
-            self.columns = next((each for each in (labels, self._header, self._usual) if len(each) == len(row)), ())
-        self._misfits = 0 if len(row) == len(self.columns) else self._misfits + 1
-        if self._misfits >= MISFITS:
+    def _await_samples(self, lines: list[bytes]) -> list[bytes]:
+        """No lines until the shape of a sample is known, and then all so far."""
+        for place, line in enumerate(lines):
+            words, row = _read(line)
+            self._early.append((line, Shape(words, len(row))))
+            if row and self._is_a_sample(*self._early[-1]):
+                self._shape = self._early[-1][1]
+                return [each for each, _ in self._early] + lines[place + 1 :]
+        return []
+
+    def _is_a_sample(self, line: bytes, shape: Shape) -> bool:
+        shapes = [each for _, each in self._early]
+        if shapes.count(shape) < AGREEING:
+            return False
+        labels = [each.decode() for each in _LABEL.findall(line)]
+        headers = [_headings(each) for each, _ in reversed(self._early) if not _LABEL.search(each)]
+        choices = [self.columns] if self.columns else [labels, *headers, self._usual]
+        if not (columns := next((each for each in choices if len(each) == shape.width), ())):
+            if shapes.count(shape) < MISFITS:
+                return False
             if expected := self.columns or self._usual:
-                raise wrong_width(len(row), expected)
-            raise InputError(f"it sends {len(row)} values a line, and no header. Name them with --columns.")
-        return not self._misfits
+                raise wrong_width(shape.width, expected)
+            raise InputError(f"it sends {shape.width} values a line, and no header. Name them with --columns.")
+        for other, its in self._early:
+            if its != shape and its.width == shape.width and shapes.count(its) >= AGREEING - 1:
+                raise InputError(f"it sends two kinds of line, {other!r} and {line!r}. Print a sample on one line.")
+        self.columns = columns
+        return True
+
+    def _pass_over(self, line: bytes, words: tuple[bytes, ...], width: int) -> None:
+        assert self._shape
+        self._misfits += width not in (0, self._shape.width)
+        if self._misfits >= MISFITS:
+            raise wrong_width(width, self.columns)
+        is_a_message = words[:1] != self._shape.words[:1] if words else _headings(line)
+        self._count += not is_a_message
 
 
-def _numbers(line: bytes) -> list[float]:
-    if len(line) > LONGEST_LINE:
-        return []
-    try:
-        return list(
-            map(float, (_LABEL.sub(b" ", line) if b":" in line or b"=" in line else line).translate(_SPACED).split())
-        )
-    except ValueError:
-        return []
+def _read(line: bytes) -> tuple[tuple[bytes, ...], list[float]]:
+    """A line's words and numbers, or neither. Only a line with labels may have words."""
+    if len(line) <= LONGEST_LINE:
+        try:
+            return (), list(map(float, line.translate(_SPACED).split()))
+        except ValueError:
+            if _LABEL.search(line):
+                pieces = _WORD.split(line)
+                with suppress(ValueError):
+                    return tuple(pieces[1::2]), list(map(float, b" ".join(pieces[::2]).translate(_SPACED).split()))
+    return (), []
 
 
 def _headings(line: bytes) -> list[str]:

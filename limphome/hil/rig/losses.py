@@ -24,7 +24,7 @@ class LossCounter:
             return missing
         is_believable = (steps >= 0) & (steps / self._step <= np.fmax(due, 0) + BELIEVABLE_S * rate_hz)
         is_loss = is_believable & (steps > self._longest_step)
-        is_loss[1:] &= ~(steps[:-1] < 0)  # a single stamp that is out of line makes a step each way
+        is_loss[1:] &= steps[:-1] >= 0  # a stamp that is out of line makes a step each way, and the first may be cut
         is_loss[:-1] &= steps[1:] >= 0
         missing[is_loss] = np.rint(steps[is_loss] / self._step) - 1
         if after_silence and due > 0 and not (self._runs_through_silence and is_believable[0]):
