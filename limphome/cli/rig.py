@@ -1,9 +1,11 @@
 """The commands rig record, rig watch and rig play."""
 
+import os
 import signal
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -52,7 +54,8 @@ def record(
     from limphome.api.rig import rig_record
 
     options = _options(columns, format, rate_hz, units, esc)
-    _show(rig_record(source, out or _new_folder(), seconds=seconds, commands=_typed_lines(), **options), as_json)
+    with _or_new_folder(out) as out:
+        _show(rig_record(source, out, seconds=seconds, commands=_typed_lines(), **options), as_json)
 
 
 @rig.command()
@@ -72,8 +75,10 @@ def watch(
     """Run a detector on a live sensor, and record it. Type `baseline` and Enter after changing the propeller."""
     from limphome.api.rig import rig_watch
 
-    options, out = _options(columns, format, rate_hz, units, esc), out or _new_folder()
-    _show(rig_watch(detector, source, seconds=seconds, out=out, commands=_typed_lines(), act=act, **options), as_json)
+    options = _options(columns, format, rate_hz, units, esc)
+    with _or_new_folder(out) as out:
+        found = rig_watch(detector, source, seconds=seconds, out=out, commands=_typed_lines(), act=act, **options)
+    _show(found, as_json)
 
 
 @rig.command()
@@ -105,23 +110,39 @@ def _options(columns: str, format: str | None, rate_hz: float | None, units: str
     pairs = [each.rpartition("=") for each in units.split(",") if each]
     if not all(equals for _, equals, _ in pairs):
         raise InputError(f"--units takes NAME=UNIT, such as X=g, not '{units}'.")
-    names = [each.strip() or "-" for each in columns.split(",")] if columns else []
     stated = {name.strip(): unit.strip() for name, _, unit in pairs}
-    return {"columns": names, "format": format, "rate_hz": rate_hz, "units": stated, "esc": esc}
+    return {"columns": columns, "format": format, "rate_hz": rate_hz, "units": stated, "esc": esc}
 
 
-def _new_folder() -> Path:
-    return Path("results", time.strftime("rig-%Y%m%d-%H%M%S"))
+@contextmanager
+def _or_new_folder(out: Path | None) -> Iterator[Path]:
+    """By default, a folder that no other recording has, even one begun in the same second. It is not left empty."""
+    if out:
+        yield out
+        return
+    name = time.strftime("rig-%Y%m%d-%H%M%S")
+    for number in count(1):
+        folder = Path("results", name if number == 1 else f"{name}-{number}")
+        with suppress(FileExistsError):
+            folder.mkdir(parents=True)
+            break
+    try:
+        yield folder
+    finally:
+        with suppress(OSError):
+            folder.rmdir()
 
 
 def _typed_lines() -> Iterator[str]:
     if hasattr(signal, "SIGTTIN"):  # a job in the background would be suspended for reading the terminal
         signal.signal(signal.SIGTTIN, signal.SIG_IGN)
 
+    encoding = os.device_encoding(0) or "utf-8"
+
     def lines() -> Iterator[str]:
         # Unbuffered, since a thread that waits inside sys.stdin keeps Python from exiting.
         with suppress(OSError), open(0, "rb", buffering=0, closefd=False) as keyboard:
-            yield from (line.decode(errors="replace") for line in iter(lambda: keyboard.readline(1000), b""))
+            yield from (line.decode(encoding, "replace") for line in iter(lambda: keyboard.readline(1000), b""))
 
     return lines()
 

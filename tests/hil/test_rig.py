@@ -20,6 +20,7 @@ from limphome.api.rig import rig_record, rig_watch
 from limphome.detectors import running_samples
 from limphome.hil.rig import frames, sensor
 from limphome.hil.rig.lines import encode_lines
+from limphome.hil.rig.links import SerialLink
 from limphome.hil.rig.player import PseudoTerminal
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "openpty"), reason="needs pseudo-terminals")
@@ -309,3 +310,20 @@ def test_acting_is_left_to_companion_mode(real, monkeypatch):
     assert rig_watch(real.detector, "mavlink:udp:14550", act=True) == ("udp:14550", True)
     with pytest.raises(InputError, match="Only a vehicle"):
         rig_watch(real.detector, "udp:14550", act=True)
+
+
+def test_play_gives_its_header_to_each_program_that_opens_the_port(real, tmp_path):
+    link = tmp_path / "port"
+    with command("rig", "play", real.damaged_file, "--to", f"pty:{link}", "--timed", "--repeat"):
+        wait_for(link.exists)
+        for name in ("first", "second"):
+            rig_record(f"serial:{link}", tmp_path / name, seconds=0.5)
+            assert list(limphome.read(tmp_path / name).channels) == ["X", "Y", "Z", "rpm"]
+            time.sleep(0.3)
+
+
+def test_a_port_that_another_program_has_is_named_as_such(tmp_path):
+    with closing(PseudoTerminal(None)) as port, closing(SerialLink(port.address.removeprefix("serial:"))) as monitor:
+        monitor.open()
+        with pytest.raises(InputError, match="another program has it open"):
+            rig_record(port.address, tmp_path)

@@ -1,5 +1,6 @@
 """Recording from MAVLink, a sound card, a file and a class of one's own."""
 
+import socket
 import sys
 import threading
 import types
@@ -10,11 +11,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 from rig_stand_ins import Listed, free_port
+from typer.testing import CliRunner
 
 import limphome
 from limphome import InputError
-from limphome.api.rig import rig_record
+from limphome.api.rig import rig_play, rig_record
+from limphome.cli import app
 from limphome.hil.mavlink.link import connect
+from limphome.hil.rig import SourceOptions, links, session
 
 
 def test_a_mavlink_imu_is_recorded_with_its_escs_speed(tmp_path):
@@ -68,14 +72,70 @@ def test_a_file_and_a_class_of_ones_own_are_sources(tmp_path):
 @pytest.mark.parametrize(
     ("source", "complaint"),
     [
-        ("serial:/no/such/port", "Cannot open"),
+        ("serial:/no/such/port", "Cannot open .* serial ports are"),
         ("COM3", "is no source"),
         ("udp:x", "no UDP address"),
         (None, "No sample"),
     ],
 )
-def test_a_source_that_gives_nothing_leaves_an_earlier_recording_alone(source, complaint, tmp_path):
+def test_a_source_that_gives_nothing_leaves_an_earlier_recording_alone(source, complaint, tmp_path, monkeypatch):
+    monkeypatch.setattr(session, "FIRST_SAMPLE_S", 0.1)
     (tmp_path / "recording.csv").write_text("earlier")
     with pytest.raises(InputError, match=complaint):
         rig_record(source or f"udp:{free_port()}", tmp_path, seconds=0.1)
     assert [each.read_text() for each in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_columns_may_be_given_between_commas(tmp_path):
+    rig_record(Listed(np.ones((100, 3))), tmp_path, columns="ax [g], -, az")
+    assert list(limphome.read(tmp_path).channels) == ["ax", "az"]
+
+
+def test_a_board_may_talk_and_pause_before_its_samples_but_not_talk_on(monkeypatch):
+    def hear(*script):
+        source = links.DecodedSource("udp", "1", SourceOptions(columns="X"), ())
+        for now_s, data in script:
+            monkeypatch.setattr(links, "time", types.SimpleNamespace(perf_counter=lambda now_s=now_s: now_s))
+            source._link = types.SimpleNamespace(read=lambda data=data: data)
+            block = source.read()
+        return block.values.tolist()
+
+    dots = [(10 + tenth / 10, b".") for tenth in range(50)]
+    assert hear((1, b"booting\n" * 200), (5, b"Calibrating"), *dots, (15, b"\n1\n2\n3\n")) == [[1], [2], [3]]
+    with pytest.raises(InputError, match="baud rate"):
+        hear(*[(tenth / 10, b"\x80\xf8" * 50) for tenth in range(40)])
+
+
+def write_noise(path, rate_hz, samples, columns=1):
+    values = np.random.default_rng(0).normal(size=(columns, samples))
+    channels = {f"x{place}": limphome.Channel(np.arange(samples) / rate_hz, row) for place, row in enumerate(values)}
+    limphome.write(limphome.Recording(channels), path)
+    return path
+
+
+def test_a_rate_past_the_limit_is_refused_before_anything_is_opened(tmp_path):
+    with pytest.raises(InputError, match="at most 192000 Hz"):
+        rig_play(write_noise(tmp_path / "fast.csv", 400_000, 100), "nowhere")
+    with pytest.raises(InputError, match="at most 192000 Hz"):
+        rig_record("serial:/no/such/port", tmp_path, rate_hz=400_000)
+
+
+def test_a_fast_recording_is_played_in_datagrams_that_every_system_carries(tmp_path):
+    with socket.socket(type=socket.SOCK_DGRAM) as listener:
+        listener.bind(("127.0.0.1", 0))
+        rig_play(write_noise(tmp_path / "wide.csv", 100_000, 300, columns=10), f"udp:{listener.getsockname()[1]}")
+        listener.sendto(b"end", listener.getsockname())
+        datagrams = list(iter(lambda: listener.recv(65536), b"end"))
+    assert b"".join(datagrams).count(b"\n") == 1 + 300
+    assert all(len(each) <= 9216 and each.endswith(b"\n") for each in datagrams)
+
+
+def test_recordings_begun_in_one_second_get_a_folder_each_and_a_failure_none(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("limphome.cli.rig.time", types.SimpleNamespace(strftime=lambda pattern: "rig"))
+    monkeypatch.setattr("limphome.cli.rig._typed_lines", tuple)
+    source = f"file:{write_noise(tmp_path / 'noise.csv', 1000, 50)}"
+    for each in (source, source, "serial:/no/such/port"):
+        CliRunner().invoke(app, ["rig", "record", each])
+    assert sorted(each.name for each in Path("results").iterdir()) == ["rig", "rig-2"]
+    assert Path("results/rig/recording.csv").is_file() and Path("results/rig-2/recording.csv").is_file()

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 
 from limphome.errors import InputError
-from limphome.hil.rig.source import MOST_COLUMNS, SourceOptions
+from limphome.hil.rig.source import MOST_COLUMNS, SKIPPED, SourceOptions
 from limphome.recordings.recording import find
 from limphome.recordings.units import SECONDS_IN, split_heading, standard
 
-SKIPPED = "-"
 TIME_NAMES = ("t", "time", "timestamp")
 COUNTER_NAMES = ("seq", "sequence", "counter")
 RESERVED_NAMES = ("fault", "label", "failure", "anomaly")  # a table's reader takes these for labels

@@ -1,8 +1,12 @@
 """Serial ports and UDP sockets, and the source that decodes their bytes."""
 
+import errno
+import math
+import os
 import re
 import select
 import socket
+import sys
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -17,7 +21,9 @@ from limphome.hil.rig.witmotion import WitMotionDecoder
 
 DECODERS: dict[str, Any] = {"text": LineDecoder, "frames": FrameDecoder, "witmotion": WitMotionDecoder}
 DEFAULT_BAUD = 115_200
-GIBBERISH_S = 3.0  # how long bytes may keep coming before the first sample
+GIBBERISH_S, GIBBERISH_BYTES = 3.0, 500  # how long, and how much, a device may talk before its first sample
+PAUSE_S = 1.0  # after such a pause, as when it calibrates, it may do so again
+MOST_BYTES = 1 << 20  # in a port's or a socket's buffer, and in one read
 MOST_DATAGRAMS = 256  # in one read
 
 
@@ -32,21 +38,43 @@ class SerialLink:
             )
         serial = import_extra("serial", "hil")
         self._port = serial.Serial(None, int(baud or DEFAULT_BAUD), timeout=WAIT_S, write_timeout=0, exclusive=True)
-        self._port.port = device
+        self._port.port, self._has_opened = device, False
         self._port._reset_input_buffer = lambda: None  # opening would throw away the samples that wait
 
     def open(self) -> None:
-        self._port.open()
+        try:
+            self._port.open()
+        except ValueError as error:  # a baud rate that the driver refuses
+            raise OSError(str(error)) from error
+        except OSError as error:
+            if self._has_opened:  # nobody is told while it is unplugged, and listing the ports takes time
+                raise
+            raise OSError(_why_not_open(error)) from error
+        self._has_opened = True
+        if sys.platform == "win32":  # its 4 kB fill in a few hundredths of a second
+            self._port.set_buffer_size(MOST_BYTES)
 
     def read(self) -> bytes:
-        first = self._port.read(1)
-        return first and first + self._port.read(self._port.in_waiting)
+        data = bytearray(self._port.read(1))
+        with suppress(OSError):  # the next read tells of it, and these bytes are kept
+            while 0 < len(data) < MOST_BYTES and (waiting := self._port.in_waiting):
+                data += self._port.read(waiting)
+        return bytes(data)
 
     def write(self, data: bytes) -> None:
         self._port.write(data)
 
     def close(self) -> None:
         self._port.close()
+
+
+def _why_not_open(error: OSError) -> str:
+    if error.errno == errno.EACCES:
+        return "permission is denied. On Linux, join the port's group, which is dialout or uucp"
+    if error.errno in (errno.EAGAIN, errno.EBUSY):
+        return "another program has it open, such as a serial monitor"
+    ports = ", ".join(each.device for each in import_extra("serial.tools.list_ports", "hil").comports())
+    return f"{os.strerror(error.errno) if error.errno else error}. This computer's serial ports are: {ports or 'none'}"
 
 
 class UdpLink:
@@ -56,17 +84,14 @@ class UdpLink:
         match = re.fullmatch(r"(?:([\w.-]+):)?(\d+)", address)
         if not match or not 0 < int(match[2]) < 65536:
             raise InputError(f"'{address}' is no UDP address. Give udp:PORT, or udp:HOST:PORT.")
-        self._address, self._listens, self._carries_lines = (
-            (match[1] or LOOPBACK, int(match[2])),
-            listens,
-            carries_lines,
-        )
+        self._address = match[1] or LOOPBACK, int(match[2])
+        self._listens, self._carries_lines = listens, carries_lines
         self._peer = None if listens else self._address
 
     def open(self) -> None:
         self._socket = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
         self._socket.setblocking(False)
-        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 21)
+        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2 * MOST_BYTES)
         if self._listens:
             self._socket.bind(self._address)
 
@@ -88,16 +113,20 @@ class UdpLink:
         self._socket.close()
 
 
+def check_format(format: str) -> str:
+    if format not in DECODERS:
+        raise InputError(f"There is no format '{format}'. {suggest(format, DECODERS)}")
+    return format
+
+
 class DecodedSource(Source):
     def __init__(self, kind: str, address: str, options: SourceOptions, usual_columns: Sequence[str]) -> None:
-        self._format = options.format or "text"
-        if self._format not in DECODERS:
-            raise InputError(f"There is no format '{self._format}'. {suggest(self._format, DECODERS)}")
+        self._format = check_format(options.format or "text")
         self._link = SerialLink(address) if kind == "serial" else UdpLink(address, True, self._format == "text")
         self._decode = DECODERS[self._format](options.columns, usual_columns)
         self.columns, self.counts_samples = self._decode.columns, self._decode.counts_samples
-        self._gibberish_since_s: float | None = None
-        self._has_decoded = False
+        self._has_decoded, self._talk = False, b""
+        self._talked_from_s = self._talked_until_s = -math.inf
 
     def open(self) -> None:
         self._link.open()
@@ -109,13 +138,19 @@ class DecodedSource(Source):
         self.columns = self._decode.columns
         self._has_decoded |= len(block.values) > 0
         if data and not self._has_decoded:
-            self._gibberish_since_s = self._gibberish_since_s or time.perf_counter()
-            if time.perf_counter() > self._gibberish_since_s + GIBBERISH_S:
-                raise InputError(
-                    f"it sends {data[:40]!r}, which is no sample in the format '{self._format}'. "
-                    "Check --format, --columns and the baud rate."
-                )
+            self._refuse_gibberish(data)
         return block
+
+    def _refuse_gibberish(self, data: bytes) -> None:
+        now_s = time.perf_counter()
+        if now_s > self._talked_until_s + PAUSE_S:
+            self._talked_from_s, self._talk = now_s, b""
+        self._talked_until_s, self._talk = now_s, (self._talk + data)[-GIBBERISH_BYTES:]
+        if now_s > self._talked_from_s + GIBBERISH_S and len(self._talk) == GIBBERISH_BYTES:
+            raise InputError(
+                f"it sends {self._talk[-40:]!r}, which is no sample in the format '{self._format}'. "
+                "Check the baud rate, --format and --columns."
+            )
 
     def write(self, data: bytes) -> None:
         self._link.write(data)

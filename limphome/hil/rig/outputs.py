@@ -11,6 +11,7 @@ from limphome.errors import InputError, suggest
 from limphome.hil.mavlink.link import mavutil
 from limphome.hil.rig.frames import encode_command
 from limphome.hil.rig.links import SerialLink, UdpLink
+from limphome.hil.rig.source import open_or_explain
 from limphome.hil.rig.telemetry import MavlinkLink
 from limphome.scenarios.rig_table import RigOutputs
 
@@ -48,10 +49,7 @@ class Outputs:
         self._link = (
             MavlinkLink(place) if self._mav else SerialLink(place) if kind == "serial" else UdpLink(place, False)
         )
-        try:
-            self._link.open()
-        except OSError as error:
-            raise InputError(f"Cannot open {table.to}: {error.strerror or error}.") from error
+        open_or_explain(self._link.open, table.to)
         self._write = self._link.write
 
     def halt(self, cause: str) -> None:

@@ -5,23 +5,25 @@ import os
 import select
 import struct
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from limphome.detectors.inputs import ACCELERATION_UNITS
-from limphome.errors import InputError, suggest
+from limphome.errors import InputError
 from limphome.hil.rig import frames
 from limphome.hil.rig.lines import encode_lines
-from limphome.hil.rig.links import DECODERS, UdpLink
+from limphome.hil.rig.links import UdpLink, check_format
 from limphome.hil.rig.playback import Playback
 from limphome.hil.rig.stopping import stop_requests
 from limphome.hil.rig.witmotion import encode_packets
 
 MOST_BACKLOG_BYTES = 1 << 16  # a board's own buffer; what does not fit is lost
+DATAGRAM_VALUES = 400  # as text they stay within the 9216 bytes that macOS allows
 DRAIN_S = 2.0
 
 Encoder = Callable[[np.ndarray, np.ndarray], bytes]  # from unbroken values and their numbers
@@ -94,7 +96,9 @@ def play(
     playback: Playback, to: str, format: str, *, seconds: float, repeat: bool, timed: bool, speed: float
 ) -> dict[str, Any]:
     """A pseudo-terminal starts when its port is opened. Commands that come back are counted."""
-    encode, header = _encoder(playback, format, timed)
+    encode, header = _encoder(playback, check_format(format), timed)
+    most_rows = DATAGRAM_VALUES // (len(playback.columns) + timed) if to.startswith("udp") else len(playback.values)
+    greeting = header
     parse, commands, last_command, sent, unsent = frames.FrameParser(), 0, None, 0, 0
     with stop_requests() as stop, closing(_open(to)) as link:
         address = link.address if isinstance(link, PseudoTerminal) else to
@@ -105,16 +109,21 @@ def play(
             assert numbers is not None
             if stop or (len(numbers) and numbers[0] >= seconds * playback.rate_hz):
                 break
-            for rows in np.split(np.arange(len(numbers)), np.flatnonzero(np.diff(numbers) > 1) + 1):
+            for rows in _unbroken(numbers, most_rows):
                 try:
-                    link.write(header + encode(values[rows], numbers[rows]) if len(rows) else header)
-                    sent, header = sent + len(rows), b""
-                except BlockingIOError:
-                    unsent += len(rows)
+                    link.write(greeting + encode(values[rows], numbers[rows]))
+                    sent, greeting = sent + len(numbers[rows]), b""
+                except BlockingIOError:  # whoever opens the port next needs the header too
+                    unsent, greeting = unsent + len(numbers[rows]), header
             for frame in parse(link.read(0)):
                 commands, last_command = commands + 1, (frame.values[0, 1:] / frames.FULL_COMMAND).tolist()
     counts = {"samples": sent, "dropped_samples": unsent, "commands": commands, "last_command": last_command}
     return {"address": address, "columns": playback.columns, "rate_hz": playback.rate_hz, **counts}
+
+
+def _unbroken(numbers: np.ndarray, most: int) -> Iterator[slice]:
+    for start, end in pairwise([0, *np.flatnonzero(np.diff(numbers) > 1) + 1, len(numbers)]):
+        yield from (slice(first, min(first + most, end)) for first in range(start, end, most))
 
 
 def _open(to: str) -> PseudoTerminal | UdpLink:
@@ -129,8 +138,6 @@ def _open(to: str) -> PseudoTerminal | UdpLink:
 
 
 def _encoder(playback: Playback, format: str, timed: bool) -> tuple[Encoder, bytes]:
-    if format not in DECODERS:
-        raise InputError(f"There is no format '{format}'. {suggest(format, DECODERS)}")
     if timed and format != "text":
         raise InputError("Only text can be given a column of times.")
     if format == "frames":

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from limphome.errors import InputError
-from limphome.hil.rig.source import Block, Source
+from limphome.hil.rig.source import Source, as_block, open_or_explain
 
 GATHER_S = 0.002  # the least time between reads, so that a sender of single lines does not cost a core
 RETRY_S = 0.1
@@ -29,10 +29,7 @@ class Reader:
     """Opens the source at once, and again whenever it is lost. `wake` is set at each arrival."""
 
     def __init__(self, source: Source, name: str, wake: threading.Event) -> None:
-        try:
-            source.open()
-        except OSError as error:
-            raise InputError(f"Cannot open {name}: {error.strerror or error}.") from error
+        open_or_explain(source.open, name)
         self._source, self._wake, self._count = source, wake, 0
         self._arrivals: queue.Queue[Arrival] = queue.Queue(MOST_WAITING)
         self._stop, self._connection = threading.Event(), threading.Lock()
@@ -73,10 +70,8 @@ class Reader:
         return None
 
     def _read(self) -> Arrival:
-        block = self._source.read()
-        at_s = time.perf_counter()
-        values, numbers = block if isinstance(block, Block) else (block, None)
-        values, width = np.asarray(values, float), len(self._source.columns)
+        values, numbers = as_block(self._source.read())
+        at_s, width = time.perf_counter(), len(self._source.columns)
         if not values.size:
             return Arrival(at_s)
         if values.shape[1:] != (width,):

@@ -23,6 +23,7 @@ from limphome.hil.rig.watcher import BASELINE_S, Watcher
 
 PASS_S = 0.02  # nothing acts on a verdict here, so samples may gather
 RECENT_S = 1.0
+FIRST_SAMPLE_S = 5.0  # a board may restart when its port is opened
 _SHAFT_SPEED = re.compile(r"rpm|shaft|tach", re.IGNORECASE)  # it may hold still
 
 log = logging.getLogger(__name__)
@@ -48,13 +49,13 @@ class Session:
         self._has_quit = False
 
     def run(self, seconds: float, commands: Iterable[str]) -> dict[str, Any]:
-        """`seconds` count from the first sample, and are also how long that may take to come."""
-        sensor, opened_s = self.sensor, time.perf_counter()
+        """`seconds` count from the first sample, which may take as long to come, or `FIRST_SAMPLE_S`."""
+        sensor, give_up_s = self.sensor, time.perf_counter() + max(seconds, FIRST_SAMPLE_S)
         threading.Thread(target=self._collect, args=[commands], daemon=True).start()
         log.info("Listening to %s.", sensor.name)
         try:
             with stop_requests() as stop:
-                while time.perf_counter() < (sensor.first_s or opened_s) + seconds:
+                while time.perf_counter() < (sensor.first_s + seconds if sensor.first_s else give_up_s):
                     if stop or sensor.has_ended or self._has_quit:
                         break
                     time.sleep(PASS_S)

@@ -1,7 +1,7 @@
 """What a source of live samples is, and what a user can say about one."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from limphome.errors import InputError
 
 WAIT_S = 0.05  # how long a read waits for samples
+SKIPPED = "-"  # as the name of a column
 MOST_COLUMNS = 64
 HIGHEST_RATE_HZ = 192_000
 
@@ -23,6 +24,12 @@ class Block(NamedTuple):
 
 
 NOTHING = Block(np.empty((0, 0)))
+
+
+def as_block(given: Block | ArrayLike) -> Block:
+    """What `Source.read` returned, with its values as floats."""
+    values, numbers = given if isinstance(given, Block) else (given, None)
+    return Block(np.asarray(values, float), numbers)
 
 
 class Source:
@@ -58,7 +65,7 @@ class SourceOptions:
     """How to read a source.
 
     Attributes:
-        columns: names for the values of a sample, in order. `-` skips one.
+        columns: names for the values of a sample, in order, as a list or between commas. `-` skips one.
         format: text, frames or witmotion; for MAVLink, the IMU message to use.
         rate_hz: the nominal rate. A sound card or an autopilot is asked for it, and any source must keep it.
         units: units by column, where the names give none.
@@ -72,10 +79,24 @@ class SourceOptions:
     esc: str | None = None
 
     def __post_init__(self) -> None:
-        if self.rate_hz is not None and not 0 < self.rate_hz <= HIGHEST_RATE_HZ:
-            raise InputError(f"The rate must be above 0 and at most {HIGHEST_RATE_HZ} Hz, not {self.rate_hz:g}.")
+        if self.columns and isinstance(self.columns, str):
+            object.__setattr__(self, "columns", [each.strip() or SKIPPED for each in self.columns.split(",")])
+        if self.rate_hz is not None:
+            check_rate(self.rate_hz, "The rate")
         if len(self.columns) > MOST_COLUMNS:
             raise InputError(f"A source may have {MOST_COLUMNS} columns, not {len(self.columns)}.")
+
+
+def check_rate(rate_hz: float, subject: str) -> None:
+    if not 0 < rate_hz <= HIGHEST_RATE_HZ:
+        raise InputError(f"{subject} must be above 0 and at most {HIGHEST_RATE_HZ} Hz for a rig, not {rate_hz:g}.")
+
+
+def open_or_explain(open_link: Callable[[], None], name: str) -> None:
+    try:
+        open_link()
+    except OSError as error:
+        raise InputError(f"Cannot open {name}: {error.strerror or error}.") from error
 
 
 def check_seconds(seconds: float | None) -> float:

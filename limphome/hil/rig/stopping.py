@@ -10,7 +10,7 @@ from contextlib import contextmanager
 def stop_requests() -> Iterator[list[int]]:
     """A list that gets each request. Only the main thread hears them."""
     requests: list[int] = []
-    numbers = [signal.SIGINT, signal.SIGTERM]
+    numbers = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGBREAK") if hasattr(signal, name)]
     if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup still holds
         numbers.append(signal.SIGHUP)
     if threading.current_thread() is not threading.main_thread():

@@ -10,7 +10,7 @@ import numpy as np
 from limphome.detectors.inputs import ACCELERATION_UNITS
 from limphome.errors import InputError, suggest
 from limphome.hil.mavlink.link import connect, mavutil
-from limphome.hil.rig.source import NOTHING, WAIT_S, Block, Source, SourceOptions
+from limphome.hil.rig.source import NOTHING, WAIT_S, Block, Source, SourceOptions, as_block
 
 IMU_SCALES = {"HIGHRES_IMU": 1.0} | dict.fromkeys(
     ("RAW_IMU", "SCALED_IMU", "SCALED_IMU2", "SCALED_IMU3"), ACCELERATION_UNITS["mg"]
@@ -126,8 +126,7 @@ class WithEsc(Source):
         self._link.open()
 
     def read(self) -> Block:
-        block = self._source.read()
-        values, numbers = block if isinstance(block, Block) else (np.asarray(block), None)
+        values, numbers = as_block(self._source.read())
         for message in self._link.read(0):
             self._esc.hear(message)
         self.columns = (*self._source.columns, "rpm")
