@@ -74,11 +74,11 @@ def _with_shared_spreads(baseline: Baseline) -> Baseline:
 
 def _kinds(frames: np.ndarray, source: np.ndarray) -> list[np.ndarray]:
     """The frames of one band, with the recordings that sound alike put together."""
-    from scipy.cluster.hierarchy import fcluster, linkage
-
     numbers, which = np.unique(source, return_inverse=True)
-    kind = np.zeros(len(numbers), int)
-    if len(numbers) > 1:
+    kind = np.arange(len(numbers))
+    if len(numbers) > MOST_PATTERNS:
+        from scipy.cluster.hierarchy import fcluster, linkage  # which takes longer than most training
+
         typical = [np.median(frames[which == each], axis=0) for each in range(len(numbers))]
         kind = fcluster(linkage(typical, "ward"), MOST_PATTERNS, "maxclust")
     kinds = [frames[kind[which] == each] for each in np.unique(kind)]

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from limphome.detectors import thresholds
 from limphome.detectors.detector import Detector
@@ -12,7 +11,15 @@ from limphome.detectors.inputs import conform, unit_of
 from limphome.detectors.training import Training, folds, healthy_samples, labelled_faulty
 from limphome.detectors.vibration.baseline import Baseline, learn_baseline
 from limphome.detectors.vibration.listener import Heard, joined, listen_through
-from limphome.detectors.vibration.monitor import CONFIRMING_FRAMES, Describe, confirmed, frames_of, smoothed
+from limphome.detectors.vibration.monitor import (
+    CONFIRMING_FRAMES,
+    ROWS_AT_ONCE,
+    Describe,
+    History,
+    confirmed,
+    frames_of,
+    smoothed,
+)
 from limphome.detectors.vibration.sensors import common_rate_hz, find_sensors
 from limphome.detectors.vibration.speed_source import choose_hearing
 from limphome.errors import InputError
@@ -24,7 +31,6 @@ LEAST_HELD_OUT_S = 5.0
 # The next run may differ more than the held-out ones did, so each of CONFIRMING_FRAMES has a least threshold.
 # They are lower for a measured speed, with which most healthy frames are no louder than usual and score zero.
 LEAST_THRESHOLDS, LEAST_THRESHOLDS_MEASURED = (24.0, 8.0, 2.6), (0.8, 0.3, 0.2)
-ROWS_AT_ONCE = 3000
 
 
 class Calibration:
@@ -101,7 +107,7 @@ class Calibration:
                 pieces.append(frames_of(heard.only(slice(start, start + ROWS_AT_ONCE)), describe, len(weights)))
                 advance(len(pieces[-1]))
         frames = np.concatenate(pieces)
-        return smoothed(_recent(self._by_part(frames), self.hearing.smoothing)).reshape(frames.shape)
+        return smoothed(History(self.hearing.smoothing).add(self._by_part(frames))).reshape(frames.shape)
 
     def _held_out(self, frames: np.ndarray, weights: np.ndarray, split: np.ndarray) -> np.ndarray:
         """Scores (frames, parts, counts), each against a baseline from the other sides of the `split`."""
@@ -133,7 +139,7 @@ class Calibration:
         return scores
 
     def _confirmed(self, distances: np.ndarray) -> np.ndarray:
-        return confirmed(_recent(self._by_part(distances), max(CONFIRMING_FRAMES)))
+        return confirmed(History(max(CONFIRMING_FRAMES)).add(self._by_part(distances)))
 
     def _by_part(self, rows: np.ndarray) -> np.ndarray:
         return rows.reshape(-1, len(self._sensors), *rows.shape[1:])
@@ -155,9 +161,3 @@ def _for_false_alarm_rate(held_out: np.ndarray, hop_s: float, per_hour: float, l
 
 def _for_precision_recall(held_out: np.ndarray, faulty: np.ndarray) -> list[float]:
     return np.fmin.accumulate(list(map(thresholds.for_precision_recall, held_out.T, faulty.T))).tolist()
-
-
-def _recent(values: np.ndarray, length: int) -> np.ndarray:
-    """What `Recent(length)` returns for each of `values` in turn."""
-    before = np.full((length - 1, *values.shape[1:]), np.nan)
-    return sliding_window_view(np.concatenate([before, values]), length, axis=0)

@@ -1,6 +1,6 @@
 """The first stage of every vibration method: from samples to each part's shaft speed, level and orders."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -135,5 +135,5 @@ def listen_through(hearing: Hearing, samples: np.ndarray) -> Heard:
     return joined([heard for _, heard in frames])
 
 
-def joined(pieces: list[Heard]) -> Heard:
-    return Heard(*map(np.concatenate, zip(*pieces, strict=True)))
+def joined(pieces: Sequence[Heard]) -> Heard:
+    return pieces[0] if len(pieces) == 1 else Heard(*map(np.concatenate, zip(*pieces, strict=True)))

@@ -1,19 +1,22 @@
 """From what is heard to an alarm that names the part."""
 
 from collections.abc import Callable
+from itertools import islice
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from limphome.detectors.detector import Detector
-from limphome.detectors.streaming import Assessment, Recent, latch
+from limphome.detectors.streaming import Assessment, latch
 from limphome.detectors.vibration.baseline import BAND, FEATURES, LEVEL, SPEED, Baseline
-from limphome.detectors.vibration.listener import Heard, Hearing, Listener
+from limphome.detectors.vibration.listener import Heard, Hearing, Listener, joined
 from limphome.health import Condition, all_healthy
 
 # An alarm needs so many frames in a row, with a threshold for each count. A knock or a step touches two
 # frames, so loud damage is certain after three. Faint damage must outlast a line that wanders through.
 CONFIRMING_FRAMES = (3, 10, 25)
 ECHO = 0.5  # a part that shakes less than this share of another suspect is only hearing that one
+ROWS_AT_ONCE = 64  # enough to spread the cost of a call, and few enough for a network's memory
 
 Describe = Callable[[Heard], np.ndarray]  # a method's features, (rows, features), as logarithms of amplitudes
 
@@ -30,27 +33,49 @@ class VibrationMonitor:
         self._baseline = Baseline(*(detector.arrays[name] for name in Baseline._fields))
         self._weights = detector.arrays["weights"]
         self._thresholds = np.array([detector.settings["thresholds"][target] for target in detector.targets])
-        self._frames, self._distances = Recent(hearing.smoothing), Recent(max(CONFIRMING_FRAMES))
+        self._frames, self._distances = History(hearing.smoothing), History(max(CONFIRMING_FRAMES))
 
     def update(self, samples: np.ndarray) -> Assessment:
-        times, scores, alarms = [], [np.empty((*self.health.shape, 0))], []
-        for t_s, heard in self._listener.listen(samples):
-            shares = confirmed(self._distances.add(self._distance(heard))) / self._thresholds
-            score = np.sqrt(np.fmax.reduce(shares, axis=-1))  # so that it grows like an amplitude
-            alarms += latch(self.health, score > 1, Condition.DAMAGED, t_s, self._targets)
-            times.append(t_s)
-            scores.append(score[..., None])
-        return Assessment(np.array(times), np.concatenate(scores, axis=-1), alarms)
+        times, scores, alarms = list[float](), [np.empty((0, *self.health.shape))], []
+        frames = self._listener.listen(samples)
+        while block := list(islice(frames, max(1, ROWS_AT_ONCE // self.health.size))):
+            block_s, heard = zip(*block, strict=True)
+            shares = confirmed(self._distances.add(self._distance(joined(heard)))) / self._thresholds
+            scores.append(np.sqrt(np.fmax.reduce(shares, axis=-1)))  # so that it grows like an amplitude
+            for t_s, is_over in zip(block_s, scores[-1] > 1, strict=True):
+                if is_over.any():
+                    alarms += latch(self.health, is_over, Condition.DAMAGED, t_s, self._targets)
+            times += block_s
+        return Assessment(np.array(times), np.concatenate(scores).transpose(1, 2, 0), alarms)
 
     def _distance(self, heard: Heard) -> np.ndarray:
-        frames = smoothed(self._frames.add(frames_of(heard, self._describe, len(self._weights))))
+        """(frames, runs, parts)"""
+        frames = frames_of(heard, self._describe, len(self._weights))
+        frames = smoothed(self._frames.add(frames.reshape(-1, self.health.size, frames.shape[1]))).reshape(frames.shape)
         distances = self._baseline.distances(heard.part, frames, self._weights, self._measured)
-        distances = distances.reshape(self.health.shape)
+        distances = distances.reshape(-1, *self.health.shape)
         suspect = distances > self._thresholds.min(axis=1)
         if suspect.any():
             imbalance = np.abs(heard.orders[:, :, 0]).max(axis=1).reshape(suspect.shape) * suspect
-            distances[suspect & (imbalance < ECHO * imbalance.max(axis=1, keepdims=True))] = np.nan
+            distances[suspect & (imbalance < ECHO * imbalance.max(axis=-1, keepdims=True))] = np.nan
         return distances
+
+
+class History:
+    """Gives each of a stream's values with those before it, along a new last axis. Before the start they are NaN."""
+
+    def __init__(self, length: int) -> None:
+        self._length = length
+        self._before: np.ndarray | None = None
+
+    def add(self, values: np.ndarray) -> np.ndarray:
+        if self._length == 1:
+            return values[..., None]
+        if self._before is None:
+            self._before = np.full((self._length - 1, *values.shape[1:]), np.nan)
+        stream = np.concatenate([self._before, values])
+        self._before = stream[len(values) :]
+        return sliding_window_view(stream, self._length, axis=0)
 
 
 def frames_of(heard: Heard, describe: Describe, features: int) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import filterfalse
 from typing import NamedTuple
 
 from limphome.detectors.inputs import SHAFT_SPEED_UNITS, unit_of
@@ -14,6 +15,7 @@ LOWEST_RATE_HZ = 100
 
 _ON_A_PART = re.compile(r"(?!true\.).+\.vibration\w*")
 _LIKE_AN_ACCELEROMETER = re.compile(r"acc|vib|specific_force|^a?_?[xyz]$", re.IGNORECASE)
+_A_PARTS_AXIS = re.compile(r"\.a?_?[xyz]$", re.IGNORECASE)
 _LIKE_A_TACHOMETER = re.compile(r"rpm|shaft|tach", re.IGNORECASE)
 
 
@@ -28,11 +30,8 @@ def find_sensors(recordings: Sequence[Recording], chosen: Sequence[str]) -> dict
     """The sensors by part, among the `chosen` channels, or else among all by their names."""
     first = recordings[0]
     names = list(chosen) or [name for name in first.channels if not name.startswith("true.")]
-    axes = [name for name in names if not _LIKE_A_TACHOMETER.search(name)]
-    tachometers = [name for name in names if name not in axes and _gives_speed(recordings, name)]
-    if not chosen:
-        on_parts = list(filter(_ON_A_PART.fullmatch, axes))
-        axes = on_parts or list(filter(_LIKE_AN_ACCELEROMETER.search, axes)) or axes
+    axes = list(filterfalse(_LIKE_A_TACHOMETER.search, names)) if chosen else likely_axes(names)
+    tachometers = [name for name in filter(_LIKE_A_TACHOMETER.search, names) if _gives_speed(recordings, name)]
     parts = {}
     for part in dict.fromkeys(map(_part, axes)):
         own = [name for name in tachometers if _part(name) == part]
@@ -45,6 +44,13 @@ def find_sensors(recordings: Sequence[Recording], chosen: Sequence[str]) -> dict
             f"It has: {', '.join(list(first.channels)[:30])}."
         )
     return parts
+
+
+def likely_axes(names: Sequence[str]) -> list[str]:
+    """The accelerometers among some channels, by their names."""
+    axes = list(filterfalse(_LIKE_A_TACHOMETER.search, names))
+    tests = (_ON_A_PART.fullmatch, _LIKE_AN_ACCELEROMETER.search, _A_PARTS_AXIS.search)
+    return next((found for test in tests if (found := list(filter(test, axes)))), axes)
 
 
 def common_rate_hz(recordings: Sequence[Recording], axes: Sequence[str]) -> float:
