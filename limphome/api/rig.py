@@ -11,6 +11,7 @@ from limphome.detectors import Detector, load_detector
 from limphome.errors import InputError
 from limphome.hil.rig import Source, SourceOptions
 from limphome.hil.rig.display import live_view
+from limphome.hil.rig.judge import never_judged
 from limphome.hil.rig.playback import Playback
 from limphome.hil.rig.player import play
 from limphome.hil.rig.recorder import recording_path
@@ -66,10 +67,7 @@ def rig_watch(
     summary = _run(source, SourceOptions(**options), detector, out, seconds, commands)
     for target, found in summary["targets"].items():
         if not found["judged_s"]:
-            log.warning(
-                "Nothing told whether '%s' is healthy: it was idle, or its sensor is faulty or on another scale.",
-                target,
-            )
+            log.warning("%s.", never_judged(target))
     return summary
 
 

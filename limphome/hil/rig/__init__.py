@@ -28,4 +28,7 @@ def run(jobs: Sequence["Job"], wishes: "Wishes") -> list["Outcome"]:
             return run_replay(job, share, scenario.locate(scenario.rig.replay))
         return run_live(job, share)
 
-    return list(map(run_one, jobs))
+    # The rig goes first: a mistake in it is told at once, and its motor does not wait.
+    order = sorted(range(len(jobs)), key=lambda place: jobs[place].variant != jobs[place].scenario.judged_variant)
+    outcomes = {place: run_one(jobs[place]) for place in order}
+    return [outcomes[place] for place in range(len(jobs))]

@@ -8,6 +8,7 @@ import numpy as np
 
 from limphome.errors import InputError
 from limphome.hil.rig.ears import Ear
+from limphome.hil.rig.judge import never_judged
 from limphome.scenarios.jobs import Job, Outcome, Wishes
 from limphome.scenarios.loop import Loop
 from limphome.scenarios.scorecard import Ending
@@ -64,7 +65,10 @@ class Drive:
                 if event["kind"] in ("sensor_fault", "recovery"):
                     outcome.events.append((ear.loop_time_s(event["t_s"]), f"{ear.table.source}: {event['text']}"))
                 outcome.scores["sensor_faults"] += event["kind"] == "sensor_fault"
-                outcome.scores["dropped_samples"] += event.get("samples", 0)
+                if event["kind"] == "loss" and round(event["t_s"] * ear.detector.rate_hz) >= ear.heard[0]:
+                    outcome.scores["dropped_samples"] += event["samples"]
+            for part in sorted(ear.unjudged):
+                outcome.events.append((outcome.scores["time_s"], f"{ear.table.source}: {never_judged(part)}"))
         return outcome
 
 

@@ -8,6 +8,7 @@ from limphome.detectors import Assessment, Detector
 from limphome.errors import InputError, suggest
 from limphome.health import all_healthy
 from limphome.hil.rig.judge import Judge, warm_up
+from limphome.hil.rig.source import SourceOptions
 from limphome.recordings import read
 from limphome.scenarios.calibration import cached_load
 from limphome.scenarios.jobs import Job
@@ -21,13 +22,14 @@ class Ear(Feed):
 
     Attributes:
         parts: the vehicle's part for each of the detector's targets.
+        unjudged: the parts that have had no score yet.
         heard: how far the samples had come at each tick.
     """
 
     judge: Judge
 
     def __init__(self, table: RigSensor, job: Job, folder: Path | None) -> None:
-        scenario = job.scenario
+        scenario, self.options = job.scenario, SourceOptions(table.columns, table.format, table.rate_hz, esc=table.esc)
         if not scenario.locate(table.detector).is_file():
             raise InputError(
                 f"{scenario.source}: there is no detector file '{table.detector}' for the rig. "
@@ -38,6 +40,7 @@ class Ear(Feed):
         self.parts = _parts(table, self.detector, [each.name for each in scenario.vehicle.propellers])
         self.path = folder and folder / f"{'+'.join(self.parts.values())}.csv"
         self.health, self.heard = all_healthy(1, len(self.parts)), list[int]()
+        self.unjudged = set(self.parts.values())
         self._is_heeded = job.variant in ("healthy", "aided")
         self._rate_hz, self._untimed, self._timed = scenario.rate_hz, list[Assessment](), list[Assessment]()
         name, parts = f"{self.detector.method} (rig)", self.parts if self._is_heeded else dict.fromkeys(self.parts)
@@ -58,6 +61,9 @@ class Ear(Feed):
         now_s = len(self.heard) / self._rate_hz
         self.heard.append(self.judge.heard)
         for t_s, scores, alarms in self._untimed:
+            self.unjudged -= {
+                part for part, own in zip(self.parts.values(), scores[0], strict=True) if (own >= 0).any()
+            }
             ago_s = self.judge.heard / self.detector.rate_hz - t_s
             self._timed.append(Assessment(now_s - ago_s, scores, [each._replace(t_s=now_s) for each in alarms]))
         if self.has_news and self._is_heeded:

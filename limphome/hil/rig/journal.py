@@ -18,7 +18,7 @@ class Journal:
     def __init__(self, recorder: Recorder | None) -> None:
         self.events: deque[dict[str, Any]] = deque(maxlen=MOST_KEPT)
         self.faults: dict[str, str] = {}
-        self._recorder = recorder
+        self.fault_count, self._recorder = 0, recorder
 
     def note(self, t_s: float, kind: str, text: str, **details: Any) -> None:
         self.events.append(self.file(t_s, kind, text=text, **details))
@@ -36,7 +36,7 @@ class Journal:
             return
         name = "the sensor" if channel == WHOLE_SENSOR else channel
         if fault:
-            self.faults[channel] = fault
+            self.faults[channel], self.fault_count = fault, self.fault_count + 1
             self.note(t_s, "sensor_fault", f"sensor fault: {name} is {fault}", channel=channel, fault=fault)
         else:
             del self.faults[channel]

@@ -23,6 +23,10 @@ def warm_up(detector: Detector) -> None:
     detector.start().update(noise.astype(np.float32))
 
 
+def never_judged(part: str) -> str:
+    return f"'{part}' was never judged: it was idle or unsteady, or its sensor is faulty or on another scale"
+
+
 class Judge:
     """Takes a source's channels by name, or in order if none of their names is the detector's.
 

@@ -20,7 +20,6 @@ from limphome.hil.rig.judge import Judge
 from limphome.hil.rig.outputs import Outputs, slots_of
 from limphome.hil.rig.recorder import FLUSH_S, GrowingFile
 from limphome.hil.rig.sensor import Sensor
-from limphome.hil.rig.source import SourceOptions
 from limphome.hil.rig.stopping import stop_requests
 from limphome.scenarios.jobs import Job, Outcome, Wishes
 
@@ -53,7 +52,7 @@ class Pacer:
         self._sensors = [links.enter_context(closing(self._open(ear))) for ear in drive.ears]
         self._ticks_file = folder and links.enter_context(closing(GrowingFile(folder / TICKS_FILE)))
         links.callback(self._save_ticks)
-        self._saved_ticks, self._missed_deadlines = 0, 0
+        self._saved_ticks = self._missed_deadlines = self._dropped_before = 0
         self._outputs = None  # opened last, so that they go to neutral first
         if table and table.enabled:
             shared = {each.name: each.reader.write for each in self._sensors}
@@ -63,8 +62,7 @@ class Pacer:
         self._events: list[tuple[float, str]] = []
 
     def _open(self, ear: Ear) -> Sensor:
-        table, detector = ear.table, ear.detector
-        options = SourceOptions(table.columns, table.format, table.rate_hz, esc=table.esc)
+        table, detector, options = ear.table, ear.detector, ear.options
         folder = self._drive.scenario.source.parent
         source = source_at(table.source, options, detector.channels, detector.rate_hz, folder)
         return Sensor(source, table.source, options, detector.rate_hz, ear.path, self._wake)
@@ -72,6 +70,8 @@ class Pacer:
     def meet(self, stop: list[int]) -> None:
         """Wait until every sensor is known to fit its detector."""
         until_s = time.perf_counter() + FIRST_SAMPLES_S
+        if self._sensors:
+            log.info("Waiting for %s.", " and ".join(each.name for each in self._sensors))
         while unknown := [each.name for each in self._sensors if not each.rate_hz]:
             if stop or time.perf_counter() > until_s:
                 raise InputError(f"No steady samples came from {unknown[0]}. Check that it is powered and sending.")
@@ -107,6 +107,8 @@ class Pacer:
 
     def _tick(self, due_s: float) -> None:
         drive = self._drive
+        if not drive.ticks:  # a board's buffer often overflows before its port is opened
+            self._dropped_before = sum(each.dropped_samples for each in self._sensors)
         drive.tick()
         if self._outputs:
             self._command(self._outputs)
@@ -142,7 +144,8 @@ class Pacer:
         end_s, errors = outcome.scores["time_s"], [each.summary()["recording_error"] for each in self._sensors]
         outcome.events += self._events + [(end_s, error) for error in errors if error]
         outcome.scores |= {
-            "dropped_samples": sum(each.dropped_samples for each in self._sensors),
+            "dropped_samples": sum(each.dropped_samples for each in self._sensors) - self._dropped_before,
+            "sensor_faults": sum(each.journal.fault_count for each in self._sensors),
             "latency_p99_ms": _p99_ms(self._latencies_s),
             "jitter_p99_ms": _p99_ms(self._lateness_s),
             "missed_deadlines": self._missed_deadlines,
