@@ -1,6 +1,7 @@
 """Stand-ins for the far end of a rig."""
 
 import socket
+import time
 
 import numpy as np
 
@@ -26,3 +27,11 @@ class Listed(Source):
         if not self._pieces:
             raise EOFError
         return self._pieces.pop(0)
+
+
+class Paced(Listed):
+    """Takes a second over them."""
+
+    def read(self):
+        time.sleep(0.02)
+        return super().read()

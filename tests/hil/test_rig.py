@@ -1,7 +1,9 @@
 """Real recordings through real pseudo-terminals and sockets. The sender and the receiver are separate processes."""
 
 import json
+import logging
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -12,7 +14,7 @@ from contextlib import ExitStack, closing, contextmanager
 
 import numpy as np
 import pytest
-from rig_stand_ins import RATE_HZ, Listed, free_port
+from rig_stand_ins import RATE_HZ, Listed, Paced, free_port
 
 import limphome
 from limphome import InputError
@@ -182,16 +184,11 @@ def test_a_full_disk_ends_a_recording_but_not_a_watch(real, tmp_path):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     rig_watch(real.detector, Listed(real.healthy))  # any compiled code is cached while there is room
 
-    class Slow(Listed):
-        def read(self):
-            time.sleep(0.02)
-            return super().read()
-
     resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, limits[1]))
     try:
-        found = rig_watch(real.detector, Slow(real.damaged), out=tmp_path / "watch")
+        found = rig_watch(real.detector, Paced(real.damaged), out=tmp_path / "watch")
         with pytest.raises(OSError, match=r"Cannot write .* What was written before is kept"):
-            rig_record(Slow(real.damaged), tmp_path / "record")
+            rig_record(Paced(real.damaged), tmp_path / "record")
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert found["alarms"] and "Cannot write" in found["recording_error"]
@@ -327,3 +324,38 @@ def test_a_port_that_another_program_has_is_named_as_such(tmp_path):
         monitor.open()
         with pytest.raises(InputError, match="another program has it open"):
             rig_record(port.address, tmp_path)
+
+
+def test_the_live_view_leaves_the_last_row_for_typing_and_then_tells_of_moved_files(
+    real, tmp_path, monkeypatch, capsys
+):
+    for name, value in {"FORCE_COLOR": "1", "TERM": "xterm", "COLUMNS": "80", "LINES": "24"}.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(logging.getLogger("limphome"), "handlers", [logging.StreamHandler()])
+    (tmp_path / "recording.csv").write_text("earlier")
+    rig_watch(real.detector, Paced(real.damaged), out=tmp_path, commands=["baseline soon"])
+    *_, frame, after = re.split("\x1b[78]", capsys.readouterr().err)
+    assert frame.count("\n") == 22 and "give its seconds" in frame
+    assert "Moved the earlier recording.csv" in after
+
+
+def test_a_mistake_in_the_rig_is_told_before_anything_is_simulated(real, monkeypatch):
+    monkeypatch.setattr("limphome.scenarios.loop.simulate", None)
+    sensors = [{"source": "serial:port", "detector": str(real.detector), "target": "port", "rate_hz": 1e6}]
+    with pytest.raises(InputError, match="at most 192000 Hz"):
+        limphome.run("usv-port-propeller", {"rig.sensors": sensors})
+
+
+def test_a_loop_counts_its_own_losses_and_tells_of_a_sensor_on_another_scale(real, tmp_path):
+    numbers = np.delete(np.arange(5 * RATE_HZ), [3, 4, 5, 3 * RATE_HZ])
+    scenario = tmp_path / "rig.toml"
+    with closing(PseudoTerminal(None)) as port:
+        scenario.write_text(SCENARIO.format(seconds=2.5, port=port.address, detector=real.detector))
+        rows = np.c_[numbers / RATE_HZ, real.healthy[numbers] / 256]
+        sending = ThreadPoolExecutor().submit(send, port, rows, as_text)
+        text = {"rig.sensors.0.format": "text", "rig.sensors.0.columns": ["t", "X", "Y", "Z"], "detector": "none"}
+        live = limphome.run(scenario, text, out=tmp_path / "live")
+        sending.exception()
+    again = limphome.run(scenario, text | {"rig.replay": str(tmp_path / "live")})
+    assert live.scores["aided"]["dropped_samples"] == again.scores["aided"]["dropped_samples"] == 1
+    assert "was never judged" in (tmp_path / "live/report.html").read_text(encoding="utf-8")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from rig_stand_ins import Listed, free_port
+from rig_stand_ins import Listed, Paced, free_port
 from typer.testing import CliRunner
 
 import limphome
@@ -139,3 +139,27 @@ def test_recordings_begun_in_one_second_get_a_folder_each_and_a_failure_none(tmp
         CliRunner().invoke(app, ["rig", "record", each])
     assert sorted(each.name for each in Path("results").iterdir()) == ["rig", "rig-2"]
     assert Path("results/rig/recording.csv").is_file() and Path("results/rig-2/recording.csv").is_file()
+
+
+def test_a_label_typed_before_the_rate_is_known_holds_from_when_it_was_typed(tmp_path):
+    is_typed = threading.Event()
+
+    class Late(Paced):
+        def read(self):
+            is_typed.wait()
+            return super().read()
+
+    def typed():
+        yield "Fault chipped"
+        is_typed.set()
+
+    rig_record(Late(np.ones((1000, 3)), rate_hz=None), tmp_path, commands=typed())
+    assert [(each.kind, each.onset_s) for each in limphome.read(tmp_path).faults] == [("chipped", 0)]
+
+
+def test_only_accelerometers_are_checked_and_a_clock_among_them_is_pointed_out(tmp_path, caplog):
+    values = np.c_[np.arange(3200) * 1000 // 1600, np.random.default_rng(0).normal(size=3200), np.full(3200, 30)]
+    with caplog.at_level("INFO"):
+        found = rig_record(Paced(values, ("X", "Y", "throttle"), rate_hz=None), tmp_path)
+    assert found["sensor_faults"] == []
+    assert caplog.text.count("only counts up") == caplog.text.count("X only counts up") == 1

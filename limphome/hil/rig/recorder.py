@@ -25,6 +25,8 @@ EVENTS_SUFFIX = ".events"  # not .jsonl, which `train FOLDER` would take for a r
 FLUSH_S = 0.25
 MOST_UNWRITTEN = 240  # pieces: a minute
 
+Labels = tuple[tuple[float, str | None], ...]  # each from its time on
+
 log = logging.getLogger(__name__)
 
 
@@ -95,14 +97,15 @@ def recording_path(out: str | Path) -> Path:
 
 
 class Recorder:
-    """Nothing is written, and no earlier file is moved, until `begin`. `label` goes into the column `fault`."""
+    """Nothing is written, and no earlier file is moved, until `begin`."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.label = path, ""
+        self.path = path
         self._samples, self._events = GrowingFile(path), GrowingFile(path.with_suffix(EVENTS_SUFFIX))
-        self._rows: list[tuple[int, np.ndarray, str]] = []
+        self._rows: list[tuple[int, np.ndarray]] = []
+        self._labels: Labels = ((0.0, None),)
         self._lines: list[dict[str, Any]] = [{"kind": "start", "format_version": FORMAT_VERSION, "unix_s": time.time()}]
-        self._rate_hz, self._flushed_s = 0.0, 0.0
+        self.rate_hz, self._flushed_s = 0.0, 0.0
         self._header = b""
 
     @property
@@ -116,20 +119,25 @@ class Recorder:
         text.seek(0, io.SEEK_END)
         safe = ("'" * each.startswith(FORMULA_STARTS) + each for each in headings)
         csv.writer(text, lineterminator="\n").writerow(["t_s", *safe, "fault"])
-        self._header, self._rate_hz, self._rows = text.getvalue().encode(), rate_hz, []
+        self._header, self.rate_hz, self._rows = text.getvalue().encode(), rate_hz, []
 
     def add(self, first: int, values: np.ndarray) -> None:
-        self._rows.append((first, values, self.label))
+        self._rows.append((first, values))
+
+    def label(self, from_s: float, fault: str | None) -> None:
+        """What the column `fault` holds from this time on."""
+        self._labels += ((max(from_s, self._labels[-1][0]), fault),)
 
     def note(self, event: dict[str, Any]) -> None:
         self._lines.append(event)
 
     def flush(self, *, now: bool = False) -> None:
-        if not self._rate_hz or not (now or time.perf_counter() >= self._flushed_s + FLUSH_S):
+        if not self.rate_hz or not (now or time.perf_counter() >= self._flushed_s + FLUSH_S):
             return
         self._flushed_s = time.perf_counter()
         if self._rows:
-            self._samples.add(partial(_table, self._header, self._rows, self._rate_hz), anew=bool(self._header))
+            make = partial(_table, self._header, self._rows, self.rate_hz, self._labels)
+            self._samples.add(make, anew=bool(self._header))
             self._header, self._rows = b"", []
         if self._lines:
             self._events.add("".join(json.dumps(each) + "\n" for each in self._lines).encode)
@@ -141,16 +149,17 @@ class Recorder:
         self._events.close()
 
 
-def _table(header: bytes, rows: list[tuple[int, np.ndarray, str]], rate_hz: float) -> bytes:
-    firsts, pieces, labels = zip(*rows, strict=True)
+def _table(header: bytes, rows: list[tuple[int, np.ndarray]], rate_hz: float, labels: Labels) -> bytes:
+    firsts, pieces = zip(*rows, strict=True)
     counts = np.array([len(each) for each in pieces])
     numbers = np.arange(counts.sum()) + np.repeat(firsts - (np.cumsum(counts) - counts), counts)
     columns = [pl.Series("t_s", np.round(numbers / rate_hz, 8))]
     for place, values in enumerate(np.concatenate(pieces).T):
         is_whole = np.abs(values).max() < 2**31 and (values == np.rint(values)).all()
         columns.append(pl.Series(str(place), values.astype(np.int32) if is_whole else values))
+    from_s, faults = zip(*labels, strict=True)
     columns.append(
-        pl.Series("fault", [each or None for each in labels], pl.String).gather(np.repeat(np.arange(len(rows)), counts))
+        pl.Series("fault", faults, pl.String).gather(np.searchsorted(from_s, numbers / rate_hz, "right") - 1)
     )
     text = io.BytesIO()
     pl.DataFrame(columns).write_csv(text, include_header=False)

@@ -24,6 +24,7 @@ SILENCE_S = 0.5
 QUICK_S, THOROUGH_S = 2.0, 10.0  # stretches over which the rate is measured: while in doubt, and after that
 STAMPS_S = 1.0  # of a device's time stamps, to learn their step
 MEASUREMENTS = 3  # of a rate that nobody has stated
+COUNTER_ROWS = 200  # no vibration rises so many times in a row
 MOST_HELD_VALUES = 5_000_000  # while the rate is unknown
 
 
@@ -62,6 +63,7 @@ class Sensor:
         self._wanted_by = "the detector needs" if wanted_hz else "was stated" if options.rate_hz else "it began with"
         self._meter, self._measurements, self._misfits = RateMeter(), list[float](), 0
         self._held: list[tuple[Arrival, bool]] = []
+        self._drafted = 0  # how many of those are written
         self._last_s = self._drafted_s = self._taken_s = self._waited_s = 0.0
         self.recorder = Recorder(path) if path else None
         self.journal = Journal(self.recorder)
@@ -171,7 +173,7 @@ class Sensor:
             is_known = len(self._measurements) >= (1 if self._wanted_hz else MEASUREMENTS) and not self._misfits
         if not (is_known or is_last):
             if self._last_s >= self._drafted_s + FLUSH_S:
-                self._draft()
+                self._draft(tolerance=RATE_TOLERANCE)
             return []
         own_hz = self._own_rate_hz()
         if self.columns.time is not None and not self._stamp_steps():
@@ -188,9 +190,19 @@ class Sensor:
         self._bridge = Bridge(self.rate_hz)
         if self.recorder:
             self.recorder.begin(self.columns.names, self.columns.units, self.rate_hz)
+        self._notice_counters()
         self._meter.restart()
         held, self._held = self._held, []
         return [chunk for each in held for chunk in self._place(*each)]
+
+    def _notice_counters(self) -> None:
+        """With --columns one place off, a clock is taken for an axis."""
+        first_rows = np.concatenate([arrival.values[:COUNTER_ROWS] for arrival, _ in self._held[:COUNTER_ROWS]])
+        steps = np.diff(self._channels(first_rows[1:]), axis=0)  # the first may be cut
+        for name, own in zip(self.columns.names, steps.T, strict=True):
+            if (own >= 0).all() and np.count_nonzero(own) > COUNTER_ROWS:
+                text = f"{name} only counts up. If it is the device's clock, call it 'time' in --columns"
+                self.journal.note(0.0, "counter", text, channel=name)
 
     def _stamp_steps(self) -> tuple[float, float] | None:
         if self.columns.time is None:
@@ -207,13 +219,21 @@ class Sensor:
             return 1 / steps[0] / (self.columns.time_unit_s or 1000.0 ** -round(math.log(steps[0] * roughly_hz, 1000)))
         return self._source.rate_hz or arriving_hz or self._wanted_hz or self._meter.rate_hz
 
-    def _draft(self) -> None:
-        """Write the held samples with provisional times, so that a kill or a refusal loses none of them."""
+    def _draft(self, tolerance: float = 0.0) -> None:
+        """Write the held samples with provisional times, so that a kill or a refusal loses none of them.
+
+        Those written before are written again only if the rate has moved by more than the `tolerance`.
+        """
         self._drafted_s = self._last_s
-        if self.recorder and self._held and (rate_hz := self._own_rate_hz()):
+        if not (self.recorder and self._held and (rate_hz := self._own_rate_hz())):
+            return
+        if abs(self.recorder.rate_hz / plain_rate_hz(rate_hz) - 1) > tolerance:
             self.recorder.begin(self.columns.names, self.columns.units, plain_rate_hz(rate_hz))
-            self.recorder.add(0, self._channels(np.concatenate([arrival.values for arrival, _ in self._held])))
-            self.recorder.flush(now=True)
+            self._drafted = 0
+        if fresh := [arrival.values for arrival, _ in self._held[self._drafted :]]:
+            self.recorder.add(self._held_samples - sum(map(len, fresh)), self._channels(np.concatenate(fresh)))
+        self._drafted = len(self._held)
+        self.recorder.flush(now=True)
 
     def _wrong_rate(self, rate_hz: float) -> InputError:
         return InputError(

@@ -1,30 +1,29 @@
 """Recording a sensor, and watching it if there is a detector, until the time is up or the user stops it."""
 
 import logging
-import math
 import re
 import threading
 import time
 from collections import deque
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from limphome.detectors import Detector
+from limphome.detectors.vibration.sensors import likely_axes
 from limphome.errors import InputError
 from limphome.hil.rig.addresses import source_at
 from limphome.hil.rig.checks import SensorChecks
+from limphome.hil.rig.journal import MOST_KEPT
 from limphome.hil.rig.judge import warm_up
 from limphome.hil.rig.sensor import Chunk, Sensor
 from limphome.hil.rig.source import Source, SourceOptions
 from limphome.hil.rig.stopping import stop_requests
-from limphome.hil.rig.watcher import BASELINE_S, Watcher
+from limphome.hil.rig.watcher import Watcher
 
 PASS_S = 0.02  # nothing acts on a verdict here, so samples may gather
 RECENT_S = 1.0
 FIRST_SAMPLE_S = 5.0  # a board may restart when its port is opened
-_SHAFT_SPEED = re.compile(r"rpm|shaft|tach", re.IGNORECASE)  # it may hold still
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +36,7 @@ class Session:
     ) -> None:
         if detector:
             warm_up(detector)
-        self._detector, self._typed = detector, deque[tuple[float, str]](maxlen=100)
+        self.detector, self._typed = detector, deque[tuple[float, str]](maxlen=MOST_KEPT)
         channels, rate_hz = (detector.channels, detector.rate_hz) if detector else ((), None)
         name = source if isinstance(source, str) else type(source).__name__
         device = source_at(source, options, channels, rate_hz)
@@ -46,6 +45,7 @@ class Session:
         self.axes: list[int] = []
         self.recent: tuple[Chunk, ...] = ()
         self._checks: SensorChecks | None = None
+        self._baseline: str | None = None  # what was typed after that word, until there is a watcher to tell
         self._has_quit = False
 
     def run(self, seconds: float, commands: Iterable[str]) -> dict[str, Any]:
@@ -60,7 +60,7 @@ class Session:
                         break
                     time.sleep(PASS_S)
                     self._catch_up()
-                    if not self._detector and sensor.recorder and sensor.recorder.error:
+                    if not self.detector and sensor.recorder and sensor.recorder.error:
                         break
             self._catch_up(is_last=True)
             if self.watcher:
@@ -77,26 +77,29 @@ class Session:
 
     def _collect(self, commands: Iterable[str]) -> None:
         for line in commands:
-            if line.strip() == "quit":
+            if line.strip().lower() == "quit":
                 self._has_quit = True
                 return
             self._typed.append((self.sensor.t_s, line.strip()))
 
     def _catch_up(self, *, is_last: bool = False) -> None:
-        self._hear(self.sensor.take(is_last=is_last))
-        while self.sensor.rate_hz and self._typed:
+        while self._typed:
             self._obey(*self._typed.popleft())
+        self._hear(self.sensor.take(is_last=is_last))
 
     def _hear(self, chunks: list[Chunk]) -> None:
         if not chunks:
             return
         sensor, names = self.sensor, self.sensor.columns.names
-        if self._detector and not self.watcher:
-            self.watcher = Watcher(self._detector, sensor)
+        if self.detector and not self.watcher:
+            self.watcher = Watcher(self.detector, sensor)
             self.axes = [self.watcher.judge.places[axis] for axis in self.watcher.judge.axes]
-        elif not self._detector and not self._checks:
-            self.axes = [place for place, name in enumerate(names) if not _SHAFT_SPEED.search(name)]
+        elif not self.detector and not self._checks:
+            self.axes = list(map(names.index, likely_axes(names)))
             self._checks = SensorChecks(names, self.axes, sensor.rate_hz, sensor.journal)
+        if self.watcher and self._baseline is not None:
+            self.watcher.rebaseline(self._baseline)
+            self._baseline = None
         for chunk in chunks:
             if self.watcher:
                 self.watcher.hear(chunk)
@@ -107,12 +110,10 @@ class Session:
 
     def _obey(self, t_s: float, line: str) -> None:
         sensor, (word, _, rest) = self.sensor, line.partition(" ")
-        if word == "baseline" and self.watcher:
-            seconds = math.nan
-            with suppress(ValueError):
-                seconds = float(rest or BASELINE_S)
-            return self.watcher.rebaseline(seconds)
-        if word == "fault" and sensor.recorder:
+        if word.lower() == "baseline" and self.detector:
+            self._baseline = rest
+            return None
+        if word.lower() == "fault" and sensor.recorder:
             label = re.sub(r"^\W+|[^\w :+.-]", "", rest) or "unknown"
-            sensor.recorder.label = "" if label == "none" else label
+            sensor.recorder.label(t_s, None if label.lower() == "none" else label)
         return sensor.journal.note(t_s, "mark", line or "mark")

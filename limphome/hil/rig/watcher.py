@@ -2,6 +2,7 @@
 
 import math
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -89,11 +90,13 @@ class Watcher:
             "new_detector": new_file,
         }
 
-    def rebaseline(self, seconds: float) -> None:
-        """Take the next `seconds` as healthy, and go on with the same method trained on them."""
-        sensor = self._sensor
+    def rebaseline(self, typed_seconds: str) -> None:
+        """Take the next seconds as healthy, and go on with the same method trained on them."""
+        sensor, seconds = self._sensor, math.nan
+        with suppress(ValueError):
+            seconds = float(typed_seconds.removesuffix("s") or BASELINE_S)
         if self._learning or not 0 < seconds <= LONGEST_BASELINE_S:
-            cause = "one is being learnt" if self._learning else f"it may last up to {LONGEST_BASELINE_S:g} s"
+            cause = "one is being learnt" if self._learning else f"give its seconds, up to {LONGEST_BASELINE_S:g}"
             return sensor.journal.note(sensor.t_s, "baseline", f"no new baseline: {cause}")
         self._lesson, self._lesson_samples = [], math.ceil(seconds * sensor.rate_hz)
         return sensor.journal.note(sensor.t_s, "baseline", f"learning for {seconds:g} s: run at each speed in use")
