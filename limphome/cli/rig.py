@@ -103,7 +103,10 @@ def play(
     played = rig_play(data, to, format=format or "text", reading=reading, out=out, **pacing)
     if as_json:
         return print_json(played)
-    return print(f"Sent {played['samples']:,} samples, and got {played['commands']:,} commands.")
+    print(f"Sent {played['samples']:,} samples, and got {played['commands']:,} commands.")
+    if played["dropped_samples"]:
+        print(f"Another {played['dropped_samples']:,} samples found the port closed or full.")
+    return None
 
 
 def _options(columns: str, format: str | None, rate_hz: float | None, units: str, esc: str | None) -> dict[str, Any]:

@@ -118,6 +118,13 @@ def test_a_rate_past_the_limit_is_refused_before_anything_is_opened(tmp_path):
         rig_play(write_noise(tmp_path / "fast.csv", 400_000, 100), "nowhere")
     with pytest.raises(InputError, match="at most 192000 Hz"):
         rig_record("serial:/no/such/port", tmp_path, rate_hz=400_000)
+    with pytest.raises(InputError, match="2,000,000 values a second"):
+        rig_record("serial:/no/such/port", tmp_path, rate_hz=192_000, columns=list("abcdefghijk"))
+
+
+def test_a_source_past_the_limit_is_refused_at_its_first_samples(tmp_path):
+    with pytest.raises(InputError, match=r"its rate must be .* at most 192000 Hz"):
+        rig_record(Listed(np.ones((100, 3)), rate_hz=250_000), tmp_path)
 
 
 def test_a_fast_recording_is_played_in_datagrams_that_every_system_carries(tmp_path):

@@ -18,7 +18,7 @@ def warm_up(detector: Detector) -> None:
     """Load the compiled code now, which would otherwise hold up the first live window."""
     if "hearing" not in detector.settings:
         raise InputError(f"A rig needs a vibration detector, and {detector.method} is not one.")
-    check_rate(detector.rate_hz, "The detector's rate")
+    check_rate(detector.rate_hz, len(detector.channels), "The detector's rate")
     noise = np.random.default_rng(0).normal(size=(1, len(detector.channels), round(detector.rate_hz)))
     detector.start().update(noise.astype(np.float32))
 

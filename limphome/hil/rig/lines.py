@@ -1,5 +1,6 @@
 """Text with a sample on each line, as a sketch prints it: `12,-3,250`, `(12, -3, 250)` or `X: 1.2  Y: -0.3 m/s^2`."""
 
+import io
 import re
 from collections import deque
 from collections.abc import Sequence
@@ -13,10 +14,13 @@ from limphome.hil.rig.frames import wrong_width
 from limphome.hil.rig.source import NOTHING, Block
 
 LONGEST_LINE = 2048
+MANY_LINES = 16
 AGREEING = 3  # so many lines of one shape are samples; fewer may be a banner, or a line that was cut
 MISFITS = 100  # so many lines with another count of numbers are no accident
 
-_SPACED = bytes.maketrans(b',;|:="()[]{}_', b"            ?")  # Python would read 1_0 as ten
+_SEPARATORS = b',;|:="()[]{}'
+_SPOILERS = b"_\x1c\x1d\x1e\x1f"  # Python would read 1_0 as ten, and NumPy takes the others for spaces
+_SPACED = bytes.maketrans(_SEPARATORS + _SPOILERS, b" " * len(_SEPARATORS) + b"?" * len(_SPOILERS))
 _WORD = re.compile(rb"((?<![\w.])(?!(?:nan|inf)\b)[A-Za-z\xc2][\w./^\xb0-\xc2]*|(?<=\d)m?g\b)")  # with ², ° and µ
 _LABEL = re.compile(rb'([A-Za-z][\w.]*(?: ?[(\[][\w/^]+[)\]])?)"? ?[:=]')
 _HEADING = re.compile(r"[^\W\d][^\x00-\x1f\ufffd]*")
@@ -49,6 +53,9 @@ class LineDecoder:
         lines = [line for line in whole.split(b"\n") if line.strip() and not line.startswith(b"#")]
         if not self._shape:
             lines = self._await_samples(lines)
+        if self._shape and (values := _read_together(lines, self._shape)) is not None:
+            self._count, self._misfits = self._count + len(values), 0
+            return Block(values, np.arange(self._count - len(values), self._count))
         rows, numbers = [], []
         for line in lines:
             words, row = _read(line)
@@ -96,6 +103,16 @@ class LineDecoder:
             raise wrong_width(width, self.columns)
         is_a_message = words[:1] != self._shape.words[:1] if words else _headings(line)
         self._count += not is_a_message
+
+
+def _read_together(lines: list[bytes], shape: Shape) -> np.ndarray | None:
+    """The values of many lines, several times faster than one by one, if all are bare numbers of this shape."""
+    if not shape.words and len(lines) >= MANY_LINES and max(map(len, lines)) <= LONGEST_LINE:
+        with suppress(ValueError):
+            text = b"\n".join(lines).translate(_SPACED).decode("ascii")
+            values = np.loadtxt(io.StringIO(text), comments=None, ndmin=2)
+            return values if values.shape == (len(lines), shape.width) else None
+    return None
 
 
 def _read(line: bytes) -> tuple[tuple[bytes, ...], list[float]]:

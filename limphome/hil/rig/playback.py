@@ -21,7 +21,7 @@ class Playback:
         if len(channels) > MOST_COLUMNS:
             raise InputError(f"{recordings[0].name} has {len(channels)} channels. Choose up to {MOST_COLUMNS}.")
         self.rate_hz = float(f"{max(each.rate_hz or 0 for each in channels.values()):.6g}")
-        check_rate(self.rate_hz, f"The rate of {recordings[0].name}")
+        check_rate(self.rate_hz, len(channels), f"The rate of {recordings[0].name}")
         self.units = [each.unit for each in channels.values()]
         self.columns = [f"{name} [{each.unit}]" if each.unit else name for name, each in channels.items()]
         self.values = np.vstack([each.resample(list(channels), self.rate_hz)[1].T for each in recordings])

@@ -22,7 +22,7 @@ from limphome.hil.rig.playback import Playback
 from limphome.hil.rig.stopping import stop_requests
 from limphome.hil.rig.witmotion import encode_packets
 
-MOST_BACKLOG_BYTES = 1 << 16  # a board's own buffer; what does not fit is lost
+MOST_BACKLOG_BYTES = 1 << 20  # a board's own buffer; what does not fit is lost
 DATAGRAM_VALUES = 400  # as text they stay within the 9216 bytes that macOS allows
 DRAIN_S = 2.0
 
@@ -43,7 +43,7 @@ class PseudoTerminal:
             raise InputError(f"{link} exists already. Give the port another name.")
         self._master, slave = os.openpty()
         tty.setraw(slave)
-        self._device, self._link, self._backlog = os.ttyname(slave), link, b""
+        self._device, self._link, self._backlog = os.ttyname(slave), link, bytearray()
         os.close(slave)
         os.set_blocking(self._master, False)
         if link:
@@ -62,7 +62,8 @@ class PseudoTerminal:
         has_room = len(self._backlog) < MOST_BACKLOG_BYTES and self.is_open
         self._backlog += data * has_room
         with suppress(BlockingIOError):
-            self._backlog = self._backlog[os.write(self._master, self._backlog) :]
+            while self._backlog:
+                del self._backlog[: os.write(self._master, self._backlog)]
         if not has_room:
             raise BlockingIOError
 

@@ -17,7 +17,7 @@ from limphome.hil.rig.journal import WHOLE_SENSOR, Journal
 from limphome.hil.rig.losses import Bridge, LossCounter
 from limphome.hil.rig.reader import Arrival, Reader
 from limphome.hil.rig.recorder import FLUSH_S, Recorder
-from limphome.hil.rig.source import HIGHEST_RATE_HZ, Source, SourceOptions
+from limphome.hil.rig.source import Source, SourceOptions, check_rate
 from limphome.hil.rig.timing import RateMeter, plain_rate_hz, usual_step
 
 SILENCE_S = 0.5
@@ -182,9 +182,9 @@ class Sensor:
             raise InputError("it ended before its rate could be measured. State it with --rate.")
         if not _fits(own_hz, self._wanted_hz or own_hz):
             raise self._wrong_rate(own_hz)
-        if own_hz > (1 + RATE_TOLERANCE) * HIGHEST_RATE_HZ:
-            raise InputError(f"it runs at {own_hz:.0f} Hz, and the limit is {HIGHEST_RATE_HZ} Hz.")
-        self.rate_hz = self._wanted_hz = self._wanted_hz or self._source.rate_hz or plain_rate_hz(own_hz)
+        rate_hz = self._wanted_hz or self._source.rate_hz or plain_rate_hz(own_hz)
+        check_rate(rate_hz, len(self.columns.names), "its rate")
+        self.rate_hz = self._wanted_hz = rate_hz
         is_marked = self._source.counts_samples or self.columns.marks is not None
         self._losses = LossCounter(*(self._stamp_steps() or (1.0, 1.5)), is_marked)
         self._bridge = Bridge(self.rate_hz)

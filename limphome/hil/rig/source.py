@@ -14,6 +14,7 @@ WAIT_S = 0.05  # how long a read waits for samples
 SKIPPED = "-"  # as the name of a column
 MOST_COLUMNS = 64
 HIGHEST_RATE_HZ = 192_000
+MOST_VALUES_A_SECOND = 2_000_000
 
 
 class Block(NamedTuple):
@@ -82,14 +83,17 @@ class SourceOptions:
         if self.columns and isinstance(self.columns, str):
             object.__setattr__(self, "columns", [each.strip() or SKIPPED for each in self.columns.split(",")])
         if self.rate_hz is not None:
-            check_rate(self.rate_hz, "The rate")
+            check_rate(self.rate_hz, len(self.columns), "The rate")
         if len(self.columns) > MOST_COLUMNS:
             raise InputError(f"A source may have {MOST_COLUMNS} columns, not {len(self.columns)}.")
 
 
-def check_rate(rate_hz: float, subject: str) -> None:
+def check_rate(rate_hz: float, columns: int, subject: str) -> None:
     if not 0 < rate_hz <= HIGHEST_RATE_HZ:
         raise InputError(f"{subject} must be above 0 and at most {HIGHEST_RATE_HZ} Hz for a rig, not {rate_hz:g}.")
+    if rate_hz * columns > MOST_VALUES_A_SECOND:
+        limit = f"a rig takes at most {MOST_VALUES_A_SECOND:,} values a second"
+        raise InputError(f"{subject} is {rate_hz:g} Hz on {columns} columns, and {limit}.")
 
 
 def open_or_explain(open_link: Callable[[], None], name: str) -> None:
