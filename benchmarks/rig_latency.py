@@ -40,7 +40,7 @@ def measure(method: str, seconds: float, folder: Path) -> None:
         running_samples(detector, limphome.read(DATA / each / "pwm30-3.csv.gz")).T
         for each in ("healthy-a", "damaged-a")
     )
-    port, hop, parse = PseudoTerminal(None), Hearing(**detector.settings["hearing"]).hop, frames.FrameParser()
+    port, hop, parse = PseudoTerminal(None), Hearing.of(detector).hop, frames.FrameParser()
     (folder / "rig.toml").write_text(SCENARIO.format(seconds=seconds, port=port.address))
     command = [sys.executable, "-m", "limphome", "run", folder / "rig.toml", "--out", folder, "--json"]
     loop = subprocess.Popen(command, stdout=subprocess.PIPE)

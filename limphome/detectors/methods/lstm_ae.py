@@ -84,7 +84,7 @@ def fit(recordings: Sequence[Recording], training: Training, *, epochs: int = 12
 def start(detector: Detector, runs: int) -> Monitor:
     if "residuals" in detector.networks:
         return implementation("cae-svdd").start(detector, runs)
-    hearing = Hearing(**detector.settings["hearing"])
+    hearing = Hearing.of(detector)
     return VibrationMonitor(detector, runs, _describer(detector.networks["autoencoder"], detector.arrays, hearing))
 
 

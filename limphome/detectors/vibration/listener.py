@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
+from limphome.detectors.detector import Detector
 from limphome.detectors.streaming import Framer
 from limphome.detectors.vibration import tracking
 from limphome.detectors.vibration.speed import SpeedEstimator
+from limphome.errors import InputError
 
 ORDERS = 4
 LATEST_SAMPLES = 30
@@ -30,6 +32,12 @@ class Hearing:
     speed_from: Literal["tachometer", "signal", "nowhere"]
     speed_axis: int = 0
     tachometer_scales: tuple[float, ...] = ()
+
+    @classmethod
+    def of(cls, detector: Detector) -> Self:
+        if "hearing" not in detector.settings:
+            raise InputError(f"This needs a vibration detector, and {detector.method} is not one.")
+        return cls(**detector.settings["hearing"])
 
     @property
     def measured(self) -> bool:

@@ -25,7 +25,7 @@ class VibrationMonitor:
     """The monitor of every vibration method, which differ only in how they `describe` a frame."""
 
     def __init__(self, detector: Detector, runs: int, describe: Describe) -> None:
-        hearing = Hearing(**detector.settings["hearing"])
+        hearing = Hearing.of(detector)
         self.health = all_healthy(runs, len(detector.targets))
         self._targets, self._describe = detector.targets, describe
         self._listener = Listener(hearing, runs)

@@ -15,9 +15,7 @@ SHORTEST_S = 4.0  # joins must be rare enough for the running median to pass ove
 
 def running_samples(detector: Detector, recording: Recording) -> np.ndarray:
     """The longest stretch of steady running, as `update` takes it: float32 (channels, samples)."""
-    if "hearing" not in detector.settings:
-        raise InputError(f"Recorded vibration needs a vibration detector, and {detector.method} is not one.")
-    hearing = Hearing(**detector.settings["hearing"])
+    hearing = Hearing.of(detector)
     _, samples = samples_for(detector, recording)
     heard = listen_through(hearing, samples)
     running = ~np.isnan(heard.speed_hz)

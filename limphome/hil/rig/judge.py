@@ -7,6 +7,7 @@ import numpy as np
 from limphome.detectors import Assessment, Detector
 from limphome.detectors.detection import CHUNK_SAMPLES
 from limphome.detectors.inputs import conform
+from limphome.detectors.vibration.listener import Hearing
 from limphome.errors import InputError
 from limphome.hil.rig.checks import SensorChecks
 from limphome.hil.rig.journal import Journal
@@ -16,9 +17,7 @@ from limphome.recordings import Channel, Recording
 
 def warm_up(detector: Detector) -> None:
     """Load the compiled code now, which would otherwise hold up the first live window."""
-    if "hearing" not in detector.settings:
-        raise InputError(f"A rig needs a vibration detector, and {detector.method} is not one.")
-    check_rate(detector.rate_hz, len(detector.channels), "The detector's rate")
+    check_rate(Hearing.of(detector).rate_hz, len(detector.channels), "The detector's rate")
     noise = np.random.default_rng(0).normal(size=(1, len(detector.channels), round(detector.rate_hz)))
     detector.start().update(noise.astype(np.float32))
 

@@ -45,15 +45,11 @@ class Watcher:
         for _, scores, alarms in assessments:
             self.scores = scores[0, :, -1]
             self._peaks = np.fmax(self._peaks, np.fmax.reduce(scores[0], axis=1))
-            self._judged_s += self._hop_s * np.sum(~np.isnan(scores[0]), axis=1)
+            self._judged_s += Hearing.of(self.judge.detector).hop_s * np.sum(~np.isnan(scores[0]), axis=1)
             for each in alarms:
                 alarm = {"target": each.target, "condition": each.condition.name.lower()}
                 self.alarms.append({"t_s": round(each.t_s, 6), **alarm})
                 self._sensor.journal.note(each.t_s, "alarm", f"alarm: {each.target} is {alarm['condition']}", **alarm)
-
-    @property
-    def _hop_s(self) -> float:
-        return Hearing(**self.judge.detector.settings["hearing"]).hop_s
 
     @property
     def is_learning(self) -> bool:
