@@ -1,14 +1,16 @@
 """The first stage of every vibration method: from samples to each part's shaft speed, level and orders."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
+from limphome.detectors.detector import Detector
 from limphome.detectors.streaming import Framer
 from limphome.detectors.vibration import tracking
 from limphome.detectors.vibration.speed import SpeedEstimator
+from limphome.errors import InputError
 
 ORDERS = 4
 LATEST_SAMPLES = 30
@@ -30,6 +32,12 @@ class Hearing:
     speed_from: Literal["tachometer", "signal", "nowhere"]
     speed_axis: int = 0
     tachometer_scales: tuple[float, ...] = ()
+
+    @classmethod
+    def of(cls, detector: Detector) -> Self:
+        if "hearing" not in detector.settings:
+            raise InputError(f"This needs a vibration detector, and {detector.method} is not one.")
+        return cls(**detector.settings["hearing"])
 
     @property
     def measured(self) -> bool:
@@ -135,5 +143,5 @@ def listen_through(hearing: Hearing, samples: np.ndarray) -> Heard:
     return joined([heard for _, heard in frames])
 
 
-def joined(pieces: list[Heard]) -> Heard:
-    return Heard(*map(np.concatenate, zip(*pieces, strict=True)))
+def joined(pieces: Sequence[Heard]) -> Heard:
+    return pieces[0] if len(pieces) == 1 else Heard(*map(np.concatenate, zip(*pieces, strict=True)))
