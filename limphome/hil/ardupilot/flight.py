@@ -1,7 +1,7 @@
 """One job under ArduPilot, from power-on to its scores."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import numpy as np
@@ -14,13 +14,14 @@ from limphome.hil.ardupilot.own_models import OwnModels
 from limphome.hil.ardupilot.telemetry import Telemetry
 from limphome.hil.ardupilot.tuning import named_for
 from limphome.hil.ardupilot.world import World
-from limphome.hil.mavlink.station import LinkError
+from limphome.hil.mavlink.station import LinkError, Station
 from limphome.scenarios.jobs import Job, Outcome, Wishes
 from limphome.scenarios.listening import Listener
 from limphome.scenarios.loop import LISTENING_SPAN_S, Loop
 from limphome.scenarios.ticking import SCORE
 
 READY_S = 120.0  # how long the pre-arm checks may take to pass; a minute is usual
+ARMING_PAUSE_S = 3.0
 WORLDS = {"limphome": OurPhysics, "ardupilot": OwnModels}
 AIDS = {"aircraft": FlightAid, "boat": BoatAid}
 
@@ -75,7 +76,7 @@ def _get_on_route(world: World, telemetry: Telemetry) -> None:
     station.upload(itinerary.mission_for(scenario, world.origin))
     station.set_mode("AUTO" if station.is_aircraft else "HOLD")
     station.settle()
-    station.arm()
+    _arm(station)
     if not station.is_aircraft:  # a boat that goes to AUTO as it is armed may never move
         station.until(lambda: station.is_armed, 5, "ArduRover did not stay armed.")
         station.set_mode("AUTO")
@@ -88,6 +89,16 @@ def _get_on_route(world: World, telemetry: Telemetry) -> None:
             "ArduPlane did not get from its take-off to the route.",
         )
     world.start_clock()
+
+
+def _arm(station: Station) -> None:
+    """A check that has passed can fail again for a while, as when the wind rocks the aircraft."""
+    last_try_s = station.boot_s + READY_S
+    while station.boot_s < last_try_s:
+        with suppress(LinkError):
+            return station.arm()
+        station.pause(ARMING_PAUSE_S)
+    return station.arm()
 
 
 def _follow_route(loop: Loop, world: World, telemetry: Telemetry) -> None:

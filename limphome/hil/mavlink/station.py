@@ -85,6 +85,11 @@ class Station:
             if not self.hear():
                 self.wait()
 
+    def pause(self, seconds: float) -> None:
+        """On the autopilot's clock."""
+        until_s = self.boot_s + seconds
+        self.until(lambda: self.boot_s >= until_s, seconds + HEARTBEAT_S, "The vehicle has fallen silent.")
+
     def with_last_words(self, failure: str) -> str:
         return "\n  ".join([f"{failure} Its last messages:", *self.texts]) if self.texts else failure
 
