@@ -5,11 +5,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from limphome.detectors import Detector, load_detector
 from limphome.detectors.cleaning.cleaner import STARTS, Anomaly, Cleaning, NearMiss, clean_recording
 from limphome.errors import InputError
 from limphome.output import make_way
 from limphome.recordings import ReadOptions, Recording, formats, read
+from limphome.recordings.rewriting import rewrite
+from limphome.recordings.writing import as_plain_text, separator_for, write
 
 
 def clean(
@@ -24,7 +28,8 @@ def clean(
     """Find and repair spikes, dropouts, frozen values and wrong flips, with an `lstm` detector or its file.
 
     Args:
-        out: the repaired table, a .csv, .tsv or .parquet. The files of `files_beside` go with it.
+        out: the repaired table, a .csv, .tsv or .parquet. The files of `files_beside` go with it. If `data` is a
+            table's file, this is a copy of it in which only the repaired cells differ.
         start: how the first values are checked, "autoencoder" or "padding".
         longest_s: the longest bad stretch; what lasts longer is real. By default 30 s, or 300 samples if fewer.
     """
@@ -38,35 +43,43 @@ def clean(
         if any(path.exists() and each.exists() and path.samefile(each) for each in inputs):
             raise InputError(f"{path} is an input, which is never overwritten. Give another name.")
     reading = reading or ReadOptions()
-    if not isinstance(data, Recording):
+    if isinstance(data, Recording):
+        data = replace(data, rows=None)  # it may no longer be what its file holds
+    else:
         data = read(data, replace(reading, whole_log=reading.whole_log is not False))
     cleaning = clean_recording(detector, data, start, longest_s)
     if out is not None:
-        _save(cleaning, files_beside(Path(out)))
+        _save(cleaning, reading.sheet, files_beside(Path(out)))
     return cleaning
+
+
+def default_out(data: Path) -> Path:
+    """In the form of the data, where that can be written."""
+    ending = formats.suffix(data) if formats.suffix(data) in (*formats.TEXT_SUFFIXES, ".parquet") else ".csv"
+    return Path("results", f"{data.resolve().name.partition('.')[0]}-clean{ending}")
 
 
 def files_beside(out: Path) -> dict[str, Path]:
     """All that `clean` writes, by what it holds."""
+    separator_for(out)  # refuses a name that cannot be written
     stem = out.name[: out.name.lower().rfind(formats.suffix(out))]
     endings = {"anomalies": "-anomalies.csv", "near_misses": "-near-misses.csv", "plot": ".png"}
     return {"table": out} | {name: out.parent / (stem + ending) for name, ending in endings.items()}
 
 
-def _save(cleaning: Cleaning, files: dict[str, Path]) -> None:
-    from limphome.recordings import write
+def _save(cleaning: Cleaning, sheet: str | None, files: dict[str, Path]) -> None:
     from limphome.reports.cleaning import plot_cleaning
 
-    write(cleaning.after, files["table"])
+    if cleaning.after.rows:
+        changed = {each.channel: cleaning.after.channels[each.channel] for each in cleaning.anomalies}
+        rewrite(cleaning.after, changed, sheet, files["table"])
+    else:
+        write(cleaning.after, files["table"])
     _write_list(cleaning.anomalies, Anomaly._fields, files["anomalies"])
     _write_list(cleaning.level_changes + cleaning.near_misses, NearMiss._fields, files["near_misses"])
     make_way(files["plot"]).write_bytes(plot_cleaning(cleaning))
 
 
 def _write_list(rows: Sequence[tuple[Any, ...]], columns: Sequence[str], path: Path) -> None:
-    import polars as pl
-
-    from limphome.recordings.writing import as_plain_text
-
     plain = [(as_plain_text(channel), *others) for channel, *others in rows]
     pl.DataFrame(plain, list(columns), orient="row", infer_schema_length=None).write_csv(make_way(path))

@@ -21,7 +21,7 @@ def clean(
     detector: Annotated[Path, typer.Argument(help="A file from `limphome train lstm`.")],
     data: Annotated[Path, typer.Argument(help="A table or a log.")],
     out: Annotated[
-        Path | None, typer.Option(help="The repaired .csv, .tsv or .parquet. Default: results/NAME-clean.csv.")
+        Path | None, typer.Option(help="The repaired .csv, .tsv or .parquet. Default: results/NAME-clean.*.")
     ] = None,
     start_by: Annotated[
         str, typer.Option(metavar="WAY", help="How the first values are checked: autoencoder or padding.")
@@ -36,7 +36,7 @@ def clean(
     """Repair spikes, dropouts and frozen values, and write the table, what was changed and a plot."""
     from limphome.api import cleaning
 
-    out = out or Path("results", f"{data.resolve().name.partition('.')[0]}-clean.csv")
+    out = out or cleaning.default_out(data)
     summary = cleaning.clean(detector, data, out=out, start=start_by, longest_s=longest_s, reading=reading).summary()
     files = {name: str(path) for name, path in cleaning.files_beside(out).items()}
     if as_json:

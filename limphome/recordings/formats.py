@@ -2,28 +2,23 @@
 
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from limphome.errors import InputError
 from limphome.recordings.logs import ardupilot, bags, dataflash, mavlink, px4, tlog
 from limphome.recordings.options import ReadOptions
 from limphome.recordings.recording import Recording
 
+if TYPE_CHECKING:
+    from limphome.recordings.tables.table import Table
+
+TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".dat")
+_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 SUFFIXES = {
     *(".bin", ".log", ".tlog", ".ulg", ".bag", ".active", ".db3", ".mcap", ".wav", ".parquet"),
-    *(
-        ".csv",
-        ".tsv",
-        ".txt",
-        ".dat",
-        ".json",
-        ".jsonl",
-        ".ndjson",
-        ".xlsx",
-        ".xlsm",
-        ".xlsb",
-        ".xls",
-        ".ods",
-    ),
+    *(".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
+    *TEXT_SUFFIXES,
+    *_JSON_SUFFIXES,
 }
 _TEXT_LOG = re.compile(rb"^(\xef\xbb\xbf)?FMT, ?\d+, ?\d+, ?\w+,", re.MULTILINE)
 _JSON = re.compile(rb"(\xef\xbb\xbf)?\s*(\{|\[\s*[\[{\]])")
@@ -69,18 +64,28 @@ def open_file(path: Path, options: ReadOptions) -> list[Recording]:
 
 def _open_table(path: Path, head: bytes, options: ReadOptions) -> list[Recording]:
     from limphome.recordings import parquet  # these load Polars, which logs can do without
-    from limphome.recordings.tables import delimited, excel, json_tables, signals
+    from limphome.recordings.tables import signals
 
-    if head.startswith(parquet.MAGIC):
-        return parquet.read(path, options)
-    if head.startswith(excel.MAGICS) and suffix(path) != ".zip":
-        return signals.recordings(excel.read(path, options.sheet), options)
+    if head.startswith(parquet.MAGIC) and (saved := parquet.read_saved(path)):
+        return [saved]
+    return signals.recordings(table_in(path, options.sheet, options.decimal), options)
+
+
+def table_in(path: Path, sheet: str | None, decimal: str | None, *, keep_text: bool = False) -> "Table":
+    """The cells of a file that is no log. With `keep_text`, a text file's numbers stay as they were typed."""
+    from limphome.recordings import parquet
+    from limphome.recordings.tables import delimited, excel, json_tables
+
     head = delimited.first_bytes(path)
+    if head.startswith(parquet.MAGIC):
+        return parquet.read_table(path)
+    if head.startswith(excel.MAGICS) and suffix(path) != ".zip":
+        return excel.read(path, sheet)
     if not delimited.is_text(head):
         raise InputError(
             "it is no log that limphome knows, nor a table in UTF-8 text. It reads ArduPilot .bin and .log, "
             "MAVLink .tlog, PX4 .ulg, ROS bags, CSV, Excel, JSON, Parquet and WAV. Only text may be gzipped."
         )
-    if _JSON.match(head) or suffix(path) in (".json", ".jsonl", ".ndjson"):
-        return signals.recordings(json_tables.read(path), options)
-    return signals.recordings(delimited.read(path, options.decimal), options)
+    if _JSON.match(head) or suffix(path) in _JSON_SUFFIXES:
+        return json_tables.read(path)
+    return delimited.read(path, decimal, keep_text=keep_text)

@@ -6,6 +6,8 @@ Channels on one clock are stored as columns beside `t_s`. Otherwise each sample 
 
 import json
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -14,10 +16,8 @@ import numpy as np
 import polars as pl
 
 from limphome.errors import InputError
-from limphome.recordings.options import ReadOptions
 from limphome.recordings.recording import Channel, FaultLabel, Recording
-from limphome.recordings.tables import signals
-from limphome.recordings.tables.table import from_frame
+from limphome.recordings.tables.table import Table, from_frame
 
 MAGIC = b"PAR1"
 VERSION = 1
@@ -68,14 +68,22 @@ def write(recording: Recording, path: Path) -> None:
     table.sink_parquet(path, metadata={_KEY: json.dumps(about)})
 
 
-def read(path: Path, options: ReadOptions) -> list[Recording]:
+def read_saved(path: Path) -> Recording | None:
+    """The recording in a file that `write` made, or None for any other Parquet file."""
+    with _scanned(path) as table, path.open("rb") as file:
+        about = pl.read_parquet_metadata(file).get(_KEY)
+        return None if about is None else _restore(table, json.loads(about))
+
+
+def read_table(path: Path) -> Table:
+    with _scanned(path) as table:
+        return from_frame(table.collect(), "Parquet")
+
+
+@contextmanager
+def _scanned(path: Path) -> Iterator[pl.LazyFrame]:
     try:
-        with path.open("rb") as file:
-            about = pl.read_parquet_metadata(file).get(_KEY)
-        table = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
-        if about is None:
-            return signals.recordings(from_frame(table.collect(), "Parquet"), options)
-        return [_restore(table, json.loads(about))]
+        yield pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, json.JSONDecodeError, KeyError) as error:
         raise InputError(f"it is a damaged or unfinished Parquet file ({str(error).splitlines()[0]}).") from error
 

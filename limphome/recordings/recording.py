@@ -47,6 +47,15 @@ class FaultLabel:
 
 
 @dataclass(frozen=True)
+class Rows:
+    """The rows of a table that have a time, in its order: their times and their numbers, with the decimal mark."""
+
+    t_s: np.ndarray
+    numbers: np.ndarray
+    decimal: str
+
+
+@dataclass(frozen=True)
 class Recording:
     """What a log, a table or a simulated run holds.
 
@@ -58,6 +67,7 @@ class Recording:
         notes: what was assumed or left out in reading it.
         losses: what could not be read, because the file is damaged.
         flights_s: each take-off and landing. Empty if the aircraft never flew, and None if that is unknown.
+        rows: where its samples lie in the table that it was read from. None for a log.
     """
 
     channels: dict[str, Channel]
@@ -69,6 +79,7 @@ class Recording:
     notes: tuple[str, ...] = ()
     losses: tuple[str, ...] = ()
     flights_s: tuple[Span, ...] | None = None
+    rows: Rows | None = field(default=None, repr=False)
 
     @property
     def name(self) -> str:

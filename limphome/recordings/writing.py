@@ -1,6 +1,8 @@
 """Saving a recording as Parquet, which keeps all of it, or as a CSV table."""
 
 import gzip
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import IO, cast
@@ -28,7 +30,8 @@ def convert(
     resample_hz: float | None = None,
 ) -> Recording:
     """Read one recording, save it with `write`, and return it. `resample_hz` puts it on one even clock first."""
-    _check_target(Path(source), Path(target))
+    separator_for(Path(target))  # a slip in the name shows before the log is read
+    _spare(Path(source), Path(target))
     recording, *others = read_whole(source, options)
     if others:
         raise InputError(f"{source} holds {len(others) + 1} recordings. Convert one, such as {recording.source}.")
@@ -43,24 +46,39 @@ def convert(
 def write(recording: Recording, path: str | Path) -> None:
     """Save as .parquet, .csv or .tsv; the last two may end in .gz. A file already there moves to `earlier/`."""
     path = Path(path)
-    _check_target(Path(recording.source), path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    unfinished = path.with_name(f".{path.name}.unfinished")
-    try:
-        if path.suffix.lower() == ".parquet":
+    separator = separator_for(path)
+    with replacing(path, Path(recording.source)) as unfinished:
+        if separator is None:
             parquet.write(recording, unfinished)
         else:
             is_zipped = path.suffix.lower() == ".gz"
             with gzip.open(unfinished, "wb", compresslevel=3) if is_zipped else unfinished.open("wb") as file:
-                _write_table(recording, cast(IO[bytes], file), "\t" if formats.suffix(path) == ".tsv" else ",")
+                _write_table(recording, cast(IO[bytes], file), separator)
+
+
+def separator_for(path: Path) -> str | None:
+    """What goes between the cells of a file to be written, or None for Parquet."""
+    if path.suffix.lower() == ".parquet":
+        return None
+    if formats.suffix(path) not in formats.TEXT_SUFFIXES:
+        raise InputError(f"The name {path} must end in .parquet, .csv, .tsv, .csv.gz or .tsv.gz.")
+    return "," if formats.suffix(path) == ".csv" else "\t"
+
+
+@contextmanager
+def replacing(path: Path, source: Path) -> Iterator[Path]:
+    """A file to write, which takes the name `path` once it is whole."""
+    _spare(source, path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    unfinished = path.with_name(f".{path.name}.unfinished")
+    try:
+        yield unfinished
         unfinished.rename(make_way(path))
     finally:
         unfinished.unlink(missing_ok=True)
 
 
-def _check_target(source: Path, target: Path) -> None:
-    if target.suffix.lower() != ".parquet" and formats.suffix(target) not in (".csv", ".tsv"):
-        raise InputError(f"The name {target} must end in .parquet, .csv, .tsv, .csv.gz or .tsv.gz.")
+def _spare(source: Path, target: Path) -> None:
     is_within = source.is_dir() and source.name and target.resolve().is_relative_to(source.resolve())
     if target.exists() and source.exists() and (target.samefile(source) or is_within):
         raise InputError(f"{target} is the input, which is never overwritten. Give another name.")

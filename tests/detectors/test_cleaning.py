@@ -138,6 +138,17 @@ def test_the_command_fills_empty_cells_and_writes_its_findings(detector, limphom
     assert (tmp_path / "out/good.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_the_repaired_table_differs_only_in_the_repaired_cell(detector, tmp_path):
+    heights = spoilt("height", 300, 0).channels["height"].values
+    lines = ["Flight 7", "Time,pilot,height"]
+    lines += [f"12:{n // 60:02}:{n % 60:02},Zoë,{height:.1f}" for n, height in enumerate(heights)]
+    (tmp_path / "flight.csv").write_text("\n".join(lines), encoding="utf-8")
+    (anomaly,) = clean(detector, tmp_path / "flight.csv", out=tmp_path / "good.csv").anomalies
+    assert anomaly.repaired == round(anomaly.repaired, 1) == pytest.approx(heights[299:302:2].mean(), abs=2)
+    lines[302] = f"12:05:00,Zoë,{anomaly.repaired:g}"
+    assert (tmp_path / "good.csv").read_text(encoding="utf-8") == "\n".join(lines)
+
+
 @pytest.mark.parametrize("out", ["x-anomalies.csv", "x.csv"])
 def test_the_input_is_never_overwritten(detector, tmp_path, out):
     limphome.write(record(1), tmp_path / "x-anomalies.csv")

@@ -23,6 +23,7 @@ ABSURD_RATIO, ABSURD_REACH = 5.0, 4  # a wild value so many times the last may t
 LEAST_HOLD = 4  # repeats that may be a freeze
 FREEZE_AROUND = 40
 _BLOCK = 256
+_MOST_DECIMALS = 10
 
 
 class Stretch(NamedTuple):
@@ -35,6 +36,12 @@ class Stretch(NamedTuple):
 
 def _bad(first: int, end: int) -> Stretch:
     return Stretch(first, end, "spike" if end - first < LEAST_HOLD else "dropout")
+
+
+def _decimals(values: np.ndarray) -> int | None:
+    """The decimal places to which a channel is written, if it is rounded at all."""
+    known = values[np.isfinite(values)]
+    return next((places for places in range(_MOST_DECIMALS + 1) if (known.round(places) == known).all()), None)
 
 
 class Repair:
@@ -56,6 +63,7 @@ class Repair:
         self._histories = sliding_window_view(self._changes, window)
         self._thresholds = self._local_thresholds()
         self._holds = self._find_holds()
+        self._lowest, self._highest, self._decimals = np.nanmin(values), np.nanmax(values), _decimals(values)
 
     def walk(self, opening: Network | None) -> "Repair":
         """Start with the `opening` autoencoder or, if there is none, by padding."""
@@ -159,9 +167,11 @@ class Repair:
     def _put(self, stretch: Stretch, values: np.ndarray) -> None:
         first, end, turn = stretch.first, stretch.end, self._parameter.turn
         if turn:
-            lowest = -turn / 2 if np.nanmin(self._raw) < 0 else 0.0
-            is_wrapped = np.nanmax(self._raw) <= lowest + turn and np.nanmin(self._raw) >= lowest
+            lowest = -turn / 2 if self._lowest < 0 else 0.0
+            is_wrapped = self._highest <= lowest + turn and self._lowest >= lowest
             values = (values - lowest) % turn + lowest if is_wrapped else values
+        if self._decimals is not None:
+            values = values.round(self._decimals)
         self.values[first:end], self.scores[first:end] = values, 0
         start = max(first, 1)
         self._changes[self._parameter.window :][start : end + 1] = self._parameter.changes(

@@ -97,8 +97,11 @@ class _Layout:
     most_cells: int
 
 
-def read(path: Path, decimal: str | None = None, *, header: Header | None = None) -> Table:
-    """Read a table. `header` says where its header is, for a table whose cells may all be words."""
+def read(path: Path, decimal: str | None = None, *, header: Header | None = None, keep_text: bool = False) -> Table:
+    """Read a table. `header` says where its header is, for a table whose cells may all be words.
+
+    Columns of plain numbers come as floats, unless `keep_text` is set.
+    """
     losses: list[str] = []
     pieces = blocks(path, losses)
     head = next(pieces).removeprefix(codecs.BOM_UTF8)
@@ -122,7 +125,7 @@ def read(path: Path, decimal: str | None = None, *, header: Header | None = None
     units = header.columns(width)
     quote = '"' if b'"' in head and re.search(rb'(^|[\n\t;|, ])"', head) else None
     layout = _Layout(separator, quote, list(units), 1 if is_ragged else usual, MOST_COLUMNS if is_ros else width)
-    keep_text = is_typed or separator == ";" or decimal == ","
+    keep_text = keep_text or is_typed or separator == ";" or decimal == ","
     frames, numbers, damaged = [], [], []
     line = header.first_data_row + 1
     for block in _whole_lines(chain([head], pieces), header.first_data_row, layout, losses):
@@ -135,9 +138,11 @@ def read(path: Path, decimal: str | None = None, *, header: Header | None = None
         pl.concat(frames, how="vertical_relaxed"),
         pl.concat(numbers),
         units,
+        header.as_written(width),
         "table",
         bool(header.headings),
         separator,
+        is_quoted=bool(quote),
     )
     if len(damaged) > (0 if is_typed else max(2, table.cells.height / 20)):
         raise InputError(f"{len(damaged):,} row(s) do not have {width} cells. The first is row {damaged[0]}.")

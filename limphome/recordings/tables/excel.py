@@ -45,4 +45,4 @@ def read(
     units = header.columns(cells.width)
     cells.columns = list(units)
     rows = pl.int_range(cells.height, eager=True) + header.first_data_row + 1
-    return Table(cells, rows, units, "workbook", bool(header.headings))
+    return Table(cells, rows, units, header.as_written(cells.width), "workbook", bool(header.headings))

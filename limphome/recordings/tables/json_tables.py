@@ -87,6 +87,11 @@ def _flat(row: dict[str, Any] | list[Any], prefix: str = "") -> dict[str, Any]:
 
 
 def _series(name: str, values: list[Any]) -> pl.Series:
-    if set(map(type, values)) <= {int, float, bool, type(None)}:
+    types = set(map(type, values)) - {type(None)}
+    if types == {bool}:
+        return pl.Series(name, values, pl.Boolean)
+    if types == {int} and all(abs(value or 0) < 2**63 for value in values):
+        return pl.Series(name, values, pl.Int64)
+    if types <= {int, float, bool}:
         return pl.Series(name, values, pl.Float64, strict=False)
     return pl.Series(name, [None if value is None else str(value) for value in values], pl.String)

@@ -31,11 +31,11 @@ def to_numbers(table: Table, decimal: str | None = None, skip: Iterable[str] = (
         for column in columns
         if column.dtype in (pl.String, pl.Categorical, pl.Enum) and _may_hold_numbers(column)
     }
-    decimal = decimal or _decimal_mark(table, texts.values())
+    table.decimal = decimal or _decimal_mark(table, texts.values())
     numbers, left_out = {}, []
     for column in columns:
         if column.name in texts:
-            parsed = _parse(table, texts[column.name], decimal)
+            parsed = _parse(table, texts[column.name], table.decimal)
         else:
             is_number = column.dtype.is_numeric() or column.dtype == pl.Boolean
             parsed = column.cast(pl.Float64) if is_number else None
@@ -55,14 +55,19 @@ def _may_hold_numbers(column: pl.Series) -> bool:
     return any(cell in MISSING or _HINT.match(cell) for cell in cells)
 
 
-def _without_unit(table: Table, text: pl.Series) -> pl.Series:
-    """Move a unit that is typed after every number to the header."""
+def typed_unit(text: pl.Series) -> str:
+    """The unit that is typed after every number, with any space before it, or nothing."""
     filled = text.drop_nulls()
     typed = re.fullmatch(r"[-+]?[\d.,]+( ?([^\d\s]\S*))", filled[0]) if len(filled) else None
-    if not typed or not is_unit(typed[2]) or typed[2] == "-" or not filled.str.ends_with(typed[1]).all():
+    return typed[1] if typed and is_unit(typed[2]) and typed[2] != "-" and filled.str.ends_with(typed[1]).all() else ""
+
+
+def _without_unit(table: Table, text: pl.Series) -> pl.Series:
+    """Move such a unit to the header."""
+    if not (unit := typed_unit(text)):
         return text
-    table.units[text.name] = standard(typed[2])
-    return text.str.strip_suffix(typed[1])
+    table.units[text.name] = standard(unit)
+    return text.str.strip_suffix(unit)
 
 
 def _decimal_mark(table: Table, texts: Iterable[pl.Series]) -> str:

@@ -7,7 +7,7 @@ import polars as pl
 
 from limphome.errors import InputError
 from limphome.recordings.options import ReadOptions
-from limphome.recordings.recording import Channel, FaultLabel, Recording, find
+from limphome.recordings.recording import Channel, FaultLabel, Recording, Rows, find
 from limphome.recordings.tables import dates, timing
 from limphome.recordings.tables.numbers import as_text, to_numbers
 from limphome.recordings.tables.table import Table, printable
@@ -91,7 +91,14 @@ def _recording(table: Table, options: ReadOptions) -> Recording:
     table.cells, stamps = pl.DataFrame(), None
     channels = {name: _channel(t_s, numbers.pop(name), rows, table.units[name]) for name in list(numbers)}
     channels = {name: each for name, each in channels.items() if len(each.t_s)}
-    return Recording(channels, faults=faults, format=table.format, notes=tuple(table.notes), losses=tuple(table.losses))
+    return Recording(
+        channels,
+        faults=faults,
+        format=table.format,
+        notes=tuple(table.notes),
+        losses=tuple(table.losses),
+        rows=Rows(t_s, table.rows.to_numpy()[rows], table.decimal),
+    )
 
 
 def _date_column(table: Table, time: str | None) -> str | None:

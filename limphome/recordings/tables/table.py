@@ -18,14 +18,20 @@ _KLIPPER = ["#time", "accel_x", "accel_y", "accel_z"]
 
 @dataclass
 class Table:
-    """Named columns of text or numbers. An empty cell is null. `rows` numbers them as the user's editor does."""
+    """Named columns of text or numbers. An empty cell is null. `rows` numbers them as the user's editor does.
+
+    `units` and `headings` are by column name. A heading is what the file says, with its unit.
+    """
 
     cells: pl.DataFrame
     rows: pl.Series
     units: dict[str, str]
+    headings: dict[str, str]
     format: str
     has_header: bool = True
     separator: str = ""
+    is_quoted: bool = False
+    decimal: str = "."
     notes: list[str] = field(default_factory=list)
     losses: list[str] = field(default_factory=list)
 
@@ -51,6 +57,15 @@ class Header:
             columns[name] = unit or ("" if units[index] == "-" else units[index])
         return columns
 
+    def as_written(self, width: int) -> dict[str, str]:
+        """The heading of each of `columns`, with a unit from a row of units. One that repeats gives way to the name."""
+        uses = Counter(self.headings)
+        written = {}
+        for (name, unit), heading in zip(self.columns(width).items(), [*self.headings, *[""] * width], strict=False):
+            heading = heading if heading and uses[heading] == 1 else name
+            written[name] = f"{heading} [{unit}]" if unit and not split_heading(_tidy(heading))[1] else heading
+        return written
+
 
 def printable(text: str) -> str:
     """On one line, and without the codes that would steer a terminal."""
@@ -65,9 +80,11 @@ def _tidy(heading: str) -> str:
 
 def from_frame(frame: pl.DataFrame, kind: str) -> Table:
     """A table from a format that names its columns itself."""
-    units = Header(frame.columns).columns(frame.width)
+    header = Header(frame.columns)
+    units = header.columns(frame.width)
     frame.columns = list(units)
-    return Table(frame, pl.int_range(1, frame.height + 1, eager=True, dtype=pl.UInt32), units, kind)
+    rows = pl.int_range(1, frame.height + 1, eager=True, dtype=pl.UInt32)
+    return Table(frame, rows, units, header.as_written(frame.width), kind)
 
 
 def find_header(rows: Sequence[Sequence[str]]) -> Header:
