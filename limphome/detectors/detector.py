@@ -20,7 +20,7 @@ SUFFIX = ".detector"
 SHIPPED = Path(__file__).parent / "shipped"  # VEHICLE.METHOD.detector, for the built-in vehicles
 FORMAT_VERSION = 1
 _HEADER = "detector.json"
-_UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, RuntimeError, TypeError, ValueError)
+_UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, LookupError, RuntimeError, TypeError, ValueError)
 
 
 @dataclass(frozen=True, eq=False)

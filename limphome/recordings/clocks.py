@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from limphome.errors import InputError
+from limphome.recordings.limits import MOST_VALUES
 
 TIE_S = 1e-9  # stamps closer than this are the same instant
 GAP_STEPS = 2.5  # a silence of more than this many usual steps is a gap
-MOST_VALUES = 500_000_000  # 4 GB of resampled values
 _FULL_TURN = {"rad": 2 * math.pi, "deg": 360.0}
 
 

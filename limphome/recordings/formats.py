@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from limphome.errors import InputError
+from limphome.recordings import limits
 from limphome.recordings.logs import ardupilot, bags, dataflash, mavlink, px4, tlog
 from limphome.recordings.options import ReadOptions
 from limphome.recordings.recording import Recording
@@ -35,6 +36,8 @@ def is_ros2_bag(folder: Path) -> bool:
 
 def open_file(path: Path, options: ReadOptions) -> list[Recording]:
     """All that a file holds, as it is: one recording, or one for each variant."""
+    parts = path.iterdir() if path.is_dir() else [path]
+    limits.check_size(sum(each.stat().st_size for each in parts), limits.MOST_BYTES, "a log or table")
     if path.is_dir() or suffix(path) in (".db3", ".mcap"):
         return [bags.read_ros2(path)]
     with path.open("rb") as file:
@@ -83,8 +86,9 @@ def table_in(path: Path, sheet: str | None, decimal: str | None, *, keep_text: b
         return excel.read(path, sheet)
     if not delimited.is_text(head):
         raise InputError(
-            "it is no log that limphome knows, nor a table in UTF-8 text. It reads ArduPilot .bin and .log, "
-            "MAVLink .tlog, PX4 .ulg, ROS bags, CSV, Excel, JSON, Parquet and WAV. Only text may be gzipped."
+            "it is no log that limphome knows, nor a table in UTF-8 text, which Excel calls CSV UTF-8. It reads "
+            "ArduPilot .bin and .log, MAVLink .tlog, PX4 .ulg, ROS bags, CSV, Excel, JSON, Parquet and WAV. "
+            "Only text may be gzipped."
         )
     if _JSON.match(head) or suffix(path) in _JSON_SUFFIXES:
         return json_tables.read(path)

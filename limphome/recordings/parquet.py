@@ -6,6 +6,7 @@ Channels on one clock are stored as columns beside `t_s`. Otherwise each sample 
 
 import json
 import math
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -16,12 +17,14 @@ import numpy as np
 import polars as pl
 
 from limphome.errors import InputError
+from limphome.recordings import limits
 from limphome.recordings.recording import Channel, FaultLabel, Recording
 from limphome.recordings.tables.table import Table, from_frame
 
 MAGIC = b"PAR1"
 VERSION = 1
-_KEY = "limphome"
+_KEY, _CHECKSUM_KEY = "limphome", "limphome.crc32"
+_LONG = ("channel", "t_s", "value")
 
 
 def by_clock(recording: Recording) -> list[list[str]]:
@@ -65,14 +68,31 @@ def write(recording: Recording, path: Path) -> None:
             for names, t_s in zip(clocks, times, strict=True)
             for name in names
         )
-    table.sink_parquet(path, metadata={_KEY: json.dumps(about)})
+    text = json.dumps(about)
+    table.sink_parquet(path, metadata={_KEY: text, _CHECKSUM_KEY: _checksum(text, recording)})
+
+
+def _checksum(about: str, recording: Recording) -> str:
+    """Polars writes and tests none of Parquet's own, so a changed byte could pass for another number."""
+    total = zlib.crc32(about.encode())
+    for names in by_clock(recording):
+        for array in (recording.channels[names[0]].t_s, *(recording.channels[name].values for name in names)):
+            numbers = array.astype("<f8")
+            numbers[np.isnan(numbers)] = np.nan  # there are many NaNs, and a cast may turn one into another
+            total = zlib.crc32(numbers.data, total)
+    return f"{total:08x}"
 
 
 def read_saved(path: Path) -> Recording | None:
     """The recording in a file that `write` made, or None for any other Parquet file."""
     with _scanned(path) as table, path.open("rb") as file:
-        about = pl.read_parquet_metadata(file).get(_KEY)
-        return None if about is None else _restore(table, json.loads(about))
+        metadata = pl.read_parquet_metadata(file)
+        if not metadata.keys() & {_KEY, _CHECKSUM_KEY}:
+            return None
+        recording = _restore(table, json.loads(metadata[_KEY]))
+        if _CHECKSUM_KEY in metadata and metadata[_CHECKSUM_KEY] != _checksum(metadata[_KEY], recording):
+            raise InputError("it is a damaged Parquet file: its checksum fails. Convert the log again.")
+        return recording
 
 
 def read_table(path: Path) -> Table:
@@ -83,9 +103,19 @@ def read_table(path: Path) -> Table:
 @contextmanager
 def _scanned(path: Path) -> Iterator[pl.LazyFrame]:
     try:
-        yield pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, json.JSONDecodeError, KeyError) as error:
-        raise InputError(f"it is a damaged or unfinished Parquet file ({str(error).splitlines()[0]}).") from error
+        table = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
+        columns = set(table.collect_schema())
+        cells = table.select(pl.len()).collect().item() * (1 if columns == set(_LONG) else len(columns))
+        if cells > limits.MOST_VALUES:
+            raise InputError(
+                f"it holds {cells:,} values, and the limit is {limits.MOST_VALUES:,}. Split it into parts."
+            )
+        yield table
+    except InputError:
+        raise
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, LookupError, TypeError, ValueError) as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"it is a damaged or unfinished Parquet file ({cause}).") from error
 
 
 def _restore(table: pl.LazyFrame, about: dict[str, Any]) -> Recording:
@@ -104,7 +134,8 @@ def _restore(table: pl.LazyFrame, about: dict[str, Any]) -> Recording:
             columns = values.to_numpy().reshape(len(names), samples)
         for name, column in zip(names, columns, strict=True):
             channel = about["channels"][name]
-            channels[name] = Channel(t_s, column.astype(channel["type"]), channel["unit"])
+            with np.errstate(invalid="ignore", over="ignore"):  # of a damaged value, which the checksum reports
+                channels[name] = Channel(t_s, column.astype(channel["type"]), channel["unit"])
         row += samples * len(names)
     flights_s = about["flights_s"]
     if flights_s is not None:

@@ -1,5 +1,6 @@
 """Folders, manifests, and saving."""
 
+import gzip
 import json
 import math
 
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from limphome.errors import InputError
-from limphome.recordings import Channel, FaultLabel, ReadOptions, Recording, convert, read, read_all, write
+from limphome.recordings import Channel, FaultLabel, ReadOptions, Recording, convert, limits, read, read_all, write
 
 
 @pytest.fixture
@@ -133,3 +134,40 @@ def test_convert_keeps_the_input_and_earlier_results(folder):
     assert (folder / "a.csv").read_bytes() == original
     assert read(folder / "earlier" / "1" / "out.csv").channels["x"].rate_hz == 1
     assert read(folder / "out.csv").channels["x"].values[:3].tolist() == [0, 1.5, 3.5]
+
+
+@pytest.mark.parametrize("clocks", [1, 2])
+def test_a_flipped_bit_in_a_saved_recording_never_becomes_a_value(tmp_path, clocks):
+    random = np.random.default_rng(0)
+    channels = {f"x{n}": Channel(np.arange(300.0) + n, random.normal(size=300)) for n in range(clocks)}
+    write(Recording(channels), tmp_path / "a.parquet")
+    whole = (tmp_path / "a.parquet").read_bytes()
+    for at in range(1200, 2200, 100):  # among the compressed numbers
+        (tmp_path / "b.parquet").write_bytes(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])
+        with pytest.raises(InputError, match="damaged"):
+            read(tmp_path / "b.parquet")
+
+
+@pytest.mark.parametrize(
+    ("head", "limit"),
+    [(b"t_s,x\n0,1\n", "MOST_BYTES"), (b"\xa3\x95\x80", "MOST_BYTES"), (b'[{"t_s": 0', "MOST_JSON_BYTES")],
+)
+def test_a_file_past_its_limit_is_refused(tmp_path, monkeypatch, head, limit):
+    monkeypatch.setattr(limits, limit, 1_000_000)
+    (tmp_path / "big").write_bytes(head.ljust(1_000_001))
+    with pytest.raises(InputError, match="larger than 1 MB"):
+        read(tmp_path / "big")
+
+
+def test_a_gzip_file_counts_at_its_unzipped_size(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "MOST_BYTES", 1_000_000)
+    (tmp_path / "big.csv.gz").write_bytes(gzip.compress(b"t_s,x\n" + b"0,1\n" * 250_000))
+    with pytest.raises(InputError, match=r"larger than 1 MB.*unzipped"):
+        read(tmp_path / "big.csv.gz")
+
+
+def test_parquet_counts_by_its_values(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "MOST_VALUES", 100)
+    pl.DataFrame({"t_s": range(51), "x": 0}).write_parquet(tmp_path / "big.parquet")
+    with pytest.raises(InputError, match="102 values"):
+        read(tmp_path / "big.parquet")

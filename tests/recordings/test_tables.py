@@ -62,6 +62,7 @@ def test_a_resaved_table_gives_the_clean_result(read_text, name):
         ("Dear reader,\nthis is a letter.\n", "no rows of numbers"),
         (bytes(range(256)) * 9, "no log that limphome knows"),
         (CLEAN.encode("utf-16"), "UTF-8"),
+        ("t_s,track (°)\n0,359\n1,1\n".encode("cp1252"), "heading.*not UTF-8"),
         ("a,b\n5,6\n2,1\n", "--time, or give the rows a second with --rate"),
         ("time,a\n0,1\n1000,2\n2000,3\n", "ms for 1 Hz, us for 1000 Hz"),
         ("time [s];a\n0;1,250\n1;2,500\n", "'1,250' in column 'a' may be a decimal or thousands"),

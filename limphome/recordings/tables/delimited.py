@@ -16,17 +16,26 @@ import numpy as np
 import polars as pl
 
 from limphome.errors import InputError
-from limphome.recordings import progress
-from limphome.recordings.tables.table import SAMPLE_ROWS, Header, Table, find_header
+from limphome.recordings import limits, progress
+from limphome.recordings.tables.table import SAMPLE_ROWS, Header, Table, find_header, printable
 
 BLOCK_BYTES = 1 << 23
 MOST_COLUMNS = 20_000
 _SEPARATORS = "\t;|, "  # commas come late because they may be decimal marks, and a space stands for any run of them
 _NUMBER = re.compile(r"\s*([-+]?\d[\d:-]*([.,]\d+)?([eE][-+]?\d+)?)?\s*")
 _GZIP = b"\x1f\x8b"
+_BEST_GZIP_RATIO = 1032
 _UNWRITTEN = re.compile(rb"\0{32,}")  # sectors that a card never got to write
 _QUOTED = re.compile('"[^"]*"')
 _CONTROL_BYTES = bytes([*range(9), *range(14, 27), *range(28, 32)])
+
+
+def check_size(path: Path, most: int, what: str) -> None:
+    """A gzip file that may be too large is counted: its own note of its size wraps at 4 GB, and is lost in a cut."""
+    limits.check_size(path.stat().st_size, most, what)
+    if path.stat().st_size * _BEST_GZIP_RATIO > most:
+        with suppress(EOFError, zlib.error, gzip.BadGzipFile), gzip.open(path) as file:
+            limits.check_size(file.seek(most + 1), most, f"{what}, unzipped")
 
 
 def blocks(path: Path, losses: list[str]) -> Iterator[bytes]:
@@ -102,6 +111,7 @@ def read(path: Path, decimal: str | None = None, *, header: Header | None = None
 
     Columns of plain numbers come as floats, unless `keep_text` is set.
     """
+    check_size(path, limits.MOST_BYTES, "a table")
     losses: list[str] = []
     pieces = blocks(path, losses)
     head = next(pieces).removeprefix(codecs.BOM_UTF8)
@@ -111,6 +121,8 @@ def read(path: Path, decimal: str | None = None, *, header: Header | None = None
     counts = [len(row) for row in rows[header.first_data_row :] if any(row)]
     if not counts:
         raise InputError("it holds no rows of numbers." if any(map(any, rows)) else "it is empty.")
+    if garbled := [each for each in (*header.headings, *header.units) if "\ufffd" in each]:
+        raise InputError(f"its heading '{printable(garbled[0])}' is not UTF-8 text. Save the file as CSV UTF-8.")
     usual = max(Counter(counts).items(), key=lambda pair: pair[::-1])[0]
     width = max(usual, len(header.headings))
     if width > MOST_COLUMNS:

@@ -7,6 +7,7 @@ import fastexcel
 import polars as pl
 
 from limphome.errors import InputError
+from limphome.recordings.limits import MOST_WORKBOOK_BYTES, check_size
 from limphome.recordings.recording import find
 from limphome.recordings.tables.table import SAMPLE_ROWS, Header, Table, find_header
 
@@ -15,6 +16,7 @@ MAGICS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 def first_rows(path: Path, sheet: str | None) -> dict[str, list[list[str]]]:
     """The first rows of each sheet, or of the chosen one, as text."""
+    check_size(path.stat().st_size, MOST_WORKBOOK_BYTES, "a workbook")
     try:
         book = fastexcel.read_excel(path)
         names = [find(sheet, book.sheet_names, "it has no sheet")] if sheet else book.sheet_names

@@ -7,11 +7,13 @@ from typing import Any
 import polars as pl
 
 from limphome.errors import InputError
-from limphome.recordings.tables.delimited import blocks
+from limphome.recordings import limits
+from limphome.recordings.tables.delimited import blocks, check_size
 from limphome.recordings.tables.table import Table, from_frame
 
 
 def read(path: Path) -> Table:
+    check_size(path, limits.MOST_JSON_BYTES, "JSON")
     losses: list[str] = []
     text = b"".join(blocks(path, losses)).decode("utf-8-sig", errors="replace").strip()
     try:
