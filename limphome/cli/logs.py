@@ -1,6 +1,7 @@
 """The commands inspect and convert."""
 
 from collections import defaultdict
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 MOST_ROWS = 80  # with more channels than this, a log's own fields are listed by message
+MOST_EVENTS = 25
 
 
 @app.command()
@@ -27,7 +29,7 @@ def inspect(
     *,
     reading: "ReadOptions",
 ) -> None:
-    """Show what a log holds: channels, units, rates, gaps and labelled faults."""
+    """Show what a log holds: channels, rates, gaps, the autopilot's messages and what looks wrong."""
     from limphome.reports import overview
 
     summary = overview.inspect(file, reading, out)
@@ -38,6 +40,8 @@ def inspect(
         _print_recordings(summary)
     else:
         _print_channels(summary["channels"], in_full=bool(reading.channels))
+        if not reading.channels:
+            _print_timeline(summary)
         _print_facts(summary)
     plots = summary.get("plots", [])
     print(f"Plot: {plots[0]}" + f" to {plots[-1]}" * (len(plots) > 1) if plots else "--out FOLDER saves a plot.")
@@ -96,6 +100,26 @@ def _print_channels(channels: dict[str, dict[str, Any]], *, in_full: bool) -> No
         print_table(["channel", "unit", "samples", "Hz", "gaps", "min", "max"], listed)
 
 
+def _print_timeline(summary: dict[str, Any]) -> None:
+    """The longest symptoms, among the last of the autopilot's words."""
+    events, symptoms = summary["events"], _longest_first(summary["symptoms"])
+    rows = [(each["t_s"], "autopilot", each["text"]) for each in events[-MOST_EVENTS:]]
+    rows += [(each["start_s"], "SYMPTOM", _symptom(each)) for each in symptoms[:MOST_EVENTS]]
+    if rows:
+        print()
+        print_table(["s", "from", "what"], [[f"{t_s:.1f}", *rest] for t_s, *rest in sorted(rows, key=itemgetter(0))])
+    if len(rows) < len(events) + len(symptoms):
+        print(f"{len(events) + len(symptoms) - len(rows)} more are listed with --json, or with --start and --end.")
+
+
+def _longest_first(symptoms: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return sorted(symptoms, key=lambda each: each["start_s"] - each["end_s"])
+
+
+def _symptom(symptom: dict[str, Any]) -> str:
+    return f"{symptom['text']}, until {symptom['end_s']:.1f} s"
+
+
 def _faults(summary: dict[str, Any]) -> str:
     return "; ".join(
         f"{fault['target']} {fault['kind']} from {fault['onset_s']:.2f} s".strip()
@@ -107,7 +131,10 @@ def _faults(summary: dict[str, Any]) -> str:
 def _print_facts(summary: dict[str, Any]) -> None:
     print(f"\n{summary['format']}, {summary['duration_s']:.2f} s, {len(summary['channels'])} channels.")
     if summary["flights_s"] is not None:
-        print("In the air:", ", ".join(f"{a:.1f} to {b:.1f} s" for a, b in summary["flights_s"]) or "never")
+        flights = ", ".join(f"{a:.1f} to {b:.1f} s" for a, b in summary["flights_s"]) or "never"
+        print(f"In the air: {flights}" + "; no landing is logged" * summary["ends_in_the_air"])
+    for longest in _longest_first(summary["symptoms"])[:1]:
+        print(f"Longest symptom: from {longest['start_s']:.1f} s, {_symptom(longest)}")
     print("Labelled faults:", _faults(summary) or "none")
     for title, texts in (("Lost", summary["losses"]), ("Note", summary["notes"])):
         for text in texts:
@@ -124,10 +151,11 @@ def _print_recordings(summary: dict[str, Any]) -> None:
             str(len(each["channels"])),
             str(groups.index(each["group"]) + 1),
             _faults(each),
+            str(len(each["symptoms"]) or ""),
         ]
         for number, each in enumerate(summary["recordings"], 1)
     ]
-    print_table(["", "recording", "seconds", "channels", "group", "faults"], rows)
+    print_table(["", "recording", "seconds", "channels", "group", "faults", "symptoms"], rows)
     shared = list(summary["channels"])
     print(f"\n{len(rows)} recordings in {len(groups)} groups, {summary['duration_s']:.0f} s in all.")
     print(f"Channels that all have: {', '.join(shared[:30]) or 'none'}" + ", …" * (len(shared) > 30))

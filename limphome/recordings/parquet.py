@@ -18,7 +18,7 @@ import polars as pl
 
 from limphome.errors import InputError
 from limphome.recordings import limits
-from limphome.recordings.recording import Channel, FaultLabel, Recording
+from limphome.recordings.recording import Channel, Event, FaultLabel, Recording
 from limphome.recordings.tables.table import Table, from_frame
 
 MAGIC = b"PAR1"
@@ -53,7 +53,7 @@ def write(recording: Recording, path: Path) -> None:
         "faults": [asdict(fault) for fault in recording.faults],
         "flights_s": recording.flights_s
         and [[each if math.isfinite(each) else None for each in span] for span in recording.flights_s],
-        **{key: getattr(recording, key) for key in ("group", "variant", "notes", "losses")},
+        **{key: getattr(recording, key) for key in ("group", "variant", "notes", "losses", "events")},
     }
     if is_wide:
         columns = {name: each.values for name, each in channels.items()}
@@ -149,4 +149,5 @@ def _restore(table: pl.LazyFrame, about: dict[str, Any]) -> Recording:
         notes=tuple(about["notes"]),
         losses=tuple(about["losses"]),
         flights_s=flights_s,
+        events=tuple(Event(*each) for each in about.get("events", ())),
     )

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -46,6 +47,13 @@ class FaultLabel:
     end_s: float | None = None
 
 
+class Event(NamedTuple):
+    """Something that the autopilot logged in words: a message, an error or a change of mode."""
+
+    t_s: float
+    text: str
+
+
 @dataclass(frozen=True)
 class Rows:
     """The rows of a table that have a time, in its order: their times and their numbers, with the decimal mark."""
@@ -67,18 +75,20 @@ class Recording:
         notes: what was assumed or left out in reading it.
         losses: what could not be read, because the file is damaged.
         flights_s: each take-off and landing. Empty if the aircraft never flew, and None if that is unknown.
+        events: what the autopilot logged in words, in the order of time.
         rows: where its samples lie in the table that it was read from. None for a log.
     """
 
     channels: dict[str, Channel]
     source: str = ""
-    faults: tuple[FaultLabel, ...] = field(default=())
+    faults: tuple[FaultLabel, ...] = ()
     group: str = ""
     variant: str = ""
     format: str = ""
     notes: tuple[str, ...] = ()
     losses: tuple[str, ...] = ()
     flights_s: tuple[Span, ...] | None = None
+    events: tuple[Event, ...] = ()
     rows: Rows | None = field(default=None, repr=False)
 
     @property
@@ -136,6 +146,11 @@ class Recording:
         return clocks.resample([(each.t_s, each.values, each.unit) for each in chosen], rate_hz)
 
 
+def printable(text: str) -> str:
+    """On one line, and without the codes that would steer a terminal."""
+    return " ".join(re.sub(r"\x1b\[[\d;]*m|[\x00-\x1f\x7f-\x9f]", " ", text).split())
+
+
 def find(name: str, choices: Iterable[str], complaint: str) -> str:
     """The one of `choices` that a user means by `name`. Letter case counts only where it has to."""
     names = list(choices)
@@ -170,4 +185,5 @@ def cut(recording: Recording, spans: Sequence[Span]) -> Recording:
     faults = tuple(
         fault for fault in recording.faults if fault.onset_s <= end_s and (fault.end_s is None or fault.end_s > start_s)
     )
-    return replace(recording, channels=channels, faults=faults)
+    events = tuple(each for each in recording.events if start_s <= each.t_s <= end_s)
+    return replace(recording, channels=channels, faults=faults, events=events)

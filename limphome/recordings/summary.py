@@ -1,5 +1,6 @@
 """What a recording holds, as plain data."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 from limphome.recordings.options import ReadOptions
 from limphome.recordings.reading import are_variants, read_all, usual_variant
 from limphome.recordings.recording import Channel, Recording
+from limphome.recordings.symptoms import symptoms
 
 LISTED_GAPS = 20
 
@@ -22,7 +24,7 @@ def read_whole(path: str | Path, options: ReadOptions | None = None) -> list[Rec
 
 
 def describe(recording: Recording) -> dict[str, Any]:
-    """A recording's channels, rates, gaps, labels and notes, ready for JSON. Times count from the file's start."""
+    """A recording's channels, rates, gaps, labels, events and symptoms, for JSON. Times count from the file's start."""
     start_s, end_s = recording.start_s, recording.end_s
     clocks: dict[int, dict[str, Any]] = {}
     channels = {}
@@ -37,6 +39,9 @@ def describe(recording: Recording) -> dict[str, Any]:
         "duration_s": end_s - start_s,
         "flights_s": flights_s
         and [[max(a, start_s), min(b, end_s)] for a, b in flights_s if a < end_s and b > start_s],
+        "ends_in_the_air": bool(flights_s and flights_s[-1][1] == math.inf),
+        "events": [each._asdict() for each in recording.events],
+        "symptoms": [each._asdict() for each in symptoms(recording)],
         "faults": [asdict(fault) for fault in recording.faults],
         "losses": list(recording.losses),
         "notes": list(recording.notes),

@@ -11,6 +11,7 @@ from limphome.output import make_way
 from limphome.recordings import Channel, ReadOptions, Recording
 from limphome.recordings.logs.common import COMMON_CHANNELS
 from limphome.recordings.summary import describe_all, read_whole
+from limphome.recordings.symptoms import symptoms
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -59,6 +60,7 @@ def overview(recording: Recording, *, is_chosen: bool = False) -> bytes:
         panels = [names for pattern in _PANELS if (names := list(filter(re.compile(pattern).fullmatch, common)))]
     panels = panels[:MOST_PANELS]
     shown = sum(map(len, panels))
+    longest_symptom = sorted(symptoms(recording), key=lambda each: each.start_s - each.end_s)[:1]
     with canvas(0.9 + 1.25 * len(panels)) as figure:
         axes = figure.subplots(len(panels), sharex=True, squeeze=False)[:, 0]
         for axis, names in zip(axes, panels, strict=True):
@@ -68,6 +70,8 @@ def overview(recording: Recording, *, is_chosen: bool = False) -> bytes:
             axis.legend(lines, [name[-40:] for name in names], loc="upper left", bbox_to_anchor=(1, 1))
             axis.set_ylabel(recording.channels[names[0]].unit)
             _shade(axis, recording, ALARM_COLOUR)
+            for symptom in longest_symptom:
+                axis.axvline(symptom.start_s, color=ALARM_COLOUR, linestyle="--", linewidth=0.8)
         for row, fault in enumerate(recording.faults[:4]):
             place = (max(fault.onset_s, recording.start_s), 1)
             text = f"{fault.target} {fault.kind}".strip()[:40]
@@ -80,9 +84,9 @@ def overview(recording: Recording, *, is_chosen: bool = False) -> bytes:
                 color=ALARM_COLOUR,
             )
         axes[0].set_title(f"{Path(recording.name).name[-90:]}: {shown} of {len(recording.channels)} channels")
-        key = ["grey: on the ground"] * (recording.flights_s is not None) + ["red: labelled fault"] * bool(
-            recording.faults
-        )
+        key = ["grey: on the ground"] * (recording.flights_s is not None)
+        key += ["red: labelled fault"] * bool(recording.faults)
+        key += [f"dashed: {symptom.text}" for symptom in longest_symptom]
         axes[-1].set_xlabel("; ".join(["time in the file (s)", *key]))
         axes[-1].set_xlim(recording.start_s, max(recording.end_s, recording.start_s + 1e-3))
         return png(figure)

@@ -13,7 +13,7 @@ from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
 from limphome.errors import InputError
-from limphome.recordings import ReadOptions, read, read_all
+from limphome.recordings import ReadOptions, read, read_all, write
 from limphome.recordings.logs import framing
 
 HEADER_LOOKALIKE = 0x0195A3  # as a field, its bytes are those that start a record
@@ -135,6 +135,23 @@ def test_only_time_in_the_air_counts_by_default(tmp_path, dataflash_writer, capl
     assert [each.duration_s for each in read_all(tmp_path, ReadOptions(whole_log=True))] == [99, 99]
     late = read(tmp_path / "flown.bin", ReadOptions(start_s=55))
     assert (late.start_s, late.end_s) == (55, 70)
+
+
+def test_the_autopilots_words_are_kept_with_their_times(read_text, dataflash_writer, tmp_path):
+    log = dataflash_writer()
+    log.define("MSG", "QZ", "TimeUS,Message")
+    log.define("MODE", "QM", "TimeUS,Mode")
+    log.define("ERR", "QBB", "TimeUS,Subsys,ECode")
+    log.add("MSG", 1_000_000, b"ArduCopter V4.5\x1b[31m")
+    for second, mode in ((2, 5), (3, 5), (4, 6)):
+        log.add("MODE", second * 1_000_000, mode)
+    log.add("ERR", 5_000_000, 12, 1)
+    recording = read_text(bytes(log.content), "a.bin")
+    said = ((0, "ArduCopter V4.5"), (1, "Mode LOITER"), (3, "Mode RTL"), (4, "ERR crash check: code 1"))
+    assert recording.events == said
+    assert recording.trim(2).events == said[2:]
+    write(recording, tmp_path / "a.parquet")
+    assert read(tmp_path / "a.parquet").events == said
 
 
 def test_a_text_log_skips_damaged_lines(read_text):

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from limphome.errors import InputError
-from limphome.recordings.logs import batch_sampler, common, dataflash, flights
+from limphome.recordings.logs import batch_sampler, common, dataflash, events, flights
 from limphome.recordings.logs.common import DEGREE, Common
 from limphome.recordings.logs.dataflash import DataFlash, Format
 from limphome.recordings.logs.messages import Messages, steady_clock, to_channels
@@ -32,6 +32,7 @@ def _interpret(log: DataFlash) -> Recording:
     parameters = _pairs(named.get("PARM"), "Name", "Value")
     units = _units(log, named)
     t_s, notes = _times(log)
+    said = events.in_order(events.of_dataflash(named, t_s))
     own = batch_sampler.waveforms(named.get("ISBH"), named.get("ISBD"), t_s)
     times = {layout: t_s[each.places] for layout, each in log.messages.items() if layout.name not in _NOT_SIGNALS}
     del t_s  # from here on, memory is given back as fast as it is taken
@@ -44,6 +45,7 @@ def _interpret(log: DataFlash) -> Recording:
         notes=tuple(notes),
         losses=tuple(log.losses),
         flights_s=_flights(channels),
+        events=said,
     )
 
 
@@ -103,7 +105,7 @@ def _times(log: DataFlash) -> tuple[np.ndarray, list[str]]:
     stamps_s -= np.nanmin(stamps_s)
     t_s[is_timed] = stamps_s
     del stamps_s
-    signals = [each for each in log.messages.values() if each.name not in _NOT_SIGNALS]
+    signals = [each for each in log.messages.values() if each.name not in _NOT_SIGNALS - {"MSG"}]
     untimed = {each.name: lacking for each in signals if len(lacking := each.places[~is_timed[each.places]])}
     if untimed:
         known = np.arange(log.records, dtype=np.uint32)[is_timed & np.isfinite(t_s)]

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from limphome.errors import InputError
-from limphome.recordings.logs import common, flights, tlog
+from limphome.recordings.logs import common, events, flights, tlog
 from limphome.recordings.logs.common import DEGREE, Common
 from limphome.recordings.logs.messages import Messages, steady_clock, to_channels
 from limphome.recordings.recording import Channel, Recording, Span
@@ -40,6 +40,8 @@ def read(path: Path, system: int | None) -> Recording:
         parameters = dict(zip(values.text("param_id"), values["param_value"].tolist(), strict=True))
     chosen = {key: each for key, each in log.messages.items() if key[0] == system}
     t_s -= min(np.fmin.reduce(t_s[each.places], initial=np.inf) for each in chosen.values())
+    is_ardupilot = "HEARTBEAT" in named and named["HEARTBEAT"]["autopilot"][-1] == _ARDUPILOT
+    said = events.in_order(events.of_telemetry(named, t_s, is_ardupilot))
     own: dict[str, Channel] = {}
     for (_, component, number), messages in chosen.items():
         if not messages.name.startswith(_NOT_SIGNALS):
@@ -59,6 +61,7 @@ def read(path: Path, system: int | None) -> Recording:
         notes=tuple(notes),
         losses=tuple(log.losses),
         flights_s=_flights(channels),
+        events=said,
     )
 
 

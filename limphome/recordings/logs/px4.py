@@ -9,7 +9,7 @@ import numpy as np
 
 from limphome.errors import InputError, import_extra
 from limphome.recordings import progress
-from limphome.recordings.logs import common, flights
+from limphome.recordings.logs import common, events, flights
 from limphome.recordings.logs.common import Common
 from limphome.recordings.logs.messages import to_channels
 from limphome.recordings.recording import Channel, Recording
@@ -44,7 +44,8 @@ def read(path: Path) -> Recording:
     channels = _common_channels(own)
     landed = own.get("vehicle_land_detected.landed")
     spans = flights.from_flag(landed.t_s, landed.values == 0) if landed else flights.from_motion(channels)
-    return Recording(channels, format="PX4 ULog", losses=tuple(losses), flights_s=spans)
+    said = events.in_order((max(each.timestamp - start_us, 0) / 1e6, each.message) for each in log.logged_messages)
+    return Recording(channels, format="PX4 ULog", losses=tuple(losses), flights_s=spans, events=said)
 
 
 def _parse(path: Path) -> Any:

@@ -17,7 +17,8 @@ import polars as pl
 
 from limphome.errors import InputError
 from limphome.recordings import limits, progress
-from limphome.recordings.tables.table import SAMPLE_ROWS, Header, Table, find_header, printable
+from limphome.recordings.recording import printable
+from limphome.recordings.tables.table import SAMPLE_ROWS, Header, Table, find_header
 
 BLOCK_BYTES = 1 << 23
 MOST_COLUMNS = 20_000

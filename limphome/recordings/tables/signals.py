@@ -7,10 +7,10 @@ import polars as pl
 
 from limphome.errors import InputError
 from limphome.recordings.options import ReadOptions
-from limphome.recordings.recording import Channel, FaultLabel, Recording, Rows, find
+from limphome.recordings.recording import Channel, FaultLabel, Recording, Rows, find, printable
 from limphome.recordings.tables import dates, timing
 from limphome.recordings.tables.numbers import as_text, to_numbers
-from limphome.recordings.tables.table import Table, printable
+from limphome.recordings.tables.table import Table
 
 HEALTHY_WORDS = (
     "",

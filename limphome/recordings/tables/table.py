@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from limphome.recordings.recording import printable
 from limphome.recordings.units import is_unit, split_heading, standard
 
 SAMPLE_ROWS = 300  # the header must lie within the first half of these
@@ -65,11 +66,6 @@ class Header:
             heading = heading if heading and uses[heading] == 1 else name
             written[name] = f"{heading} [{unit}]" if unit and not split_heading(_tidy(heading))[1] else heading
         return written
-
-
-def printable(text: str) -> str:
-    """On one line, and without the codes that would steer a terminal."""
-    return " ".join(re.sub(r"\x1b\[[\d;]*m|[\x00-\x1f\x7f-\x9f]", " ", text).split())
 
 
 def _tidy(heading: str) -> str:
