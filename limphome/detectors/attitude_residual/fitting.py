@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 
 from limphome.detectors import thresholds
 from limphome.detectors.attitude_residual.checks import CHECKS, PARTS, WINDOW, Check, Learnt, regime
@@ -91,6 +90,8 @@ def _threshold(evidence: np.ndarray, per_hour: float) -> float:
 
 def _regression(terms: np.ndarray, response: np.ndarray) -> np.ndarray:
     """Ridge regression in which rough air counts for less, since calm air shows the aircraft more clearly."""
+    from scipy.ndimage import uniform_filter1d  # a quarter of a second, which `detect` can do without
+
     trust = np.ones(len(response))
     penalty = np.diag(RIDGE * terms.var(axis=0) + 1e-12)
     for _ in range(3):

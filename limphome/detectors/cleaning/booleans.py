@@ -5,7 +5,6 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from limphome.recordings import Recording
 
@@ -24,7 +23,8 @@ class Switch(NamedTuple):
     bias: float
 
     def chance_of_one(self, recording: Recording, t_s: np.ndarray) -> np.ndarray:
-        return expit(self._terms(_at(recording, self.others, t_s)) @ np.array(self.weights) + self.bias)
+        log_odds = self._terms(_at(recording, self.others, t_s)) @ np.array(self.weights) + self.bias
+        return (1 + np.tanh(log_odds / 2)) / 2
 
     def _terms(self, values: np.ndarray) -> np.ndarray:
         return np.clip(np.nan_to_num((values - self.means) / self.deviations), -FARTHEST, FARTHEST)

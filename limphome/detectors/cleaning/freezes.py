@@ -1,6 +1,12 @@
-"""Telling a frozen value from one that is steady, or coarsely rounded."""
+"""Telling a frozen value from one that is steady, or coarsely rounded.
 
+A rounded channel asks this thousands of times about a few dozen numbers, for which lists are faster than arrays.
+"""
+
+import math
 from collections.abc import Sequence
+from itertools import pairwise
+from statistics import median, quantiles
 
 import numpy as np
 
@@ -22,27 +28,25 @@ def freeze_evidence(repeats: int, jumps: np.ndarray, sides: Sequence[np.ndarray]
     A live channel repeats itself as often as it does nearby, and leaves the run by an ordinary change. A frozen
     one makes up in the first of the `jumps` for all that it missed. A dropout has a second, into the run.
     """
-    sides = [side[np.isfinite(side)] for side in sides]
-    changes = np.concatenate(sides)
-    if not len(changes):
+    known = [side[np.isfinite(side)].tolist() for side in sides]
+    changes = [change for side in known for change in side]
+    if not changes:
         return 0.0
-    moves = np.abs(changes[changes != 0])
-    moves = np.minimum(moves, 3 * np.quantile(moves, 0.8)) if len(moves) else moves
-    usual = (moves.sum() + parameter.resolution) / (len(moves) + 1)
-    holding = max(_chance_of_holding(side) for side in sides)
-    missed = usual * np.sqrt(repeats + 1) + abs(np.median(changes)) * repeats
+    moves = [abs(change) for change in changes if change]
+    most = 3 * quantiles(moves, n=5, method="inclusive")[-1] if len(moves) > 1 else math.inf
+    usual = (sum(move if move < most else most for move in moves) + parameter.resolution) / (len(moves) + 1)
+    missed = usual * math.sqrt(repeats + 1) + abs(median(changes)) * repeats
     if abs(jumps[0]) > 10 * missed and len(jumps) == 1:
         return 0.0  # it ends in a bad value, or a change of level
     surprise = sum(_log_density(jump, missed) - _log_density(jump, usual) for jump in jumps)
-    return float(surprise - repeats * np.log(holding))
+    return surprise - repeats * math.log(max(map(_chance_of_holding, known)))
 
 
-def _chance_of_holding(changes: np.ndarray) -> float:
+def _chance_of_holding(changes: list[float]) -> float:
     """That a repeat is followed by another."""
-    is_repeat = changes == 0
-    overall = (is_repeat.sum() + 1) / (len(changes) + 2)
-    return float((np.sum(is_repeat[:-1] & is_repeat[1:]) + 4 * overall) / (is_repeat[:-1].sum() + 4))
+    overall = (changes.count(0) + 1) / (len(changes) + 2)
+    return (list(pairwise(changes)).count((0, 0)) + 4 * overall) / (changes[:-1].count(0) + 4)
 
 
 def _log_density(change: float, scale: float) -> float:
-    return float(-np.log(scale) - (TAIL + 1) * np.log1p(abs(change) / (TAIL * scale)))
+    return -math.log(scale) - (TAIL + 1) * math.log1p(abs(change) / (TAIL * scale))

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Sequence
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
 
 from limphome.detectors.evaluation.trial import Trial
 
@@ -34,24 +34,31 @@ def five_metrics(tp: float, fp: float, fn: float, tn: float) -> dict[str, float]
 
 
 class Decisions:
-    """The judged decisions of some trials, ranked once so that each resample is only a weighted count."""
+    """The judged decisions of some trials, ranked once so that each resample is only a weighted count.
+
+    Scores on one side of the threshold with no faulty decision among them share a rank, which changes no figure.
+    """
 
     def __init__(self, trials: Sequence[Trial]) -> None:
         scores = np.concatenate([each.scores for each in trials])
         judged = ~np.isnan(scores)
         negated, rank = np.unique(-scores[judged], return_inverse=True)
-        self._levels = -negated
-        self._cell = 2 * rank + np.concatenate([each.faulty for each in trials])[judged]
-        self._trial = np.repeat(np.arange(len(trials)), [len(each.scores) for each in trials])[judged]
+        faulty = np.concatenate([each.faulty for each in trials])[judged]
+        has_fault, is_over = np.bincount(rank[faulty], minlength=len(negated)) > 0, -negated > 1
+        is_first = has_fault | np.r_[True, has_fault[:-1] | np.diff(is_over)][: len(negated)]
+        self._ranks, self._over = int(is_first.sum()), int(is_first[is_over].sum())
+        cell = (np.cumsum(is_first) - 1)[rank] + faulty * self._ranks
+        trial = np.repeat(np.arange(len(trials)), [len(each.scores) for each in trials])[judged]
+        pairs, self._count = np.unique(cell * len(trials) + trial, return_counts=True)
+        self._cell, self._trial = np.divmod(pairs, len(trials))
 
     def counts(self, weights: np.ndarray | None = None) -> np.ndarray:
-        """Healthy and faulty decisions (2, scores) at each score from the highest down, by trials' weights."""
-        each = None if weights is None else weights[self._trial]
-        return np.bincount(self._cell, each, 2 * len(self._levels)).reshape(-1, 2).T
+        """Healthy and faulty decisions (2, ranks) at each rank from the highest down, by trials' weights."""
+        each = self._count if weights is None else self._count * weights[self._trial]
+        return np.bincount(self._cell, each, 2 * self._ranks).reshape(2, -1)
 
     def confusion(self, counts: np.ndarray) -> dict[str, float]:
-        over = int(np.sum(self._levels > 1))
-        (fp, tp), (tn, fn) = counts[:, :over].sum(axis=1), counts[:, over:].sum(axis=1)
+        (fp, tp), (tn, fn) = counts[:, : self._over].sum(axis=1), counts[:, self._over :].sum(axis=1)
         return {"tp": tp, "fp": fp, "fn": fn, "tn": tn}
 
     def metrics(self, weights: np.ndarray) -> dict[str, float]:
@@ -65,16 +72,17 @@ class Decisions:
 
 def flight_figures(trials: Sequence[Trial]) -> dict[str, Figure]:
     """The share right, with Wilson's interval; the mean delay; and false alarms, with Poisson's interval."""
+    from scipy.special import gammaincinv  # every flight method imports this module, and scipy.stats takes a second
+
     right = sum(each.is_right for each in trials)
     delays_s = np.array([each.delay_s for each in trials])
     found = ~np.isnan(delays_s)
     means_s = [_ratio(weights[found] @ delays_s[found], weights[found].sum()) for weights in _resamples(trials)]
     false_alarms = sum(each.outcome == "false alarm" for each in trials)
-    limits = np.nan_to_num(stats.gamma.ppf(TAILS, [false_alarms, false_alarms + 1]))
+    limits = np.nan_to_num(gammaincinv([false_alarms, false_alarms + 1], TAILS))
     hours = sum(each.watched_s for each in trials) / 3600
-    wilson = stats.binomtest(right, len(trials)).proportion_ci(method="wilson")
     return {
-        "share_right": Figure(right / len(trials), *wilson),
+        "share_right": Figure(right / len(trials), *_wilson(right, len(trials))),
         "mean_delay_s": _figure(means_s),
         "false_alarms_per_hour": Figure(*(_ratio(count, hours) for count in (false_alarms, *limits))),
     }
@@ -85,6 +93,12 @@ def decision_figures(trials: Sequence[Trial]) -> dict[str, Figure]:
     decisions = Decisions(trials)
     found = [decisions.metrics(weights) for weights in _resamples(trials)]
     return {name: _figure([each[name] for each in found]) for name in found[0]}
+
+
+def _wilson(right: int, count: int) -> tuple[float, float]:
+    z = NormalDist().inv_cdf(TAILS[1])
+    middle, reach = right + z**2 / 2, z * math.sqrt(right * (count - right) / count + z**2 / 4)
+    return max((middle - reach) / (count + z**2), 0.0), min((middle + reach) / (count + z**2), 1.0)
 
 
 def _resamples(trials: Sequence[Trial]) -> np.ndarray:

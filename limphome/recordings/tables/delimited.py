@@ -18,7 +18,7 @@ import polars as pl
 from limphome.errors import InputError
 from limphome.recordings import limits, progress
 from limphome.recordings.recording import printable
-from limphome.recordings.tables.table import SAMPLE_ROWS, Header, Table, find_header
+from limphome.recordings.tables.table import SAMPLE_ROWS, Header, Table, find_header, is_ros_export
 
 BLOCK_BYTES = 1 << 23
 MOST_COLUMNS = 20_000
@@ -75,7 +75,7 @@ def is_text(head: bytes) -> bool:
 def first_rows(head: bytes, decimal: str | None = None) -> tuple[list[list[str]], str]:
     """The cells of a file's first lines, and the separator that splits them best."""
     text = head.decode("utf-8-sig", errors="replace").replace("\0", "")
-    lines = re.split(r"\r\n?|\n", text, maxsplit=SAMPLE_ROWS)[:SAMPLE_ROWS]
+    lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n", SAMPLE_ROWS)[:SAMPLE_ROWS]
     filled = [line for line in lines if line.strip()]
     lower = filled[min(len(filled) // 2, max(len(filled) - 3, 0)) :: len(filled) // 30 + 1]
     lower = [_QUOTED.sub("0", line).strip(" ") for line in lower]
@@ -85,7 +85,10 @@ def first_rows(head: bytes, decimal: str | None = None) -> tuple[list[list[str]]
     if separator == " ":
         lines = [line.lstrip("# ").rstrip() for line in lines]
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    rows = [next(csv.reader([line], delimiter=separator, skipinitialspace=True), []) for line in lines]
+    if '"' in text or separator == " ":
+        rows = [next(csv.reader([line], delimiter=separator, skipinitialspace=True), []) for line in lines]
+    else:
+        rows = [line.split(separator) if line else [] for line in lines]
     return [list(map(str.strip, row)) for row in rows], separator
 
 
@@ -129,7 +132,7 @@ def read(path: Path, decimal: str | None = None, *, header: Header | None = None
     if width > MOST_COLUMNS:
         raise InputError(f"it has {width:,} columns, and the limit is {MOST_COLUMNS:,}. Samples go in rows.")
     # `rostopic echo -p` writes its header for the first message, and arrays change their length.
-    is_ros = list(header.headings[:1]) == ["%time"]
+    is_ros = is_ros_export(header.headings)
     if is_ros:
         width = len(header.headings)
     else:

@@ -83,8 +83,14 @@ def from_frame(frame: pl.DataFrame, kind: str) -> Table:
     return Table(frame, rows, units, header.as_written(frame.width), kind)
 
 
+def is_ros_export(headings: Sequence[str]) -> bool:
+    return list(headings[:1]) == ["%time"]
+
+
 def find_header(rows: Sequence[Sequence[str]]) -> Header:
     """The header in a table's first rows, whose cells are stripped text."""
+    if rows and is_ros_export(rows[0]):
+        return Header(rows[0], (), 1)
     filled = [row for row in rows if any(row)]
     lower = filled[len(filled) // 2 :: len(filled) // 30 + 1]
     numbers = Counter(index for row in lower for index, cell in enumerate(row) if _is_data(cell))
