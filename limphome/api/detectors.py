@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from limphome.detectors.detector import SHIPPED
 from limphome.errors import InputError, suggest
 from limphome.output import make_way
 from limphome.recordings import ReadOptions, Recording, read_all
+from limphome.recordings.reading import read_each
 from limphome.scenarios.catalogue import is_scenario
 
 log = logging.getLogger(__name__)
@@ -85,10 +86,12 @@ def detect(
     With `out`, write `detection.json`, `scores.parquet` and a plot for each recording to that folder.
     """
     detector = detector if isinstance(detector, Detector) else load_detector(find_detector(detector))
-    recordings = read_sources(listed(data), reading)
-    if reading and reading.channels:
-        recordings = [_renamed(each, detector.channels) for each in recordings]
-    found = Detections([detect_in(detector, each) for each in recordings])
+    check_folder(out)
+    stands_in = bool(reading and reading.channels)
+    recordings = read_sources(listed(data), reading, read_each)  # one at a time, so that a season's logs fit in memory
+    found = Detections(
+        [detect_in(detector, _renamed(each, detector.channels) if stands_in else each) for each in recordings]
+    )
     for detection in found.each:
         for target in np.compress(np.isnan(detection.scores).all(axis=1), detector.targets):
             log.warning("Nothing in %s tells whether '%s' is healthy.", detection.source, target)
@@ -107,12 +110,21 @@ def listed(data: Source | Sequence[Source]) -> list[Source]:
     return sources
 
 
-def read_sources(sources: list[Source], reading: ReadOptions | None) -> list[Recording]:
-    given = [each for each in sources if isinstance(each, Recording)]
-    paths = [each for each in sources if not isinstance(each, Recording)]
-    if reading and reading.channels:
-        given = [each.select(reading.channels) for each in given]
-    return given + (read_all(paths, reading) if paths else [])
+def read_sources(
+    sources: list[Source],
+    reading: ReadOptions | None,
+    read: Callable[[list[str | Path], ReadOptions | None], Iterable[Recording]] = read_all,
+) -> Iterator[Recording]:
+    for each in sources:
+        if isinstance(each, Recording):
+            yield each.select(reading.channels) if reading and reading.channels else each
+    if paths := [each for each in sources if not isinstance(each, Recording)]:
+        yield from read(paths, reading)
+
+
+def check_folder(out: str | Path | None) -> None:
+    if out is not None and Path(out).is_file():
+        raise InputError(f"{out} is a file. Give a folder for the results.")
 
 
 def _check_destination(out: Path, sources: list[Source]) -> None:
@@ -153,11 +165,11 @@ def _save(found: Detections, folder: Path) -> Detections:
     import polars as pl
 
     from limphome.reports.detection import plot_detection
+    from limphome.reports.panels import plot_files
 
-    numbers = [""] if len(found.each) == 1 else [f"-{number + 1}" for number in range(len(found.each))]
-    found = replace(found, plots=[folder / f"detection{number}.png" for number in numbers])
+    found = replace(found, plots=plot_files(folder, "detection", len(found.each)))
     for detection, path in zip(found.each, found.plots, strict=True):
-        make_way(path).write_bytes(plot_detection(detection))
+        path.write_bytes(plot_detection(detection))
     tables = [
         pl.DataFrame({"source": each.source, "target": target, "t_s": each.t_s, "score": scores}, nan_to_null=True)
         for each in found.each

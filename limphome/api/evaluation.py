@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from limphome.api.detectors import Source, listed, read_sources
+from limphome.api.detectors import Source, check_folder, listed, read_sources
 from limphome.detectors.evaluation import Evaluation, PaperFigures, by_paper_protocol, cross_validate
 from limphome.detectors.methods import implementation
 from limphome.errors import InputError, suggest
@@ -38,9 +38,8 @@ def evaluate(
         raise InputError(f"There is no protocol '{protocol}'. {suggest(protocol, PROTOCOLS)}")
     if protocol == "paper" and options:
         raise InputError(f"A paper's protocol makes its own choices, so it takes no {' or '.join(options)}.")
-    if out is not None and Path(out).is_file():
-        raise InputError(f"{out} is a file. Give a folder for the results.")
-    recordings = read_sources(listed(data), reading)
+    check_folder(out)
+    recordings = list(read_sources(listed(data), reading))
     if protocol == "paper":
         figures = by_paper_protocol(method, recordings, seed)
         if out is not None:

@@ -14,6 +14,11 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 
+def file_name(method: str) -> str:
+    """Windows allows no colon in a name, and a user's own method has one."""
+    return method.replace(":", "-")
+
+
 @app.command()
 @with_reading_options
 def train(
@@ -21,7 +26,8 @@ def train(
     data: Annotated[list[str], typer.Argument(help="Files, folders or manifests, or one scenario.")],
     out: Annotated[Path | None, typer.Option(help="The file to write. Default: METHOD.detector.")] = None,
     false_alarms_per_hour: Annotated[
-        float | None, typer.Option(metavar="RATE", help="What the threshold may cost. Default: 0.05.")
+        float | None,
+        typer.Option(metavar="RATE", help="What the threshold may cost. Default: 0.05, or 1 to 3 for flight logs."),
     ] = None,
     threshold: Annotated[
         str, typer.Option(metavar="RULE", help="false-alarms, paper, or precision-recall if faults are labelled.")
@@ -39,7 +45,7 @@ def train(
     """Train a detector on healthy recordings, or on a scenario's vehicle, and save it as one file."""
     from limphome.api import detectors
 
-    out = out or Path(f"{method}.detector")
+    out = out or Path(f"{file_name(method)}.detector")
     stated = {"false_alarms_per_hour": false_alarms_per_hour, "epochs": epochs, "window": window, "binary": binary}
     options: dict[str, Any] = {name: value for name, value in stated.items() if value is not None}
     detector = detectors.train(method, data, out=out, reading=reading, threshold=threshold, seed=seed, **options)
@@ -73,11 +79,12 @@ def detect(
 
 
 def _row(recording: dict[str, Any], target: str) -> list[str]:
-    judged_s, peak = (recording["targets"][target][key] for key in ("judged_s", "peak_score"))
+    judged_s, peak, over_s = (recording["targets"][target][key] for key in ("judged_s", "peak_score", "first_over_s"))
     alarms = [
         f"{each.get('kind', each['condition'])} at {each['t_s']:.1f} s"
         for each in recording["alarms"]
         if each["target"] == target
     ]
-    finding = ", ".join(alarms) or ("not judged" if peak is None else "no alarm")
+    quiet = "no alarm" if over_s is None else f"not named, but over the threshold at {over_s:.1f} s"
+    finding = ", ".join(alarms) or ("not judged" if peak is None else quiet)
     return [recording["source"], target, f"{judged_s:.1f}", "" if peak is None else f"{peak:.2f}", finding]

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from limphome.cli.detectors import file_name
 from limphome.cli.printing import AsJson, print_json, print_table
 from limphome.cli.reading import with_reading_options
 
@@ -39,7 +40,7 @@ def evaluate(
     from limphome.detectors.evaluation.paper import CAVEAT, PaperFigures
     from limphome.reports.evaluation import evaluation_tables
 
-    out = out or Path("results", f"evaluate-{method}")
+    out = out or Path("results", f"evaluate-{file_name(method)}")
     stated = {
         "folds": folds,
         "false_alarms_per_hour": false_alarms_per_hour,

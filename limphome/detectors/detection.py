@@ -41,7 +41,8 @@ class Detection:
         for target, scores in zip(self.detector.targets, self.scores, strict=True):
             judged = scores[~np.isnan(scores)]
             peak = round(float(judged.max()), 3) if len(judged) else None
-            targets[target] = {"judged_s": round(len(judged) * step_s, 1), "peak_score": peak}
+            over_s = round(float(self.t_s[np.argmax(scores > 1)]), 6) if (scores > 1).any() else None
+            targets[target] = {"judged_s": round(len(judged) * step_s, 1), "peak_score": peak, "first_over_s": over_s}
         alarms = [
             {"t_s": round(each.t_s, 6), "target": each.target, "condition": each.condition.name.lower()}
             | ({"kind": each.kind} if each.kind else {})

@@ -37,19 +37,31 @@ def read_all(paths: str | Path | Iterable[str | Path], options: ReadOptions | No
     count from take-off to landing, and one that never left the ground is left out from among other recordings.
     What was lost to damage is logged as a warning.
     """
+    return alfa.join_groups(list(read_each(paths, options)))
+
+
+def read_each(paths: str | Path | Iterable[str | Path], options: ReadOptions | None = None) -> Iterator[Recording]:
+    """As `read_all`, a file at a time. ALFA's groups, which need all of the flights, are not yet joined."""
     options = options or ReadOptions()
     given = [Path(each) for each in ([paths] if isinstance(paths, str | Path) else paths)]
-    found = [each for path in {path.resolve(): path for path in given}.values() for each in _in(path, options)]
-    if not found:
+    grounded: list[Recording] = []
+    has_given = False
+    for path in {path.resolve(): path for path in given}.values():
+        for each in _in(path, options):
+            if each.flights_s == () and not options.whole_log:
+                grounded.append(each)
+            else:
+                has_given = True
+                yield _chosen(each, options)
+            while has_given and grounded:
+                log.warning("Left out %s, which never left the ground. --whole-log keeps it.", grounded.pop(0).name)
+    if not has_given and not grounded:
         raise InputError(f"There is no log or table in {', '.join(map(str, given)) or 'an empty list of paths'}.")
-    if not options.whole_log and any(each.flights_s != () for each in found):
-        for each in found:
-            if each.flights_s == ():
-                log.warning("Left out %s, which never left the ground. --whole-log keeps it.", each.name)
-        found = [each for each in found if each.flights_s != ()]
-    if options.channels:
-        found = [each.select(options.channels) for each in found]
-    return alfa.join_groups(found)
+    yield from (_chosen(each, options) for each in grounded)
+
+
+def _chosen(recording: Recording, options: ReadOptions) -> Recording:
+    return recording.select(options.channels) if options.channels else recording
 
 
 def are_variants(recordings: list[Recording]) -> bool:
@@ -75,7 +87,7 @@ def _naming(path: Path) -> Iterator[None]:
         raise InputError(f"Cannot read {path}: {error}") from error
 
 
-def _in(path: Path, options: ReadOptions) -> list[Recording]:
+def _in(path: Path, options: ReadOptions) -> Iterable[Recording]:
     if not path.exists():
         names = sorted(each.name for each in path.parent.iterdir()) if path.parent.is_dir() else []
         raise InputError(f"There is no {path}. {suggest(path.name, names) if names else ''}".strip())
@@ -91,16 +103,15 @@ def _in(path: Path, options: ReadOptions) -> list[Recording]:
     return [_finished(each, path, options) for each in found]
 
 
-def _in_folder(folder: Path, options: ReadOptions) -> list[Recording]:
+def _in_folder(folder: Path, options: ReadOptions) -> Iterator[Recording]:
     from limphome.recordings.logs import rostopic
 
     if flights := rostopic.flights_in(folder):  # a flight's bag and .mat file hold the same again
-        found = []
         for title, files in flights.items():
             with _naming(folder):
                 flight = rostopic.read_flight(title, files)
-            found.append(_finished(flight, folder if len(flights) == 1 else folder / title, options))
-        return found
+            yield _finished(flight, folder if len(flights) == 1 else folder / title, options)
+        return
     paths = [
         path
         for path in sorted(folder.iterdir())
@@ -110,7 +121,7 @@ def _in_folder(folder: Path, options: ReadOptions) -> list[Recording]:
     if len(manifests) > 1:
         raise InputError(f"{folder} holds several manifests: {', '.join(each.name for each in manifests)}. Give one.")
     is_loop = folder.resolve().is_relative_to
-    return [each for path in manifests or paths if not is_loop(path.resolve()) for each in _in(path, options)]
+    yield from (each for path in manifests or paths if not is_loop(path.resolve()) for each in _in(path, options))
 
 
 def _is_manifest(path: Path) -> bool:
@@ -122,7 +133,7 @@ def _is_manifest(path: Path) -> bool:
         return manifest.is_manifest(path)
 
 
-def _in_manifest(path: Path, options: ReadOptions) -> list[Recording]:
+def _in_manifest(path: Path, options: ReadOptions) -> Iterator[Recording]:
     from limphome.recordings import manifest
 
     with _naming(path):
@@ -130,7 +141,6 @@ def _in_manifest(path: Path, options: ReadOptions) -> list[Recording]:
         for entry in entries:
             if _is_manifest(entry.path) or path.resolve().is_relative_to(entry.path.resolve()):
                 raise InputError(f"it lists {entry.path}, which is or holds a manifest.")
-    found = []
     for entry in entries:
         is_trimmed = entry.start_s is not None or entry.end_s is not None
         part = replace(options, start_s=entry.start_s, end_s=entry.end_s) if is_trimmed else options
@@ -140,8 +150,7 @@ def _in_manifest(path: Path, options: ReadOptions) -> list[Recording]:
                 raise InputError(
                     f"{path} gives {each.name} a fault at {late[0].onset_s:g} s, but it ends at {each.end_s:g} s."
                 )
-            found.append(replace(each, faults=faults, group=entry.group or each.group))
-    return found
+            yield replace(each, faults=faults, group=entry.group or each.group)
 
 
 def _finished(recording: Recording, path: Path, options: ReadOptions) -> Recording:
@@ -155,8 +164,8 @@ def _finished(recording: Recording, path: Path, options: ReadOptions) -> Recordi
     for pattern, unit in options.units.items():
         for name, channel in recording.select([pattern]).channels.items():
             recording.channels[name] = replace(channel, unit=standard(unit))
-    if options.channels and recording.flights_s != ():  # early, to save memory; a grounded log may be left out
-        recording = recording.select(options.channels)
+    if recording.flights_s != ():  # early, to save memory; a grounded log may be left out
+        recording = _chosen(recording, options)
     spans = _spans(recording, options)
     if spans == [(-math.inf, math.inf)]:
         return recording

@@ -77,7 +77,7 @@ def _held_surfaces(recording: Recording) -> Iterator[_Sign]:
 
 def _spells(sign: _Sign) -> list[Symptom]:
     edges = np.flatnonzero(np.diff(sign.is_shown, prepend=False, append=False)).reshape(-1, 2)
-    spans_s = sign.t_s[edges - [0, 1]]
+    spans_s = np.column_stack([sign.t_s[edges[:, 0]], sign.t_s[edges[:, 1] - 1]])
     found: list[Symptom] = []
     for start_s, end_s in spans_s[np.diff(spans_s)[:, 0] >= sign.least_s].tolist():
         if found and start_s - found[-1].end_s < SAME_SPELL_S:

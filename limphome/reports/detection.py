@@ -1,35 +1,49 @@
 """The plot of `detect`: the signals, and under them each target's score against the threshold."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from matplotlib.axes import Axes
 
 from limphome.detectors import Detection
 from limphome.reports.figures import ALARM_COLOUR, ONSET_COLOUR, canvas, png
+from limphome.reports.panels import LINE_COLOUR, stack
 
-MOST_CHANNELS = 8
+MOST_PANELS = 9
+COMMAND_COLOUR = "#e69138"
 
 
 def plot_detection(detection: Detection) -> bytes:
     """A PNG image."""
     detector = detection.detector
-    shown = min(len(detector.channels), MOST_CHANNELS)
-    heights = [0.75] * shown + [1.7] * len(detector.targets)
-    with canvas(0.8 + sum(heights)) as figure:
-        panels = figure.subplots(len(heights), sharex=True, height_ratios=heights)
+    shown = _with_commands(detector.channels)[:MOST_PANELS]
+    heights = [0.75] * len(shown) + [1.7] * len(detector.targets)
+    with canvas(0.8 + 1.1 * sum(heights)) as figure:
+        panels = stack(figure, heights, top_in=0.6)[:, 0]
         verdict = ", ".join(f"{each.target} at {each.t_s:.1f} s" for each in detection.alarms)
         verdict = f"alarm for {verdict}" if verdict else "no alarm"
-        figure.suptitle(f"{detector.method} on {_shortened(detection.source)}: {verdict}", x=0.01, ha="left")
-        for index, panel in enumerate(panels[:shown]):
-            panel.fill_between(
-                detection.outline_t_s, *detection.outline[:, index], color="#5d7f9e", linewidth=0.6, zorder=2
-            )
-            unit = detector.units[index]
-            panel.set_title(detector.channels[index] + (f" ({unit})" if unit else ""), fontsize=8, pad=2)
-        for panel, target, scores in zip(panels[shown:], detector.targets, detection.scores, strict=True):
+        figure.suptitle(f"{detector.method} on {_shortened(detection.source)}: {verdict}", x=0.01, y=0.995, ha="left")
+        for panel, rows in zip(panels, shown, strict=False):
+            for row, colour in zip(rows, (LINE_COLOUR, COMMAND_COLOUR), strict=False):
+                panel.fill_between(
+                    detection.outline_t_s, *detection.outline[:, row], color=colour, linewidth=0.6, zorder=2
+                )
+            name, unit = detector.channels[rows[0]], detector.units[rows[0]]
+            title = name + f" ({unit})" * bool(unit) + ", and its command in orange" * (len(rows) > 1)
+            panel.set_title(title, fontsize=8, pad=2, y=1)
+        for panel, target, scores in zip(panels[len(shown) :], detector.targets, detection.scores, strict=True):
             _draw_scores(panel, detection, target, scores)
         panels[-1].set_xlabel("time (s)")
-        panels[-1].margins(x=0)
+        panels[-1].set_xlim(detection.outline_t_s[0], detection.t_s[-1] if len(detection.t_s) > 1 else None)
         return png(figure)
+
+
+def _with_commands(channels: Sequence[str]) -> list[list[int]]:
+    """The rows of each panel: a channel, then its command if the detector reads both."""
+    panels: dict[str, list[int]] = {}
+    for row in sorted(range(len(channels)), key=lambda row: "_command_" in channels[row]):
+        panels.setdefault(channels[row].replace("_command_", "_"), []).append(row)
+    return list(panels.values())
 
 
 def _draw_scores(panel: Axes, detection: Detection, target: str, scores: np.ndarray) -> None:
@@ -43,7 +57,8 @@ def _draw_scores(panel: Axes, detection: Detection, target: str, scores: np.ndar
     for times, colour, label in ((onsets, ONSET_COLOUR, "labelled onset"), (alarms, ALARM_COLOUR, "alarm")):
         if times:
             panel.vlines(times, 0, top, color=colour, label=label)
-    panel.set(title=target, ylabel="score", ylim=(0, top))
+    panel.set(ylabel="score", ylim=(0, top))
+    panel.set_title(target, y=1)
     panel.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=5, borderaxespad=0, borderpad=0.1)
 
 

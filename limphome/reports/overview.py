@@ -8,16 +8,16 @@ import numpy as np
 
 from limphome.errors import InputError
 from limphome.output import make_way
-from limphome.recordings import Channel, ReadOptions, Recording
+from limphome.recordings import ReadOptions, Recording
 from limphome.recordings.logs.common import COMMON_CHANNELS
 from limphome.recordings.summary import describe_all, read_whole
 from limphome.recordings.symptoms import symptoms
+from limphome.reports.panels import outline, plot_files, stack
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_PANELS = 12
-_COLUMNS = 1100  # of pixels
 _PANELS = (
     "altitude(_command)?_m",
     "airspeed(_command)?_mps",
@@ -40,13 +40,10 @@ def inspect(path: str | Path, options: ReadOptions | None = None, out: str | Pat
         is_picture = out.suffix.lower() == ".png"
         if is_picture and len(recordings) > 1:
             raise InputError(f"{path} holds {len(recordings)} recordings, so --out must be a folder.")
-        summary["plots"] = []
-        for number, recording in enumerate(recordings, 1):
-            name = "overview.png" if len(recordings) == 1 else f"overview-{number}.png"
-            picture = overview(recording, is_chosen=bool(options and options.channels))
-            target = make_way(out if is_picture else out / name)
-            target.write_bytes(picture)
-            summary["plots"].append(str(target))
+        plots = [make_way(out)] if is_picture else plot_files(out, "overview", len(recordings))
+        for recording, plot in zip(recordings, plots, strict=True):
+            plot.write_bytes(overview(recording, is_chosen=bool(options and options.channels)))
+        summary["plots"] = list(map(str, plots))
     return summary
 
 
@@ -60,11 +57,12 @@ def overview(recording: Recording, *, is_chosen: bool = False) -> bytes:
         panels = [names for pattern in _PANELS if (names := list(filter(re.compile(pattern).fullmatch, common)))]
     panels = panels[:MOST_PANELS]
     shown = sum(map(len, panels))
+    longest_name = max(len(name[-40:]) for names in panels for name in names)
     longest_symptom = sorted(symptoms(recording), key=lambda each: each.start_s - each.end_s)[:1]
     with canvas(0.9 + 1.25 * len(panels)) as figure:
-        axes = figure.subplots(len(panels), sharex=True, squeeze=False)[:, 0]
+        axes = stack(figure, [1] * len(panels), right_in=0.6 + 0.08 * longest_name)[:, 0]
         for axis, names in zip(axes, panels, strict=True):
-            lines = [axis.plot(*_outline(recording.channels[name]), linewidth=0.8)[0] for name in names]
+            lines = [axis.plot(*outline(recording.channels[name]), linewidth=0.8)[0] for name in names]
             if len(recording.channels[names[0]].t_s) < 50:
                 lines[0].set_marker(".")
             axis.legend(lines, [name[-40:] for name in names], loc="upper left", bbox_to_anchor=(1, 1))
@@ -83,26 +81,13 @@ def overview(recording: Recording, *, is_chosen: bool = False) -> bytes:
                 "offset points",
                 color=ALARM_COLOUR,
             )
-        axes[0].set_title(f"{Path(recording.name).name[-90:]}: {shown} of {len(recording.channels)} channels")
+        axes[0].set_title(f"{Path(recording.name).name[-70:]}: {shown} of {len(recording.channels)} channels", y=1)
         key = ["grey: on the ground"] * (recording.flights_s is not None)
         key += ["red: labelled fault"] * bool(recording.faults)
-        key += [f"dashed: {symptom.text}" for symptom in longest_symptom]
+        key += ["dashed: longest symptom"] * len(longest_symptom)
         axes[-1].set_xlabel("; ".join(["time in the file (s)", *key]))
         axes[-1].set_xlim(recording.start_s, max(recording.end_s, recording.start_s + 1e-3))
         return png(figure)
-
-
-def _outline(channel: Channel) -> tuple[np.ndarray, np.ndarray]:
-    """Points to draw: no more than the lowest and highest in each column of pixels, and a break at each gap."""
-    t_s, values = channel.t_s, channel.values
-    breaks_s = channel.gaps_s.mean(axis=1)
-    if len(t_s) > 4 * _COLUMNS:
-        firsts = np.unique(np.searchsorted(t_s, np.linspace(t_s[0], t_s[-1], 2 * _COLUMNS, endpoint=False)))
-        extremes = [np.fmin.reduceat(values, firsts), np.fmax.reduceat(values, firsts)]
-        t_s, values = np.repeat(t_s[firsts], 2), np.column_stack(extremes).ravel()
-    places = np.unique(np.searchsorted(t_s, breaks_s))
-    values = np.where(np.abs(values := values.astype(float)) < 1e300, values, np.nan)
-    return np.insert(t_s, places, np.nan), np.insert(values, places, np.nan)
 
 
 def _shade(axis: "Axes", recording: Recording, fault_colour: str) -> None:

@@ -63,3 +63,25 @@ def test_mistaken_arguments_are_named(healthy):
         train("orders", ["usv-healthy", healthy])
     with pytest.raises(InputError, match="is the data to train on"):
         train("orders", healthy / "0.csv", out=healthy / "0.csv")
+
+
+def test_a_rerun_leaves_no_plot_of_the_run_before(healthy, tmp_path):
+    detector = train("orders", healthy)
+    detect(detector, healthy, out=tmp_path / "out")
+    detect(detector, healthy / "0.csv", out=tmp_path / "out")
+    assert [each.name for each in (tmp_path / "out").glob("*.png")] == ["detection.png"]
+    assert len(list((tmp_path / "out/earlier/1").glob("*.png"))) == 2
+    with pytest.raises(InputError, match="Give a folder"):
+        detect(detector, healthy, out=healthy / "0.csv")
+
+
+def test_a_detector_for_other_data_says_all_that_it_lacks(healthy):
+    with pytest.raises(InputError, match=r"'port\.vibration_mps2' \(nor .*simulated vehicle\. Train one"):
+        detect("usv-3m.orders", healthy)
+
+
+def test_a_part_over_the_threshold_is_not_shown_as_quiet(limphome_command, shared_data):
+    logs = shared_data / "logs/sitl"
+    limphome_command("train", "residual", logs / "healthy.BIN", logs / "healthy.tlog")
+    lines = limphome_command("detect", "residual.detector", logs / "stuck_aileron.BIN").stdout.splitlines()
+    assert "no alarm" not in next(line for line in lines if " ailerons " in line)

@@ -1,7 +1,9 @@
 """`lstm`: a predictor for each channel. `clean` repairs with them, and as a detector it alarms on their errors."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from importlib import import_module
 
 import numpy as np
 
@@ -17,6 +19,8 @@ from limphome.detectors.training import Training, healthy_samples, labelled_faul
 from limphome.errors import InputError
 from limphome.health import Condition
 from limphome.recordings import Channel, Recording
+
+log = logging.getLogger(__name__)
 
 FASTEST_HZ = 50.0
 CALIBRATION_DECISIONS = 12_000
@@ -41,9 +45,11 @@ def fit(
     plain = [each for name in names if name not in booleans and (each := describe_channel(healthy, name, window))]
     if not plain:
         raise InputError("lstm needs a healthy channel that changes, and holds more than 0 and 1.")
+    import_module("limphome.detectors.learning")  # PyTorch's absence is no fault of the first channel
     parameters, graphs = [], []
     for parameter in plain:
         others = [each for each in plain if helpers and each is not parameter]
+        log.info("Learning %s", parameter.name)
         try:
             parameter, graph = learn_predictor(healthy, parameter, others, epochs, training.seed)
         except InputError as error:
