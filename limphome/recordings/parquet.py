@@ -9,7 +9,7 @@ import math
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -85,8 +85,7 @@ def _checksum(about: str, recording: Recording) -> str:
 
 def read_saved(path: Path) -> Recording | None:
     """The recording in a file that `write` made, or None for any other Parquet file."""
-    with _scanned(path) as table, path.open("rb") as file:
-        metadata = pl.read_parquet_metadata(file)
+    with _scanned(path) as (table, metadata):
         if not metadata.keys() & {_KEY, _CHECKSUM_KEY}:
             return None
         recording = _restore(table, json.loads(metadata[_KEY]))
@@ -96,12 +95,13 @@ def read_saved(path: Path) -> Recording | None:
 
 
 def read_table(path: Path) -> Table:
-    with _scanned(path) as table:
-        return from_frame(table.collect(), "Parquet")
+    with _scanned(path) as (table, metadata):
+        metadata.pop("ARROW:schema", None)  # each writer makes its own
+        return replace(from_frame(table.collect(), "Parquet"), metadata=metadata)
 
 
 @contextmanager
-def _scanned(path: Path) -> Iterator[pl.LazyFrame]:
+def _scanned(path: Path) -> Iterator[tuple[pl.LazyFrame, dict[str, str]]]:
     try:
         table = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
         columns = set(table.collect_schema())
@@ -110,7 +110,8 @@ def _scanned(path: Path) -> Iterator[pl.LazyFrame]:
             raise InputError(
                 f"it holds {cells:,} values, and the limit is {limits.MOST_VALUES:,}. Split it into parts."
             )
-        yield table
+        with path.open("rb") as file:
+            yield table, pl.read_parquet_metadata(file)
     except InputError:
         raise
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, LookupError, TypeError, ValueError) as error:

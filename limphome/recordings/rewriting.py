@@ -12,7 +12,7 @@ from limphome.recordings import formats
 from limphome.recordings.recording import Channel, Recording, Rows
 from limphome.recordings.tables import delimited
 from limphome.recordings.tables.numbers import as_text, to_numbers, typed_unit
-from limphome.recordings.tables.table import Table
+from limphome.recordings.tables.table import Table, is_words
 from limphome.recordings.writing import as_plain_text, replacing, separator_for
 
 Cells = tuple[np.ndarray, np.ndarray]  # places in a column, and their new values
@@ -30,7 +30,8 @@ def rewrite(recording: Recording, changed: Mapping[str, Channel], sheet: str | N
     separator = separator_for(path)
     with replacing(path, source) as unfinished:
         if separator is None:
-            _typed(table, _with_cells(table, new)).rename(table.headings).write_parquet(unfinished)
+            cells = _typed(table, _with_cells(table, new)).rename(table.headings)
+            cells.write_parquet(unfinished, metadata=table.metadata)
             return
         if table.separator and formats.suffix(path) == formats.suffix(source):
             content = _with_lines(source, table, new)
@@ -108,6 +109,7 @@ def _numbers_in(table: Table, cells: pl.DataFrame) -> dict[str, pl.Series]:
         text.name: number
         for text, number in zip(texts, numbers, strict=True)
         if number.null_count() == text.null_count() < len(text)
+        and not (table.decimal == "," and text.str.contains(".", literal=True).any())  # a thousands mark
     }
 
 
@@ -120,11 +122,13 @@ def _typed(table: Table, cells: pl.DataFrame) -> pl.DataFrame:
 def _as_csv(table: Table, cells: pl.DataFrame, separator: str) -> bytes:
     numbers = _numbers_in(table, cells)
     words = [
-        pl.Series(
-            name, [None if each is None else as_plain_text(str(each)) for each in cells[name].to_list()], pl.String
-        )
+        pl.Series(name, [None if each is None else _harmless(str(each)) for each in cells[name].to_list()], pl.String)
         for name, dtype in cells.schema.items()
         if name not in numbers and not dtype.is_numeric() and dtype not in (pl.Boolean, pl.Datetime, pl.Date, pl.Time)
     ]
     cells = cells.with_columns(words).rename({name: as_plain_text(each) for name, each in table.headings.items()})
     return cells.write_csv(separator=separator).encode()
+
+
+def _harmless(cell: str) -> str:
+    return as_plain_text(cell) if is_words(cell) else cell

@@ -74,9 +74,10 @@ def test_parquet_keeps_its_columns_and_types(tmp_path):
             "note": ["=1+1", "-", None],
         }
     )
-    given.write_parquet(tmp_path / "a.parquet")
+    given.write_parquet(tmp_path / "a.parquet", metadata={"pilot": "Zoë"})
     written = pl.read_parquet(with_value(tmp_path / "a.parquet", tmp_path / "b.parquet", "x", 1, 2))
     assert written.schema == given.schema
+    assert pl.read_parquet_metadata(tmp_path / "b.parquet")["pilot"] == "Zoë"
     assert written.equals(given.with_columns(pl.col("x (m)").replace(99, 2)))
     lines = with_value(tmp_path / "a.parquet", tmp_path / "b.csv", "x", 1, 2).read_text().splitlines()
     assert lines[:2] == ["when,x (m),tags,note", "2024-01-31T12:00:00.000000,1,['a'],'=1+1"]
@@ -90,9 +91,10 @@ def test_json_keeps_its_words_and_long_whole_numbers(tmp_path):
 
 
 def test_text_saved_as_parquet_has_numbers_for_numbers_and_text_for_codes(tmp_path):
-    (tmp_path / "a.csv").write_text("time;x;id\ns;m;\n0;1,5;007\n1;99;008\n2;3,5;009\n")
+    (tmp_path / "a.csv").write_text("time;x;id;n\ns;m;;\n0;1,5;007;1\n1;99;008;-1.200\n2;3,5;009;1\n")
     written = pl.read_parquet(with_value(tmp_path / "a.csv", tmp_path / "b.parquet", "x", 1, 2.5))
-    assert written.row(1, named=True) == {"time [s]": 1, "x [m]": 2.5, "id": "008"}
+    assert written.row(1, named=True) == {"time [s]": 1, "x [m]": 2.5, "id": "008", "n": "-1.200"}
+    assert "1\t2,5\t008\t-1.200" in with_value(tmp_path / "a.csv", tmp_path / "b.tsv", "x", 1, 2.5).read_text()
 
 
 def test_a_workbook_keeps_its_text(workbook, tmp_path):

@@ -33,6 +33,7 @@ class Table:
     separator: str = ""
     is_quoted: bool = False
     decimal: str = "."
+    metadata: dict[str, str] = field(default_factory=dict)  # of a Parquet file
     notes: list[str] = field(default_factory=list)
     losses: list[str] = field(default_factory=list)
 
@@ -94,7 +95,7 @@ def find_header(rows: Sequence[Sequence[str]]) -> Header:
     filled = [row for row in rows if any(row)]
     lower = filled[len(filled) // 2 :: len(filled) // 30 + 1]
     numbers = Counter(index for row in lower for index, cell in enumerate(row) if _is_data(cell))
-    texts = Counter(index for row in lower for index, cell in enumerate(row) if _is_text(cell))
+    texts = Counter(index for row in lower for index, cell in enumerate(row) if is_words(cell))
     numeric = [index for index, count in numbers.items() if count >= texts[index]]
 
     def count(row: Sequence[str], test: Callable[[str], object]) -> int:
@@ -103,7 +104,7 @@ def find_header(rows: Sequence[Sequence[str]]) -> Header:
     wide: list[int] = []  # rows of words over most of the numeric columns
     data: list[int] = []
     for index, row in enumerate(rows):
-        words = count(row, _is_text)
+        words = count(row, is_words)
         if count(row, _is_data) > words:
             data.append(index)
             if wide or len(data) > 20:
@@ -127,7 +128,8 @@ def _is_data(cell: str) -> bool:
     return bool(_DATA.fullmatch(cell) or (unit and is_unit(unit) and _DATA.fullmatch(number)))
 
 
-def _is_text(cell: str) -> bool:
+def is_words(cell: str) -> bool:
+    """Whether a cell is neither data nor a sign that data is missing."""
     return cell.lower() not in MISSING and not _is_data(cell)
 
 
