@@ -18,6 +18,7 @@ app = typer.Typer()
 
 MOST_ROWS = 80  # with more channels than this, a log's own fields are listed by message
 MOST_EVENTS = 25
+REPEAT_S = 5.0  # a message that comes again this soon is counted, not listed
 
 
 @app.command()
@@ -102,7 +103,7 @@ def _print_channels(channels: dict[str, dict[str, Any]], *, in_full: bool) -> No
 
 def _print_timeline(summary: dict[str, Any]) -> None:
     """The longest symptoms, among the last of the autopilot's words."""
-    events, symptoms = summary["events"], _longest_first(summary["symptoms"])
+    events, symptoms = _without_repeats(summary["events"]), _longest_first(summary["symptoms"])
     rows = [(each["t_s"], "autopilot", each["text"]) for each in events[-MOST_EVENTS:]]
     rows += [(each["start_s"], "SYMPTOM", _symptom(each)) for each in symptoms[:MOST_EVENTS]]
     if rows:
@@ -110,6 +111,23 @@ def _print_timeline(summary: dict[str, Any]) -> None:
         print_table(["s", "from", "what"], [[f"{t_s:.1f}", *rest] for t_s, *rest in sorted(rows, key=itemgetter(0))])
     if len(rows) < len(events) + len(symptoms):
         print(f"{len(events) + len(symptoms) - len(rows)} more are listed with --json, or with --start and --end.")
+
+
+def _without_repeats(events: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    runs: list[list[dict[str, Any]]] = []
+    latest: dict[str, list[dict[str, Any]]] = {}
+    for event in events:
+        run = latest.get(event["text"])
+        if not run or event["t_s"] - run[-1]["t_s"] > REPEAT_S:
+            runs.append(run := [])
+            latest[event["text"]] = run
+        run.append(event)
+    return [
+        first | {"text": f"{first['text']} ({1 + len(later)} times, until {later[-1]['t_s']:.1f} s)"}
+        if later
+        else first
+        for first, *later in runs
+    ]
 
 
 def _longest_first(symptoms: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -151,11 +169,11 @@ def _print_recordings(summary: dict[str, Any]) -> None:
             str(len(each["channels"])),
             str(groups.index(each["group"]) + 1),
             _faults(each),
-            str(len(each["symptoms"]) or ""),
+            "".join(f"{one['start_s']:.0f} to {one['end_s']:.0f} s" for one in _longest_first(each["symptoms"])[:1]),
         ]
         for number, each in enumerate(summary["recordings"], 1)
     ]
-    print_table(["", "recording", "seconds", "channels", "group", "faults", "symptoms"], rows)
+    print_table(["", "recording", "seconds", "channels", "group", "faults", "longest symptom"], rows)
     shared = list(summary["channels"])
     print(f"\n{len(rows)} recordings in {len(groups)} groups, {summary['duration_s']:.0f} s in all.")
     print(f"Channels that all have: {', '.join(shared[:30]) or 'none'}" + ", …" * (len(shared) > 30))

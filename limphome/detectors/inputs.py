@@ -23,7 +23,11 @@ def samples_for(detector: Detector, recording: Recording) -> tuple[np.ndarray, n
 
     A method lists in the setting `full_rate` the channels that must not be slower than its rate.
     """
-    _check_channels(detector, recording)
+    advice = "It was trained on a simulated vehicle. " * bool(detector.vehicle) + (
+        "Train one on healthy recordings like this one or, if only the names differ, give yours with --channels; "
+        "`limphome inspect` lists them."
+    )
+    require_channels(recording, detector.channels, f"this {detector.method} detector", advice)
     for name in detector.settings.get("full_rate", ()):
         rate_hz = recording.channel(name).rate_hz or 0.0
         if rate_hz < (1 - RATE_TOLERANCE) * detector.rate_hz:
@@ -34,17 +38,12 @@ def samples_for(detector: Detector, recording: Recording) -> tuple[np.ndarray, n
     return conform(recording, detector.channels, detector.units, detector.rate_hz)
 
 
-def _check_channels(detector: Detector, recording: Recording) -> None:
-    """All that are missing at once, as the cause is more often the wrong detector than a slip in a name."""
+def require_channels(recording: Recording, names: Sequence[str], method: str, advice: str) -> None:
+    """All that are missing at once, as the cause is more often the wrong data than a slip in a name."""
     present = {name.casefold() for name in recording.channels}
-    if missing := [name for name in detector.channels if name.casefold() not in present]:
+    if missing := [name for name in names if name.casefold() not in present]:
         others = f" (nor {', '.join(missing[1:5])}{', …' * (len(missing) > 5)})" * (len(missing) > 1)
-        raise InputError(
-            f"{recording.name} has no channel '{missing[0]}'{others}, which this {detector.method} detector reads. "
-            + "It was trained on a simulated vehicle. " * bool(detector.vehicle)
-            + "Train one on healthy recordings like this one or, if only the names "
-            "differ, give yours with --channels; `limphome inspect` lists them."
-        )
+        raise InputError(f"{recording.name} has no channel '{missing[0]}'{others}, which {method} reads. {advice}")
 
 
 def conform(

@@ -41,3 +41,9 @@ def test_bad_input_exits_with_2_and_names_the_cause(limphome_command, table, arg
     done = limphome_command(*arguments)
     assert (done.returncode, done.stdout) == (2, "")
     assert cause in done.stderr and "Traceback" not in done.stderr
+
+
+def test_a_flood_of_messages_does_not_hide_those_before_a_crash(limphome_command, shared_data):
+    shown = limphome_command("inspect", shared_data / "logs/ardupilot_loganalyzer/mechanical_fail.log").stdout
+    assert shown.index("ERR fence failsafe") < shown.index("SYMPTOM") < shown.index("ERR crash check")
+    assert shown.count("Mode RTL") < 5

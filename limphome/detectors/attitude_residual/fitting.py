@@ -9,7 +9,7 @@ from limphome.detectors.attitude_residual.checks import CHECKS, PARTS, WINDOW, C
 from limphome.detectors.attitude_residual.evidence import Evidence
 from limphome.detectors.attitude_residual.signals import LONGEST_HOLD, RATE_HZ, Conditioner, Signals, channels_for
 from limphome.detectors.detector import Detector
-from limphome.detectors.inputs import unit_of
+from limphome.detectors.inputs import require_channels, unit_of
 from limphome.detectors.training import Training, folds, healthy_samples
 from limphome.errors import InputError
 from limphome.recordings import Recording
@@ -30,6 +30,8 @@ def fit(recordings: Sequence[Recording], training: Training) -> Detector:
         raise InputError("Without servo commands, residual sets its thresholds only from a false-alarm rate.")
     per_hour = training.false_alarms_per_hour if training.rate_is_stated or training.vehicle else FALSE_ALARMS_PER_HOUR
     channels = channels_for(recordings)
+    for each in recordings:
+        require_channels(each, channels, "residual", "From a log, it judges only an aircraft under its autopilot.")
     units = tuple(unit_of(recordings[0], name) for name in channels)
     signals, fold = _healthy_flight(recordings, channels, units)
     arrays = {}
