@@ -80,11 +80,12 @@ def fit(
 
 
 def labelled_faulty(recording: Recording, t_s: np.ndarray, target: str | None = None) -> np.ndarray:
-    """Which of the times lie in a labelled fault: any fault, or one that names `target` or names no part."""
+    """Which of the rising times lie in a labelled fault: any fault, or one that names `target` or names no part."""
     faulty = np.zeros(len(t_s), bool)
     for fault in recording.faults:
         if target is None or fault.target in ("", target):
-            faulty |= (t_s >= fault.onset_s) & (t_s <= (math.inf if fault.end_s is None else fault.end_s))
+            end = None if fault.end_s is None else t_s.searchsorted(fault.end_s, "right")
+            faulty[t_s.searchsorted(fault.onset_s) : end] = True
     return faulty
 
 

@@ -137,11 +137,9 @@ def _heading(name: str, unit: str) -> str:
 
 
 def _labels(faults: tuple[FaultLabel, ...], t_s: np.ndarray) -> pl.Series:
-    spans = [(fault, fault.onset_s, np.inf if fault.end_s is None else fault.end_s) for fault in faults]
-    changes_s = sorted({-np.inf, *(time_s for _, *ends in spans for time_s in ends)})
-    texts = [
-        " + ".join(f"{each.target}:{each.kind}".removeprefix(":") for each, a, b in spans if a <= time_s < b)
-        for time_s in changes_s
-    ]
-    labels = pl.Series("fault", [as_plain_text(text or "none") for text in texts])
-    return labels.gather(np.searchsorted(changes_s, t_s, side="right") - 1)
+    texts = np.full(len(t_s), "", object)
+    for fault in faults:
+        rows = slice(*t_s.searchsorted([fault.onset_s, np.inf if fault.end_s is None else fault.end_s]))
+        texts[rows] += " + " + f"{fault.target}:{fault.kind}".removeprefix(":")
+    labels = pl.Series("fault", texts.tolist(), pl.String)
+    return labels.replace({each: as_plain_text(each.removeprefix(" + ") or "none") for each in labels.unique()})
