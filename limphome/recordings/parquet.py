@@ -6,7 +6,10 @@ Channels on one clock are stored as columns beside `t_s`. Otherwise each sample 
 
 import json
 import math
-from dataclasses import asdict
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +17,14 @@ import numpy as np
 import polars as pl
 
 from limphome.errors import InputError
-from limphome.recordings.options import ReadOptions
-from limphome.recordings.recording import Channel, FaultLabel, Recording
-from limphome.recordings.tables import signals
-from limphome.recordings.tables.table import from_frame
+from limphome.recordings import limits
+from limphome.recordings.recording import Channel, Event, FaultLabel, Recording
+from limphome.recordings.tables.table import Table, from_frame
 
 MAGIC = b"PAR1"
 VERSION = 1
-_KEY = "limphome"
+_KEY, _CHECKSUM_KEY = "limphome", "limphome.crc32"
+_LONG = ("channel", "t_s", "value")
 
 
 def by_clock(recording: Recording) -> list[list[str]]:
@@ -50,7 +53,7 @@ def write(recording: Recording, path: Path) -> None:
         "faults": [asdict(fault) for fault in recording.faults],
         "flights_s": recording.flights_s
         and [[each if math.isfinite(each) else None for each in span] for span in recording.flights_s],
-        **{key: getattr(recording, key) for key in ("group", "variant", "notes", "losses")},
+        **{key: getattr(recording, key) for key in ("group", "variant", "notes", "losses", "events")},
     }
     if is_wide:
         columns = {name: each.values for name, each in channels.items()}
@@ -65,19 +68,55 @@ def write(recording: Recording, path: Path) -> None:
             for names, t_s in zip(clocks, times, strict=True)
             for name in names
         )
-    table.sink_parquet(path, metadata={_KEY: json.dumps(about)})
+    text = json.dumps(about)
+    table.sink_parquet(path, metadata={_KEY: text, _CHECKSUM_KEY: _checksum(text, recording)})
 
 
-def read(path: Path, options: ReadOptions) -> list[Recording]:
+def _checksum(about: str, recording: Recording) -> str:
+    """Polars writes and tests none of Parquet's own, so a changed byte could pass for another number."""
+    total = zlib.crc32(about.encode())
+    for names in by_clock(recording):
+        for array in (recording.channels[names[0]].t_s, *(recording.channels[name].values for name in names)):
+            numbers = array.astype("<f8")
+            numbers[np.isnan(numbers)] = np.nan  # there are many NaNs, and a cast may turn one into another
+            total = zlib.crc32(numbers.data, total)
+    return f"{total:08x}"
+
+
+def read_saved(path: Path) -> Recording | None:
+    """The recording in a file that `write` made, or None for any other Parquet file."""
+    with _scanned(path) as (table, metadata):
+        if not metadata.keys() & {_KEY, _CHECKSUM_KEY}:
+            return None
+        recording = _restore(table, json.loads(metadata[_KEY]))
+        if _CHECKSUM_KEY in metadata and metadata[_CHECKSUM_KEY] != _checksum(metadata[_KEY], recording):
+            raise InputError("it is a damaged Parquet file: its checksum fails. Convert the log again.")
+        return recording
+
+
+def read_table(path: Path) -> Table:
+    with _scanned(path) as (table, metadata):
+        metadata.pop("ARROW:schema", None)  # each writer makes its own
+        return replace(from_frame(table.collect(), "Parquet"), metadata=metadata)
+
+
+@contextmanager
+def _scanned(path: Path) -> Iterator[tuple[pl.LazyFrame, dict[str, str]]]:
     try:
-        with path.open("rb") as file:
-            about = pl.read_parquet_metadata(file).get(_KEY)
         table = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
-        if about is None:
-            return signals.recordings(from_frame(table.collect(), "Parquet"), options)
-        return [_restore(table, json.loads(about))]
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, json.JSONDecodeError, KeyError) as error:
-        raise InputError(f"it is a damaged or unfinished Parquet file ({str(error).splitlines()[0]}).") from error
+        columns = set(table.collect_schema())
+        cells = table.select(pl.len()).collect().item() * (1 if columns == set(_LONG) else len(columns))
+        if cells > limits.MOST_VALUES:
+            raise InputError(
+                f"it holds {cells:,} values, and the limit is {limits.MOST_VALUES:,}. Split it into parts."
+            )
+        with path.open("rb") as file:
+            yield table, pl.read_parquet_metadata(file)
+    except InputError:
+        raise
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, LookupError, TypeError, ValueError) as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"it is a damaged or unfinished Parquet file ({cause}).") from error
 
 
 def _restore(table: pl.LazyFrame, about: dict[str, Any]) -> Recording:
@@ -96,7 +135,8 @@ def _restore(table: pl.LazyFrame, about: dict[str, Any]) -> Recording:
             columns = values.to_numpy().reshape(len(names), samples)
         for name, column in zip(names, columns, strict=True):
             channel = about["channels"][name]
-            channels[name] = Channel(t_s, column.astype(channel["type"]), channel["unit"])
+            with np.errstate(invalid="ignore", over="ignore"):  # of a damaged value, which the checksum reports
+                channels[name] = Channel(t_s, column.astype(channel["type"]), channel["unit"])
         row += samples * len(names)
     flights_s = about["flights_s"]
     if flights_s is not None:
@@ -110,4 +150,5 @@ def _restore(table: pl.LazyFrame, about: dict[str, Any]) -> Recording:
         notes=tuple(about["notes"]),
         losses=tuple(about["losses"]),
         flights_s=flights_s,
+        events=tuple(Event(*each) for each in about.get("events", ())),
     )

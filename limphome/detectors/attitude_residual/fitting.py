@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 
 from limphome.detectors import thresholds
 from limphome.detectors.attitude_residual.checks import CHECKS, PARTS, WINDOW, Check, Learnt, regime
 from limphome.detectors.attitude_residual.evidence import Evidence
 from limphome.detectors.attitude_residual.signals import LONGEST_HOLD, RATE_HZ, Conditioner, Signals, channels_for
 from limphome.detectors.detector import Detector
-from limphome.detectors.inputs import unit_of
+from limphome.detectors.inputs import require_channels, unit_of
 from limphome.detectors.training import Training, folds, healthy_samples
 from limphome.errors import InputError
 from limphome.recordings import Recording
@@ -31,6 +30,8 @@ def fit(recordings: Sequence[Recording], training: Training) -> Detector:
         raise InputError("Without servo commands, residual sets its thresholds only from a false-alarm rate.")
     per_hour = training.false_alarms_per_hour if training.rate_is_stated or training.vehicle else FALSE_ALARMS_PER_HOUR
     channels = channels_for(recordings)
+    for each in recordings:
+        require_channels(each, channels, "residual", "From a log, it judges only an aircraft under its autopilot.")
     units = tuple(unit_of(recordings[0], name) for name in channels)
     signals, fold = _healthy_flight(recordings, channels, units)
     arrays = {}
@@ -91,6 +92,8 @@ def _threshold(evidence: np.ndarray, per_hour: float) -> float:
 
 def _regression(terms: np.ndarray, response: np.ndarray) -> np.ndarray:
     """Ridge regression in which rough air counts for less, since calm air shows the aircraft more clearly."""
+    from scipy.ndimage import uniform_filter1d  # a quarter of a second, which `detect` can do without
+
     trust = np.ones(len(response))
     penalty = np.diag(RIDGE * terms.var(axis=0) + 1e-12)
     for _ in range(3):

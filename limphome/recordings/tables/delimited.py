@@ -16,17 +16,27 @@ import numpy as np
 import polars as pl
 
 from limphome.errors import InputError
-from limphome.recordings import progress
-from limphome.recordings.tables.table import SAMPLE_ROWS, Header, Table, find_header
+from limphome.recordings import limits, progress
+from limphome.recordings.recording import printable
+from limphome.recordings.tables.table import SAMPLE_ROWS, Header, Table, find_header, is_ros_export
 
 BLOCK_BYTES = 1 << 23
 MOST_COLUMNS = 20_000
 _SEPARATORS = "\t;|, "  # commas come late because they may be decimal marks, and a space stands for any run of them
 _NUMBER = re.compile(r"\s*([-+]?\d[\d:-]*([.,]\d+)?([eE][-+]?\d+)?)?\s*")
 _GZIP = b"\x1f\x8b"
+_BEST_GZIP_RATIO = 1032
 _UNWRITTEN = re.compile(rb"\0{32,}")  # sectors that a card never got to write
 _QUOTED = re.compile('"[^"]*"')
 _CONTROL_BYTES = bytes([*range(9), *range(14, 27), *range(28, 32)])
+
+
+def check_size(path: Path, most: int, what: str) -> None:
+    """A gzip file that may be too large is counted: its own note of its size wraps at 4 GB, and is lost in a cut."""
+    limits.check_size(path.stat().st_size, most, what)
+    if path.stat().st_size * _BEST_GZIP_RATIO > most:
+        with suppress(EOFError, zlib.error, gzip.BadGzipFile), gzip.open(path) as file:
+            limits.check_size(file.seek(most + 1), most, f"{what}, unzipped")
 
 
 def blocks(path: Path, losses: list[str]) -> Iterator[bytes]:
@@ -65,7 +75,7 @@ def is_text(head: bytes) -> bool:
 def first_rows(head: bytes, decimal: str | None = None) -> tuple[list[list[str]], str]:
     """The cells of a file's first lines, and the separator that splits them best."""
     text = head.decode("utf-8-sig", errors="replace").replace("\0", "")
-    lines = re.split(r"\r\n?|\n", text, maxsplit=SAMPLE_ROWS)[:SAMPLE_ROWS]
+    lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n", SAMPLE_ROWS)[:SAMPLE_ROWS]
     filled = [line for line in lines if line.strip()]
     lower = filled[min(len(filled) // 2, max(len(filled) - 3, 0)) :: len(filled) // 30 + 1]
     lower = [_QUOTED.sub("0", line).strip(" ") for line in lower]
@@ -75,7 +85,10 @@ def first_rows(head: bytes, decimal: str | None = None) -> tuple[list[list[str]]
     if separator == " ":
         lines = [line.lstrip("# ").rstrip() for line in lines]
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    rows = [next(csv.reader([line], delimiter=separator, skipinitialspace=True), []) for line in lines]
+    if '"' in text or separator == " ":
+        rows = [next(csv.reader([line], delimiter=separator, skipinitialspace=True), []) for line in lines]
+    else:
+        rows = [line.split(separator) if line else [] for line in lines]
     return [list(map(str.strip, row)) for row in rows], separator
 
 
@@ -97,8 +110,12 @@ class _Layout:
     most_cells: int
 
 
-def read(path: Path, decimal: str | None = None, *, header: Header | None = None) -> Table:
-    """Read a table. `header` says where its header is, for a table whose cells may all be words."""
+def read(path: Path, decimal: str | None = None, *, header: Header | None = None, keep_text: bool = False) -> Table:
+    """Read a table. `header` says where its header is, for a table whose cells may all be words.
+
+    Columns of plain numbers come as floats, unless `keep_text` is set.
+    """
+    check_size(path, limits.MOST_BYTES, "a table")
     losses: list[str] = []
     pieces = blocks(path, losses)
     head = next(pieces).removeprefix(codecs.BOM_UTF8)
@@ -108,12 +125,14 @@ def read(path: Path, decimal: str | None = None, *, header: Header | None = None
     counts = [len(row) for row in rows[header.first_data_row :] if any(row)]
     if not counts:
         raise InputError("it holds no rows of numbers." if any(map(any, rows)) else "it is empty.")
+    if garbled := [each for each in (*header.headings, *header.units) if "\ufffd" in each]:
+        raise InputError(f"its heading '{printable(garbled[0])}' is not UTF-8 text. Save the file as CSV UTF-8.")
     usual = max(Counter(counts).items(), key=lambda pair: pair[::-1])[0]
     width = max(usual, len(header.headings))
     if width > MOST_COLUMNS:
         raise InputError(f"it has {width:,} columns, and the limit is {MOST_COLUMNS:,}. Samples go in rows.")
     # `rostopic echo -p` writes its header for the first message, and arrays change their length.
-    is_ros = list(header.headings[:1]) == ["%time"]
+    is_ros = is_ros_export(header.headings)
     if is_ros:
         width = len(header.headings)
     else:
@@ -122,7 +141,7 @@ def read(path: Path, decimal: str | None = None, *, header: Header | None = None
     units = header.columns(width)
     quote = '"' if b'"' in head and re.search(rb'(^|[\n\t;|, ])"', head) else None
     layout = _Layout(separator, quote, list(units), 1 if is_ragged else usual, MOST_COLUMNS if is_ros else width)
-    keep_text = is_typed or separator == ";" or decimal == ","
+    keep_text = keep_text or is_typed or separator == ";" or decimal == ","
     frames, numbers, damaged = [], [], []
     line = header.first_data_row + 1
     for block in _whole_lines(chain([head], pieces), header.first_data_row, layout, losses):
@@ -135,9 +154,11 @@ def read(path: Path, decimal: str | None = None, *, header: Header | None = None
         pl.concat(frames, how="vertical_relaxed"),
         pl.concat(numbers),
         units,
+        header.as_written(width),
         "table",
         bool(header.headings),
         separator,
+        is_quoted=bool(quote),
     )
     if len(damaged) > (0 if is_typed else max(2, table.cells.height / 20)):
         raise InputError(f"{len(damaged):,} row(s) do not have {width} cells. The first is row {damaged[0]}.")

@@ -7,11 +7,13 @@ from typing import Any
 import polars as pl
 
 from limphome.errors import InputError
-from limphome.recordings.tables.delimited import blocks
+from limphome.recordings import limits
+from limphome.recordings.tables.delimited import blocks, check_size
 from limphome.recordings.tables.table import Table, from_frame
 
 
 def read(path: Path) -> Table:
+    check_size(path, limits.MOST_JSON_BYTES, "JSON")
     losses: list[str] = []
     text = b"".join(blocks(path, losses)).decode("utf-8-sig", errors="replace").strip()
     try:
@@ -87,6 +89,11 @@ def _flat(row: dict[str, Any] | list[Any], prefix: str = "") -> dict[str, Any]:
 
 
 def _series(name: str, values: list[Any]) -> pl.Series:
-    if set(map(type, values)) <= {int, float, bool, type(None)}:
+    types = set(map(type, values)) - {type(None)}
+    if types == {bool}:
+        return pl.Series(name, values, pl.Boolean)
+    if types == {int} and all(abs(value or 0) < 2**63 for value in values):
+        return pl.Series(name, values, pl.Int64)
+    if types <= {int, float, bool}:
         return pl.Series(name, values, pl.Float64, strict=False)
     return pl.Series(name, [None if value is None else str(value) for value in values], pl.String)

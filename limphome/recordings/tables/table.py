@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from limphome.recordings.recording import printable
 from limphome.recordings.units import is_unit, split_heading, standard
 
 SAMPLE_ROWS = 300  # the header must lie within the first half of these
@@ -18,14 +19,21 @@ _KLIPPER = ["#time", "accel_x", "accel_y", "accel_z"]
 
 @dataclass
 class Table:
-    """Named columns of text or numbers. An empty cell is null. `rows` numbers them as the user's editor does."""
+    """Named columns of text or numbers. An empty cell is null. `rows` numbers them as the user's editor does.
+
+    `units` and `headings` are by column name. A heading is what the file says, with its unit.
+    """
 
     cells: pl.DataFrame
     rows: pl.Series
     units: dict[str, str]
+    headings: dict[str, str]
     format: str
     has_header: bool = True
     separator: str = ""
+    is_quoted: bool = False
+    decimal: str = "."
+    metadata: dict[str, str] = field(default_factory=dict)  # of a Parquet file
     notes: list[str] = field(default_factory=list)
     losses: list[str] = field(default_factory=list)
 
@@ -51,10 +59,14 @@ class Header:
             columns[name] = unit or ("" if units[index] == "-" else units[index])
         return columns
 
-
-def printable(text: str) -> str:
-    """On one line, and without the codes that would steer a terminal."""
-    return " ".join(re.sub(r"\x1b\[[\d;]*m|[\x00-\x1f\x7f-\x9f]", " ", text).split())
+    def as_written(self, width: int) -> dict[str, str]:
+        """The heading of each of `columns`, with a unit from a row of units. One that repeats gives way to the name."""
+        uses = Counter(self.headings)
+        written = {}
+        for (name, unit), heading in zip(self.columns(width).items(), [*self.headings, *[""] * width], strict=False):
+            heading = heading if heading and uses[heading] == 1 else name
+            written[name] = f"{heading} [{unit}]" if unit and not split_heading(_tidy(heading))[1] else heading
+        return written
 
 
 def _tidy(heading: str) -> str:
@@ -65,17 +77,25 @@ def _tidy(heading: str) -> str:
 
 def from_frame(frame: pl.DataFrame, kind: str) -> Table:
     """A table from a format that names its columns itself."""
-    units = Header(frame.columns).columns(frame.width)
+    header = Header(frame.columns)
+    units = header.columns(frame.width)
     frame.columns = list(units)
-    return Table(frame, pl.int_range(1, frame.height + 1, eager=True, dtype=pl.UInt32), units, kind)
+    rows = pl.int_range(1, frame.height + 1, eager=True, dtype=pl.UInt32)
+    return Table(frame, rows, units, header.as_written(frame.width), kind)
+
+
+def is_ros_export(headings: Sequence[str]) -> bool:
+    return list(headings[:1]) == ["%time"]
 
 
 def find_header(rows: Sequence[Sequence[str]]) -> Header:
     """The header in a table's first rows, whose cells are stripped text."""
+    if rows and is_ros_export(rows[0]):
+        return Header(rows[0], (), 1)
     filled = [row for row in rows if any(row)]
     lower = filled[len(filled) // 2 :: len(filled) // 30 + 1]
     numbers = Counter(index for row in lower for index, cell in enumerate(row) if _is_data(cell))
-    texts = Counter(index for row in lower for index, cell in enumerate(row) if _is_text(cell))
+    texts = Counter(index for row in lower for index, cell in enumerate(row) if is_words(cell))
     numeric = [index for index, count in numbers.items() if count >= texts[index]]
 
     def count(row: Sequence[str], test: Callable[[str], object]) -> int:
@@ -84,7 +104,7 @@ def find_header(rows: Sequence[Sequence[str]]) -> Header:
     wide: list[int] = []  # rows of words over most of the numeric columns
     data: list[int] = []
     for index, row in enumerate(rows):
-        words = count(row, _is_text)
+        words = count(row, is_words)
         if count(row, _is_data) > words:
             data.append(index)
             if wide or len(data) > 20:
@@ -108,7 +128,8 @@ def _is_data(cell: str) -> bool:
     return bool(_DATA.fullmatch(cell) or (unit and is_unit(unit) and _DATA.fullmatch(number)))
 
 
-def _is_text(cell: str) -> bool:
+def is_words(cell: str) -> bool:
+    """Whether a cell is neither data nor a sign that data is missing."""
     return cell.lower() not in MISSING and not _is_data(cell)
 
 
