@@ -72,16 +72,13 @@ def set_up_boat_autopilot(pilot: Record, vehicle: Boat, legs: np.ndarray, speed_
     pilot["progress"]["last_leg"] = len(legs) - 1
     set_up_pid(pilot["heading_pid"], heading_gains(vehicle), HEADING_BAND_RAD, heading_response_s(vehicle), learns)
     fill(pilot["allocator"], count=len(vehicle.thrusters), slack=SLACK)
-    pilot["supervisor"]["gentle_speed"] = GENTLE_SPEED
+    can_reverse = all(thruster.max_astern_rpm for thruster in vehicle.thrusters)
+    fill(pilot["supervisor"], gentle_speed=GENTLE_SPEED, turns_under_way=not can_reverse)
     for slot, thruster in enumerate(vehicle.thrusters):
         ahead = thruster.thrust_per_radps2(hull.water_density_kgpm3)
-        laws, effect = ((ahead, ahead * thruster.astern_thrust_ratio), thruster.effect / best[[SURGE, SURGE, YAW]])
-        pilot["supervisor"]["thrusters"][slot] = (
-            *laws,
-            *vehicle.thrust_limits_n(thruster),
-            thruster.kill_switch,
-            effect,
-        )
+        astern, limits_n = ahead * thruster.astern_thrust_ratio, vehicle.thrust_limits_n(thruster)
+        effect = thruster.effect / best[[SURGE, SURGE, YAW]]
+        pilot["supervisor"]["thrusters"][slot] = (ahead, astern, *limits_n, thruster.kill_switch, effect)
 
 
 def boat_autopilot_channels(pilots: np.ndarray, vehicle: Boat) -> dict[str, np.ndarray]:

@@ -24,7 +24,9 @@ BLIND_LIMIT_S = 20.0
 
 # A setting is thrust in newtons, as a sound thruster would give it.
 THRUSTER_MODEL = record("ahead astern low_n high_n", "kill_switch", effect=(np.float64, 3))
-BOAT_SUPERVISOR = record("gentle_speed beliefs yaw_authority", "is_limping", thrusters=(THRUSTER_MODEL, MAX_ACTUATORS))
+BOAT_SUPERVISOR = record(
+    "gentle_speed beliefs yaw_authority", "is_limping turns_under_way", thrusters=(THRUSTER_MODEL, MAX_ACTUATORS)
+)
 
 
 @inline
@@ -42,7 +44,7 @@ def supervise_boat(
         change = GENTLE_RAISE_PER_S * bus.dt_s * (1 if headway_mps < LEAST_HEADWAY_MPS else -1)
         supervisor.gentle_speed = clip(supervisor.gentle_speed + change, GENTLE_SPEED, 1.0)
         _set_limits(supervisor, allocator, bus, health, supervisor.gentle_speed)
-        supervisor.yaw_authority, _ = _authority(allocator)
+        supervisor.yaw_authority, _ = _authority(supervisor, allocator)
 
 
 @inline
@@ -51,7 +53,7 @@ def _replan(supervisor: Record, allocator: Record, bus: Record, health: np.ndarr
     for damaged_speed in (0.0, 1.0):
         _set_limits(supervisor, allocator, bus, health, damaged_speed)
         supervisor.is_limping = damaged_speed > 0
-        supervisor.yaw_authority, surge = _authority(allocator)
+        supervisor.yaw_authority, surge = _authority(supervisor, allocator)
         if supervisor.yaw_authority >= LEAST_YAW and surge >= LEAST_SURGE:
             return
     can_push = False
@@ -63,12 +65,16 @@ def _replan(supervisor: Record, allocator: Record, bus: Record, health: np.ndarr
 
 
 @inline
-def _authority(allocator: Record) -> tuple[float, float]:
-    """The yaw moment that the boat can give both ways on the spot, and its surge force going straight."""
+def _authority(supervisor: Record, allocator: Record) -> tuple[float, float]:
+    """The yaw moment that the boat can give both ways, and its surge force going straight.
+
+    The moment is that on the spot, unless a thruster that cannot reverse makes the boat turn under way.
+    """
     yaw, surge = 1.0, 0.0
     surge_slack, yaw_slack = allocator.slack[SURGE], allocator.slack[YAW]
     for turn in (-1.0, 1.0, 0.0):
-        allocator.slack[SURGE], allocator.slack[YAW] = (yaw_slack, surge_slack) if turn else (surge_slack, yaw_slack)
+        on_spot = turn != 0 and not supervisor.turns_under_way
+        allocator.slack[SURGE], allocator.slack[YAW] = (yaw_slack, surge_slack) if on_spot else (surge_slack, yaw_slack)
         allocate(allocator, (1 - abs(turn), 0.0, turn))
         surge = 1 - allocator.shortfall[SURGE]
         if turn:

@@ -111,3 +111,12 @@ def test_a_hull_with_four_vectored_thrusters_loses_one_and_goes_on():
     (scores,) = limphome.run_batch([scenario], "oracle")
     assert scores["completed"]
     assert scores["cross_track_rms_m"] < 0.6
+
+
+def test_thrusters_that_cannot_reverse_steer_under_way_until_one_dies():
+    ahead_only = {f"vehicle.thrusters.{index}.max_astern_rpm": 0 for index in (0, 1)}
+    scenario = limphome.load_scenario("otter-dead-thruster", ahead_only | {"detector": "none"})
+    (sound,), (faulty,) = (limphome.run_batch([scenario], variant) for variant in ("healthy", "oracle"))
+    assert sound["completed"]
+    assert sound["cross_track_rms_m"] < 1
+    assert "cannot hold a course" in faulty["ending"]
