@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -12,16 +12,31 @@ log = logging.getLogger(__name__)
 
 def make_way(path: Path) -> Path:
     """Get `path` ready for writing: create its folder, and move a file already there to `earlier/`."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if path.is_dir():
-        raise IsADirectoryError(f"{path} is a folder; give the name of a file")
-    if path.is_file():
-        places = (path.parent / "earlier" / str(number) / path.name for number in count(1))
-        kept = next(place for place in places if not place.exists())
-        kept.parent.mkdir(parents=True, exist_ok=True)
-        path.rename(kept)
-        log.warning("Moved the earlier %s to %s", path.name, kept.parent)
+    make_way_in(path.parent, [path.name])
     return path
+
+
+def make_way_in(folder: Path, names: Sequence[str]) -> None:
+    """Likewise for files that belong together, which move to one folder."""
+    make_folder(folder)
+    for name in names:
+        if (folder / name).is_dir():
+            raise IsADirectoryError(f"{folder / name} is a folder; give the name of a file")
+    if present := [name for name in names if (folder / name).is_file()]:
+        places = (folder / "earlier" / str(number) for number in count(1))
+        kept = next(place for place in places if not any((place / name).exists() for name in names))
+        kept.mkdir(parents=True, exist_ok=True)
+        for name in present:
+            (folder / name).rename(kept / name)
+        log.warning("Moved the earlier %s to %s", ", ".join(present), kept)
+
+
+def make_folder(folder: str | Path) -> Path:
+    """Call it before a long job, so that a folder that cannot be made costs nothing."""
+    if Path(folder).is_file():
+        raise NotADirectoryError(f"{folder} is a file; give the name of a folder")
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    return Path(folder)
 
 
 @contextmanager
