@@ -29,5 +29,5 @@ def import_extra(module: str, extra: str) -> ModuleType:
         return import_module(module)
     except ModuleNotFoundError as error:
         raise InputError(
-            f'This needs {error.name}, which is not installed. In a clone of limphome, run: pip install ".[{extra}]"'
+            f'This needs {error.name}, which is not installed. Add it with: pip install "limphome[{extra}]"'
         ) from error

@@ -1,5 +1,6 @@
 """Reading the TOML files that people write, with errors that name the file, the key and the nearest choice."""
 
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, get_args
@@ -36,10 +37,21 @@ AnyTable = TypeVar("AnyTable", bound=Table)
 def read_toml(path: Path) -> dict[str, Any]:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_FILE_BYTES // 10**6} MB for a TOML file.")
+    text = read_text(path)
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{path} is not valid TOML in UTF-8: {error}") from None
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        place = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(place[1]) - 1].strip() if place else ""
+        hint = "\nWrite a path with / in place of \\." if "\\" in line else ""
+        raise InputError(f"{path} is not valid TOML: {error}\n    {line:.100}{hint}".rstrip()) from None
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not text in UTF-8. Save it again with that encoding.") from None
 
 
 def validate(model: type[AnyTable], values: dict[str, Any], source: object) -> AnyTable:
@@ -67,7 +79,13 @@ def _explain(model: type[Table], problem: Any) -> str:
         case "string_pattern_mismatch":
             return f"{key} = {value!r}: a name is up to 40 letters, digits, spaces, '_' and '-'."
         case "model_type":
-            return f"{key} should be a table, not {value!r:.60}."
+            return f"{key or 'it'} should be a table, not {value!r:.60}."
+        case "list_type" if isinstance(value, dict):
+            return f"{key} is a list of tables: head each one with [[{key}]]."
+        case "too_short" | "too_long":
+            limit = problem["ctx"].get("min_length") or problem["ctx"]["max_length"]
+            side = "least" if problem["type"] == "too_short" else "most"
+            return f"{key} = {value!r:.60}: it takes at {side} {limit:,}, and has {len(value):,}."
         case "value_error":
             return f"{key}: {problem['ctx']['error']}" if key else str(problem["ctx"]["error"])
     return f"{key} = {value!r:.60}: {problem['msg'].replace('Input should', 'it should')}."

@@ -12,11 +12,13 @@ from limphome.dynamics.parts import Actuator, CommonSensors, Gains, Propeller, S
 from limphome.maths import RADPS_PER_RPM, steady_speed
 from limphome.typed_files import Degrees, NonNegative, Positive, Table
 
+LEAST_STRAIGHT_SHARE = 0.03  # of the greatest surge force, which must be left with no turning moment
+
 
 class Hull(Table):
-    length_m: Positive
+    length_m: Annotated[float, Field(gt=0, le=500)]
     draught_m: Positive
-    water_density_kgpm3: Positive = 1024.0
+    water_density_kgpm3: Annotated[float, Field(ge=900, le=1300)] = 1024.0
     mass_kg: Positive
     yaw_inertia_kgm2: Positive
     centre_of_mass_x_m: float = 0.0
@@ -35,6 +37,11 @@ class Hull(Table):
 
     @model_validator(mode="after")
     def _is_physical(self) -> Self:
+        if self.mass_kg > (most := self.water_density_kgpm3 * self.length_m**2 * self.draught_m):
+            raise ValueError(
+                f"mass_kg = {self.mass_kg:g} cannot float: even a square hull of that length_m and draught_m "
+                f"carries only {most:.0f} kg."
+            )
         if self.yaw_inertia_kgm2 <= (least := self.mass_kg * self.centre_of_mass_x_m**2):
             raise ValueError(f"yaw_inertia_kgm2 is about the origin, so it must exceed {least:g}.")
         if self.surge_damping_nspm == self.surge_drag_ns2pm2 == 0:
@@ -125,10 +132,35 @@ class Boat(Vehicle):
         efforts = [np.outer(self.thrust_limits_n(each), each.effect).max(axis=0) for each in self.thrusters]
         return np.sum(efforts, axis=0)
 
+    @property
+    def _straight_surge_n(self) -> float:
+        """The most surge force with no yaw moment. By duality, it is the least over the prices put on that moment."""
+        limits_n = np.array([self.thrust_limits_n(each) for each in self.thrusters])
+        surge, _, yaw = np.array([each.effect for each in self.thrusters]).T
+        worth = surge - np.outer(surge[yaw != 0] / yaw[yaw != 0], yaw)
+        return (worth[..., None] * limits_n).max(axis=2).sum(axis=1).min()
+
+    @model_validator(mode="after")
+    def _thrusters_fit_the_hull(self) -> Self:
+        for index, thruster in enumerate(self.thrusters):
+            for key in ("x_m", "y_m", "diameter_m"):
+                if abs(value := getattr(thruster, key)) > self.hull.length_m:
+                    raise ValueError(
+                        f"thrusters.{index}.{key} = {value:g} does not fit a hull of {self.hull.length_m:g} m. "
+                        "It is in metres."
+                    )
+        return self
+
     @model_validator(mode="after")
     def _can_move(self) -> Self:
         surge_n, _, yaw_nm = self.greatest_effort
         if surge_n <= 0 or yaw_nm <= 0:
             lack = "push it forward" if surge_n <= 0 else "turn it"
             raise ValueError(f"no thruster can {lack}. Check each one's x_m, y_m and direction_deg.")
+        if self._straight_surge_n < LEAST_STRAIGHT_SHARE * surge_n:
+            thrusts = ", ".join(f"{each.name} {self.thrust_limits_n(each)[1]:.3g} N" for each in self.thrusters)
+            raise ValueError(
+                "its thrusters cannot push it without turning it. Check each one's y_m, which is negative to port, "
+                f"its direction_deg, and its full thrust: {thrusts}."
+            )
         return self

@@ -20,7 +20,10 @@ def find(name: str | Path, built_in: dict[str, Path], what: str, folder: Path = 
         return built_in[str(name)]
     path = folder / Path(name).expanduser()
     if not path.is_file():
-        raise InputError(f"There is no {what} file or built-in {what} '{name}'. {suggest(str(name), built_in)}")
+        near = [f"{name}.toml"] if Path(f"{path}.toml").is_file() else []
+        raise InputError(
+            f"There is no {what} file or built-in {what} '{name}'. {suggest(str(name), [*near, *built_in])}"
+        )
     return path
 
 

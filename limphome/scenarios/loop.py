@@ -1,6 +1,7 @@
 """The closed loop over a batch of runs: compiled ticks, with the detectors heard ten times a second."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -30,10 +31,11 @@ class Loop:
         self.jobs, self.listeners, self._wishes = jobs, listeners, wishes
         self.scenario, self.kind = jobs[0].scenario, KINDS[jobs[0].scenario.vehicle.kind]
         self.runs = np.zeros(len(jobs), self.kind.run_record)
-        self.legs = np.concatenate([job.scenario.route.legs for job in jobs])
-        first_legs = np.cumsum([0, *(len(job.scenario.route.legs) for job in jobs)])
-        for run, job, first_leg in zip(self.runs, jobs, first_legs, strict=False):
-            self._set_up(run, job, first_leg)
+        routes = {id(job.scenario.route): job.scenario.route.legs for job in jobs}  # the runs of a sweep share one
+        self.legs = np.concatenate(list(routes.values()))
+        first_legs = dict(zip(routes, accumulate(map(len, routes.values()), initial=0), strict=False))
+        for run, job in zip(self.runs, jobs, strict=True):
+            self._set_up(run, job, first_legs[id(job.scenario.route)])
         heard = [name for listener in listeners for name in listener.channels]
         self.tape = Tape(self.runs, jobs, heard, wishes.trace, wishes.vibration)
         self._errors: dict[int, str] = {}

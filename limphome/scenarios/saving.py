@@ -7,7 +7,9 @@ from typing import Any
 
 import tomli_w
 
-from limphome.scenarios.loading import PATH_KEYS
+from limphome.detectors import METHODS
+from limphome.scenarios.catalogue import VEHICLES
+from limphome.scenarios.overriding import PATH_KEYS
 from limphome.scenarios.scenario import Scenario
 
 
@@ -21,11 +23,13 @@ def as_toml(scenario: Scenario, folder: Path) -> str:
             file = getattr(sys.modules.get(users_class.__module__), "__file__", None)
             is_installed = file is None or Path(file).is_relative_to(sys.prefix)
             return value if is_installed else f"{_relative(Path(str(file)), folder)}:{users_class.__name__}"
-        is_path = key in PATH_KEYS and isinstance(value, str) and scenario.locate(value).exists()
-        return _relative(scenario.locate(value), folder) if is_path else value
+        is_path = key in PATH_KEYS and isinstance(value, str) and value not in (*VEHICLES, *METHODS, "none")
+        return _relative(scenario.locate(value), folder) if is_path and scenario.locate(value).exists() else value
 
     return tomli_w.dumps({"format_version": 1} | moved("", scenario.settings))
 
 
 def _relative(path: Path, folder: Path) -> str:
-    return Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix()
+    """A path on another of Windows's drives stays whole."""
+    path, folder = path.resolve(), folder.resolve()
+    return (Path(os.path.relpath(path, folder)) if path.drive == folder.drive else path).as_posix()

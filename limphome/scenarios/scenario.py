@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 import shlex
+import subprocess
 import sys
 from collections.abc import Mapping
 from functools import cached_property
@@ -32,6 +33,7 @@ VIBRATING_KINDS = ("propeller_damage", "fouling")
 
 Coordinate = Annotated[float, Field(ge=-1e6, le=1e6)]
 NorthEast = Annotated[list[Coordinate], Field(min_length=2, max_length=2)]
+_NOT_DEGREES = "Waypoints are in metres; for latitudes and longitudes, give a mission as route.file."
 
 
 class Route(Table):
@@ -44,7 +46,7 @@ class Route(Table):
     def _has_no_empty_leg(cls, waypoints: list[list[float]]) -> list[list[float]]:
         for index, (here, there) in enumerate(pairwise(waypoints)):
             if math.dist(here[:2], there[:2]) < 0.01:
-                raise ValueError(f"waypoints {index} and {index + 1} are at the same place.")
+                raise ValueError(f"waypoints {index} and {index + 1} are at the same place. {_NOT_DEGREES}")
         return waypoints
 
     @cached_property
@@ -62,6 +64,14 @@ class RecordedSensor(Table):
     train_on: list[str] = Field(default_factory=list)
 
 
+class VehicleFile(NamedTuple):
+    """A vehicle as its file has it."""
+
+    path: Path
+    values: dict[str, Any]
+    vehicle: Vehicle
+
+
 class Origin(NamedTuple):
     """What a scenario was made from, which is all that varying it needs, on any machine."""
 
@@ -69,9 +79,7 @@ class Origin(NamedTuple):
     path: Path
     values: dict[str, Any]  # the file's, with the overrides
     overrides: dict[str, Any]
-    vehicle_path: Path
-    vehicle_values: dict[str, Any]
-    filed_vehicle: Vehicle
+    filed: VehicleFile
     classes: dict[str, Any]
 
 
@@ -133,7 +141,7 @@ class Scenario(Document):
     @property
     def filed_vehicle(self) -> Vehicle:
         """The vehicle without `vehicle.*` overrides, if it has the same parts: what detectors are calibrated for."""
-        filed = self._origin.filed_vehicle
+        filed = self._origin.filed.vehicle
         return filed if filed.parts.keys() == self.vehicle.parts.keys() else self.vehicle
 
     def user_class(self, name: str) -> Any:
@@ -143,14 +151,15 @@ class Scenario(Document):
     def command(self, more: Mapping[str, Any] | None = None) -> str:
         """The shell command that runs this scenario, with its overrides and any more."""
         settings = {**self._origin.overrides, **(more or {})}
-        options = [word for key, value in settings.items() for word in ("--set", f"{key}={_as_typed(value)}")]
-        return shlex.join(["limphome", "run", self._origin.given, *options])
+        options = [word for key, value in settings.items() for word in ("--set", f"{key}={as_typed(value)}")]
+        join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
+        return join(["limphome", "run", self._origin.given, *options])
 
     def fingerprint(self) -> str:
         """A digest of its settings, and of the files that they name."""
         modules = [sys.modules.get(each.__module__) for each in self._origin.classes.values()]
-        files = [*(Path(getattr(each, "__file__", "")) for each in modules), *map(self.locate, self.detector)]
-        digest = hashlib.sha256(json.dumps([self.settings, self._origin.vehicle_values], default=str).encode())
+        files = [*(Path(getattr(each, "__file__", None) or "") for each in modules), *map(self.locate, self.detector)]
+        digest = hashlib.sha256(json.dumps([self.settings, self._origin.filed.values], default=str).encode())
         for content in [self.route.legs.tobytes(), *(file.read_bytes() for file in files if file.is_file())]:
             digest.update(content)
         return digest.hexdigest()
@@ -158,6 +167,9 @@ class Scenario(Document):
     def locate(self, path: str) -> Path:
         """A path in a scenario file counts from that file's folder."""
         return self._origin.path.parent / Path(path).expanduser()
+
+    def __repr__(self) -> str:
+        return f"<Scenario {self.name}: {self.vehicle_name} under {self.controller}, seed {self.seed}>"
 
     @field_validator("detector", mode="before")
     @classmethod
@@ -187,6 +199,13 @@ class Scenario(Document):
     @classmethod
     def _as_requirements(cls, require: Any) -> Any:
         return check_requirements(require, (*cls.score_names, *RIG_SCORES))
+
+    @model_validator(mode="after")
+    def _route_leaves_its_finish(self) -> Self:
+        waypoints, radius_m = self.route.waypoints_m, self.route.arrival_radius_m
+        if all(math.dist(each[:2], waypoints[-1][:2]) <= radius_m for each in waypoints):
+            raise ValueError(f"the whole route lies within arrival_radius_m = {radius_m:g} of its end. {_NOT_DEGREES}")
+        return self
 
     @model_validator(mode="after")
     def _faults_can_happen(self) -> Self:
@@ -219,10 +238,10 @@ class Scenario(Document):
         return [fault for fault in self.faults if fault.target == target and fault.kind in VIBRATING_KINDS]
 
 
-def _as_typed(value: Any, is_inner: bool = False) -> str:
+def as_typed(value: Any, is_inner: bool = False) -> str:
     """A value as `--set` takes it: TOML on one line."""
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{json.dumps(key)} = {_as_typed(each, True)}" for key, each in value.items()) + "}"
+        return "{" + ", ".join(f"{json.dumps(key)} = {as_typed(each, True)}" for key, each in value.items()) + "}"
     if isinstance(value, list):
-        return "[" + ", ".join(_as_typed(each, True) for each in value) + "]"
+        return "[" + ", ".join(as_typed(each, True) for each in value) + "]"
     return "" if value is None else value if isinstance(value, str) and not is_inner else json.dumps(value)

@@ -27,6 +27,10 @@ from limphome import InputError, load_scenario
         ({"rate_hz": 30}, ["cannot run at 30 Hz"]),
         ({"route.speed_mps": 5}, ["top speed"]),
         ({"route.waypoints_m": [[0, 0], [0, 0]]}, ["same place"]),
+        ({"route.waypoints_m": [[47.1, 8.5], [47.12, 8.53]]}, ["within arrival_radius_m", "latitudes"]),
+        ({"route.waypoints_m": [[0, 0, 5], [9, 0, 5]]}, ["at most 2, and has 3"]),
+        ({"faults": {"target": "port"}}, ["[[faults]]"]),
+        ({"vehicle.thrusters.2": None}, ["cannot remove 'vehicle.thrusters.2'"]),
         ({"controller": "anpid"}, ["Did you mean 'ann-pid'"]),
         ({"vehicle": "usv3m"}, ["Did you mean 'usv-3m'"]),
         ({"require.cross_track_m": {"max": 1}}, ["no score 'cross_track_m'", "Did you mean"]),
@@ -50,6 +54,13 @@ def test_a_mistake_is_named_with_its_file_and_the_nearest_choice(overrides, word
         ({"thrusters.1.max_rmp": 1}, "Did you mean 'max_rpm'"),
         ({"thrusters.1.name": "port"}, "two parts are named 'port'"),
         ({"thrusters.0.y_m": 0, "thrusters.1.y_m": 0}, "no thruster can turn it"),
+        ({"thrusters.0.y_m": 0.395}, "negative to port"),
+        ({"thrusters.0.max_rpm": 104}, "port 1.31 N"),
+        ({"thrusters.0.diameter_m": 200}, "thrusters.0.diameter_m = 200 does not fit"),
+        ({"thrusters.1.x_m": -90}, "thrusters.1.x_m = -90 does not fit"),
+        ({"hull.mass_kg": 80_000}, "cannot float"),
+        ({"hull.water_density_kgpm3": 1.026}, "water_density_kgpm3 = 1.026"),
+        ({"kind": None}, "no 'kind'"),
         ({"kind": "bot"}, "Did you mean 'boat'"),
     ],
 )
@@ -82,3 +93,25 @@ def test_an_edited_vehicle_file_is_read_again(tmp_path):
     assert limphome.load_vehicle(path).hull.mass_kg == 80
     path.write_text(path.read_text().replace("mass_kg = 80", "mass_kg = 90"))
     assert limphome.load_vehicle(path).hull.mass_kg == 90
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding", "words"),
+    [
+        ('seed = 1\nvehicle = "C:\\Users\\me\\boat.toml"', "utf-8", r"line 2(?s:.*)boat\.toml(?s:.*)/ in place"),
+        ("duration_s = 1,5", "utf-8", "duration_s = 1,5"),
+        ('description = "5° off"', "cp1252", "Save it again"),
+        ('vehicle = "otter"', "utf-16", "Save it again"),
+    ],
+)
+def test_a_file_that_cannot_be_read_is_shown_with_the_cause(tmp_path, text, encoding, words):
+    (tmp_path / "trial.toml").write_text(text, encoding=encoding)
+    with pytest.raises(InputError, match=words):
+        load_scenario(tmp_path / "trial.toml")
+
+
+def test_a_varied_scenario_shares_its_route_until_that_is_changed():
+    original = load_scenario("usv-healthy")
+    assert load_scenario(original, {"seed": 2}).route is original.route
+    assert load_scenario(original, {"route.waypoints_m.1.0": 7}).route.waypoints_m[1] == [7, 0]
+    assert load_scenario(original, {"route.speed_mps": 0.5}).route.waypoints_m[1] == [80, 0]
