@@ -3,6 +3,7 @@
 import hashlib
 import inspect
 import sys
+import traceback
 from functools import cache
 from importlib import import_module, util
 from pathlib import Path
@@ -12,6 +13,8 @@ from typing import Any
 import cloudpickle
 
 from limphome.errors import InputError, suggest
+
+USERS_ERRORS = (Exception, SystemExit)  # a sys.exit() in their code must not end a test run as if all were well
 
 
 class Signals(dict[str, Any]):
@@ -36,6 +39,15 @@ def name_of(users_class: type) -> str:
     return f"{users_class.__module__}:{users_class.__name__}"
 
 
+def explain(error: BaseException) -> str:
+    """The error on one line, and then the part of its traceback that is the user's."""
+    whole, ours = traceback.TracebackException.from_exception(error), Path(__file__).parent
+    whole.stack[:] = [
+        frame for frame in whole.stack if Path(frame.filename).parent != ours and "importlib" not in frame.filename
+    ]
+    return "\n".join([f"{type(error).__name__}: {error}", "".join(whole.format()) if whole.stack else ""]).strip()
+
+
 def find_class(name: str, folder: Path) -> Any:
     """The module is looked for beside the scenario, then in the working folder, then among those installed."""
     source, _, attribute = name.rpartition(":")
@@ -45,8 +57,8 @@ def find_class(name: str, folder: Path) -> Any:
         raise InputError(f"There is no file {folder / file} for '{name}'.")
     try:
         module = _run_file(paths[0], paths[0].read_bytes()) if paths else import_module(source)
-    except Exception as error:
-        raise InputError(f"'{name}' cannot be imported. {type(error).__name__}: {error}") from error
+    except USERS_ERRORS as error:
+        raise InputError(f"'{name}' cannot be imported. {explain(error)}") from error
     if not hasattr(module, attribute):
         classes = [each for each, value in vars(module).items() if isinstance(value, type)]
         raise InputError(f"{source} has no class '{attribute}'. {suggest(attribute, classes)}")

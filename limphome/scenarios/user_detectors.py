@@ -1,17 +1,19 @@
 """A user's plain Python class as a detector in the loop."""
 
-import traceback
+import math
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from limphome.detectors.streaming import Alarm, Assessment
+from limphome.dynamics.parts import VIBRATION_RATE_HZ
 from limphome.errors import InputError, suggest
 from limphome.health import Condition, all_healthy
 from limphome.scenarios.jobs import Job
 from limphome.scenarios.listening import Listener, SimulatedFeed
-from limphome.scenarios.user_code import Signals, instance_of
+from limphome.scenarios.user_code import USERS_ERRORS, Signals, explain, instance_of
 
 _CONDITIONS = {each.name.lower(): each for each in Condition}
 
@@ -22,11 +24,14 @@ def listener_for_class(users_class: Any, jobs: Sequence[Job], keep_scores: bool)
     commands = [each.command_channel for each in vehicle.actuators]
     sensed = [signal.name for sensor in vehicle.bus_sensors for signal in sensor.signals]
     channels = list(dict.fromkeys([*commands, *getattr(users_class, "channels", sensed)]))
-    feed = SimulatedFeed(channels, getattr(users_class, "rate_hz", scenario.rate_hz))
-    monitor = _ClassMonitor(users_class, jobs, channels, getattr(users_class, "rate_hz", scenario.rate_hz))
-    listener = Listener(
-        users_class.__name__, monitor, feed, {name: name for name in vehicle.slots}, vehicle.slots, keep_scores
-    )
+    rate_hz = getattr(users_class, "rate_hz", scenario.rate_hz)
+    if not isinstance(rate_hz, int | float) or not 0 < rate_hz <= VIBRATION_RATE_HZ:
+        raise InputError(
+            f"{users_class.__name__}.rate_hz must be above 0 and up to {VIBRATION_RATE_HZ}, not {rate_hz!r}."
+        )
+    monitor, feed = _ClassMonitor(users_class, jobs, channels, rate_hz), SimulatedFeed(channels, rate_hz)
+    parts = {name: name for name in vehicle.slots}
+    listener = Listener(users_class.__name__, monitor, feed, parts, vehicle.slots, keep_scores)
     listener.failures = monitor.failures
     return listener
 
@@ -55,20 +60,20 @@ class _ClassMonitor:
             said = self._instances[run].update(signals)
         except InputError:
             raise
-        except Exception as error:
-            self.failures[run] = f"the detector raised {type(error).__name__}: {error}\n{traceback.format_exc()}"
+        except USERS_ERRORS as error:
+            self.failures[run] = f"the detector raised {explain(error)}"
             return {}
         if not isinstance(said, dict | None):
             raise InputError(f"{self._class.__name__}.update must return None or a dict by part, not {said!r:.60}.")
         return said or {}
 
     def _believe(self, run: int, part: str, said: Any, t_s: float, alarms: list[Alarm]) -> None:
-        word, estimate = said if isinstance(said, tuple) else (said, 0.0)
-        for what, given, choices in (("part", part, self._parts), ("condition", word, _CONDITIONS)):
+        word, estimate = said if isinstance(said, tuple | list) and len(said) == 2 else (said, 0.0)
+        for what, given, choices in (("part", part, self._parts), ("condition", word, list(_CONDITIONS))):
             if given not in choices:
                 raise InputError(f"{self._class.__name__} names the {what} {given!r}. {suggest(str(given), choices)}")
-        if not np.isfinite(estimate):
-            self.failures[run] = f"the detector gave {estimate} for '{part}'"
+        if not isinstance(estimate, Real) or not math.isfinite(estimate):
+            self.failures[run] = f"the detector gave {estimate!s:.60} for '{part}'"
             return
         belief = self.health[run, self._parts.index(part)]
         if _CONDITIONS[word] not in (belief["condition"], Condition.HEALTHY):

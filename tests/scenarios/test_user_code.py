@@ -1,4 +1,5 @@
 import math
+import sys
 
 import numpy as np
 import pytest
@@ -109,3 +110,59 @@ def test_two_projects_each_get_their_own_controllers_file(tmp_path):
     assert [each.user_class("controllers:Mine").project for each in loaded] == ["a", "b"]
     with pytest.raises(InputError, match="Did you mean 'Mine'"):
         load_scenario(tmp_path / "a" / "trial.toml", {"controller": "controllers:Mina"})
+
+
+@pytest.mark.parametrize(
+    ("answer", "words"),
+    [
+        (sys.exit, "raised SystemExit"),
+        (lambda: None, "must return a dict"),
+        (lambda: {"heading": np.zeros(3)}, "array([0., 0., 0.]) for 'heading', which takes a number"),
+        (lambda: {"heading": "1"}, "'1' for 'heading', which takes a number"),
+        (lambda: {"port": 0, "starboard": 0, "bow": 0}, "actuators at one time and loops at another"),
+    ],
+)
+def test_a_slip_in_a_rare_branch_fails_the_run_with_its_time(answer, words):
+    class Slips:
+        def step(self, signals, health):
+            return answer() if signals.t_s >= 3 else {"heading": 0}
+
+    error = scores_with(Slips)["error"]
+    assert error.startswith("At 3 s the controller")
+    assert words in error
+    assert "user_controllers.py" not in error
+
+
+def test_a_detector_that_exits_fails_the_run():
+    class Quits:
+        def update(self, signals):
+            sys.exit(0)
+
+    assert "the detector raised SystemExit" in scores_with("pid", detector=Quits)["error"]
+
+
+def test_a_module_that_cannot_be_imported_shows_its_line(tmp_path):
+    (tmp_path / "mine.py").write_text("import sys\nsys.exit(0)\n")
+    with pytest.raises(InputError, match=r'SystemExit(?s:.*)mine\.py", line 2'):
+        scores_with(f"{tmp_path / 'mine.py'}:Mine")
+
+
+def test_what_is_no_controller_or_detector_is_named():
+    with pytest.raises(InputError, match="not an instance"):
+        scores_with(Differential())
+    with pytest.raises(InputError, match=r"needs a method update\("):
+        scores_with("pid", detector=Differential)
+
+
+def test_the_trace_leaves_out_the_working_of_what_the_class_replaced():
+    class Heading:
+        def step(self, signals, health):
+            return {"heading": 0}
+
+    whole, loop = (
+        set(limphome.run("usv-healthy", SHORT | {"controller": each, "duration_s": 2}).trace.columns)
+        for each in (Differential, Heading)
+    )
+    assert "heading_pid.kp" not in loop
+    assert {"port.thrust_command_n", "yaw_shortfall_nm"} <= loop - whole
+    assert "port.command_radps" in whole
