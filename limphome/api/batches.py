@@ -34,6 +34,8 @@ def runner_for(scenario: Scenario) -> Runner:
 
 def run_batch(scenarios: Iterable[str | Path | Scenario], variant: str = "aided") -> list[dict[str, Any]]:
     """The scores of one variant of each scenario, in order. They equal those of `run`, without its traces."""
+    if isinstance(scenarios, str | Path | Scenario):
+        raise InputError("run_batch takes a list of scenarios. For one, use run.")
     if variant not in VARIANTS:
         raise InputError(f"There is no variant '{variant}'. {suggest(variant, VARIANTS)}")
     return [outcome.scores for outcome in run_jobs([Job(load_scenario(each), variant) for each in scenarios], Wishes())]

@@ -8,12 +8,15 @@ from typing import Any
 from limphome.api.batches import run_jobs
 from limphome.detectors import METHODS
 from limphome.dynamics.faults import kinds_of
-from limphome.output import make_way
+from limphome.output import make_folder, make_way, make_way_in
 from limphome.scenarios.catalogue import SCENARIOS, VEHICLES
 from limphome.scenarios.jobs import Job, Wishes
-from limphome.scenarios.loading import Overrides, load_scenario, load_vehicle
-from limphome.scenarios.result import Result
+from limphome.scenarios.loading import load_scenario, load_vehicle
+from limphome.scenarios.overriding import Overrides
+from limphome.scenarios.result import FILES, Result
 from limphome.scenarios.scenario import Scenario
+from limphome.scenarios.tape import check_trace_size
+from limphome.typed_files import read_toml
 
 log = logging.getLogger(__name__)
 
@@ -26,28 +29,29 @@ def run(
     With `out`, write `report.html`, `scores.json` and the traces to that folder.
     """
     scenario = load_scenario(scenario, overrides)
-    if out is None:
-        return _run_variants(scenario, None)
-    Path(out).mkdir(parents=True, exist_ok=True)  # a folder that cannot be made should fail before the run
-    result = _run_variants(scenario, Path(out))
-    write_results(result, Path(out))
+    check_trace_size(scenario, with_vibration=bool(scenario.detector))
+    folder = None if out is None else make_folder(out)
+    result = _run_variants(scenario, folder)
+    if folder:
+        write_results(result, folder)
     return result
 
 
 def write_results(result: Result, folder: Path) -> None:
     from limphome.reports.page import render_report
 
+    make_way_in(folder, [*FILES, "report.html"])
     result.save(folder)
-    make_way(folder / "report.html").write_text(render_report(result), encoding="utf-8")
+    (folder / "report.html").write_text(render_report(result), encoding="utf-8")
 
 
 def _run_variants(scenario: Scenario, folder: Path | None) -> Result:
     wishes = Wishes(trace=True, vibration=bool(scenario.detector), folder=folder)
     outcomes = run_jobs([Job(scenario, variant) for variant in scenario.variants], wishes)
     result = Result(scenario, dict(zip(scenario.variants, outcomes, strict=True)))
-    end_s = result.scores[scenario.judged_variant]["time_s"]
+    judged = result.scores[scenario.judged_variant]
     for fault in scenario.faults:
-        if fault.at_s > end_s:
+        if fault.at_s > (end_s := judged["time_s"]) and not judged["error"]:
             log.warning("The run ended at %g s, before the fault of '%s' at %g s.", end_s, fault.target, fault.at_s)
     return result
 
@@ -56,7 +60,7 @@ def list_built_in(*, out: str | Path | None = None) -> dict[str, Any]:
     """The built-in scenarios, vehicles (with the faults that each part can have) and detection methods."""
     vehicles = {name: load_vehicle(name) for name in VEHICLES}
     built_in = {
-        "scenarios": {name: load_scenario(name).description for name in SCENARIOS},
+        "scenarios": {name: read_toml(path)["description"] for name, path in SCENARIOS.items()},
         "vehicles": {
             name: {
                 "description": each.description,

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from limphome.output import make_way
+from limphome.output import make_way_in
 from limphome.scenarios.jobs import Outcome
 from limphome.scenarios.requirements import Verdict, judge
 from limphome.scenarios.scenario import Scenario
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 FORMAT_VERSION = 1
+FILES = ("scores.json", "trace.parquet", "vibration.parquet")
 
 
 @dataclass(frozen=True)
@@ -45,15 +46,15 @@ class Result:
     @cached_property
     def trace(self) -> "pl.DataFrame":
         """A row for each tick of each variant."""
-        return self._stack({variant: outcome.trace for variant, outcome in self.outcomes.items()})
+        return self._stack(self._trace_tables()).collect()
 
     @cached_property
     def vibration(self) -> "pl.DataFrame | None":
         """The simulated accelerometers at 1 kHz, if the scenario has a detector."""
-        tables = {
-            variant: _with_shaft_speeds(outcome) for variant, outcome in self.outcomes.items() if outcome.vibration
-        }
-        return self._stack(tables) if tables else None
+        return self._stack(tables).collect() if (tables := self._vibration_tables()) else None
+
+    def __repr__(self) -> str:
+        return f"<Result of {self.scenario.name}: {'passed' if self.passed else 'failed'}; {', '.join(self.outcomes)}>"
 
     def summary(self) -> dict[str, Any]:
         """The content of `scores.json`."""
@@ -68,17 +69,23 @@ class Result:
             "settings": self.scenario.settings,
         }
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: str | Path) -> None:
         """Write `scores.json`, `trace.parquet` and, if there is any, `vibration.parquet`."""
-        make_way(folder / "scores.json").write_text(
-            json.dumps(self.summary(), indent=2, allow_nan=False), encoding="utf-8"
-        )
-        for name, table in (("trace", self.trace), ("vibration", self.vibration)):
-            path = make_way(folder / f"{name}.parquet")
-            if table is not None:
-                table.write_parquet(path, compression="lz4", metadata={"limphome_trace_version": str(FORMAT_VERSION)})
+        make_way_in(Path(folder), FILES)
+        scores, trace, vibration = (Path(folder, name) for name in FILES)
+        scores.write_text(json.dumps(self.summary(), indent=2, allow_nan=False), encoding="utf-8")
+        metadata = {"limphome_trace_version": str(FORMAT_VERSION)}
+        for path, tables in ((trace, self._trace_tables()), (vibration, self._vibration_tables())):
+            if tables:  # streamed, since the columns of text would take more memory than all the rest
+                self._stack(tables).sink_parquet(path, compression="lz4", metadata=metadata)
 
-    def _stack(self, tables: dict[str, dict[str, Any]]) -> "pl.DataFrame":
+    def _trace_tables(self) -> dict[str, dict[str, Any]]:
+        return {variant: outcome.trace for variant, outcome in self.outcomes.items()}
+
+    def _vibration_tables(self) -> dict[str, dict[str, Any]]:
+        return {variant: _with_shaft_speeds(outcome) for variant, outcome in self.outcomes.items() if outcome.vibration}
+
+    def _stack(self, tables: dict[str, dict[str, Any]]) -> "pl.LazyFrame":
         """With a `fault` column, so that a detector trained on the file never takes a fault for health."""
         import polars as pl
 
@@ -90,8 +97,8 @@ class Result:
             for each in self.scenario.faults
         ]
         fault = pl.concat_str(labels or [pl.lit("")], separator=" + ", ignore_nulls=True).replace("", "none")
-        frames = [pl.DataFrame(table).select(pl.lit(name).alias("variant"), pl.all()) for name, table in tables.items()]
-        return pl.concat(frames).with_columns(fault=fault)
+        frames = [pl.LazyFrame(table).select(pl.lit(name).alias("variant"), pl.all()) for name, table in tables.items()]
+        return pl.concat(frames, how="diagonal").with_columns(fault=fault)
 
 
 def _with_shaft_speeds(outcome: Outcome) -> dict[str, Any]:

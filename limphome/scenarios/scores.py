@@ -79,8 +79,9 @@ def detection_scores(
     onsets = {target: at_s for target, at_s in onsets.items() if at_s <= run["bus"]["t_s"]}
     first_onset_s = min(onsets.values(), default=math.inf)
     true = [each for each in findings if each.t_s >= onsets.get(each.target, math.inf)]
-    vague = [each for each in findings if each.condition == Condition.SUSPECT or each.target == NO_PART]
-    false = [each for each in findings if each not in true and (each not in vague or each.t_s < first_onset_s)]
+    vague = {each for each in findings if each.condition == Condition.SUSPECT or each.target == NO_PART}
+    excused = {*true, *(each for each in vague if each.t_s >= first_onset_s)}
+    false = [each for each in findings if each not in excused]
     scores: dict[str, Any] = {
         "detection_delay_s": None,
         "isolated": None,

@@ -13,6 +13,8 @@ from limphome.scenarios.listening import Signals
 from limphome.scenarios.scenario import Scenario
 from limphome.scenarios.ticking import Channels
 
+MAX_KEPT_VALUES = 250_000_000  # a gigabyte, in single precision
+
 
 class Tape:
     """Copies only the channels that are needed, and makes vibration only if that is."""
@@ -76,6 +78,23 @@ class Tape:
     def vibration(self, run: int, ticks: int) -> Channels:
         samples = ticks * VIBRATION_RATE_HZ // self._rate_hz
         return _table(self._kept_vibration, self._vibration_rows, run, samples, VIBRATION_RATE_HZ)
+
+
+def values_kept(scenario: Scenario, with_vibration: bool) -> float:
+    """How many numbers the traces of all its variants hold, if each takes its whole time."""
+    channels = sum(map(len, _views(np.zeros(1, KINDS[scenario.vehicle.kind].run_record), scenario)))
+    per_second = channels * scenario.rate_hz + with_vibration * len(scenario.vehicle.propellers) * VIBRATION_RATE_HZ
+    return per_second * scenario.duration_s * len(scenario.variants)
+
+
+def check_trace_size(scenario: Scenario, with_vibration: bool) -> None:
+    if (values := values_kept(scenario, with_vibration)) > MAX_KEPT_VALUES:
+        longest_s = int(scenario.duration_s * MAX_KEPT_VALUES / values)
+        raise InputError(
+            f"{scenario.name} could record {values / 1e6:,.0f} million values, and the limit is "
+            f"{MAX_KEPT_VALUES // 10**6} million. Keep duration_s to {longest_s}, or run fewer variants. "
+            "A sweep that exports nothing has no such limit."
+        )
 
 
 def _table(spans: list[np.ndarray], rows: dict[str, int], run: int, samples: int, rate_hz: int) -> Channels:

@@ -87,3 +87,8 @@ def test_a_real_damaged_propeller_makes_the_simulated_boat_reallocate(shared_dat
     assert result.scores["healthy"]["alarms"] == []
     assert [alarm["detector"] for alarm in result.scores["aided"]["alarms"]] == ["orders (recorded)"]
     assert result.scores["aided"]["damaged_revolutions"] < 0.05 * result.scores["unaided"]["damaged_revolutions"]
+
+
+def test_a_trace_too_large_to_keep_is_refused_before_the_run():
+    with pytest.raises(limphome.InputError, match=r"limit is 250 million\. Keep duration_s to"):
+        limphome.run("usv-healthy", {"duration_s": 12 * 3600})
