@@ -1,6 +1,7 @@
 """Two controllers, or two results, side by side on the same seeds."""
 
 import json
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -8,11 +9,15 @@ import polars as pl
 
 from limphome.api.sweeps import FORMAT_VERSION, sweep
 from limphome.errors import InputError
-from limphome.output import make_way
-from limphome.scenarios.loading import Overrides
+from limphome.output import make_folder, make_way
+from limphome.scenarios.loading import load_scenario
+from limphome.scenarios.overriding import Overrides
 from limphome.scenarios.scenario import Scenario
 from limphome.scenarios.space import Vary
 from limphome.scenarios.statistics import paired_difference
+from limphome.typed_files import read_text
+
+log = logging.getLogger(__name__)
 
 
 def compare(
@@ -31,13 +36,23 @@ def compare(
     For each variant and score it gives both means, and the second less the first with a paired 95% interval.
     With `out`, that is also written to `comparison.json` in that folder.
     """
+    folder = None if out is None else make_folder(out)
     if scenario is None:
+        if vary or overrides:
+            raise InputError("Finished results cannot be changed by --set or --vary. To run again, give --scenario.")
         tables = [_read_result(Path(str(each))) for each in (first, second)]
     else:
-        settings = [{**(overrides or {}), "controller": each} for each in (first, second)]
-        tables = [sweep(scenario, vary, runs, overrides=each, workers=workers).table for each in settings]
+        if "controller" in (vary or {}):
+            raise InputError("The controller cannot be varied, since it is what is compared.")
+        both = [load_scenario(scenario, {**(overrides or {}), "controller": each}) for each in (first, second)]
+        tables = [sweep(each, vary, runs, workers=workers).table for each in both]
+    for name, table in zip((first, second), tables, strict=True):
+        if len(errors := table["error"].drop_nulls()):
+            log.warning("%s: %d of %d runs ended in an error. The first: %s", name, len(errors), len(table), errors[0])
     # Both tables hold the varied values before `passed`, and the scores from there on.
-    keys = [name for name in tables[0].columns[: tables[0].columns.index("passed")] if name in tables[1].columns]
+    keys, others = (table.columns[: table.columns.index("passed")] for table in tables)
+    if lone := sorted({*keys} ^ {*others}):
+        raise InputError(f"{first} and {second} cannot be paired, since only one of them varies {', '.join(lone)}.")
     pairs = tables[0].join(tables[1], on=keys, suffix=" second", maintain_order="left")
     if pairs.is_empty():
         raise InputError(f"{first} and {second} have no run in common: none agrees in {', '.join(keys)}.")
@@ -53,8 +68,8 @@ def compare(
     }
     names = [each.__name__ if isinstance(each, type) else str(each) for each in (first, second)]
     comparison = {"format_version": FORMAT_VERSION, "first": names[0], "second": names[1], "variants": variants}
-    if out is not None:
-        make_way(Path(out, "comparison.json")).write_text(json.dumps(comparison, indent=2), encoding="utf-8")
+    if folder:
+        make_way(folder / "comparison.json").write_text(json.dumps(comparison, indent=2), encoding="utf-8")
     return comparison
 
 
@@ -62,22 +77,29 @@ def _read_result(path: Path) -> pl.DataFrame:
     files = [each for each in (path / "results.parquet", path / "scores.json", path) if each.is_file()]
     if not files:
         raise InputError(f"{path} holds no results.parquet or scores.json. To compare controllers, give --scenario.")
+    file = files[0]
     try:
-        if files[0].suffix == ".parquet":
-            written, table = (
-                int(pl.read_parquet_metadata(files[0])["limphome_sweep_version"]),
-                pl.read_parquet(files[0]),
-            )
-        else:
-            summary = json.loads(files[0].read_text(encoding="utf-8"))
-            head = {"run": 0, "seed": summary["settings"].get("seed", 1)}
-            rows = [
-                head | {"variant": name, "passed": summary["passed"]} | scores
-                for name, scores in summary["variants"].items()
-            ]
-            written, table = summary["format_version"], pl.DataFrame([row | {"alarms": ""} for row in rows])
-    except (ValueError, LookupError, TypeError, pl.exceptions.PolarsError) as error:
-        raise InputError(f"{files[0]} is damaged, or is not a result of run or sweep ({error!r:.100}).") from error
+        written, table = _read_sweep(file) if file.suffix == ".parquet" else _read_run(file)
+        table.select("run", "variant", "seed", "passed", "error")
+    except (ValueError, LookupError, TypeError, AttributeError, pl.exceptions.PolarsError) as error:
+        cause = f"it has no {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0]
+        raise InputError(f"{file} is damaged, or is not a result of run or sweep: {cause}") from error
     if written > FORMAT_VERSION:
-        raise InputError(f"{files[0]} has format {written}, which is unknown to this release. Upgrade limphome.")
+        raise InputError(f"{file} has format {written}, which is unknown to this release. Upgrade limphome.")
     return table
+
+
+def _read_sweep(file: Path) -> tuple[int, pl.DataFrame]:
+    return int(pl.read_parquet_metadata(file)["limphome_sweep_version"]), pl.read_parquet(file, glob=False)
+
+
+def _read_run(file: Path) -> tuple[int, pl.DataFrame]:
+    """As a sweep of one run, in which only the judged variant has a verdict."""
+    summary = json.loads(read_text(file))
+    head = {"run": 0, "seed": summary["settings"].get("seed", 1)}
+    verdicts = {summary["judged_variant"]: summary["passed"]}
+    rows = [
+        head | {"variant": name, "passed": verdicts.get(name)} | scores | {"alarms": ""}
+        for name, scores in summary["variants"].items()
+    ]
+    return int(summary["format_version"]), pl.DataFrame(rows)

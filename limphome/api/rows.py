@@ -1,6 +1,5 @@
 """Points of a space, run and turned into rows of scores. This is what a worker does."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,8 +11,9 @@ from limphome.recordings import FaultLabel, write
 from limphome.scenarios.calibration import recording_of
 from limphome.scenarios.jobs import Job, Wishes
 from limphome.scenarios.loading import load_scenario
+from limphome.scenarios.overriding import plain
 from limphome.scenarios.requirements import judge
-from limphome.scenarios.scenario import Scenario
+from limphome.scenarios.scenario import Scenario, as_typed
 
 Row = dict[str, Any]
 
@@ -33,9 +33,8 @@ def run_points(
                 for variant in scenario.variants
             ]
         half = len(points) // 2  # a run is the same in any batch, so halving finds the culprit and changes no other
-        return run_points(scenario, points[:half], first, export) + run_points(
-            scenario, points[half:], first + half, export
-        )
+        earlier = run_points(scenario, points[:half], first, export)
+        return earlier + run_points(scenario, points[half:], first + half, export)
     rows = []
     for index, (job, outcome) in enumerate(zip(jobs, outcomes, strict=True)):
         run = index // len(scenario.variants)
@@ -55,7 +54,5 @@ def _head(run: int, point: dict[str, Any], scenario: Scenario, variant: str) -> 
 
 
 def cell(value: Any) -> Any:
-    """A varied value as a table holds it."""
-    return (
-        value if isinstance(value, bool | int | float | str) else json.dumps(value, default=lambda each: each.__name__)
-    )
+    """A varied value as a table holds it, and as `--set` takes it."""
+    return value if isinstance(value, bool | int | float | str) else as_typed(plain(value, {}))

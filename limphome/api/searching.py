@@ -1,8 +1,8 @@
 """Looking for the mildest case that breaks a scenario's requirements."""
 
-import json
+import logging
 import math
-import operator
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,16 +10,20 @@ from typing import Any
 import numpy as np
 from scipy.optimize import differential_evolution
 
-from limphome.api.rows import Row, run_points
+from limphome.api.rows import Row, cell, run_points
 from limphome.errors import InputError
-from limphome.output import make_way, progress
-from limphome.scenarios.loading import Overrides, load_scenario
+from limphome.output import make_folder, make_way, progress
+from limphome.scenarios.loading import load_scenario
+from limphome.scenarios.overriding import Overrides
+from limphome.scenarios.requirements import why_it_failed
 from limphome.scenarios.saving import as_toml
 from limphome.scenarios.scenario import Scenario
 from limphome.scenarios.space import MAX_RUNS, Axis, Space, Vary
 
 FEWEST_RUNS = 16
 PASSING, UNUSABLE = 10.0, 1e9  # the cost of a case that passes starts above that of any failure
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -33,8 +37,13 @@ class Search:
     worst: Scenario | None
 
     def summary(self) -> dict[str, Any]:
-        found = {name: getattr(self, name) for name in ("runs", "runs_to_first_failure", "values", "unmet")}
-        return json.loads(json.dumps({"found": self.worst is not None} | found, default=lambda each: each.__name__))
+        return {
+            "found": self.worst is not None,
+            "runs": self.runs,
+            "runs_to_first_failure": self.runs_to_first_failure,
+            "values": self.values and {key: cell(value) for key, value in self.values.items()},
+            "unmet": self.unmet,
+        }
 
 
 def search(
@@ -59,45 +68,63 @@ def search(
         raise InputError(f"A search takes from {FEWEST_RUNS} to {MAX_RUNS:,} runs, not {runs:,}.")
     space = Space(load_scenario(scenario, {"variants": [scenario.judged_variant]}), vary)
     size = min(max(FEWEST_RUNS, 4 * len(space.axes), runs // 40), runs, 512)
-    home, tried = (
-        np.array([_own_share(axis, scenario) for axis in space.axes]),
-        list[tuple[float, dict[str, Any], Row]](),
-    )
-
-    def costs(shares: np.ndarray) -> np.ndarray:
-        points = [space.point(each) for each in shares.T]
-        distances = np.sqrt(np.mean((shares.T - home) ** 2, axis=1))
-        rows = run_points(space.scenario, points)
-        found = [_cost(row, distance, scenario) for row, distance in zip(rows, distances, strict=True)]
-        if min(found) == UNUSABLE and not tried:
-            raise InputError(rows[0]["error"])
-        tried.extend(zip(found, points, rows, strict=True))
-        advance(len(points))
-        return np.array(found)
-
+    folder = None if out is None else make_folder(out)
     with progress("Searching", runs) as advance:
+        hunt = _Hunt(space, advance)
         settings = {"maxiter": runs // size - 1, "tol": 0, "atol": -1, "polish": False, "recombination": 0.9}
-        bounds, start = [(0, 1)] * len(home), space.spread(0, size, search_seed)
+        bounds, start = [(0, 1)] * len(space.axes), space.spread(0, size, search_seed)
         differential_evolution(
-            costs, bounds, init=start, seed=search_seed, vectorized=True, updating="deferred", **settings
+            hunt.costs, bounds, init=start, seed=search_seed, vectorized=True, updating="deferred", **settings
         )
-    cost, values, row = min(tried, key=operator.itemgetter(0))
-    if cost >= PASSING:
-        return Search(len(tried), None, None, "", None)
-    first = next(index for index, (cost, _, _) in enumerate(tried) if cost < PASSING)
-    worst = load_scenario(scenario, values)
-    if out is not None:
-        make_way(Path(out, "worst.toml")).write_text(as_toml(worst, Path(out)), encoding="utf-8")
-    return Search(len(tried), (first // size + 1) * size, values, row["unmet"] or row["error"].splitlines()[0], worst)
+    if hunt.unusable:
+        log.warning("%d of %d runs could not be made. The first: %s", hunt.unusable, hunt.runs, hunt.first_error)
+    worst = None if hunt.values is None else load_scenario(scenario, hunt.values)
+    if folder:
+        path = make_way(folder / "worst.toml")  # even if nothing failed, as an earlier one would pass for this one's
+        if worst:
+            path.write_text(as_toml(worst, folder), encoding="utf-8")
+    return Search(hunt.runs, hunt.runs_to_first_failure, hunt.values, hunt.unmet, worst)
+
+
+class _Hunt:
+    """Runs each generation, and remembers the mildest failure so far."""
+
+    def __init__(self, space: Space, advance: Callable[[float], None]) -> None:
+        self._space, self._advance, self._least_cost = space, advance, PASSING
+        self._home = np.array([_own_share(axis, space.scenario) for axis in space.axes])
+        self.runs, self.unusable, self.first_error, self.unmet = 0, 0, "", ""
+        self.runs_to_first_failure: int | None = None
+        self.values: dict[str, Any] | None = None
+
+    def costs(self, shares: np.ndarray) -> np.ndarray:
+        """Of the points whose shares are the columns."""
+        scenario, points = self._space.scenario, [self._space.point(each) for each in shares.T]
+        distances = np.sqrt(np.mean((shares.T - self._home) ** 2, axis=1))
+        rows = run_points(scenario, points)
+        costs = np.array([_cost(row, distance, scenario) for row, distance in zip(rows, distances, strict=True)])
+        self.runs += len(points)
+        self.unusable += int(np.sum(costs == UNUSABLE))
+        if self.unusable and not self.first_error:
+            self.first_error = rows[costs.argmax()]["error"]
+        if self.unusable == self.runs:
+            raise InputError(self.first_error)
+        if costs[best := costs.argmin()] < self._least_cost:
+            self._least_cost, self.values, self.unmet = costs[best], points[best], why_it_failed(rows[best])
+            self.runs_to_first_failure = self.runs_to_first_failure or self.runs
+        self._advance(len(points))
+        return costs
 
 
 def _own_share(axis: Axis, scenario: Scenario) -> float:
     own: Any = scenario
     try:
         for step in axis.key.split("."):
-            own = (
-                own[int(step)] if isinstance(own, list) else own[step] if isinstance(own, dict) else getattr(own, step)
-            )
+            if isinstance(own, list):
+                own = own[int(step)]
+            elif isinstance(own, dict):
+                own = own[step]
+            else:
+                own = getattr(own, step)
     except (LookupError, AttributeError):
         own = None
     if not axis.is_range:

@@ -19,15 +19,20 @@ from limphome.api.batches import run_batch
 from limphome.api.rows import cell, run_points
 from limphome.api.workers import Task, finish
 from limphome.errors import DivergenceError, InputError
-from limphome.output import make_way, progress
-from limphome.scenarios.loading import Overrides, load_scenario
+from limphome.output import make_folder, make_way_in, progress
+from limphome.scenarios.loading import load_scenario
+from limphome.scenarios.overriding import Overrides
 from limphome.scenarios.requirements import YES_OR_NO_SCORES
 from limphome.scenarios.scenario import Scenario
 from limphome.scenarios.space import MAX_RUNS, Space, Vary
 from limphome.scenarios.statistics import influences, wilson_interval
+from limphome.scenarios.tape import MAX_KEPT_VALUES, check_trace_size, values_kept
 
 FORMAT_VERSION = 1
 LARGEST_CHUNK, LARGEST_EXPORTING_CHUNK = 500, 16
+SMALLEST_CHUNK = 32  # a batch costs as much Python as some thirty runs cost compiled code
+SMALLEST_LIVE_CHUNK = 16  # under ArduPilot or a rig, where a batch saves nothing
+FEWEST_CHUNKS = 8  # where there are runs enough: for the cores, the progress bar, and what a kill loses
 
 log = logging.getLogger(__name__)
 
@@ -45,13 +50,16 @@ class Sweep:
 
     def summary(self) -> dict[str, Any]:
         judged = self.judged
-        passed = int(judged["passed"].sum())
+        passed, errors = int(judged["passed"].sum()), judged["error"].drop_nulls()
+        unmet = judged["unmet"].str.split(", ")
         return {
             "format_version": FORMAT_VERSION,
             "runs": len(judged),
             "passed_runs": passed,
             "pass_rate_interval": [float(each) for each in wilson_interval(passed, len(judged))],
-            "failed_to_run": int(judged["error"].is_not_null().sum()),
+            "unmet": {name: int(unmet.list.contains(name).sum()) for name in self.space.scenario.require},
+            "failed_to_run": len(errors),
+            "first_error": errors.first(),
             "simulated_s": float(self.table["time_s"].sum()),
             "influence": influences(judged, self.space.axes),
         }
@@ -80,77 +88,85 @@ def sweep(
         export: a folder for each run's labelled recording, to train on.
     """
     scenario = load_scenario(scenario, overrides)
-    space = Space(
-        scenario if "variants" in scenario.settings else load_scenario(scenario, {"variants": ["aided"]}), vary or {}
-    )
-    if runs is not None and not 1 <= runs <= MAX_RUNS:
-        raise InputError(f"A sweep takes from 1 to {MAX_RUNS:,} runs, not {runs:,}.")
+    if "variants" not in scenario.settings:
+        scenario = load_scenario(scenario, {"variants": ["aided"]})
+    space = Space(scenario, vary or {})
     has_range = any(axis.is_range for axis in space.axes)
     if runs is None and (has_range or not space.axes):
         raise InputError("Say how many runs to make, with --runs.")
-    is_grid = grid or (not has_range and (runs is None or runs >= math.prod(len(axis.values) for axis in space.axes)))
-    shape = space.grid_shape(runs) if is_grid else None
+    combinations = math.prod(len(axis.values) for axis in space.axes)
+    runs = combinations if runs is None else runs
+    if not 1 <= runs <= MAX_RUNS:
+        raise InputError(f"A sweep takes from 1 to {MAX_RUNS:,} runs, not {runs:,}.")
+    shape = space.grid_shape(runs) if grid or (not has_range and runs >= combinations) else None
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(out or scratch)
-        plan = _Plan(space, runs or math.prod(shape or ()), shape, Path(export).absolute() if export else None, folder)
-        result = Sweep(
-            space, plan.carry_out(1 if plan.chunks == 1 and not scheduler and workers is None else workers, scheduler)
-        )
+        folder = make_folder(out or scratch)
+        plan = _Plan(space, runs, shape, Path(export).absolute() if export else None, folder)
+        result = Sweep(space, plan.carry_out(workers, scheduler))
         if out is not None:
-            from limphome.reports.page import render_sweep
-
-            page = render_sweep(space, result.judged, result.summary())
-            result.table.write_parquet(
-                make_way(folder / "results.parquet"), metadata={"limphome_sweep_version": str(FORMAT_VERSION)}
-            )
-            make_way(folder / "report.html").write_text(page, encoding="utf-8")
+            _write(result, folder)
         shutil.rmtree(plan.parts)
     return result
+
+
+def _write(result: Sweep, folder: Path) -> None:
+    from limphome.reports.page import render_sweep
+
+    make_way_in(folder, ["results.parquet", "report.html"])
+    result.table.write_parquet(folder / "results.parquet", metadata={"limphome_sweep_version": str(FORMAT_VERSION)})
+    (folder / "report.html").write_text(render_sweep(result.space, result.judged, result.summary()), encoding="utf-8")
 
 
 class _Plan:
     """The runs in chunks. Each finished chunk is a file in a folder named after all that decides the rows."""
 
     def __init__(self, space: Space, runs: int, shape: list[int] | None, export: Path | None, folder: Path) -> None:
-        self._space, self._runs, self._shape, self._export, scenario = space, runs, shape, export, space.scenario
-        self._size = min(LARGEST_EXPORTING_CHUNK if export else LARGEST_CHUNK, max(math.ceil(runs / 8), 16))
-        self.chunks = math.ceil(runs / self._size)
-        middle = load_scenario(scenario, space.point([0.5] * len(space.axes)))
-        decisive = [
-            version("limphome"),
-            middle.fingerprint(),
-            [(axis.key, list(map(cell, axis.values))) for axis in space.axes],
-        ]
-        digest = hashlib.sha256(json.dumps([decisive, runs, shape, str(export)]).encode()).hexdigest()[:12]
-        self.parts = folder / f"unfinished-{digest}"
+        self._space, self._runs, self._shape, self._export = space, runs, shape, export
+        self._is_live = space.middle.controller == "ardupilot" or bool(space.middle.rig)
+        self._size = self._chunk_size()
+        self._chunks = range(math.ceil(runs / self._size))
+        fingerprints = [each.fingerprint() for each in (space.middle, *space.extremes)]
+        axes = [(axis.key, list(map(cell, axis.values))) for axis in space.axes]
+        decisive = [version("limphome"), fingerprints, axes, runs, self._size, shape, str(export)]
+        self.parts = folder / f"unfinished-{hashlib.sha256(json.dumps(decisive).encode()).hexdigest()[:12]}"
         if export and not self.parts.exists() and any(export.glob("run-*.parquet")):
             raise InputError(f"{export} already holds exported runs. Choose another folder, or empty it.")
 
     def carry_out(self, workers: int | None, scheduler: str | None) -> pl.DataFrame:
-        self.parts.mkdir(parents=True, exist_ok=True)
-        missing = [chunk for chunk in range(self.chunks) if not self._path(chunk).exists()]
-        if len(missing) < self.chunks:
-            log.info(
-                "Going on from an earlier sweep, of which %d of %d parts are done.",
-                self.chunks - len(missing),
-                self.chunks,
-            )
         self._try_out()
+        self.parts.mkdir(exist_ok=True)
+        missing = [chunk for chunk in self._chunks if not self._is_done(chunk)]
+        if done := len(self._chunks) - len(missing):
+            log.info("Going on from an earlier sweep, of which %d of %d parts are done.", done, len(self._chunks))
         with progress("Sweeping", len(missing)) as advance:
-            for rows in finish(self._tasks(missing), workers, scheduler):
-                path = self._path(rows[0]["run"] // self._size)
-                pl.DataFrame(rows, self._schema()).write_parquet(path.with_suffix(".partial"))
-                path.with_suffix(".partial").replace(path)
+            for rows in finish(self._tasks(missing), len(missing), workers, scheduler):
+                pl.DataFrame(rows, self._schema()).write_parquet(self._path(rows[0]["run"] // self._size))
                 advance(1)
-        return pl.read_parquet([self._path(chunk) for chunk in range(self.chunks)])
+        return pl.read_parquet([self._path(chunk) for chunk in self._chunks], glob=False)
+
+    def _chunk_size(self) -> int:
+        if self._export:
+            scenarios = [self._space.middle, *self._space.extremes]
+            largest = max(scenarios, key=lambda each: values_kept(each, with_vibration=True))
+            check_trace_size(largest, with_vibration=True)
+            return min(LARGEST_EXPORTING_CHUNK, int(MAX_KEPT_VALUES / values_kept(largest, with_vibration=True)))
+        smallest = SMALLEST_LIVE_CHUNK if self._is_live else SMALLEST_CHUNK
+        chunks = min(math.ceil(self._runs / smallest), FEWEST_CHUNKS)
+        return min(math.ceil(self._runs / chunks), LARGEST_CHUNK)
 
     def _try_out(self) -> None:
         """A mistake that every run would meet is an error, and workers find the code compiled and calibrated."""
-        brief = {"duration_s": 0.5, "faults": [], "require": None}
-        scenario = load_scenario(self._space.scenario, self._space.point([0.5] * len(self._space.axes)))
-        if scenario.controller != "ardupilot" and not scenario.rig:
+        if not self._is_live:
+            brief = load_scenario(self._space.middle, {"duration_s": 0.5, "faults": [], "require": None})
             with suppress(DivergenceError):
-                run_batch([load_scenario(scenario, brief)], scenario.judged_variant)
+                run_batch([brief], brief.judged_variant)
+
+    def _is_done(self, chunk: int) -> bool:
+        """A file that a kill or a full disk cut short has no footer, and cannot be read."""
+        try:
+            return not pl.read_parquet(self._path(chunk), glob=False).is_empty()
+        except (FileNotFoundError, pl.exceptions.PolarsError):
+            return False
 
     def _path(self, chunk: int) -> Path:
         return self.parts / f"{chunk}.parquet"

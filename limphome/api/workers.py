@@ -1,22 +1,29 @@
 """Running chunks of work in this process, on local cores or on a Dask cluster."""
 
+import multiprocessing
 import os
+import sys
+import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
+import loky
+
 from limphome.errors import InputError, import_extra
 
 Task = tuple[Callable[..., Any], tuple[Any, ...]]
 
 
-def finish(tasks: Iterable[Task], workers: int | None, scheduler: str | None) -> Iterator[Any]:
-    """Each task's result, in any order. Only a few are under way at once, so memory stays flat."""
+def finish(tasks: Iterable[Task], count: int, workers: int | None, scheduler: str | None) -> Iterator[Any]:
+    """The result of each of `count` tasks, in any order. Only a few are under way at once, so memory stays flat."""
     if workers is not None and (workers < 1 or scheduler):
         raise InputError("Give --workers as 1 or more, or --scheduler, but not both.")
-    if workers == 1:
+    workers = min(workers or loky.cpu_count(), count)
+    if workers <= 1 and not scheduler:
         yield from (function(*arguments) for function, arguments in tasks)
         return
     waiting, under_way = iter(tasks), set[Future[Any]]()
@@ -37,12 +44,9 @@ def finish(tasks: Iterable[Task], workers: int | None, scheduler: str | None) ->
 
 
 @contextmanager
-def _local(workers: int | None) -> Iterator[tuple[Executor, int]]:
-    import loky
-
-    workers = workers or loky.cpu_count()
+def _local(workers: int) -> Iterator[tuple[Executor, int]]:
     one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"), "1")
-    executor = loky.ProcessPoolExecutor(workers, env=one_thread, initializer=_end_with, initargs=(os.getpid(),))
+    executor = loky.ProcessPoolExecutor(workers, env=one_thread, initializer=_start_worker, initargs=(os.getpid(),))
     try:
         yield executor, 2 * workers
     except loky.BrokenProcessPool as error:
@@ -53,17 +57,19 @@ def _local(workers: int | None) -> Iterator[tuple[Executor, int]]:
         executor.shutdown(kill_workers=True)
 
 
+def _start_worker(parent_id: int) -> None:
+    sys.stdout = sys.stderr  # what a user's class prints must not spoil the parent's JSON
+    threading.Thread(target=_end_with, args=(parent_id,), daemon=True).start()
+
+
 def _end_with(parent_id: int) -> None:
     """A worker outlives a parent that is killed outright, unless it watches for that."""
-    import threading
-    import time
-
-    def watch() -> None:
+    if sys.platform == "win32" and (parent := multiprocessing.parent_process()):
+        parent.join()  # there, an orphan keeps its parent's id
+    else:
         while os.getppid() == parent_id:
             time.sleep(0.5)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
+    os._exit(1)
 
 
 @contextmanager

@@ -1,12 +1,19 @@
 """What the commands share in how they print."""
 
 import json
+import sys
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, redirect_stdout
 from typing import Annotated, Any
 
 import typer
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
+
+
+def only_json(as_json: bool) -> AbstractContextManager[Any]:
+    """Under --json, what a user's own code prints goes to standard error."""
+    return redirect_stdout(sys.stderr if as_json else sys.stdout)
 
 
 def print_json(summary: dict[str, Any]) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import limphome
-from limphome.cli.printing import AsJson, print_json, print_table
+from limphome.cli.printing import AsJson, only_json, print_json, print_table
 from limphome.cli.settings import ScenarioName, Settings, parse_settings
 
 app = typer.Typer()
@@ -21,15 +21,16 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Run a scenario's variants, judge them, and write a report."""
-    from limphome.reports.tables import score_rows, verdict_lines
+    from limphome.reports.tables import events, score_rows, verdict_lines
 
     out = out or Path("results", Path(scenario).stem)
-    result = limphome.run(scenario, parse_settings(settings), out=out)
+    with only_json(as_json):
+        result = limphome.run(scenario, parse_settings(settings), out=out)
     if as_json:
         print_json(result.summary() | {"report": str(out / "report.html")})
     else:
         print_table(["", *result.scores], score_rows(result.scores))
-        print("", *verdict_lines(result), "", f"Report: {out / 'report.html'}", sep="\n")
+        print("", *events(result), "", *verdict_lines(result), "", f"Report: {out / 'report.html'}", sep="\n")
     raise typer.Exit(0 if result.passed else 1)
 
 

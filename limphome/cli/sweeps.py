@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import limphome
-from limphome.cli.printing import AsJson, print_json, print_table
+from limphome.cli.printing import AsJson, only_json, print_json, print_table
 from limphome.cli.settings import ScenarioName, Settings, Varied, parse_settings, parse_varied
 
 app = typer.Typer()
@@ -29,19 +29,19 @@ def sweep(
     as_json: AsJson = False,
 ) -> None:
     """Run a scenario over many values and seeds, and map what survives."""
-    from limphome.reports.tables import sweep_headline
+    from limphome.reports.tables import sweep_lines
 
     out = out or Path("results", f"{Path(scenario).stem}-sweep")
-    where = {"workers": workers, "scheduler": scheduler, "out": out, "export": export}
-    summary = limphome.sweep(
-        scenario, parse_varied(vary), runs, overrides=parse_settings(settings), grid=grid, **where
-    ).summary()
+    options = {"grid": grid, "workers": workers, "scheduler": scheduler, "out": out, "export": export}
+    with only_json(as_json):
+        swept = limphome.sweep(scenario, parse_varied(vary), runs, overrides=parse_settings(settings), **options)
+    summary = swept.summary()
     if as_json:
         print_json(summary | {"report": str(out / "report.html")})
     else:
-        if summary["influence"]:
+        if any(summary["influence"].values()):
             print_table(["Value", "Explains"], [(key, f"{share:.0%}") for key, share in summary["influence"].items()])
-        print(f"\n{sweep_headline(summary)}\nReport: {out / 'report.html'}")
+        print("", *sweep_lines(summary), f"Report: {out / 'report.html'}", sep="\n")
     raise typer.Exit(0 if summary["passed_runs"] == summary["runs"] else 1)
 
 
@@ -56,15 +56,15 @@ def search(
 ) -> None:
     """Find the mildest case that breaks the requirements, and write it as a scenario."""
     out = out or Path("results", f"{Path(scenario).stem}-search")
-    summary = limphome.search(scenario, parse_varied(vary), runs, overrides=parse_settings(settings), out=out).summary()
+    with only_json(as_json):
+        found = limphome.search(scenario, parse_varied(vary), runs, overrides=parse_settings(settings), out=out)
+    summary = found.summary()
     if as_json:
         print_json(summary | {"worst": str(out / "worst.toml") if summary["found"] else None})
     elif summary["found"]:
         print_table(["Value", "Mildest failure"], [(key, str(value)) for key, value in summary["values"].items()])
-        print(
-            f"\nIt breaks: {summary['unmet']}. "
-            f"Of {summary['runs']} runs, the first {summary['runs_to_first_failure']} found a failure."
-        )
+        print(f"\nIt breaks: {summary['unmet']}")
+        print(f"Of {summary['runs']} runs, the first {summary['runs_to_first_failure']} found a failure.")
         print(f"Run it again: limphome run {out / 'worst.toml'}")
     else:
         print(f"None of {summary['runs']} runs broke the requirements.")
@@ -85,7 +85,8 @@ def compare(
 ) -> None:
     """Set two controllers, or two results, side by side on the same seeds."""
     sweeping = {"vary": parse_varied(vary), "runs": runs, "overrides": parse_settings(settings), "workers": workers}
-    comparison = limphome.compare(first, second, scenario=scenario, out=out, **sweeping)
+    with only_json(as_json):
+        comparison = limphome.compare(first, second, scenario=scenario, out=out, **sweeping)
     if as_json:
         return print_json(comparison)
     for variant, scores in comparison["variants"].items():

@@ -58,6 +58,11 @@ def check_requirements(require: Any, score_names: tuple[str, ...]) -> Any:
     return {name: {"equals": wanted} if isinstance(wanted, bool) else wanted for name, wanted in require.items()}
 
 
+def why_it_failed(row: Mapping[str, Any]) -> str:
+    """One line for a row of a sweep. An error comes first, since it is what left the requirements unmet."""
+    return row["error"].splitlines()[0] if row["error"] else row["unmet"]
+
+
 def judge(require: Mapping[str, Requirement], scores: Mapping[str, Any]) -> list[Verdict]:
     return [
         Verdict(name, str(wanted), scores.get(name), wanted.is_met_by(scores.get(name)))

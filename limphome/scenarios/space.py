@@ -13,6 +13,7 @@ from limphome.scenarios.loading import load_scenario
 from limphome.scenarios.scenario import Scenario
 
 MAX_RUNS = 10_000_000
+MAX_CHOICES = 1000
 WHOLE_NUMBER_KEYS = ("seed", "blades")
 
 Vary = Mapping[str, tuple[float, float] | list[Any]]  # a pair is a range, and a list has the choices
@@ -38,11 +39,16 @@ class Space:
     """A scenario with axes. Each choice, and each end of each range, must give a valid scenario."""
 
     def __init__(self, scenario: Scenario, vary: Vary) -> None:
+        if not isinstance(vary, Mapping):
+            raise InputError(f"vary takes a dict of ranges or choices by key, not {vary!r:.60}.")
         self.scenario, self.axes = scenario, [_axis(key, values) for key, values in vary.items()]
         middle = self.point([0.5] * len(self.axes))
-        for axis in self.axes:
-            for value in (axis.at(0), axis.at(1)) if axis.is_range else axis.values:
-                load_scenario(scenario, middle | {axis.key: value})
+        self.middle = load_scenario(scenario, middle)
+        self.extremes = [
+            load_scenario(scenario, middle | {axis.key: value})
+            for axis in self.axes
+            for value in ((axis.at(0), axis.at(1)) if axis.is_range else axis.values)
+        ]
 
     def point(self, shares: Sequence[float] | np.ndarray) -> dict[str, Any]:
         return {axis.key: axis.at(share) for axis, share in zip(self.axes, shares, strict=True)}
@@ -57,12 +63,12 @@ class Space:
         with warnings.catch_warnings(action="ignore"):  # it prefers powers of two
             return (sequence.fast_forward(first) if first else sequence).random(count)
 
-    def grid_shape(self, runs: int | None) -> list[int]:
+    def grid_shape(self, runs: int) -> list[int]:
         """Every choice, and as many steps in each range as `runs` has room for."""
         choices = math.prod(len(axis.values) for axis in self.axes if not axis.is_range)
         ranges = sum(axis.is_range for axis in self.axes)
-        steps = int(((runs or 0) / choices) ** (1 / ranges) + 1e-9) if ranges else 2
-        if (runs or choices) < choices or steps < 2:
+        steps = int((runs / choices) ** (1 / ranges) + 1e-9) if ranges else 2
+        if runs < choices or steps < 2:
             raise InputError(f"A grid over these values needs --runs of at least {choices * 2**ranges}.")
         return [steps if axis.is_range else len(axis.values) for axis in self.axes]
 
@@ -84,4 +90,6 @@ def _axis(key: str, values: Any) -> Axis:
         return Axis(key, values, True)
     if isinstance(values, str) or not isinstance(values, Collection) or not len(values):
         raise InputError(f"'{key}' takes a range (low, high) or a list of choices, not {values!r}.")
+    if len(values) > MAX_CHOICES:
+        raise InputError(f"'{key}' takes up to {MAX_CHOICES:,} choices, not {len(values):,}. Give a range instead.")
     return Axis(key, [each.item() if isinstance(each, np.generic) else each for each in values], False)

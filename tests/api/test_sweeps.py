@@ -12,6 +12,7 @@ from scipy import stats
 
 import limphome
 from limphome import InputError
+from limphome.cli.settings import parse_settings
 from limphome.scenarios.statistics import paired_difference, wilson_interval
 
 QUICK = {"detector": "none", "route.waypoints_m": [[0, 0], [30, 0]], "duration_s": 60}
@@ -68,16 +69,17 @@ def test_a_cluster_gives_the_same_rows_with_a_users_class_though_a_worker_is_kil
 
 def test_a_killed_sweep_goes_on_without_repeating_or_losing_a_run(tmp_path, limphome_command):
     (tmp_path / "slow.py").write_text(SLOW_CONTROLLER)
-    options = ["sweep", "usv-healthy", "--runs=64", "--workers=1", "--out=out", "--json", "--set=controller=slow:Slow"]
+    options = ["sweep", "usv-healthy", "--runs=128", "--workers=1", "--out=out", "--json", "--set=controller=slow:Slow"]
     options += ["--set=detector=none", "--set=route.waypoints_m=[[0,0],[20,0]]", "--vary=weather.wind_mps=0:5"]
     with subprocess.Popen([sys.executable, "-m", "limphome", *options], cwd=tmp_path) as first:
-        while not list(tmp_path.glob("out/unfinished-*/*.parquet")) and first.poll() is None:
+        while not list(tmp_path.glob("out/unfinished-*/1.parquet")) and first.poll() is None:
             time.sleep(0.02)
         first.kill()
+    (next(tmp_path.glob("out/unfinished-*")) / "3.parquet").write_bytes(b"PAR1 and no more")
     done = limphome_command(*options)
     assert "Going on from an earlier sweep" in done.stderr
-    assert (json.loads(done.stdout)["passed_runs"], done.returncode) == (64, 0)
-    assert pl.read_parquet(tmp_path / "out/results.parquet")["run"].to_list() == list(range(64))
+    assert (json.loads(done.stdout)["passed_runs"], done.returncode) == (128, 0)
+    assert pl.read_parquet(tmp_path / "out/results.parquet")["run"].to_list() == list(range(128))
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["report.html", "results.parquet"]
 
 
@@ -102,7 +104,14 @@ def test_a_grid_has_every_combination():
 
 @pytest.mark.parametrize(
     ("vary", "runs", "words"),
-    [({"weather.wind": (0, 1)}, 4, "Did you mean"), ({"seed": (5, 1)}, 4, "lower first"), ({}, 10**9, "10,000,000")],
+    [
+        ({"weather.wind": (0, 1)}, 4, "Did you mean"),
+        ({"seed": (5, 1)}, 4, "lower first"),
+        ({}, 10**9, "10,000,000"),
+        ({"seed": range(10**12)}, None, "1,000 choices"),
+        (dict.fromkeys(["seed", "weather.wind_from_deg", "weather.waves_from_deg"], range(300)), None, "27,000,000"),
+        (["seed"], 4, "takes a dict"),
+    ],
 )
 def test_a_mistake_is_refused_before_anything_runs(vary, runs, words):
     with pytest.raises(InputError, match=words):
@@ -122,7 +131,9 @@ def test_search_finds_the_edge_and_writes_a_scenario_that_fails(tmp_path, refere
     mildest = found.values["weather.current_mps"]
     assert not limphome.run(tmp_path / "worst.toml").passed
     assert limphome.run(tmp_path / "worst.toml", {"weather.current_mps": mildest - 0.05}).passed
-    assert limphome.search("usv-healthy", {"weather.current_mps": (0, 0.5)}, 32, overrides=AGAINST).worst is None
+    mild = {"weather.current_mps": (0, 0.5)}
+    assert limphome.search("usv-healthy", mild, 32, overrides=AGAINST, out=tmp_path).worst is None
+    assert [path.parent.name for path in tmp_path.rglob("worst.toml")] == ["1"]
 
 
 def test_compare_pairs_runs_by_seed(tmp_path):
@@ -141,3 +152,46 @@ def test_intervals_match_published_values():
     assert paired_difference(first, second)["interval"] == pytest.approx(
         stats.ttest_rel(second, first).confidence_interval()
     )
+
+
+class Raises:
+    def step(self, signals, health):
+        raise KeyError("gain")
+
+
+def test_an_error_in_the_users_code_is_shown_by_sweep_search_and_compare(caplog):
+    mine, winds = QUICK | {"controller": Raises}, {"weather.wind_mps": (0, 5)}
+    assert "KeyError: 'gain'" in limphome.sweep("usv-healthy", winds, 2, overrides=mine).summary()["first_error"]
+    assert "KeyError: 'gain'" in limphome.search("usv-healthy", winds, 16, overrides=mine).unmet
+    limphome.compare("pid", Raises, scenario="usv-healthy", runs=2, overrides=QUICK)
+    assert "2 of 2 runs ended in an error" in caplog.text
+
+
+def test_choices_of_tables_classes_and_paths_are_stored_as_set_takes_them(tmp_path):
+    boat = limphome.new(tmp_path / "boat.toml", "otter")
+    vary = {"weather": [{"wind_mps": 2}], "controller": [Raises], "vehicle": [boat]}
+    row = limphome.sweep("usv-healthy", vary, overrides=QUICK).table.row(0, named=True)
+    assert parse_settings([f"{key}={row[key]}" for key in vary]) == {
+        "weather": {"wind_mps": 2},
+        "controller": f"{__name__}:Raises",
+        "vehicle": str(boat),
+    }
+
+
+def test_compare_pairs_only_like_with_like(tmp_path):
+    limphome.run("usv-healthy", QUICK | {"variants": ["healthy", "aided"]}).save(tmp_path / "run")
+    limphome.sweep("usv-healthy", {"weather.wind_mps": [9]}, overrides=QUICK, out=tmp_path / "sweep")
+    with pytest.raises(InputError, match=r"only one of them varies weather\.wind_mps"):
+        limphome.compare(tmp_path / "run", tmp_path / "sweep")
+    variants = limphome.compare(tmp_path / "run", tmp_path / "run")["variants"]
+    assert [variants[name]["passed"]["pairs"] for name in ("healthy", "aided")] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("results.parquet", b"PAR1"), ("scores.json", b"[]"), ("scores.json", b'{"settings": 1}'), ("scores.json", b"{")],
+)
+def test_a_damaged_result_is_named(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(InputError, match=f"{name} is damaged"):
+        limphome.compare(tmp_path, tmp_path)
