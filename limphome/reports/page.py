@@ -2,7 +2,7 @@
 
 import json
 from base64 import b64encode
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from importlib.metadata import version
 from typing import Any
 
@@ -11,6 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from limphome.reports import run_plots, tables
 from limphome.reports.figures import canvas, png
+from limphome.scenarios.requirements import why_it_failed
 from limphome.scenarios.result import Result
 from limphome.scenarios.scenario import Scenario
 from limphome.scenarios.space import Space
@@ -46,13 +47,12 @@ def render_sweep(space: Space, judged: pl.DataFrame, summary: Mapping[str, Any])
 
     scenario, by_key = space.scenario, {axis.key: axis for axis in space.axes}
     axes = [by_key[key] for key in summary["influence"]]
-    unmet = {name: judged["unmet"].str.split(", ").list.contains(name).sum() for name in scenario.require}
     failures = [
-        (row["unmet"] or row["error"].splitlines()[0], scenario.command({key: row[key] for key in ("seed", *by_key)}))
+        (why_it_failed(row), scenario.command({key: row[key] for key in ("seed", *by_key)}))
         for row in judged.filter(passed=False).head(FAILURES_SHOWN).iter_rows(named=True)
     ]
     plots = _plots({"What survives": draw_map, "Pass rates": draw_rates}, judged, axes)
-    return _render("sweep.html", scenario, plots, summary=summary, unmet=unmet, failures=failures)
+    return _render("sweep.html", scenario, plots, ["seed", *by_key], summary=summary, failures=failures)
 
 
 def _plots(drawings: Drawings, *shown: Any) -> Iterator[dict[str, str]]:
@@ -64,8 +64,17 @@ def _plots(drawings: Drawings, *shown: Any) -> Iterator[dict[str, str]]:
                 yield {"title": title, "caption": draw.__doc__ or "", "image": b64encode(png(figure)).decode()}
 
 
-def _render(template: str, scenario: Scenario, plots: Iterator[dict[str, str]], **values: Any) -> str:
+def _render(
+    template: str, scenario: Scenario, plots: Iterator[dict[str, str]], varied: Collection[str] = (), **values: Any
+) -> str:
     environment = Environment(loader=PackageLoader("limphome.reports", ""), autoescape=True, undefined=StrictUndefined)
     settings = {key: json.dumps(value, ensure_ascii=False) for key, value in scenario.settings.items()}
-    common = {"scenario": scenario, "plots": plots, "settings": settings, "tables": tables}
+    heading = {
+        "vehicle": scenario.vehicle_name,
+        "detector": ", ".join(scenario.detector) or "none",
+        "controller": scenario.controller,
+        "seed": scenario.seed,
+    }
+    heading |= {key: "varied" for key in varied if key in heading}
+    common = {"scenario": scenario, "heading": heading, "plots": plots, "settings": settings, "tables": tables}
     return environment.get_template(template).render(**common, **values, version=version("limphome"))

@@ -1,13 +1,16 @@
 """The figures of a run's report. Each function draws one, and its docstring is the caption."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.gridspec import SubplotSpec
+from matplotlib.lines import Line2D
 
 from limphome.dynamics.parts import VIBRATION_RATE_HZ
+from limphome.maths import RADPS_PER_RPM
 from limphome.reports.figures import ALARM_COLOUR, ONSET_COLOUR
 from limphome.scenarios.jobs import Outcome
 from limphome.scenarios.result import Result
@@ -27,6 +30,8 @@ PART_COLOURS = (
     "#8c510a",
     "#80cdc1",
 )
+LEGEND_ROW_IN, GAP_IN, TIME_AXIS_IN = 0.22, 0.32, 0.48  # each title stands in a gap
+LEGEND_COLUMNS = 7
 MOST_POINTS = 4000
 SPECTROGRAM_WINDOW = 512
 SPECTROGRAM_COLUMNS = 900
@@ -38,15 +43,16 @@ ERRORS = (
     ("Height error (m)", "true.altitude_m", "true.route_altitude_m", 1.0),
     ("Airspeed error (m/s)", "true.airspeed_mps", "airspeed_command_mps", 1.0),
 )
-EFFORTS = (
+EFFORTS = (  # a part is shown by the first that the trace has
     ("thrust (N)", "thrust_command_n", "thrust_n", 1.0),
+    ("shaft (rpm)", "command_radps", "shaft_radps", 1 / RADPS_PER_RPM),
     ("(°)", "command_rad", "position_rad", np.degrees(1)),
     ("throttle (%)", "throttle_command", "throttle", 100.0),
 )
 
 
 def draw_tracks(figure: Figure, result: Result) -> None:
-    """The true track of each variant. A cross marks the first onset, a dot the end, and a square a landing site."""
+    """The true track of each variant. A cross marks the first onset, and a dot the end."""
     figure.set_figheight(3.4 if len(result.outcomes) > 2 else 4.5)
     panels = figure.subplots(1, len(result.outcomes), squeeze=False)[0]
     route = np.array(result.scenario.route.waypoints_m)
@@ -60,10 +66,11 @@ def draw_tracks(figure: Figure, result: Result) -> None:
         if result.scenario.faults and variant != "healthy" and onset < len(north_m):
             axes.plot(east_m[onset], north_m[onset], "X", color=ALARM_COLOUR, markersize=8)
         for site in getattr(result.scenario.route, "landing_sites_m", ()):
-            axes.plot(site[1], site[0], "s", color=ONSET_COLOUR, fillstyle="none")
+            axes.plot(site[1], site[0], "s", color=ONSET_COLOUR, fillstyle="none", label="landing site")
         axes.set(title=variant, xlabel="East (m)")
         axes.set_aspect("equal", adjustable="datalim")
     panels[0].set_ylabel("North (m)")
+    _legend(figure)
 
 
 def draw_heights(figure: Figure, result: Result) -> None:
@@ -71,7 +78,7 @@ def draw_heights(figure: Figure, result: Result) -> None:
     if "true.altitude_m" in _judged(result).trace:
         (axes,) = _timelines(figure, result, ["Height (m)"], 2.4)
         for variant, outcome in result.outcomes.items():
-            _line(axes, outcome.trace["t_s"], outcome.trace["true.altitude_m"], variant, COLOURS[variant])
+            _variant_line(axes, result, variant, outcome.trace["true.altitude_m"])
         axes.set_ylim(bottom=0)
         _legend(figure)
 
@@ -85,7 +92,7 @@ def draw_errors(figure: Figure, result: Result) -> None:
         for variant, outcome in result.outcomes.items():
             error = outcome.trace[true] - (outcome.trace[command] if command else 0)
             error = (error + np.pi) % (2 * np.pi) - np.pi if true.endswith("_rad") else error
-            _line(axes, outcome.trace["t_s"], scale * error, variant, COLOURS[variant])
+            _variant_line(axes, result, variant, scale * error)
     _legend(figure)
 
 
@@ -101,7 +108,7 @@ def draw_detection(figure: Figure, result: Result) -> None:
     alarms_s = [alarm["t_s"] for alarm in _judged(result).scores["alarms"] if alarm["t_s"] >= onset_s]
     views = [(detectors, (0.0, _judged(result).scores["time_s"]))]
     views += [(["close up"] * len(detectors), (onset_s - 2, min(alarms_s, default=onset_s) + 3))] * has_fault
-    grid = figure.add_gridspec(1, len(views), width_ratios=(3, 1)[: len(views)])
+    grid = figure.add_gridspec(1, len(views), width_ratios=(3, 1)[: len(views)], wspace=0.1)
     for column, (titles, limits_s) in enumerate(views):
         for axes, detector in zip(_timelines(figure, result, titles, 1.9, grid[column]), detectors, strict=True):
             for each in traces:
@@ -138,7 +145,8 @@ def draw_spectrogram(figure: Figure, result: Result) -> None:
         level_db - level_db.max(), origin="lower", aspect="auto", extent=extent, cmap="YlGnBu", vmin=-65
     )
     axes.grid(False)
-    figure.colorbar(image, label="dB from the loudest", pad=0.01)
+    figure.subplots_adjust(right=0.91)
+    figure.colorbar(image, axes.inset_axes((1.01, 0, 0.015, 1)), label="dB from the loudest")
 
 
 def draw_efforts(figure: Figure, result: Result) -> None:
@@ -147,18 +155,17 @@ def draw_efforts(figure: Figure, result: Result) -> None:
     shown = [
         (f"{part.name} {unit}", f"{part.name}.{command}", f"true.{part.name}.{true}", scale)
         for part in result.scenario.vehicle.actuators
-        for unit, command, true, scale in EFFORTS
-        if f"{part.name}.{command}" in trace
+        for unit, command, true, scale in [next(each for each in EFFORTS if f"{part.name}.{each[1]}" in trace)]
     ]
     shortfalls = [name for name in trace if "_shortfall" in name]
-    labels = [each[0] for each in shown] + ["Demand that could not be delivered"]
-    *panels, last = _timelines(figure, result, labels, 1.3)
-    for axes, (_, command, true, scale) in zip(panels, shown, strict=True):
+    labels = [each[0] for each in shown] + ["Demand that could not be delivered"] * bool(shortfalls)
+    panels = _timelines(figure, result, labels, 1.3)
+    for axes, (_, command, true, scale) in zip(panels, shown, strict=False):
         _line(axes, trace["t_s"], scale * trace[command], "commanded", PART_COLOURS[1])
         _line(axes, trace["t_s"], scale * trace[true], "delivered", PART_COLOURS[0])
     for name, colour in zip(shortfalls, PART_COLOURS[2:], strict=False):
         axis, _, unit = name.partition("_shortfall_")
-        _line(last, trace["t_s"], trace[name], f"{axis} ({'N' if unit == 'n' else 'N·m'})", colour)
+        _line(panels[-1], trace["t_s"], trace[name], f"{axis} ({'N' if unit == 'n' else 'N·m'})", colour)
     _legend(figure)
 
 
@@ -187,18 +194,42 @@ def _timelines(
     """A panel for each title on one time axis, with the onsets and the judged run's alarms marked."""
     if not titles:
         return []
-    figure.set_figheight(0.7 + height_in * len(titles))
-    grid = within.subgridspec(len(titles), 1) if within else figure.add_gridspec(len(titles), 1)
+    figure.set_layout_engine(None)
+    _set_margins(figure, height_in * len(titles) - GAP_IN, legend_rows=0)
+    add_grid = within.subgridspec if within else figure.add_gridspec
+    grid = add_grid(len(titles), 1, hspace=GAP_IN / (height_in - GAP_IN))
     panels = list(grid.subplots(sharex=True, squeeze=False)[:, 0])
+    onsets_s = [fault.at_s for fault in result.scenario.faults]
+    alarms_s = [alarm["t_s"] for alarm in _judged(result).scores["alarms"]]
     for axes, title in zip(panels, titles, strict=True):
-        axes.set_title(title)
+        axes.set_title(title, y=1)
         axes.margins(x=0)
-        for fault in result.scenario.faults:
-            axes.axvline(fault.at_s, color=ONSET_COLOUR, linestyle="--", linewidth=0.9, label="onset", zorder=3)
-        for alarm in _judged(result).scores["alarms"]:
-            axes.axvline(alarm["t_s"], color=ALARM_COLOUR, linewidth=0.9, label="alarm", zorder=3)
+        _mark(axes, onsets_s, "onset", ONSET_COLOUR, "--")
+        _mark(axes, alarms_s, "alarm", ALARM_COLOUR, "-")
     panels[-1].set_xlabel("Time (s)")
     return panels
+
+
+def _set_margins(figure: Figure, panels_in: float, legend_rows: int) -> None:
+    """Fixed, since working them out takes as long as drawing, and so that the page's time axes line up."""
+    whole_in = legend_rows * LEGEND_ROW_IN + GAP_IN + panels_in + TIME_AXIS_IN
+    figure.set_figheight(whole_in)
+    figure.subplots_adjust(0.06, TIME_AXIS_IN / whole_in, 0.98, (TIME_AXIS_IN + panels_in) / whole_in)
+
+
+def _mark(axes: Axes, times_s: Sequence[float], label: str, colour: str, style: str) -> None:
+    """Upright lines, all as one, since a restless detector may raise thousands of alarms."""
+    if times_s:
+        line = Line2D(np.repeat(times_s, 3), np.tile([0, 1, np.nan], len(times_s)))
+        line.set(label=label, color=colour, linestyle=style, linewidth=0.9, zorder=3)
+        line.set_transform(axes.get_xaxis_transform())
+        axes.add_artist(line)
+
+
+def _variant_line(axes: Axes, result: Result, variant: str, values: np.ndarray) -> None:
+    """The judged variant lies on top, where the oracle would often hide it."""
+    _line(axes, result.outcomes[variant].trace["t_s"], values, variant, COLOURS[variant])
+    axes.lines[-1].set_zorder(2.5 if variant == result.scenario.judged_variant else 2)
 
 
 def _line(axes: Axes, t_s: np.ndarray, values: np.ndarray, label: str, colour: str) -> None:
@@ -213,5 +244,9 @@ def _line(axes: Axes, t_s: np.ndarray, values: np.ndarray, label: str, colour: s
 def _legend(figure: Figure) -> None:
     lines = {str(line.get_label()): line for axes in figure.axes for line in axes.lines}
     named = {label: line for label, line in lines.items() if not label.startswith("_")}
-    if named:
-        figure.legend(named.values(), named.keys(), loc="outside upper right", ncols=min(len(named), 7))
+    if not named:
+        return
+    figure.legend(named.values(), named.keys(), loc="outside upper right", ncols=min(len(named), LEGEND_COLUMNS))
+    if figure.get_layout_engine() is None:
+        panels_in = (figure.subplotpars.top - figure.subplotpars.bottom) * figure.get_figheight()
+        _set_margins(figure, panels_in, math.ceil(len(named) / LEGEND_COLUMNS))

@@ -10,12 +10,15 @@ from limphome.reports.run_plots import COLOURS
 from limphome.scenarios.space import Axis
 from limphome.scenarios.statistics import binned, wilson_interval
 
+RUNS_A_CELL = 4
+
 
 def draw_map(figure: Figure, table: pl.DataFrame, axes: Sequence[Axis]) -> None:
     """The share of runs that passed, against the two values that matter most. A blank cell had no run."""
     if len(axes) < 2:
         return
-    (columns, across), (rows, up) = (binned(table, axis, 4 * int(np.sqrt(len(table) / 16)) + 1) for axis in axes[:2])
+    runs_a_row = round(np.sqrt(RUNS_A_CELL * len(table)))
+    (columns, across), (rows, up) = (binned(table, axis, runs_a_row) for axis in axes[:2])
     counts, passes = np.zeros((2, len(up), len(across)))
     np.add.at(counts, (rows, columns), 1)
     np.add.at(passes, (rows, columns), table["passed"].to_numpy())

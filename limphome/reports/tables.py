@@ -6,6 +6,8 @@ from typing import Any
 from limphome.scenarios.result import Result
 from limphome.scenarios.rig_table import RIG_SCORES
 
+MOST_ALARMS = 40
+
 _ROWS = {
     "completed": ("Route finished", ""),
     "crashed": ("Crashed", ""),
@@ -58,11 +60,14 @@ def events(result: Result) -> list[str]:
     scenario = result.scenario
     judged = result.scores[scenario.judged_variant]
     faults = [] if scenario.judged_variant == "healthy" else scenario.faults
+    faults = [fault for fault in faults if fault.at_s <= judged["time_s"]]
     timed = [(fault.at_s, f"fault: {fault.target}, {fault.kind.replace('_', ' ')}") for fault in faults]
     timed += [
         (each["t_s"], f"alarm: {each['target']} is {each['condition']}, says {each['detector']}")
-        for each in judged["alarms"]
+        for each in judged["alarms"][:MOST_ALARMS]
     ]
+    if later := judged["alarms"][MOST_ALARMS:]:
+        timed.append((later[0]["t_s"], f"{len(later)} more alarms from here on, which scores.json lists"))
     timed += result.outcomes[scenario.judged_variant].events
     timed.append((judged["time_s"], f"the {scenario.judged_variant} run {judged['ending']}"))
     others = {name: each for name, each in result.scores.items() if each is not judged and not each["completed"]}
@@ -76,7 +81,7 @@ def verdict_lines(result: Result) -> list[str]:
         f"(required: {each.required})"
         for each in result.verdicts
     ]
-    return [*events(result), "", headline(result), *lines, *errors(result)]
+    return [headline(result), *lines, *errors(result)]
 
 
 def errors(result: Result) -> list[str]:
@@ -88,3 +93,8 @@ def sweep_headline(summary: Mapping[str, Any]) -> str:
     passed, runs, (low, high) = summary["passed_runs"], summary["runs"], summary["pass_rate_interval"]
     errors = f" {summary['failed_to_run']} ended in an error." if summary["failed_to_run"] else ""
     return f"{passed} of {runs} runs passed: {passed / runs:.1%} (95% interval: {low:.1%} to {high:.1%}).{errors}"
+
+
+def sweep_lines(summary: Mapping[str, Any]) -> list[str]:
+    unmet = [f"  FAIL  {name}, in {runs}" for name, runs in summary["unmet"].items() if runs]
+    return [sweep_headline(summary), *unmet, *filter(None, [summary["first_error"]])]

@@ -12,6 +12,7 @@ def test_run_prints_json_and_writes_a_page_that_needs_nothing_else(limphome_comm
     )
     summary = json.loads(done.stdout)
     assert (done.returncode, summary["passed"]) == (0, True)
+    assert "Warning" not in done.stderr
     assert list(summary["variants"]) == ["healthy", "unaided", "aided", "oracle"]
     assert json.loads((tmp_path / "out/scores.json").read_text())["variants"] == summary["variants"]
     trace = pl.read_parquet(tmp_path / "out/trace.parquet")
@@ -59,3 +60,14 @@ def test_list_shows_what_each_part_can_suffer(limphome_command):
     listed = json.loads(limphome_command("list", "--json").stdout)
     assert "runaway" in listed["vehicles"]["usv-3m"]["parts"]["bow"]
     assert {"usv-runaway", "orders"} <= listed["scenarios"].keys() | listed["methods"].keys()
+
+
+def test_a_controllers_prints_stay_out_of_the_json_and_its_own_commands_are_plotted(limphome_command, tmp_path):
+    step = "def step(self, signals, health):\n        print('debug')\n        return {'port': 50, 'starboard': 50}"
+    (tmp_path / "mine.py").write_text(f"class Mine:\n    {step}\n")
+    settings = ["controller=mine:Mine", "faults=[]", "duration_s=3", "variants=[aided]", "detector=none"]
+    done = limphome_command("run", "otter-propeller", "--json", "--out=out", *(f"--set={each}" for each in settings))
+    assert json.loads(done.stdout)["variants"]["aided"]["time_s"] == 3
+    assert "debug" in done.stderr
+    page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    assert re.findall(r'<img alt="([^"]+)"', page) == ["Track", "Errors", "Actuators"]
