@@ -5,6 +5,7 @@ It imports nothing heavy until a scenario runs, so other test suites do not pay 
 
 import re
 from collections.abc import Callable, Iterator, Mapping
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import pytest
 
 import limphome
 
-_LOOKS_LIKE_A_SCENARIO = re.compile(rb"^(\xef\xbb\xbf)?\s*(vehicle\s*=|\[route\])", re.MULTILINE)
+_SCENARIO_MARKS = re.compile(r"^[ \t]*(vehicle\s*=|waypoints_m\s*=|\[route\]|\[require\b|\[\[faults\]\])", re.MULTILINE)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -22,17 +23,19 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    """A TOML file with a vehicle and a route. One that `search` left in a results folder must be asked for."""
-    if file_path.suffix != ".toml" or len(_LOOKS_LIKE_A_SCENARIO.findall(file_path.read_bytes())) < (
-        1 if file_path.name.startswith("test_") else 2
-    ):
+    """A scenario file. One that `search` left in a results folder must be asked for."""
+    if file_path.suffix != ".toml" or not _looks_like_a_scenario(file_path):
         return None
-    is_a_result = (parent.config.invocation_params.dir / "results") in file_path.parents
-    return (
-        None
-        if is_a_result and not parent.session.isinitpath(file_path)
-        else ScenarioFile.from_parent(parent, path=file_path)
-    )
+    folders = takewhile(lambda folder: not parent.session.isinitpath(folder), [file_path, *file_path.parents])
+    if any(folder.name == "results" for folder in folders):
+        return None
+    return ScenarioFile.from_parent(parent, path=file_path)
+
+
+def _looks_like_a_scenario(path: Path) -> bool:
+    """Any two marks will do, in any encoding, so that a mistake in the file fails its test and does not drop it."""
+    text = path.read_bytes().replace(b"\0", b"").decode("ascii", errors="ignore")
+    return len(set(_SCENARIO_MARKS.findall(text))) >= (1 if path.name.startswith("test_") else 2)
 
 
 class ScenarioFile(pytest.File):
@@ -56,19 +59,24 @@ def run_scenario(request: pytest.FixtureRequest) -> Callable[..., Any]:
     """`run_scenario(scenario, overrides=None, *, check=True, baseline=False)` returns the Result.
 
     It fails the test if a requirement is not met, unless `check` is off. A path counts from the test's folder.
-    With `baseline`, the scores are also held to `baselines/TEST.json` there.
+    With `baseline`, the scores are also held to `baselines/TEST.json` there, or a second call's to `TEST.2.json`.
     """
+    folder, item = request.path.parent, request.node
+    name = _file_name(f"{request.path.name}::{item.nodeid.partition('::')[2]}")
+    baselines = (folder / "baselines" / (f"{name}.{call}.json" if call > 1 else f"{name}.json") for call in count(1))
 
     def run(
         scenario: Any, overrides: Mapping[str, Any] | None = None, *, check: bool = True, baseline: bool = False
     ) -> Any:
         __tracebackhide__ = True
-        folder, item = request.path.parent, request.node
         scenario = folder / scenario if isinstance(scenario, str | Path) and (folder / scenario).is_file() else scenario
-        if not check and not baseline:
-            return limphome.run(scenario, overrides)
-        pinned = folder / "baselines" / f"{_file_name(item.nodeid.rpartition('/')[2])}.json" if baseline else None
-        return _run_and_judge(item, scenario, overrides, pinned, is_baseline_needed=True, check=check)
+        try:
+            if not check and not baseline:
+                return limphome.run(scenario, overrides)
+            pinned = next(baselines) if baseline else None
+            return _run_and_judge(item, scenario, overrides, pinned, is_baseline_needed=True, check=check)
+        except limphome.InputError as error:
+            raise error.with_traceback(None) from None  # the message says it all, and our frames would bury it
 
     return run
 
@@ -82,7 +90,7 @@ def _run_and_judge(
     check: bool = True,
 ) -> Any:
     from limphome.api.scenarios import write_results
-    from limphome.reports.tables import verdict_lines
+    from limphome.reports.tables import events, verdict_lines
     from limphome.scenarios import baselines
 
     result = limphome.run(scenario, overrides)
@@ -102,7 +110,7 @@ def _run_and_judge(
             f"Repeat: {result.scenario.command()}",
             f"Report: {folder / 'report.html'}",
         ]
-        pytest.fail("\n".join([*complaints, "", *closing]), pytrace=False)
+        pytest.fail("\n".join([*complaints, "", *events(result), "", *closing]), pytrace=False)
     return result
 
 

@@ -49,3 +49,28 @@ def test_a_pinned_score_that_moves_is_shown_as_a_diff(project):
 def test_the_plugin_loads_nothing_heavy():
     check = "import sys, limphome.pytest_plugin; sys.exit(len({'numpy', 'pydantic', 'numba'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0
+
+
+def test_a_scenario_with_a_mistake_fails_and_is_not_dropped(project):
+    text = (project / "boat_loses_bow.toml").read_text()
+    (project / "typo.toml").write_text(text.replace("[route]", "[rout]"))
+    (project / "wide.toml").write_text(text, encoding="utf-16")
+    (project / "results" / "search").mkdir(parents=True)
+    (project / "results" / "search" / "worst.toml").write_text(text)
+    shown = pytest_in(project.parent, "-k", "typo or wide or worst").stdout
+    assert "2 failed, 4 deselected" in shown
+    assert "Did you mean 'route'" in shown
+
+
+def test_each_call_has_its_own_baseline_and_an_emptied_one_fails(tmp_path):
+    (tmp_path / "test_two.py").write_text(
+        "def test_it(run_scenario):\n"
+        "    for duration_s in (2, 4):\n"
+        "        brief = {'duration_s': duration_s, 'detector': 'none'}\n"
+        "        run_scenario('usv-healthy', brief, check=False, baseline=True)\n"
+    )
+    assert pytest_in(tmp_path, "--limphome-update").returncode == 0
+    (tmp_path / "baselines" / "test_two.py_test_it.2.json").write_text("{}")
+    shown = pytest_in(tmp_path).stdout
+    assert "differ from test_two.py_test_it.2.json" in shown
+    assert "+ aided, which has no pinned scores" in shown

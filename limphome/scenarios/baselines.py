@@ -8,7 +8,7 @@ from pydantic import Field
 
 from limphome.errors import InputError, suggest
 from limphome.scenarios.result import Result
-from limphome.typed_files import Document, NonNegative, Table, validate
+from limphome.typed_files import Document, NonNegative, Table, read_text, validate
 
 
 class Tolerance(Table):
@@ -37,22 +37,20 @@ def differences(result: Result, path: Path) -> list[str]:
     if not path.exists():
         return [f"There is no baseline {path}. Pin it with: pytest --limphome-update"]
     baseline, now, lines = _read(path, result), _scores(result), []
+    for variant in now.keys() - {variant for variant, scores in baseline.scores.items() if scores}:
+        lines.append(f"+ {variant}, which has no pinned scores")
     for variant, scores in baseline.scores.items():
         for name, pinned in scores.items():
-            value, tolerance = (
-                now.get(variant, {}).get(name),
-                baseline.tolerances.get(name) or baseline.tolerances.get("default", Tolerance()),
-            )
-            is_number = all(each is not None and not isinstance(each, bool) for each in (value, pinned))
+            value = now.get(variant, {}).get(name)
+            tolerance = baseline.tolerances.get(name) or baseline.tolerances.get("default", Tolerance())
             allowed = max(tolerance.absolute, tolerance.relative * abs(pinned or 0))
+            is_number = isinstance(pinned, float) and value is not None and not isinstance(value, bool)
             if abs(value - pinned) > allowed if is_number else value != pinned:  # type: ignore[operator]
-                lines += [
-                    f"- {variant}.{name} = {pinned}" + (f" ± {allowed:.3g}" if is_number else ""),
-                    f"+ {variant}.{name} = {value}",
-                ]
-    return (
-        [f"The scores differ from {path.name}:", *lines, "If that is meant: pytest --limphome-update"] if lines else []
-    )
+                lines.append(f"- {variant}.{name} = {pinned}" + (f" ± {allowed:.3g}" if is_number else ""))
+                lines.append(f"+ {variant}.{name} = {value}")
+    if not lines:
+        return []
+    return [f"The scores differ from {path.name}:", *lines, "If that is meant: pytest --limphome-update"]
 
 
 def _scores(result: Result) -> dict[str, dict[str, Any]]:
@@ -67,9 +65,9 @@ def _scores(result: Result) -> dict[str, dict[str, Any]]:
 
 def _read(path: Path, result: Result) -> Baseline:
     try:
-        baseline = validate(Baseline, json.loads(path.read_text(encoding="utf-8-sig")), path)
+        baseline = validate(Baseline, json.loads(read_text(path)), path)
     except json.JSONDecodeError as error:
-        raise InputError(f"{path} is not valid JSON: {error}") from None
+        raise InputError(f"{path} is not valid JSON: {error}. Mend it, or delete it and pin it again.") from None
     for name in baseline.tolerances.keys() - {"default", *result.scenario.score_names}:
         raise InputError(f"{path}: there is no score '{name}'. {suggest(name, result.scenario.score_names)}")
     return baseline
