@@ -1,6 +1,5 @@
 """The command line: argument parsing and printing. Each command is one call of the Python API."""
 
-import gc
 import io
 import logging
 import sys
@@ -23,7 +22,6 @@ for commands in (scenarios, sweeps, detectors, evaluation, cleaning, logs, rig, 
 
 def main() -> None:
     """Run a command. Exit status: 0 done, 1 a requirement failed, 2 bad input."""
-    gc.set_threshold(100_000)  # the imports make no garbage, and looking for it takes a tenth of a short command
     log = logging.getLogger("limphome")
     log.addHandler(logging.StreamHandler(sys.stderr))
     log.setLevel(logging.INFO)
