@@ -12,7 +12,7 @@ from limphome.maths import GRAVITY_MPS2, approach, clip, length, wrap
 from limphome.vectors import angle_of
 
 LOOKAHEAD_S, LOOKAHEAD_UP_TO_MPS = 3.0, 17.0  # any faster, and it grows with the radius of a turn
-FLARE_M = 4.0
+FLARE_M, FLARE_S = 4.0, 3.0  # the flare starts at that height, or that long before the ground if that is sooner
 BANK_RAD, STEEPEST_BANK_RAD = math.radians(38), math.radians(55)
 BANK_RATE_RADPS = 1.0
 HEIGHT_LAG_S, SPEED_LAG_S, TRIM_LAG_S = 2.5, 1.5, 6.0
@@ -106,7 +106,7 @@ def _land(
     path.airspeed_command_mps = performance.glide_mps
     height_m = max(estimate.altitude_m, 0.0)
     gentlest_mps = TOUCHDOWN_SINK_MPS + 0.4 * height_m
-    flare = max(1 - height_m / FLARE_M, 0.0)
+    flare = max(1 - height_m / max(FLARE_M, FLARE_S * path.glide_sink_mps), 0.0)
     slowest_mps = (1 - flare) * performance.glide_mps + flare * 1.25 * performance.stall_mps
     if bus.mayday == Mayday.NO_CONTROL:  # wings level, and the least sink that is left
         _set_throttle(path, estimate, supervisor, performance, -TOUCHDOWN_SINK_MPS, dt_s)

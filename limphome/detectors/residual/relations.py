@@ -147,9 +147,8 @@ def _aircraft(surfaces: list[str], engines: list[str]) -> Form:
     sensors |= {"barometer": ("altitude_m",), "pitot": ("airspeed_mps",)}
     sensors |= {f"{name}_tachometer": (f"{name}.shaft_radps",) for name in engines}
     commands = [f"{name}.throttle_command" for name in engines] + [f"{name}.command_rad" for name in surfaces]
-    return Form(
-        0.2, sensors, commands, relations, wiggles=True, gauges=("pitot", *(f"{name}_tachometer" for name in engines))
-    )
+    gauges = ("pitot", *(f"{name}_tachometer" for name in engines))
+    return Form(0.2, sensors, commands, relations, wiggles=True, gauges=gauges)
 
 
 def _aircraft_kinematics(mean: Values, slope: Values) -> list[Relation]:

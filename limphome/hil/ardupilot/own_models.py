@@ -11,6 +11,7 @@ import numpy as np
 from limphome.compiled import fill, kernel
 from limphome.dynamics.actuators import drive, reveal_actuators
 from limphome.dynamics.aircraft import FIRST_SHAFT
+from limphome.dynamics.noise import generator
 from limphome.dynamics.sensors import reveal_sensors
 from limphome.hil.ardupilot import servos
 from limphome.hil.ardupilot.injection import Schedule
@@ -30,6 +31,7 @@ BACKLOG_BYTES = 4096  # SITL waits while its telemetry goes unread, so it cannot
 FIRST_MIRROR = 9  # a stuck output hides what ArduPilot asks of it, so spare outputs repeat the first four
 SIMULATED_TACHOMETER = 10
 ON_GROUND_M = 0.1
+LEAST_GUSTS_MPS = 0.2  # its inertial sensors have no noise without thrust, and would seem frozen in a smooth glide
 _GROUND_STATION, _RADIO_PERIOD_S = 255, 0.1
 
 _FITTINGS: dict[str, Parameters] = {
@@ -37,6 +39,7 @@ _FITTINGS: dict[str, Parameters] = {
         "ARSPD_TYPE": 100,
         "ARSPD_USE": 1,
         "ARSPD_SKIP_CAL": 1,
+        "SIM_MAG_RND": 5,  # milligauss: without noise, straight flight looks like a frozen compass
         "NAVL1_PERIOD": 14,
         "WP_RADIUS": 50,
         "RPM1_TYPE": SIMULATED_TACHOMETER,
@@ -58,6 +61,7 @@ class OwnModels(World):
         self.run["plant"]["actuators"]["each"]["damage_life_s"] = math.inf
         _follow_faults(loop.runs[:0])  # compiles it
         self._start_s = self._ground_m = self._radio_due_s = 0.0
+        self._random = generator(scenario.seed, "tachometer")
         self._has_radio = table.rc_loss_at_s is not None and not table.address
         speed = {"AIRSPEED_CRUISE" if kind == "aircraft" else "WP_SPEED": scenario.route.speed_mps}
         fittings = (
@@ -124,7 +128,7 @@ class OwnModels(World):
         weather: Any = self.scenario.weather  # type: ignore[attr-defined]
         wind = {"SIM_WIND_SPD": weather.wind_mps, "SIM_WIND_DIR": weather.wind_from_deg % 360, "SIM_WIND_T": 1}
         if self.scenario.vehicle.kind == "aircraft":
-            return wind | {"SIM_WIND_TURB": float(self.run["plant"]["air"]["vertical_mps"])}
+            return wind | {"SIM_WIND_TURB": max(float(self.run["plant"]["air"]["vertical_mps"]), LEAST_GUSTS_MPS)}
         return wind | {"SIM_TIDE_SPEED": weather.current_mps, "SIM_TIDE_DIR": (weather.current_towards_deg + 180) % 360}
 
     def _wait(self) -> None:
@@ -165,7 +169,9 @@ class OwnModels(World):
         else:  # the ground has stopped it already, so the last sink rate stands
             plant["altitude_m"] = 0.0
         shaft_radps = latest["RPM"].rpm1 * RADPS_PER_RPM if "RPM" in latest else 0.0
-        self.run["bus"]["sensed"][FIRST_SHAFT:] = plant["actuators"]["each"]["shaft_radps"][0] = shaft_radps
+        plant["actuators"]["each"]["shaft_radps"][0] = shaft_radps
+        noise_radps = plant["sensors"]["channels"]["noise"][FIRST_SHAFT]  # the file's, as SITL's tachometer has none
+        self.run["bus"]["sensed"][FIRST_SHAFT:] = self._random.normal(shaft_radps, noise_radps)
 
 
 @kernel

@@ -62,6 +62,7 @@ class Station:
         self._inbox: deque[Any] = deque()
         self._requests: dict[str | int, _Request] = {}  # by parameter name or command number
         self._complaints: list[str] = []
+        self._rates_hz: dict[str, float] = {}
         link.handle_eof = link.handle_disconnect = self._hung_up
 
     def hear(self, until_boot_s: float = math.inf) -> list[Any]:
@@ -163,8 +164,9 @@ class Station:
         self.command("DO_SET_MODE", self.names.MAV_MODE_FLAG_CUSTOM_MODE_ENABLED, number)
 
     def ask_for(self, rates_hz: Mapping[str, float]) -> None:
-        """Have these messages sent so often."""
+        """Have these messages sent so often, or as often as we have asked for before."""
         for name, rate_hz in rates_hz.items():
+            self._rates_hz[name] = rate_hz = max(rate_hz, self._rates_hz.get(name, 0))
             self.command("SET_MESSAGE_INTERVAL", getattr(self.names, f"MAVLINK_MSG_ID_{name}"), 1e6 / rate_hz)
             self.settle()
 
