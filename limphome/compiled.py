@@ -4,6 +4,7 @@ Compiled parts keep their state in NumPy records, one a run, and so allocate not
 """
 
 import hashlib
+import logging
 import sys
 from collections.abc import Callable
 from functools import cache
@@ -13,6 +14,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import numba
 import numpy as np
+from numba.core import event
 from numba.extending import register_jitable
 
 Record: TypeAlias = Any  # one element of a structured array, with its fields as attributes
@@ -21,6 +23,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # NaN and infinity keep their meaning: a cut sensor reads NaN, and divergence must be seen.
 # Test with math.isnan: math.isfinite computes x - x, which "reassoc" may fold to zero.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract", "arcp", "nsz", "reassoc", "afn"}}
+
+log = logging.getLogger(__name__)
 
 
 def inline(function: Function) -> Function:
@@ -69,3 +73,20 @@ def _modules_behind(name: str) -> set[str]:
 @cache
 def _source(module: str) -> bytes:
     return Path(sys.modules[module].__file__ or "").read_bytes()
+
+
+class _Notice(event.Listener):
+    """Says so, once, when Numba starts on one of our kernels, since that takes a while."""
+
+    has_spoken = False
+
+    def on_start(self, started: event.Event) -> None:
+        if not self.has_spoken and started.data["dispatcher"].py_func.__module__.startswith("limphome."):
+            self.has_spoken = True
+            log.info("Compiling to machine code. This takes up to half a minute, and is kept for later runs.")
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())

@@ -29,5 +29,5 @@ def import_extra(module: str, extra: str) -> ModuleType:
         return import_module(module)
     except ModuleNotFoundError as error:
         raise InputError(
-            f'This needs {error.name}, which is not installed. Add it with: pip install "limphome[{extra}]"'
+            f'This needs the {extra} extra, for the module {error.name}. Add it with: pip install "limphome[{extra}]"'
         ) from error

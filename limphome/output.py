@@ -1,11 +1,13 @@
 """Writing results without losing earlier ones, and showing progress on standard error."""
 
+import json
 import logging
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +31,10 @@ def make_way_in(folder: Path, names: Sequence[str]) -> None:
         for name in present:
             (folder / name).rename(kept / name)
         log.warning("Moved the earlier %s to %s", ", ".join(present), kept)
+
+
+def write_json(summary: dict[str, Any], path: Path) -> None:
+    make_way(path).write_text(json.dumps(summary, indent=2), encoding="utf-8")
 
 
 def make_folder(folder: str | Path) -> Path:

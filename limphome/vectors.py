@@ -11,6 +11,7 @@ Quaternion = tuple[float, float, float, float]  # scalar first, from body to ear
 Rotation = tuple[Vector, Vector, Vector]  # the earth's north, east and down, each in body axes
 
 VECTOR = (np.float64, 3)
+ZERO = (0.0, 0.0, 0.0)
 
 
 @inline
@@ -46,7 +47,7 @@ def to_earth(rotation: Rotation, body: Vector) -> Vector:
 
 @inline
 def to_body(rotation: Rotation, earth: Vector) -> Vector:
-    north = add((0.0, 0.0, 0.0), rotation[0], earth[0])
+    north = add(ZERO, rotation[0], earth[0])
     return add(add(north, rotation[1], earth[1]), rotation[2], earth[2])
 
 
@@ -64,7 +65,7 @@ def rotation_of(attitude: Quaternion) -> Rotation:
 def turned(attitude: Quaternion, rates_radps: Vector, dt_s: float) -> Quaternion:
     """The attitude after turning at these body rates, to third order in the angle, and kept at unit length."""
     w, x, y, z = attitude
-    p, q, r = add((0.0, 0.0, 0.0), rates_radps, dt_s / 2)
+    p, q, r = add(ZERO, rates_radps, dt_s / 2)
     half_angle2 = p * p + q * q + r * r
     unit = 1.5 - 0.5 * (w * w + x * x + y * y + z * z)
     cos, sinc = unit * (1 - half_angle2 / 2), unit * (1 - half_angle2 / 6)

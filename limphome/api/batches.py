@@ -7,7 +7,6 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from limphome.api import compile_notice  # noqa: F401 (it registers itself)
 from limphome.errors import InputError, suggest
 from limphome.output import progress
 from limphome.scenarios.jobs import Job, Outcome, Wishes

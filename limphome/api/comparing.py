@@ -9,7 +9,7 @@ import polars as pl
 
 from limphome.api.sweeps import FORMAT_VERSION, sweep
 from limphome.errors import InputError
-from limphome.output import make_folder, make_way
+from limphome.output import make_folder, write_json
 from limphome.scenarios.loading import load_scenario
 from limphome.scenarios.overriding import Overrides
 from limphome.scenarios.scenario import Scenario
@@ -69,7 +69,7 @@ def compare(
     names = [each.__name__ if isinstance(each, type) else str(each) for each in (first, second)]
     comparison = {"format_version": FORMAT_VERSION, "first": names[0], "second": names[1], "variants": variants}
     if folder:
-        make_way(folder / "comparison.json").write_text(json.dumps(comparison, indent=2), encoding="utf-8")
+        write_json(comparison, folder / "comparison.json")
     return comparison
 
 

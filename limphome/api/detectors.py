@@ -1,6 +1,5 @@
 """Training a detector on recordings or a scenario, and running one over recordings."""
 
-import json
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from limphome.detectors import METHODS, SUFFIX, Detection, Detector, detect_in, fit, load_detector
-from limphome.detectors.detector import SHIPPED
+from limphome.detectors.detector import SHIPPED_BY_NAME
 from limphome.errors import InputError, suggest
-from limphome.output import make_way
+from limphome.output import make_way, write_json
 from limphome.recordings import ReadOptions, Recording, read_all
 from limphome.recordings.reading import read_each
 from limphome.scenarios.catalogue import is_scenario
@@ -137,17 +136,16 @@ def _check_destination(out: Path, sources: list[Source]) -> None:
 
 
 def find_detector(name: str | Path) -> Path:
-    shipped = {path.stem: path for path in sorted(SHIPPED.glob(f"*{SUFFIX}"))}
     if Path(name).is_file():
         return Path(name)
-    if str(name) in shipped:
-        return shipped[str(name)]
+    if str(name) in SHIPPED_BY_NAME:
+        return SHIPPED_BY_NAME[str(name)]
     if str(name) in METHODS:
         raise InputError(
             f"'{name}' is a method. Train a detector with `limphome train {name} DATA --out FILE`, or name a "
-            f"shipped one: {', '.join(shipped)}."
+            f"shipped one: {', '.join(SHIPPED_BY_NAME)}."
         )
-    raise InputError(f"There is no detector file or shipped detector '{name}'. {suggest(str(name), shipped)}")
+    raise InputError(f"There is no detector file or shipped detector '{name}'. {suggest(str(name), SHIPPED_BY_NAME)}")
 
 
 def _renamed(recording: Recording, names: Sequence[str]) -> Recording:
@@ -176,5 +174,5 @@ def _save(found: Detections, folder: Path) -> Detections:
         for target, scores in zip(each.detector.targets, each.scores, strict=True)
     ]
     pl.concat(tables).write_parquet(make_way(folder / "scores.parquet"))
-    make_way(folder / "detection.json").write_text(json.dumps(found.summary(), indent=2), encoding="utf-8")
+    write_json(found.summary(), folder / "detection.json")
     return found

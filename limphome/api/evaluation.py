@@ -1,6 +1,5 @@
 """Evaluating a method on labelled recordings."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ from limphome.api.detectors import Source, check_folder, listed, read_sources
 from limphome.detectors.evaluation import Evaluation, PaperFigures, by_paper_protocol, cross_validate
 from limphome.detectors.methods import implementation
 from limphome.errors import InputError, suggest
-from limphome.output import make_way
+from limphome.output import make_way, write_json
 from limphome.recordings import ReadOptions
 
 PROTOCOLS = ("held-out", "paper")
@@ -43,7 +42,7 @@ def evaluate(
     if protocol == "paper":
         figures = by_paper_protocol(method, recordings, seed)
         if out is not None:
-            _write_json(figures.summary(), Path(out, "paper-protocol.json"))
+            write_json(figures.summary(), Path(out, "paper-protocol.json"))
         return figures
     if reading and reading.channels:
         options.setdefault("channels", ["*"])  # those chosen, less any that give the label away
@@ -58,7 +57,7 @@ def _save(evaluation: Evaluation, folder: Path) -> None:
 
     from limphome.reports.evaluation import plot_evaluation
 
-    _write_json(evaluation.summary(), folder / "evaluation.json")
+    write_json(evaluation.summary(), folder / "evaluation.json")
     make_way(folder / "evaluation.png").write_bytes(plot_evaluation(evaluation))
     tables = [
         pl.DataFrame(
@@ -68,7 +67,3 @@ def _save(evaluation: Evaluation, folder: Path) -> None:
         for each in evaluation.trials
     ]
     pl.concat(tables).write_parquet(make_way(folder / "scores.parquet"))
-
-
-def _write_json(summary: dict[str, Any], path: Path) -> None:
-    make_way(path).write_text(json.dumps(summary, indent=2), encoding="utf-8")

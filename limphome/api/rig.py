@@ -1,6 +1,5 @@
 """Recording, watching and imitating a rig's sensors. docs/rig.md describes the sources and the typed commands."""
 
-import json
 import logging
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -17,7 +16,7 @@ from limphome.hil.rig.player import play
 from limphome.hil.rig.recorder import recording_path
 from limphome.hil.rig.session import Session
 from limphome.hil.rig.source import check_seconds
-from limphome.output import make_way
+from limphome.output import write_json
 from limphome.recordings import ReadOptions, read
 
 log = logging.getLogger(__name__)
@@ -96,7 +95,7 @@ def rig_play(
     playback = Playback([read(path, reading) for path in paths])
     summary = play(playback, to, format, seconds=limit_s, repeat=repeat, timed=timed, speed=speed)
     if out is not None:
-        make_way(Path(out)).write_text(json.dumps(summary, indent=2), encoding="utf-8")
+        write_json(summary, Path(out))
     return summary
 
 

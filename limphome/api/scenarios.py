@@ -1,14 +1,14 @@
 """Running scenarios, and listing what is built in."""
 
-import json
 import logging
 from pathlib import Path
 from typing import Any
 
 from limphome.api.batches import run_jobs
 from limphome.detectors import METHODS
+from limphome.detectors.detector import SHIPPED_BY_NAME
 from limphome.dynamics.faults import kinds_of
-from limphome.output import make_folder, make_way, make_way_in
+from limphome.output import make_folder, make_way_in, write_json
 from limphome.scenarios.catalogue import SCENARIOS, VEHICLES
 from limphome.scenarios.jobs import Job, Wishes
 from limphome.scenarios.loading import load_scenario, load_vehicle
@@ -57,7 +57,7 @@ def _run_variants(scenario: Scenario, folder: Path | None) -> Result:
 
 
 def list_built_in(*, out: str | Path | None = None) -> dict[str, Any]:
-    """The built-in scenarios, vehicles (with the faults that each part can have) and detection methods."""
+    """The built-in scenarios, vehicles (with the faults that each part can have), methods and detectors."""
     vehicles = {name: load_vehicle(name) for name in VEHICLES}
     built_in = {
         "scenarios": {name: read_toml(path)["description"] for name, path in SCENARIOS.items()},
@@ -69,7 +69,8 @@ def list_built_in(*, out: str | Path | None = None) -> dict[str, Any]:
             for name, each in vehicles.items()
         },
         "methods": {name: method.description for name, method in METHODS.items()},
+        "detectors": list(SHIPPED_BY_NAME),
     }
     if out is not None:
-        make_way(Path(out)).write_text(json.dumps(built_in, indent=2), encoding="utf-8")
+        write_json(built_in, Path(out))
     return built_in

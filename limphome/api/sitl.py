@@ -1,12 +1,11 @@
 """Getting ArduPilot's SITL, and breaking one that is already running."""
 
-import json
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from limphome.hil.ardupilot import binaries
-from limphome.output import make_way
+from limphome.output import write_json
 
 
 def install_sitl(
@@ -43,5 +42,5 @@ def inject(address: str, fault: str, value: float | None = None, *, out: str | P
         station.settle()
     summary = {"fault": fault, "firmware": "{}.{}.{}{}".format(*firmware), "parameters": parameters, "before": before}
     if out:
-        make_way(Path(out)).write_text(json.dumps(summary, indent=2), encoding="utf-8")
+        write_json(summary, Path(out))
     return summary

@@ -72,14 +72,18 @@ def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
 def _parse(given: dict[str, Any]) -> "ReadOptions":
     from limphome.recordings import ReadOptions
 
+    given.update(channels=_items(given["channels"]), units=parse_units(given["units"]))
+    return ReadOptions(**given)
+
+
+def parse_units(lists: list[str] | None) -> dict[str, str]:
     units = {}
-    for pair in _items(given["units"]):
+    for pair in _items(lists):
         name, equals, unit = pair.rpartition("=")
         if not equals:
             raise InputError(f"--units takes NAME=UNIT, such as X=g, not '{pair}'.")
         units[name.strip()] = unit.strip()
-    given.update(channels=_items(given["channels"]), units=units)
-    return ReadOptions(**given)
+    return units
 
 
 def _items(lists: list[str] | None) -> tuple[str, ...]:

@@ -13,8 +13,7 @@ import typer
 from typer import Argument, Option
 
 from limphome.cli.printing import AsJson, print_json, print_table
-from limphome.cli.reading import with_reading_options
-from limphome.errors import InputError
+from limphome.cli.reading import parse_units, with_reading_options
 
 if TYPE_CHECKING:
     from limphome.recordings import ReadOptions
@@ -110,11 +109,7 @@ def play(
 
 
 def _options(columns: str, format: str | None, rate_hz: float | None, units: str, esc: str | None) -> dict[str, Any]:
-    pairs = [each.rpartition("=") for each in units.split(",") if each]
-    if not all(equals for _, equals, _ in pairs):
-        raise InputError(f"--units takes NAME=UNIT, such as X=g, not '{units}'.")
-    stated = {name.strip(): unit.strip() for name, _, unit in pairs}
-    return {"columns": columns, "format": format, "rate_hz": rate_hz, "units": stated, "esc": esc}
+    return {"columns": columns, "format": format, "rate_hz": rate_hz, "units": parse_units([units]), "esc": esc}
 
 
 @contextmanager

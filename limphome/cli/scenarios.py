@@ -51,7 +51,8 @@ def list_built_in(
         print(f"\nVehicle {name}: {vehicle['description']}")
         print_table(["Targets", "Faults"], [(", ".join(parts), kinds) for kinds, parts in parts_by_faults.items()])
     print()
-    return print_table(["Method", ""], built_in["methods"].items())
+    print_table(["Method", ""], built_in["methods"].items())
+    return print(f"\nDetectors that are already trained: {', '.join(built_in['detectors'])}.")
 
 
 @app.command()

@@ -13,12 +13,13 @@ import numpy as np
 from limphome.compiled import Record, inline, record
 from limphome.controllers.readings import is_usable
 from limphome.dynamics import aircraft as on_bus
-from limphome.dynamics.aircraft import ZERO, attitude_of, set_attitude
+from limphome.dynamics.aircraft import attitude_of, set_attitude
 from limphome.dynamics.aircraft_file import EARTH_FIELD_T
 from limphome.health import Condition
 from limphome.maths import GRAVITY_MPS2, approach, clip
 from limphome.vectors import (
     VECTOR,
+    ZERO,
     Vector,
     add,
     cross,

@@ -18,6 +18,7 @@ from limphome.output import make_way
 
 SUFFIX = ".detector"
 SHIPPED = Path(__file__).parent / "shipped"  # VEHICLE.METHOD.detector, for the built-in vehicles
+SHIPPED_BY_NAME = {path.stem: path for path in sorted(SHIPPED.glob(f"*{SUFFIX}"))}
 FORMAT_VERSION = 1
 _HEADER = "detector.json"
 _UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, LookupError, RuntimeError, TypeError, ValueError)

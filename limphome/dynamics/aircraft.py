@@ -25,6 +25,7 @@ from limphome.dynamics.turbulence import AIR, advance_air
 from limphome.maths import GRAVITY_MPS2
 from limphome.vectors import (
     VECTOR,
+    ZERO,
     Quaternion,
     Vector,
     add,
@@ -42,8 +43,6 @@ from limphome.vectors import (
 POSITION, VELOCITY, RATES, SPECIFIC_FORCE, FIELD = 0, 3, 6, 9, 12
 ALTITUDE, AIRSPEED, FIRST_SHAFT = 15, 16, 17
 GPS, GYRO, ACCELEROMETER, MAGNETOMETER, BAROMETER, PITOT = range(FIRST_SENSOR, FIRST_SENSOR + 6)
-
-ZERO = (0.0, 0.0, 0.0)
 
 # `velocity_mps` is over the ground, in body axes. `euler_rad`, `flow` and `specific_force_mps2` follow from the rest.
 AIRCRAFT = record(
@@ -119,9 +118,8 @@ def aircraft_truth(aircraft: np.ndarray, vehicle: Aircraft) -> dict[str, np.ndar
     ):
         truth |= {name: aircraft[field][:, axis] for axis, name in enumerate(names)}
     for slot, part in enumerate(vehicle.actuators):
-        truth[f"{part.name}.{'throttle' if part.propeller else 'position_rad'}"] = aircraft["actuators"]["each"][
-            "position"
-        ][:, slot]
+        quantity = "throttle" if part.propeller else "position_rad"
+        truth[f"{part.name}.{quantity}"] = aircraft["actuators"]["each"]["position"][:, slot]
     return truth | {
         f"{each.name}.thrust_n": aircraft["engines"]["thrust_n"][:, slot] for slot, each in enumerate(vehicle.engines)
     }

@@ -7,7 +7,7 @@ import numpy as np
 from limphome.compiled import Record, inline, record
 from limphome.dynamics.aircraft_file import POLYNOMIAL_TERMS, Aerodynamics
 from limphome.maths import AIR_DENSITY_KGPM3, GRAVITY_MPS2, clip
-from limphome.vectors import VECTOR, Rotation, Vector, add, cross, dot, to_body
+from limphome.vectors import VECTOR, ZERO, Rotation, Vector, add, cross, dot, to_body
 
 STALL_WIDTH_RAD = math.radians(6)  # over which the flow leaves the wing
 PLATE_FORCE = 1.5  # a stalled wing's normal force coefficient, square to the flow
@@ -66,8 +66,7 @@ def air_loads(
     x, y, z = lift * sin_a - backward * cos_a, side * cos_b - drag * sin_b, -lift * cos_a - backward * sin_a
     arm_m = frame.aerodynamic_centre_x_m
     moment = roll * frame.span_m, pitch * frame.chord_m - arm_m * z, yaw * frame.span_m + arm_m * y
-    zero = (0.0, 0.0, 0.0)
-    return add(zero, (x, y, z), pressure_n), add(zero, moment, pressure_n), (airspeed, alpha, beta)
+    return add(ZERO, (x, y, z), pressure_n), add(ZERO, moment, pressure_n), (airspeed, alpha, beta)
 
 
 @inline
@@ -96,7 +95,7 @@ def ground_loads(
     frame: Record, altitude_m: float, rotation: Rotation, velocity_mps: Vector, rates_radps: Vector
 ) -> Loads:
     """Altitude is zero when the wheels just touch, with the aircraft level."""
-    force = moment = (0.0, 0.0, 0.0)
+    force = moment = ZERO
     height_m = GEAR_HEIGHT_SPANS * frame.span_m
     for x, y in WHEELS_SPANS:
         wheel_m = (x * frame.span_m, y * frame.span_m, height_m)

@@ -21,18 +21,10 @@ from limphome.errors import InputError, suggest
 from limphome.vectors import Vector, load, quaternion_of, rotation_of, store, to_body
 
 # A point is these, then each engine's shaft speed, then each actuator's position.
-BODY_STATES: tuple[str, ...] = (
-    "u_mps",
-    "v_mps",
-    "w_mps",
-    "p_radps",
-    "q_radps",
-    "r_radps",
-    "roll_rad",
-    "pitch_rad",
-    "yaw_rad",
+BODY_STATES = (
+    *("u_mps", "v_mps", "w_mps", "p_radps", "q_radps", "r_radps"),
+    *("roll_rad", "pitch_rad", "yaw_rad", "north_m", "east_m", "altitude_m"),
 )
-BODY_STATES += ("north_m", "east_m", "altitude_m")
 U, V, W, P, Q, R, ROLL, PITCH, YAW, NORTH, EAST, ALTITUDE, FIRST_SHAFT = range(13)
 TOLERANCE = 1e-3  # in m/s², rad/s² and m/s
 MOST_BANK_RAD = math.radians(60)

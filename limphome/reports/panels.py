@@ -1,4 +1,4 @@
-"""What the plots of recordings share: panels stacked on one time axis, lines of any length, and their files."""
+"""What plots against time share: panels stacked on one time axis, lines of any length, and their files."""
 
 import re
 from collections.abc import Sequence
@@ -40,15 +40,19 @@ def stack(
     return panels
 
 
+def thinned(t_s: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """No more than the lowest and highest value in each half column of pixels, so that no peak is lost."""
+    if len(t_s) <= 4 * _COLUMNS:
+        return t_s, values
+    firsts = np.unique(np.searchsorted(t_s, np.linspace(t_s[0], t_s[-1], 2 * _COLUMNS, endpoint=False)))
+    extremes = [np.fmin.reduceat(values, firsts), np.fmax.reduceat(values, firsts)]
+    return np.repeat(t_s[firsts], 2), np.column_stack(extremes).ravel()
+
+
 def outline(channel: Channel) -> tuple[np.ndarray, np.ndarray]:
-    """Points to draw: no more than the lowest and highest in each column of pixels, and a break at each gap."""
-    t_s, values = channel.t_s, channel.values
-    breaks_s = channel.gaps_s.mean(axis=1)
-    if len(t_s) > 4 * _COLUMNS:
-        firsts = np.unique(np.searchsorted(t_s, np.linspace(t_s[0], t_s[-1], 2 * _COLUMNS, endpoint=False)))
-        extremes = [np.fmin.reduceat(values, firsts), np.fmax.reduceat(values, firsts)]
-        t_s, values = np.repeat(t_s[firsts], 2), np.column_stack(extremes).ravel()
-    places = np.unique(np.searchsorted(t_s, breaks_s))
+    """Points to draw, with a break at each gap."""
+    t_s, values = thinned(channel.t_s, channel.values)
+    places = np.unique(np.searchsorted(t_s, channel.gaps_s.mean(axis=1)))
     values = np.where(np.abs(values := values.astype(float)) < 1e300, values, np.nan)
     return np.insert(t_s, places, np.nan), np.insert(values, places, np.nan)
 

@@ -12,6 +12,7 @@ from matplotlib.lines import Line2D
 from limphome.dynamics.parts import VIBRATION_RATE_HZ
 from limphome.maths import RADPS_PER_RPM
 from limphome.reports.figures import ALARM_COLOUR, ONSET_COLOUR
+from limphome.reports.panels import thinned
 from limphome.scenarios.jobs import Outcome
 from limphome.scenarios.result import Result
 
@@ -32,7 +33,7 @@ PART_COLOURS = (
 )
 LEGEND_ROW_IN, GAP_IN, TIME_AXIS_IN = 0.22, 0.32, 0.48  # each title stands in a gap
 LEGEND_COLUMNS = 7
-MOST_POINTS = 4000
+MOST_TRACK_POINTS = 16_000
 SPECTROGRAM_WINDOW = 512
 SPECTROGRAM_COLUMNS = 900
 
@@ -58,7 +59,7 @@ def draw_tracks(figure: Figure, result: Result) -> None:
     route = np.array(result.scenario.route.waypoints_m)
     for axes, (variant, outcome) in zip(panels, result.outcomes.items(), strict=True):
         north_m, east_m = outcome.trace["true.north_m"], outcome.trace["true.east_m"]
-        step = len(north_m) // (4 * MOST_POINTS) + 1
+        step = len(north_m) // MOST_TRACK_POINTS + 1
         axes.plot(route[:, 1], route[:, 0], "--", color=ONSET_COLOUR, linewidth=0.7)
         axes.plot(east_m[::step], north_m[::step], color=COLOURS[variant], linewidth=1.6)
         axes.plot(east_m[-1], north_m[-1], "o", color=COLOURS[variant])
@@ -233,12 +234,7 @@ def _variant_line(axes: Axes, result: Result, variant: str, values: np.ndarray) 
 
 
 def _line(axes: Axes, t_s: np.ndarray, values: np.ndarray, label: str, colour: str) -> None:
-    """A long series is drawn as the least and greatest of each stretch, so that no peak is lost."""
-    if len(values) > 2 * MOST_POINTS:
-        starts = np.arange(0, len(values), 2 * len(values) // MOST_POINTS)
-        t_s = np.repeat(t_s[starts], 2)
-        values = np.column_stack([np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)]).ravel()
-    axes.plot(t_s, values, label=label, color=colour, linewidth=0.9)
+    axes.plot(*thinned(t_s, values), label=label, color=colour, linewidth=0.9)
 
 
 def _legend(figure: Figure) -> None:

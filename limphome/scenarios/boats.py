@@ -14,11 +14,10 @@ from limphome.dynamics.faults import Fault
 from limphome.dynamics.weather import SeaWeather
 from limphome.maths import wrap
 from limphome.scenarios.scenario import Scenario
-from limphome.scenarios.scorecard import Ending, score_track
+from limphome.scenarios.scorecard import CORNER_S, Ending, score_track
 from limphome.scenarios.scores import COMMON_SCORES, root_mean_square
 from limphome.scenarios.ticking import VehicleKind, compile_loop, run_record
 
-CORNER_S = 12.0  # a turn that starts longer than this before its waypoint has left the route
 COAST_S = 5.0  # how long a boat that has stopped its thrusters is still followed
 
 

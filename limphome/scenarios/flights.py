@@ -23,7 +23,7 @@ from limphome.dynamics.turbulence import AirWeather, set_up_air
 from limphome.errors import InputError
 from limphome.maths import GRAVITY_MPS2
 from limphome.scenarios.scenario import MAX_WAYPOINTS, Coordinate, Route, Scenario
-from limphome.scenarios.scorecard import Ending, score_track
+from limphome.scenarios.scorecard import CORNER_S, Ending, score_track
 from limphome.scenarios.scores import COMMON_SCORES, root_mean_square
 from limphome.scenarios.ticking import VehicleKind, compile_loop, run_record
 from limphome.typed_files import Positive
@@ -32,7 +32,6 @@ from limphome.vectors import quaternion_of
 CRASH_SINK_MPS = 3.0
 CRASH_BANK_RAD = math.radians(30)
 AIRBORNE_M = 2.0  # a take-off may bounce below this
-CORNER_S = 12.0  # a turn that starts longer than this before its waypoint has left the route
 # Wiggling the surfaces in still air shows their effect; the rest shows what healthy flight can look like.
 CALIBRATION_AIR = (("none", 2), ("none", 2), ("none", 0), ("light", 0), ("light", 0), ("light", 2), ("moderate", 0))
 

@@ -7,6 +7,8 @@ import numpy as np
 from limphome.compiled import Record, inline, record
 from limphome.controllers.guidance import PROGRESS, has_arrived, track
 
+CORNER_S = 12.0  # a turn that starts longer than this before its waypoint has left the route
+
 
 class Ending(IntEnum):
     RUNNING = 0

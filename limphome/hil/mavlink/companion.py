@@ -1,6 +1,5 @@
 """Companion mode: a detector watches a live vehicle's telemetry, and answers its alarms only if told to."""
 
-import json
 import logging
 import math
 import time
@@ -18,7 +17,7 @@ from limphome.hil.mavlink.link import connect
 from limphome.hil.mavlink.live_channels import LiveChannels
 from limphome.hil.mavlink.remedies import SENSOR_REMEDIES
 from limphome.hil.mavlink.station import LinkError, Station
-from limphome.output import make_way
+from limphome.output import make_way, write_json
 
 DECIDING_S, REHEARSAL_S = 0.2, 3.0
 CHANNELS_S = 5.0  # how long the detector's channels may take to show up
@@ -55,7 +54,7 @@ def watch(
             ending = companion.watch(seconds or math.inf)
     summary = companion.summary() | {"ending": ending}
     if out:
-        make_way(Path(out, "alarms.json")).write_text(json.dumps(summary, indent=2), encoding="utf-8")
+        write_json(summary, Path(out, "alarms.json"))
     return summary
 
 
