@@ -33,11 +33,12 @@ class Diagnosis:
         has_doubt = has_hunch | (scores > 1).any(axis=1)
         for run in np.flatnonzero(has_doubt & self._tracker.is_learning & is_on).tolist():
             self._open(run, is_follow_up=False)
+        signatures = self._signatures(block, scores) if self._inquiries else {}
         for run, inquiry in list(self._inquiries.items()):
             if not is_on[run]:
                 self._close(run, 0.0)
                 continue
-            inquiry.evidence.add(self._tracker.evidence[run], scores[run], self._signatures(run, block, scores[run]))
+            inquiry.evidence.add(self._tracker.evidence[run], scores[run], signatures.get(run))
             conditions = zip(self._table.targets, self.health["condition"][run].tolist(), strict=True)
             blamed = {part for part, each in conditions if each not in (Condition.HEALTHY, Condition.SUSPECT)}
             self._act_on(run, inquiry.weigh(self._tracker.beliefs[run], blamed), blamed, t_s)
@@ -75,16 +76,17 @@ class Diagnosis:
                     self._raise_alarm(run, part, Condition.SUSPECT, t_s)
                 inquiry.announced |= finding.suspects
 
-    def _signatures(self, run: int, block: Blocks, scores: np.ndarray) -> np.ndarray | None:
-        """(gauges, relations): how a small error in each gauge would move the misses, if an engine's is large."""
-        form = self._table.form
-        if not (scores[self._explainer.is_engine] > HUNCH).any():
-            return None
-        mean, slope = (np.repeat(each[:, run, None], 1 + len(form.gauges), axis=1) for each in block[:2])
-        for column, gauge in enumerate(form.gauges, 1):
-            mean[form.channels.index(form.sensors[gauge][0]), column] *= 0.98
-        misses = self._tracker.misses(run, self._table.values(block._replace(mean=mean, slope=slope)))
-        return np.nan_to_num(misses[1:] - misses[0])
+    def _signatures(self, block: Blocks, scores: np.ndarray) -> dict[int, np.ndarray]:
+        """(gauges, relations) by run: how an error in each gauge would move the misses, if an engine's is large."""
+        form, runs = self._table.form, np.array(list(self._inquiries))
+        runs = runs[(scores[runs][:, self._explainer.is_engine] > HUNCH).any(axis=1)]
+        if not len(runs):
+            return {}
+        mean, slope = (np.repeat(each[:, runs, None], 1 + len(form.gauges), axis=2) for each in block[:2])
+        for case, gauge in enumerate(form.gauges, 1):
+            mean[form.channels.index(form.sensors[gauge][0]), :, case] *= 0.98
+        misses = self._tracker.misses(runs, self._table.values(block._replace(mean=mean, slope=slope)))
+        return dict(zip(runs.tolist(), np.nan_to_num(misses[:, 1:] - misses[:, :1]), strict=True))
 
     def _open(self, run: int, is_follow_up: bool) -> None:
         _, relations, columns = self._tracker.evidence.shape

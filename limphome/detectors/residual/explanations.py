@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from limphome.detectors.residual.fits import CHOICE, cost, fit_choices
 from limphome.detectors.residual.table import Table
 
 LEAST_SUPPORT, QUIET_COST = 5.0, 1.6  # noise alone gives a relation a support of about 1
@@ -46,11 +47,11 @@ class Evidence:
         self.is_broken |= scores > 1
 
     def cost(self, squares: np.ndarray) -> np.ndarray:
-        return self.counts / 2 * np.log1p(np.maximum(squares, 0) / self.counts)
+        return cost(squares, self.counts)
 
 
 class Explainer:
-    """Tries every choice of one or two drives at once. A single is a pair whose second does nothing."""
+    """Tries every choice of one or two drives, and each sensor."""
 
     def __init__(self, table: Table) -> None:
         self._table, drives, count = table, table.drives, len(table.drives)
@@ -61,14 +62,13 @@ class Explainer:
         self._choices += [
             [(first, True), (second, True)] for first, second in combinations(surfaces, 2) if table.form.wiggles
         ]
-        self._changed = np.zeros((len(self._choices), count))
-        self._free = np.zeros((len(self._choices), 2, 2 + 2 * count))
-        self._low, self._high = np.zeros((2, len(self._choices), 2))
-        for index, choice in enumerate(self._choices):
+        self._fits = np.zeros(len(self._choices), CHOICE)
+        self._fits["drives"] = self._fits["columns"] = -1
+        for fit, choice in zip(self._fits, self._choices, strict=True):
             for place, (drive, sticks) in enumerate(choice):
-                self._changed[index, drive], self._free[index, place, 1 + drive + count * sticks] = 1, 1
+                fit["drives"][place], fit["columns"][place] = drive, 1 + drive + count * sticks
                 is_share = not sticks or drive not in surfaces  # of the effect, or of full throttle
-                self._low[index, place], self._high[index, place] = (0, 1) if is_share else (-np.inf, np.inf)
+                fit["low"][place], fit["high"][place] = (0, 1) if is_share else (-np.inf, np.inf)
         self._reads = table.involves[len(table.actuators) :]
         self._is_kinematic = np.array([not each.drives for each in table.example])
         self._is_slope = np.array([each.is_slope for each in table.example])
@@ -76,24 +76,10 @@ class Explainer:
         self.is_engine = np.array([any(not drive.can_weaken for drive in each.drives) for each in table.example])
 
     def actuators(self, evidence: Evidence, beliefs: np.ndarray) -> list[Explanation]:
-        products, before = evidence.products, evidence.products[:, 0, 0]
-        # The misses if the chosen drives gave nothing; then the least-squares share or position of each.
-        ones = np.ones((len(self._choices), 1))
-        undone = np.hstack([ones, self._changed * beliefs["keep"], self._changed * beliefs["offset"], 0 * ones])
-        squares = np.broadcast_to(before, (len(undone), len(before)))
-        for _ in range(2):
-            weighted = (1 / (1 + squares / evidence.counts)) @ products.reshape(len(before), -1)
-            pooled = self._free @ weighted.reshape(-1, *products.shape[1:])
-            normal = pooled @ self._free.transpose(0, 2, 1)
-            normal += np.eye(2) * (1e-3 * normal + 1e-30)  # two that cannot be told apart share the offset
-            sizes = np.clip(np.linalg.solve(normal, pooled @ undone[:, :, None])[:, :, 0], self._low, self._high)
-            left = undone - (sizes[:, None] @ self._free)[:, 0]
-            squares = ((left @ products) * left).sum(axis=2).T
-        constant = products[:, -1] / np.sqrt(products[:, -1, -1:] + 1e-300)
-        moving_before, moving_after = before - constant[:, 0] ** 2, squares - (left @ constant.T) ** 2
-        moving = (evidence.cost(moving_before) - evidence.cost(moving_after)).sum(axis=1)
-        supports = (evidence.cost(before) - evidence.cost(squares)).sum(axis=1)
-        found = zip(self._choices, sizes.tolist(), supports.tolist(), moving.tolist(), strict=True)
+        is_driven = ~self._is_kinematic
+        fit_choices(self._fits, evidence.products[is_driven], evidence.counts[is_driven], beliefs)
+        fitted = (self._fits[name].tolist() for name in ("sizes", "support", "moving_support"))
+        found = zip(self._choices, *fitted, strict=True)
         # A propeller that has lost thrust breaks its own relation, and leaves its motor's whole.
         is_open = evidence.is_broken[self._is_thrust].any() and not evidence.is_broken[self.is_engine].any()
         return [self._explanation(*each) for each in found if is_open or self._table.drives[each[0][0][0]].can_stick]

@@ -78,15 +78,16 @@ class Tracker:
         """(runs, relations): whether the last step could judge each."""
         return self.evidence[:, :, -1] > 0
 
-    def misses(self, run: int, values: np.ndarray) -> np.ndarray:
-        """(cases, relations): what one run would have missed by in the last step, had it seen (rows, cases)."""
-        relations, terms = self._table.relations, self._table.terms
-        regressors = values[terms["row"]] * np.where(terms["lever"][:, None] < 0, 1, values[terms["lever"]])
-        keep = np.where(terms["drive"] < 0, 1, self.beliefs["keep"][run, terms["drive"]])
-        predicted = np.add.reduceat((keep * self.coefficients[run])[:, None] * regressors, relations["first_term"])
-        return (
-            (values[relations["measured"]] - predicted).T * self.filters["scale"][run] * (self.evidence[run, :, -1] > 0)
+    def misses(self, runs: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """(runs, cases, relations): what these would have missed by in the last step, had they seen these values."""
+        relations, terms, values = self._table.relations, self._table.terms, values.transpose(1, 2, 0)
+        regressors = values[..., terms["row"]] * np.where(terms["lever"] < 0, 1, values[..., terms["lever"]])
+        weights = self.coefficients[runs] * np.where(
+            terms["drive"] < 0, 1, self.beliefs["keep"][runs][:, terms["drive"]]
         )
+        predicted = np.add.reduceat(weights[:, None] * regressors, relations["first_term"], axis=2)
+        scales = self.filters["scale"][runs] * self.has_applied[runs]
+        return (values[..., relations["measured"]] - predicted) * scales[:, None]
 
     def start_afresh(self, run: int, doubt: float) -> None:
         """Go back to learning, with this share of the first doubt about the coefficients added."""
