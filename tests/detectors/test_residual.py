@@ -1,12 +1,18 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import limphome
 from limphome import load_scenario, run_batch
+from limphome.compiled import fill
 from limphome.detectors import samples_for
-from limphome.scenarios.calibration import detector_for, recording_of
+from limphome.detectors.residual.fits import CHOICE, fit_choices
+from limphome.detectors.residual.tracker import BELIEF
+from limphome.scenarios.calibration import detector_for, healthy_recordings, recording_of
 
 OFF_NOMINAL = {"model_error": 0.2, "duration_s": 55}
 
@@ -80,3 +86,30 @@ def test_a_replay_in_any_chunks_repeats_the_loops_alarms_and_finds_the_angle(stu
 def test_on_a_boat_it_finds_faults_that_make_no_noise(fault):
     runs = runs_with(fault, "usv-healthy", model_error=0.0, duration_s=300)
     assert [(run["isolated"], run["completed"]) for run in runs] == [(True, True)] * 3
+
+
+@pytest.mark.parametrize("delay", [0, 2])
+def test_calibration_finds_how_late_the_sensors_are(delay):
+    def late(name, channel):
+        return channel if "command" in name else replace(channel, values=np.roll(channel.values, delay))
+
+    flights = healthy_recordings("plane-healthy", runs=12, duration_s=60, vibration=False)
+    flights = [
+        replace(each, channels={name: late(name, one) for name, one in each.channels.items()}) for each in flights
+    ]
+    assert limphome.train("residual", flights).settings["delay_samples"] == delay
+
+
+@given(st.integers(0, 10**6))
+def test_the_fitted_sizes_of_two_drives_are_those_of_least_squares(seed):
+    random = np.random.default_rng(seed)
+    shown = np.column_stack([random.standard_normal((40, 5)), np.ones(40)])  # as `Tracker.evidence`, for two drives
+    given_nothing = shown[:, 3:5] @ random.uniform(-1, 1, 2) + random.random(40)
+    shown[:, 0] = given_nothing - shown[:, 1] - shown[:, 2]
+    choices, beliefs = np.zeros(1, CHOICE), np.array([(1.0, 0.0)] * 2, BELIEF)
+    fill(choices, drives=(0, 1), columns=(3, 4), low=-np.inf, high=np.inf)
+    fit_choices(choices, (shown.T @ shown)[None], np.array([40.0]), beliefs)
+    sizes, (squares,), *_ = np.linalg.lstsq(shown[:, 3:5], given_nothing)
+    assert choices["sizes"][0] == pytest.approx(sizes, abs=5e-3)
+    gain = 20 * np.log((40 + shown[:, 0] @ shown[:, 0]) / (40 + squares))
+    assert choices["support"][0] == pytest.approx(gain, rel=1e-3)

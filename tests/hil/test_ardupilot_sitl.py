@@ -65,12 +65,18 @@ def test_arduplane_takes_off_with_its_checks_on_and_flies_the_route(tmp_path):
 
 
 def test_the_detector_takes_a_stuck_rudder_off_ardupilots_hands(monkeypatch, tmp_path):
-    monkeypatch.setattr(calibration, "FLIGHTS", 10)
+    monkeypatch.setattr(calibration, "FLIGHTS", 14)
     stock, aided = fly("plane-rudder-stuck", "unaided", "aided", detector="residual", out=tmp_path).scores.values()
     assert aided["isolated"] and aided["detection_delay_s"] <= 2 and aided["false_alarms"] == 0
     assert aided["cross_track_rms_m"] < stock["cross_track_rms_m"] / 2
     said = " ".join(each.Message for each in logged(tmp_path / "aided.BIN", "MSG"))
     assert "limphome: rudder stuck" in said and "limphome: taking over the servos" in said
+
+
+def test_with_a_stuck_elevator_it_keeps_to_ardupilots_route_and_height():
+    corner = {"route.waypoints_m": [[0, 0, 80], [400, 0, 80], [400, 400, 80]]}
+    stock, aided = fly("plane-elevator-stuck", "unaided", "oracle", **corner).scores.values()
+    assert aided["completed"] and aided["height_rms_m"] < stock["height_rms_m"] / 2
 
 
 def test_limited_to_mavlink_the_ailerons_still_move_as_a_pair():

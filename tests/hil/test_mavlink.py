@@ -125,6 +125,14 @@ def test_a_lost_request_is_repeated():
     assert {(each.target_system, each.target_component) for each in vehicle.got("PARAM_SET")} == {(7, 1)}
 
 
+def test_a_message_is_never_asked_for_less_often_than_before():
+    with Vehicle({}) as vehicle:
+        link = station_for(vehicle)
+        link.ask_for({"SERVO_OUTPUT_RAW": 25})
+        link.ask_for({"SERVO_OUTPUT_RAW": 2})
+    assert {each.param2 for each in vehicle.got("COMMAND_LONG")} == {40_000}
+
+
 def test_a_parameter_needs_an_echo_of_its_new_value():
     with Vehicle({"READ_ONLY": 3}) as vehicle:
         link = station_for(vehicle)

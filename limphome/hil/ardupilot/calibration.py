@@ -2,6 +2,7 @@
 
 import logging
 from itertools import cycle
+from typing import Any
 
 from limphome.detectors import Detector, fit
 from limphome.hil.ardupilot.flight import fly
@@ -42,9 +43,9 @@ def healthy_telemetry(scenario: Scenario) -> list[Recording]:
     recordings: list[Recording] = []
     with progress("Calibrating", FLIGHTS) as advance:
         for each, air in zip(calibration.manoeuvres(plain, seeds, FLIGHT_S), cycle(CALIBRATION_AIR)):
-            changes = {"route.waypoints_m": each.route.waypoints_m[:20], "ardupilot.origin_deg": origin}
+            changes: dict[str, Any] = {"route.waypoints_m": each.route.waypoints_m[:20], "ardupilot.origin_deg": origin}
             if scenario.vehicle.kind == "aircraft":  # in turn, since so few draws could leave out calm air
-                changes |= zip(("weather.turbulence", "excitation_deg"), air, strict=True)
+                changes["weather.turbulence"], changes["excitation_deg"] = air
             outcome = fly(Job(load_scenario(each, changes), "healthy"), (), Wishes(trace=True, advance=advance), None)
             if (outcome.scores.get("stall_margin_deg") or 0) >= 0:  # a stall would be learnt as healthy flight
                 recordings.append(calibration.recording_of(outcome, f"healthy flight {len(recordings)}"))

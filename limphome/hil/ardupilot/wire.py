@@ -3,6 +3,7 @@
 import socket
 import struct
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numba import types
@@ -28,10 +29,9 @@ _MAGICS = (18458, 29569)  # for 16 channels and for 32
 _BLANK, _MINUS, _ZERO, _EXPONENT = b"#-0e"
 
 # The C library's, so that a tick's datagrams cost no Python: (socket, buffer, length, flags), and the bytes moved.
-_send, _receive = (
-    types.ExternalFunction(name, types.intp(types.intc, types.voidptr, types.uintp, types.intc))
-    for name in ("send", "recv")
-)
+_TRANSFER = types.intp(types.intc, types.voidptr, types.uintp, types.intc)
+_send: Any = types.ExternalFunction("send", _TRANSFER)
+_receive: Any = types.ExternalFunction("recv", _TRANSFER)
 
 
 class Wire:
