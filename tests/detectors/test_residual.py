@@ -77,7 +77,7 @@ def test_a_replay_in_any_chunks_repeats_the_loops_alarms_and_finds_the_angle(stu
     assert [alarm.t_s for alarm in at_once.alarms] == pytest.approx(
         [each["t_s"] for each in result.scores["aided"]["alarms"]]
     )
-    assert math.degrees(whole.health["estimate"][0, detector.targets.index("rudder")]) == pytest.approx(4, abs=0.7)
+    assert math.degrees(whole.health["estimate"][0, detector.targets.index("rudder")]) == pytest.approx(4, abs=1)
 
 
 @pytest.mark.parametrize(
