@@ -1,11 +1,17 @@
 """Running a trained network, which needs ONNX Runtime alone."""
 
+import os
 from functools import lru_cache
 
 import numpy as np
-import onnxruntime
 
 from limphome.errors import InputError
+
+# ONNX Runtime would otherwise keep a device's id, and report its use to Microsoft. The call is for Windows.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+import onnxruntime
+
+onnxruntime.disable_telemetry_events()
 
 
 class Network:

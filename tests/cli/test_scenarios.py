@@ -71,3 +71,12 @@ def test_a_controllers_prints_stay_out_of_the_json_and_its_own_commands_are_plot
     assert "debug" in done.stderr
     page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
     assert re.findall(r'<img alt="([^"]+)"', page) == ["Track", "Errors", "Actuators"]
+
+
+def test_running_a_network_leaves_no_telemetry_in_the_users_home(limphome_command, monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    for name in ("ORT_DISABLE_TELEMETRY", "XDG_CACHE_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    done = limphome_command("run", "usv-healthy", "--set=detector=lstm-ae", "--set=duration_s=2", "--set=require=")
+    assert done.returncode == 0
+    assert list(tmp_path.glob("home/**/.onnxruntime")) == []
