@@ -25,8 +25,11 @@ wheel: .venv/installed
 	venv/bin/limphome run usv-port-propeller; \
 	venv/bin/limphome run plane-propeller
 
+# The readers are timed on the real logs in ../shared, if that is there.
 bench: .venv/installed
 	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/loop_speed.py
+	test ! -d ../shared || OMP_NUM_THREADS=1 $(BIN)/python benchmarks/readers.py
+	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/commands.py
 
 # Trains the detectors that ship in the package.
 models: .venv/installed

@@ -22,7 +22,7 @@ class BoatAid(Aid):
     def __init__(self, loop: Loop, world: World, telemetry: Telemetry) -> None:
         super().__init__(loop, world, telemetry)
         self._heading_rad, count = float(self._pilot["yaw_command_rad"]), len(self._commands)
-        self._is_replanning = False
+        self._is_replanning = self._had_servos = False
         self._thrusts_n = self._pilot["allocator"]["each"]["setting"][:count]
         self._thrust_laws = self._pilot["supervisor"]["thrusters"][["ahead", "astern"]][:count].tolist()
 
@@ -30,6 +30,9 @@ class BoatAid(Aid):
         pilot, told = self._pilot, self._telemetry
         self._stages(GUIDE)
         yaw_rad = pilot["estimate"]["yaw_rad"]
+        if self._has_servos and not self._had_servos:
+            self._heading_rad, pilot["heading_pid"]["integral"], pilot["speed_integral_n"] = yaw_rad, 0.0, 0.0
+        self._had_servos = self._has_servos
         lead_rad = wrap(self._heading_rad + told.turn_target_radps * self._bus["dt_s"] - yaw_rad)
         pilot["yaw_command_rad"] = self._heading_rad = wrap(
             yaw_rad + clip(lead_rad, -HEADING_LEAD_RAD, HEADING_LEAD_RAD)
@@ -38,8 +41,7 @@ class BoatAid(Aid):
         if self._has_servos:
             self._stages(HOLD | ALLOCATE)
         else:
-            self._commands[:], self._bus["power_cut"], self._heading_rad = asked, False, yaw_rad
-            pilot["heading_pid"]["integral"] = pilot["speed_integral_n"] = 0.0
+            self._commands[:], self._bus["power_cut"] = asked, False
             self._thrusts_n[:] = [  # for the trace
                 (ahead if each > 0 else astern) * each * abs(each)
                 for each, (ahead, astern) in zip(asked.tolist(), self._thrust_laws, strict=True)
