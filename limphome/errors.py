@@ -14,6 +14,10 @@ class DivergenceError(InputError):
     """A simulation left the range in which its numbers mean anything."""
 
 
+class MissingExtraError(InputError):
+    """An optional dependency is not installed."""
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """The end of a message about an unknown `word`: the nearest valid choice, then the others."""
     names = list(dict.fromkeys(choices))
@@ -28,6 +32,6 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
-        raise InputError(
+        raise MissingExtraError(
             f'This needs the {extra} extra, for the module {error.name}. Add it with: pip install "limphome[{extra}]"'
         ) from error

@@ -101,7 +101,8 @@ def test_examples_run(page, tmp_path, monkeypatch, request):
         elif language == "python":
             exec(block, names)
         for words in commands(block) if language == "sh" else ():
-            if not re.search(f"{TOO_SLOW}|{LACKS_ITS_FILES}", " ".join(words)):
+            has_its_log = page.name in ON_REAL_DATA or "crash.BIN" not in words
+            if has_its_log and not re.search(f"{TOO_SLOW}|{LACKS_ITS_FILES}", " ".join(words)):
                 run_briefly(words)
 
 

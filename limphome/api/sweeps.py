@@ -18,6 +18,7 @@ import polars as pl
 from limphome.api.batches import run_batch
 from limphome.api.rows import cell, run_points
 from limphome.api.workers import Task, finish
+from limphome.detectors.evaluation.metrics import wilson_interval
 from limphome.errors import DivergenceError, InputError
 from limphome.output import make_folder, make_way_in, progress
 from limphome.scenarios.loading import load_scenario
@@ -25,7 +26,7 @@ from limphome.scenarios.overriding import Overrides
 from limphome.scenarios.requirements import YES_OR_NO_SCORES
 from limphome.scenarios.scenario import Scenario
 from limphome.scenarios.space import MAX_RUNS, Space, Vary
-from limphome.scenarios.statistics import influences, wilson_interval
+from limphome.scenarios.statistics import influences
 from limphome.scenarios.tape import MAX_KEPT_VALUES, check_trace_size, values_kept
 
 FORMAT_VERSION = 1

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from limphome.compiled import kernel
 from limphome.errors import InputError
@@ -74,17 +75,23 @@ def _slide(frame: np.ndarray, hop: int) -> None:
 
 
 class Recent:
-    """The last few values of an array that changes at each decision, oldest first along a new last axis."""
+    """Gives each value of a stream with those before it, oldest first on a new last axis. The first have NaN."""
 
     def __init__(self, length: int) -> None:
         self._length = length
-        self._values: list[np.ndarray] = []
+        self._before: np.ndarray | None = None
 
     def add(self, value: np.ndarray) -> np.ndarray:
-        """Take the newest value, and return them all. Those from before the start are NaN."""
-        earlier = self._values or [np.full_like(value, np.nan)] * self._length
-        self._values = [*earlier[1:], value]
-        return np.stack(self._values, axis=-1)
+        return self.extend(value[None])[0]
+
+    def extend(self, values: np.ndarray) -> np.ndarray:
+        if self._length == 1:
+            return values[..., None]
+        if self._before is None:
+            self._before = np.full((self._length - 1, *values.shape[1:]), np.nan, values.dtype)
+        stream = np.concatenate([self._before, values])
+        self._before = stream[len(values) :]
+        return sliding_window_view(stream, self._length, axis=0)
 
 
 def latch(

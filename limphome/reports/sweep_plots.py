@@ -6,9 +6,10 @@ import numpy as np
 import polars as pl
 from matplotlib.figure import Figure
 
+from limphome.detectors.evaluation.metrics import wilson_interval
 from limphome.reports.run_plots import COLOURS
 from limphome.scenarios.space import Axis
-from limphome.scenarios.statistics import binned, wilson_interval
+from limphome.scenarios.statistics import binned
 
 RUNS_A_CELL = 4
 

@@ -18,6 +18,7 @@ from limphome.detectors.detector import SHIPPED
 from limphome.detectors.methods import PAIR, implementation
 from limphome.dynamics.noise import generator
 from limphome.dynamics.parts import Actuator
+from limphome.errors import InputError, MissingExtraError
 from limphome.health import Condition, all_healthy
 from limphome.recordings import Channel, FaultLabel, Recording
 from limphome.scenarios.jobs import Job, Outcome, Wishes
@@ -151,7 +152,10 @@ def detector_for(method: str, scenario: Scenario) -> Detector:
     path = cache_path(method, identity)
     if not path.exists():
         log.info("Calibrating %s for %s from simulated runs. This is done once.", method, scenario.vehicle_name)
-        save_whole(train_on_scenario(method, scenario), path)
+        try:
+            save_whole(train_on_scenario(method, scenario), path)
+        except MissingExtraError as error:
+            raise InputError(f'{error}\nOr set detector = "orders" or "residual", which need no extra.') from error
     return cached_load(path)
 
 

@@ -12,10 +12,6 @@ from limphome.scenarios.space import Axis
 MOST_BINS = 12
 
 
-def wilson_interval(passed: int, runs: int) -> tuple[float, float]:
-    return tuple(stats.binomtest(int(passed), int(runs)).proportion_ci(method="wilson"))
-
-
 def binned(table: pl.DataFrame, axis: Axis, runs_a_bin: int) -> tuple[np.ndarray, list[Any]]:
     """Each row's bin along this axis, and each bin's value."""
     column = table[axis.key]

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import binomtest
 from sklearn import metrics
 
 import limphome
@@ -16,7 +15,7 @@ from limphome.api.evaluation import evaluate
 from limphome.detectors import METHODS, Assessment, Detector
 from limphome.detectors.evaluation import FigureTable, Trial, cross_validate
 from limphome.detectors.evaluation.leaks import without_leaks
-from limphome.detectors.evaluation.metrics import Decisions, _wilson, flight_figures
+from limphome.detectors.evaluation.metrics import Decisions, flight_figures
 from limphome.detectors.methods import Method
 from limphome.detectors.streaming import latch
 from limphome.errors import InputError
@@ -177,8 +176,3 @@ def test_nothing_that_gives_alfa_away_gets_through(shared_data):
     assert [word for word in [*leaks.split(), "north_m ", "header", "battery", "des_"] if word in kept] == []
     assert "specific_force_x_mps2" in kept
     assert "roll_command_rad" in without_leaks(flight, keep_roll_command=True).channels
-
-
-@pytest.mark.parametrize(("right", "count"), [(0, 5), (5, 5), (35, 36), (7, 36)])
-def test_wilsons_interval_is_scipys(right, count):
-    assert _wilson(right, count) == pytest.approx(tuple(binomtest(right, count).proportion_ci(method="wilson")))

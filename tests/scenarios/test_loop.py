@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -92,3 +93,12 @@ def test_a_real_damaged_propeller_makes_the_simulated_boat_reallocate(shared_dat
 def test_a_trace_too_large_to_keep_is_refused_before_the_run():
     with pytest.raises(limphome.InputError, match=r"limit is 250 million\. Keep duration_s to"):
         limphome.run("usv-healthy", {"duration_s": 12 * 3600})
+
+
+def test_without_pytorch_a_new_boat_is_told_of_the_methods_that_need_none(monkeypatch, tmp_path):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    monkeypatch.delitem(sys.modules, "limphome.detectors.learning", raising=False)
+    boat = limphome.new(tmp_path / "boat.toml", "usv-3m")
+    boat.write_text(boat.read_text(encoding="utf-8").replace("mass_kg = 250", "mass_kg = 260"), encoding="utf-8")
+    with pytest.raises(limphome.InputError, match=r'(?s)limphome\[train\].*detector = "orders"'):
+        limphome.run("usv-port-propeller", {"vehicle": boat})

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -72,7 +71,7 @@ class Decisions:
 
 def flight_figures(trials: Sequence[Trial]) -> dict[str, Figure]:
     """The share right, with Wilson's interval; the mean delay; and false alarms, with Poisson's interval."""
-    from scipy.special import gammaincinv  # every flight method imports this module, and scipy.stats takes a second
+    from scipy.special import gammaincinv  # late, since every flight method imports this module
 
     right = sum(each.is_right for each in trials)
     delays_s = np.array([each.delay_s for each in trials])
@@ -82,7 +81,7 @@ def flight_figures(trials: Sequence[Trial]) -> dict[str, Figure]:
     limits = np.nan_to_num(gammaincinv([false_alarms, false_alarms + 1], TAILS))
     hours = sum(each.watched_s for each in trials) / 3600
     return {
-        "share_right": Figure(right / len(trials), *_wilson(right, len(trials))),
+        "share_right": Figure(right / len(trials), *wilson_interval(right, len(trials))),
         "mean_delay_s": _figure(means_s),
         "false_alarms_per_hour": Figure(*(_ratio(count, hours) for count in (false_alarms, *limits))),
     }
@@ -95,10 +94,10 @@ def decision_figures(trials: Sequence[Trial]) -> dict[str, Figure]:
     return {name: _figure([each[name] for each in found]) for name in found[0]}
 
 
-def _wilson(right: int, count: int) -> tuple[float, float]:
-    z = NormalDist().inv_cdf(TAILS[1])
-    middle, reach = right + z**2 / 2, z * math.sqrt(right * (count - right) / count + z**2 / 4)
-    return max((middle - reach) / (count + z**2), 0.0), min((middle + reach) / (count + z**2), 1.0)
+def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
+    from scipy.stats import binomtest
+
+    return tuple(binomtest(int(successes), int(trials)).proportion_ci(method="wilson"))
 
 
 def _resamples(trials: Sequence[Trial]) -> np.ndarray:

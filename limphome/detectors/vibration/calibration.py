@@ -8,6 +8,7 @@ import numpy as np
 from limphome.detectors import thresholds
 from limphome.detectors.detector import Detector
 from limphome.detectors.inputs import conform, unit_of
+from limphome.detectors.streaming import Recent
 from limphome.detectors.training import Training, folds, healthy_samples, labelled_faulty
 from limphome.detectors.vibration.baseline import Baseline, learn_baseline
 from limphome.detectors.vibration.listener import Heard, joined, listen_through
@@ -15,7 +16,6 @@ from limphome.detectors.vibration.monitor import (
     CONFIRMING_FRAMES,
     ROWS_AT_ONCE,
     Describe,
-    History,
     confirmed,
     frames_of,
     smoothed,
@@ -107,7 +107,7 @@ class Calibration:
                 pieces.append(frames_of(heard.only(slice(start, start + ROWS_AT_ONCE)), describe, len(weights)))
                 advance(len(pieces[-1]))
         frames = np.concatenate(pieces)
-        return smoothed(History(self.hearing.smoothing).add(self._by_part(frames))).reshape(frames.shape)
+        return smoothed(Recent(self.hearing.smoothing).extend(self._by_part(frames))).reshape(frames.shape)
 
     def _held_out(self, frames: np.ndarray, weights: np.ndarray, split: np.ndarray) -> np.ndarray:
         """Scores (frames, parts, counts), each against a baseline from the other sides of the `split`."""
@@ -139,7 +139,7 @@ class Calibration:
         return scores
 
     def _confirmed(self, distances: np.ndarray) -> np.ndarray:
-        return confirmed(History(max(CONFIRMING_FRAMES)).add(self._by_part(distances)))
+        return confirmed(Recent(max(CONFIRMING_FRAMES)).extend(self._by_part(distances)))
 
     def _by_part(self, rows: np.ndarray) -> np.ndarray:
         return rows.reshape(-1, len(self._sensors), *rows.shape[1:])

@@ -4,10 +4,9 @@ from collections.abc import Callable
 from itertools import islice
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from limphome.detectors.detector import Detector
-from limphome.detectors.streaming import Assessment, latch
+from limphome.detectors.streaming import Assessment, Recent, latch
 from limphome.detectors.vibration.baseline import BAND, FEATURES, LEVEL, SPEED, Baseline
 from limphome.detectors.vibration.listener import Heard, Hearing, Listener, joined
 from limphome.health import Condition, all_healthy
@@ -33,14 +32,14 @@ class VibrationMonitor:
         self._baseline = Baseline(*(detector.arrays[name] for name in Baseline._fields))
         self._weights = detector.arrays["weights"]
         self._thresholds = np.array([detector.settings["thresholds"][target] for target in detector.targets])
-        self._frames, self._distances = History(hearing.smoothing), History(max(CONFIRMING_FRAMES))
+        self._frames, self._distances = Recent(hearing.smoothing), Recent(max(CONFIRMING_FRAMES))
 
     def update(self, samples: np.ndarray) -> Assessment:
         times, scores, alarms = list[float](), [np.empty((0, *self.health.shape))], []
         frames = self._listener.listen(samples)
         while block := list(islice(frames, max(1, ROWS_AT_ONCE // self.health.size))):
             block_s, heard = zip(*block, strict=True)
-            shares = confirmed(self._distances.add(self._distance(joined(heard)))) / self._thresholds
+            shares = confirmed(self._distances.extend(self._distance(joined(heard)))) / self._thresholds
             scores.append(np.sqrt(np.fmax.reduce(shares, axis=-1)))  # so that it grows like an amplitude
             for t_s, is_over in zip(block_s, scores[-1] > 1, strict=True):
                 if is_over.any():
@@ -51,7 +50,9 @@ class VibrationMonitor:
     def _distance(self, heard: Heard) -> np.ndarray:
         """(frames, runs, parts)"""
         frames = frames_of(heard, self._describe, len(self._weights))
-        frames = smoothed(self._frames.add(frames.reshape(-1, self.health.size, frames.shape[1]))).reshape(frames.shape)
+        frames = smoothed(self._frames.extend(frames.reshape(-1, self.health.size, frames.shape[1]))).reshape(
+            frames.shape
+        )
         distances = self._baseline.distances(heard.part, frames, self._weights, self._measured)
         distances = distances.reshape(-1, *self.health.shape)
         suspect = distances > self._thresholds.min(axis=1)
@@ -59,23 +60,6 @@ class VibrationMonitor:
             imbalance = np.abs(heard.orders[:, :, 0]).max(axis=1).reshape(suspect.shape) * suspect
             distances[suspect & (imbalance < ECHO * imbalance.max(axis=-1, keepdims=True))] = np.nan
         return distances
-
-
-class History:
-    """Gives each of a stream's values with those before it, along a new last axis. Before the start they are NaN."""
-
-    def __init__(self, length: int) -> None:
-        self._length = length
-        self._before: np.ndarray | None = None
-
-    def add(self, values: np.ndarray) -> np.ndarray:
-        if self._length == 1:
-            return values[..., None]
-        if self._before is None:
-            self._before = np.full((self._length - 1, *values.shape[1:]), np.nan)
-        stream = np.concatenate([self._before, values])
-        self._before = stream[len(values) :]
-        return sliding_window_view(stream, self._length, axis=0)
 
 
 def frames_of(heard: Heard, describe: Describe, features: int) -> np.ndarray:
