@@ -41,3 +41,28 @@ def test_recordings(name):
     recording = limphome.read(STORED / name)
     assert [(each.target, each.onset_s) for each in recording.faults] == [("port", 4)]
     assert np.diff(recording.channel("port.shaft_radps").t_s) == pytest.approx(0.05)
+
+
+MEAN_SCORES = {
+    "cae-svdd": 3.6918,
+    "convlstm": 0.2529,
+    "lstm": 2.6325,
+    "residual-aircraft": 0.7108,
+    "residual-attitude": 0.5151,
+    "residual-boat": 2.4415,
+    "rls": 0.0136,
+    "scnn": 14.8174,
+}
+
+
+@pytest.mark.parametrize("name", MEAN_SCORES)
+def test_a_detector_scores_a_signal_as_it_did_when_it_was_saved(name):
+    detector = limphome.load_detector(STORED / "detectors" / f"{name}.detector")
+    t_s = np.arange(60 * detector.rate_hz) / detector.rate_hz
+    samples = np.array([[10 + np.sin((1 + at / 7) * t_s) for at in range(len(detector.channels))]], np.float32)
+    assert np.nanmean(detector.start().update(samples).scores) == pytest.approx(MEAN_SCORES[name], rel=0.02)
+
+
+def test_a_rigs_run_replays():
+    replayed = limphome.run(STORED / "bench" / "scenario.toml", {"rig.replay": STORED / "bench"})
+    assert [(each["t_s"], each["target"]) for each in replayed.scores["aided"]["alarms"]] == [(2.7, "port")]
