@@ -103,6 +103,8 @@ def draw_detection(figure: Figure, result: Result) -> None:
     traces = [each for each in _judged(result).detector_scores if (each.scores > 0).any()]
     detectors = list(dict.fromkeys(each.detector for each in traces))
     colours = dict(zip(dict.fromkeys(each.target for each in traces), PART_COLOURS * 8, strict=False))
+    last_alarm_s = {alarm["target"]: alarm["t_s"] for alarm in _judged(result).scores["alarms"]}
+    traces.sort(key=lambda each: last_alarm_s.get(each.target, -1))  # parts often share a score: the named lie on top
     if not detectors:
         return
     onset_s, has_fault = result.scenario.first_onset_s, bool(result.scenario.faults)

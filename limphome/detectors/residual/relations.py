@@ -189,9 +189,9 @@ def _aircraft_kinematics(mean: Values, slope: Values) -> list[Relation]:
         ),
     ]
     is_steady = rates[0] * rates[0] + rates[1] * rates[1] + rates[2] * rates[2] < FASTEST_STEADY_RADPS**2
-    for relation in relations:
-        relation.holds = is_steady
-    relations[0].holds = is_steady & (np.abs(mean["altitude_m"]) > LOWEST_FLIGHT_M)
+    is_aloft = is_steady & (np.abs(mean["altitude_m"]) > LOWEST_FLIGHT_M)  # a bounce is too sharp for the magnetometer
+    for index, relation in enumerate(relations):
+        relation.holds = is_aloft if index <= len(turning) else is_steady
     return relations
 
 
