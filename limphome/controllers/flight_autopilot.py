@@ -24,6 +24,7 @@ from limphome.vectors import VECTOR, load, store
 PLANNING_S = 0.1
 RUDDER_ROLL_GAIN = 0.3  # rolling through sideslip is slower
 YAW_TRIM_RATE = 0.5  # of the authority a second, for each radian of sideslip
+STEERING_GAIN, STEERING_LEAD_S = 3.0, 0.3  # of the rudder's authority, for each radian off the runway
 DOUBTFUL_ROLL, DOUBTFUL_ROLL_GAIN = 0.45, 2.0
 WIGGLE_RAD, WIGGLE_S = math.radians(2.5), 0.4
 MIRRORED_WIGGLE_RAD = math.radians(8)  # a sound pair of ailerons that move together cancel, so they can move far
@@ -96,6 +97,8 @@ def hold_attitude(pilot: Record, bus: Record) -> None:
     if supervisor.holds_yaw and supervisor.engine_count > 1:  # and it trims out the sideslip of uneven thrust
         pilot.yaw_trim = clip(pilot.yaw_trim + YAW_TRIM_RATE * estimate.beta_rad * bus.dt_s, -0.5, 0.5)
         yaw += pilot.yaw_trim
+    if path.is_on_runway:  # or a crosswind would swing its nose round
+        yaw = clip(STEERING_GAIN * (wrap(path.runway_rad - estimate.euler_rad[2]) - STEERING_LEAD_S * r), -1.0, 1.0)
     store(pilot.demand, (roll, pitch * slowness, yaw))
 
 

@@ -26,8 +26,9 @@ ZOOM_LOAD = 1.6
 LEAD = record("roll_rad pitch_rad", "is_on")
 FLIGHT_PATH = record(
     "route_speed_mps roll_command_rad pitch_command_rad airspeed_command_mps altitude_command_m throttle "
-    "throttle_trim settled_mps pitching_radps pitch_trim_rad side_force_mps2 lift_mps2 energy_rate_mps glide_sink_mps",
-    "is_taking_off is_landing",
+    "throttle_trim settled_mps pitching_radps pitch_trim_rad side_force_mps2 lift_mps2 energy_rate_mps glide_sink_mps "
+    "runway_rad",
+    "is_taking_off is_on_runway is_landing",
     progress=PROGRESS,
     landing=LANDING,
     lead=LEAD,
@@ -65,7 +66,9 @@ def plan_flight(
     _set_bank(path, estimate, supervisor, turning_rad, dt_s)
     if path.is_taking_off:
         path.throttle, path.throttle_trim, path.pitch_trim_rad = 1.0, 0.0, 0.0
+        path.is_on_runway = airspeed_mps < 1.2 * performance.stall_mps and estimate.altitude_m < 2
         path.pitch_command_rad = 0.2 if airspeed_mps > 1.2 * performance.stall_mps else 0.0
+        path.runway_rad = angle_of(legs[0].east, legs[0].north)
 
 
 @inline
@@ -126,11 +129,11 @@ def _land(
 @inline
 def _set_bank(path: Record, estimate: Record, supervisor: Record, turning_rad: float, dt_s: float) -> None:
     """Bank for the turn, and against the side force of any lasting sideslip."""
-    if path.is_taking_off:
-        turning_rad *= estimate.altitude_m / 16
     wanted_rad = clip(
         turning_rad - clip(path.side_force_mps2 / GRAVITY_MPS2, -0.6, 0.6), -STEEPEST_BANK_RAD, STEEPEST_BANK_RAD
     )
+    if path.is_taking_off:  # on the ground the side force is the wheels', and banking would tip it over
+        wanted_rad *= estimate.altitude_m / 16
     if not supervisor.holds_pitch:
         # Stuck nose up, it would zoom and stall: tilt the spare lift aside until the speed has gone.
         spare = path.lift_mps2 / GRAVITY_MPS2 * (1 + 2 * max(-estimate.down[0] - 0.3, 0.0))

@@ -84,3 +84,11 @@ def test_a_twin_finishes_the_route_on_one_engine():
     engines = [engine | {"name": "left", "y_m": -0.2}, engine | {"name": "right", "y_m": 0.2, "turns": "anticlockwise"}]
     scores = fly(faults=[("left", "dead", {})], **variant_of_ultrastick(engines=engines)).scores
     assert (scores["completed"], scores["height_rms_m"] < 3) == (True, True)
+
+
+def test_it_takes_off_in_a_wind_from_any_side():
+    route = {"route.waypoints_m": [[0, 0, 0], [700, 0, 80]], "detector": "none", "duration_s": 20}
+    winds = [{"seed": deg, "weather.wind_mps": 4, "weather.wind_from_deg": deg} for deg in range(0, 360, 15)]
+    runs = limphome.run_batch([limphome.load_scenario("plane-healthy", route | each) for each in winds], "healthy")
+    assert not any(run["crashed"] for run in runs)
+    assert np.median([run["cross_track_max_m"] for run in runs]) < 8
