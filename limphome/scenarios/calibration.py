@@ -18,6 +18,7 @@ from limphome.detectors.detector import SHIPPED
 from limphome.detectors.methods import PAIR, implementation
 from limphome.dynamics.noise import generator
 from limphome.dynamics.parts import Actuator
+from limphome.dynamics.trimming import NoTrimError
 from limphome.errors import InputError, MissingExtraError
 from limphome.health import Condition, all_healthy
 from limphome.recordings import Channel, FaultLabel, Recording
@@ -43,9 +44,15 @@ log = logging.getLogger(__name__)
 def manoeuvres(scenario: str | Path | Scenario, seeds: range, duration_s: float) -> Iterator[Scenario]:
     """Healthy runs of the scenario's vehicle, each with a random route, speed and weather."""
     scenario = load_scenario(scenario)
+    kind, common = KINDS[scenario.vehicle.kind], {"duration_s": duration_s, "faults": [], "recordings": []}
     for seed in seeds:
-        varied = KINDS[scenario.vehicle.kind].manoeuvre(scenario.vehicle, generator(seed, "manoeuvre"))
-        yield load_scenario(scenario, varied | {"seed": seed, "duration_s": duration_s, "faults": [], "recordings": []})
+        varied = kind.manoeuvre(scenario.vehicle, generator(seed, "manoeuvre"))
+        manoeuvre = load_scenario(scenario, varied | common | {"seed": seed})
+        try:
+            kind.set_up(np.zeros(1, kind.run_record)[0], manoeuvre, [])
+        except NoTrimError:  # an airframe that is off the file may lack the power or the lift for this speed
+            continue
+        yield manoeuvre
 
 
 def healthy_recordings(

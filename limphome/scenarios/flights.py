@@ -20,7 +20,6 @@ from limphome.dynamics.performance import PERFORMANCE, performance_of, spare_thr
 from limphome.dynamics.sensors import set_up_sensors
 from limphome.dynamics.trimming import NoTrimError, bare_aircraft, start_in, trim_aircraft
 from limphome.dynamics.turbulence import AirWeather, set_up_air
-from limphome.errors import InputError
 from limphome.maths import GRAVITY_MPS2
 from limphome.scenarios.scenario import MAX_WAYPOINTS, Coordinate, Route, Scenario
 from limphome.scenarios.scorecard import CORNER_S, Ending, score_track
@@ -84,7 +83,7 @@ def _set_up(run: Record, scenario: FlightScenario, faults: list[Fault]) -> None:
         run["pilot"] = _autopilot_for(vehicle, scenario.controller != "pid", scenario.dt_s)[0]
         level_flight = trim_aircraft(true_aircraft, vehicle, route.speed_mps, 0.0, {})
     except NoTrimError as error:
-        raise InputError(f"{scenario.source}: {scenario.vehicle_name} cannot fly this. {error}") from None
+        raise NoTrimError(f"{scenario.source}: {scenario.vehicle_name} cannot fly this. {error}") from None
     aircraft, pilot = run["plant"], run["pilot"]
     set_up_actuators(aircraft["actuators"], vehicle, faults, scenario.dt_s)
     set_up_sensors(aircraft["sensors"], vehicle, faults, scenario.seed, scenario.dt_s)

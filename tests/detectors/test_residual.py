@@ -113,3 +113,11 @@ def test_the_fitted_sizes_of_two_drives_are_those_of_least_squares(seed):
     assert choices["sizes"][0] == pytest.approx(sizes, abs=5e-3)
     gain = 20 * np.log((40 + shown[:, 0] @ shown[:, 0]) / (40 + squares))
     assert choices["support"][0] == pytest.approx(gain, rel=1e-3)
+
+
+def test_it_is_calibrated_for_a_users_aircraft_that_has_little_power_to_spare(tmp_path):
+    heavy = limphome.new(tmp_path / "heavy.toml", "ultrastick")
+    text = heavy.read_text(encoding="utf-8").replace("mass_kg = 1.959", "mass_kg = 2.6")
+    heavy.write_text(text.replace("cruise_speed_mps = 17", "cruise_speed_mps = 19"), encoding="utf-8")
+    runs = runs_with({"target": "rudder", "kind": "stuck", "angle_deg": 3}, vehicle=heavy, model_error=0.0)
+    assert [(run["isolated"], run["false_alarms"]) for run in runs] == [(True, 0)] * 3
