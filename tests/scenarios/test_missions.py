@@ -118,6 +118,10 @@ def test_a_broken_file_is_named(tmp_path, text, complaint):
 @given(st.floats(-80, 80), st.floats(-180, 180), st.floats(0, 360), st.floats(0, 5000))
 def test_metres_agree_with_pymavlinks_and_go_back(latitude_deg, longitude_deg, bearing_deg, distance_m):
     origin = Origin(latitude_deg, longitude_deg)
-    expected_m = distance_m * math.cos(math.radians(bearing_deg)), distance_m * math.sin(math.radians(bearing_deg))
-    assert origin.metres_to(*mavextra.gps_newpos(*origin, bearing_deg, distance_m)) == pytest.approx(expected_m, abs=1)
+    end = mavextra.gps_newpos(*origin, bearing_deg, distance_m)
+    # That follows a great circle, whose bearing turns as the meridians converge. Ours is the bearing halfway.
+    turned_deg = ((end[1] - longitude_deg + 180) % 360 - 180) * math.sin(math.radians(latitude_deg))
+    halfway_rad = math.radians(bearing_deg + turned_deg / 2)
+    expected_m = distance_m * math.cos(halfway_rad), distance_m * math.sin(halfway_rad)
+    assert origin.metres_to(*end) == pytest.approx(expected_m, abs=0.05)
     assert origin.metres_to(*origin.degrees_at(*expected_m)) == pytest.approx(expected_m, abs=1e-6)
