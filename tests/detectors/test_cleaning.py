@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy.ndimage import median_filter
 from scipy.signal import lfilter
@@ -58,6 +58,7 @@ def test_good_data_is_left_alone_even_where_an_angle_wraps(detector):
 
 
 @settings(max_examples=10)
+@example(599, 15, (np.nan, "missing"))  # the climb changes within the gap
 @given(st.integers(60, 1150), st.integers(4, 25), st.sampled_from([(0, "dropout"), (np.nan, "missing")]))
 def test_a_dropout_is_repaired_and_nothing_else_changes(detector, first, length, fault):
     cleaning = clean(detector, spoilt("height", slice(first, first + length), fault[0]))

@@ -119,6 +119,8 @@ class Repair:
         is_back = (misses[1:] < BACK_SHARE * np.minimum(misses[latest], misses[0])) & (jumps > BACK_SHARE * misses[0])
         if is_back.any():
             return _bad(first, first + gap + int(is_back.argmax()) + 1)
+        if gap and misses[0] < (gap + 1) * MARGIN * self._thresholds[first]:  # in a manoeuvre the errors all add up
+            return Stretch(first, first + gap, "missing")
         # At the very end nothing can come back, so only a lone wild value or a run of zeros is taken for bad.
         rest = self._raw[first:]
         is_last = len(rest) <= self._longest and (len(rest) < LEAST_HOLD or not rest.any())
