@@ -34,9 +34,9 @@ class WindowMonitor(ABC):
     def update(self, samples: np.ndarray) -> Assessment:
         times, scores, alarms = [], [np.empty((*self.health.shape, 0))], []
         for batch_t_s, windows in self._stream.batches(samples):
-            # ONNX Runtime rounds a lone row in another way, so it gets a twin.
-            evidence = self.describe(windows.repeat(2, axis=0))[:1] if len(windows) == 1 else self.describe(windows)
-            evidence = evidence.reshape(len(batch_t_s), len(self.health), -1)
+            # ONNX Runtime takes rows in pairs, and rounds an odd one in another way, so it gets a twin.
+            paired = np.concatenate([windows, windows[-1:]]) if len(windows) % 2 else windows
+            evidence = self.describe(paired)[: len(windows)].reshape(len(batch_t_s), len(self.health), -1)
             for t_s, rows in zip(batch_t_s.tolist(), evidence, strict=True):
                 score, new = self.decide(t_s, rows)
                 times.append(t_s)

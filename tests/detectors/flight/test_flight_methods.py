@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import limphome
@@ -53,6 +53,8 @@ def test_the_sensor_and_its_kind_of_fault_are_named(trained, flight, method, kin
 
 @pytest.mark.parametrize("method", ALL)
 @settings(max_examples=3)
+@example(cuts=[144], runs=1)  # these two give a network an odd number of rows
+@example(cuts=[72], runs=3)
 @given(cuts=st.lists(st.integers(0, 150), max_size=8), runs=st.integers(1, 3))
 def test_scores_do_not_depend_on_the_chunks_or_the_batch(trained, flight, method, cuts, runs):
     detector = trained(method)
