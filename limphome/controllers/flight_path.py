@@ -66,8 +66,9 @@ def plan_flight(
     _set_bank(path, estimate, supervisor, turning_rad, dt_s)
     if path.is_taking_off:
         path.throttle, path.throttle_trim, path.pitch_trim_rad = 1.0, 0.0, 0.0
-        path.is_on_runway = airspeed_mps < 1.2 * performance.stall_mps and estimate.altitude_m < 2
-        path.pitch_command_rad = 0.2 if airspeed_mps > 1.2 * performance.stall_mps else 0.0
+        can_lift_off = airspeed_mps > 1.2 * performance.stall_mps
+        path.is_on_runway = not can_lift_off and estimate.altitude_m < 2
+        path.pitch_command_rad = 0.2 if can_lift_off else 0.0
         path.runway_rad = angle_of(legs[0].east, legs[0].north)
 
 

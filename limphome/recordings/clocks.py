@@ -13,6 +13,11 @@ GAP_STEPS = 2.5  # a silence of more than this many usual steps is a gap
 _FULL_TURN = {"rad": 2 * math.pi, "deg": 360.0}
 
 
+def runs_of(flags: np.ndarray) -> np.ndarray:
+    """(runs, 2): where each run of raised flags starts, and the place after its end."""
+    return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
+
+
 def longest_step_s(t_s: np.ndarray) -> float:
     """The longest silence that is not a gap. The usual step is a high quantile, as samples come in bursts."""
     steps = np.diff(t_s)

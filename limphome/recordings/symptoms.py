@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from limphome.recordings.clocks import wrap
+from limphome.recordings.clocks import runs_of, wrap
 from limphome.recordings.logs.common import GRAVITY_MPS2, SURFACE_COMMANDS, latest
 from limphome.recordings.recording import Recording
 
@@ -76,7 +76,7 @@ def _held_surfaces(recording: Recording) -> Iterator[_Sign]:
 
 
 def _spells(sign: _Sign) -> list[Symptom]:
-    edges = np.flatnonzero(np.diff(sign.is_shown, prepend=False, append=False)).reshape(-1, 2)
+    edges = runs_of(sign.is_shown)
     spans_s = np.column_stack([sign.t_s[edges[:, 0]], sign.t_s[edges[:, 1] - 1]])
     found: list[Symptom] = []
     for start_s, end_s in spans_s[np.diff(spans_s)[:, 0] >= sign.least_s].tolist():

@@ -12,6 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from limphome.detectors.cleaning.freezes import is_frozen
 from limphome.detectors.cleaning.predictor import OPENING, Predictor, rebuilt
 from limphome.detectors.networks import Network
+from limphome.recordings.clocks import runs_of
 
 MARGIN = 3.0  # thresholds that a jump must pass, as real errors have far heavier tails than the normal law
 AROUND = 20  # samples on each side, whose errors raise the threshold in rough air
@@ -94,7 +95,7 @@ class Repair:
 
     def _find_holds(self) -> np.ndarray:
         """At the first of each run of repeated values, its length."""
-        edges = np.flatnonzero(np.diff(self._raw_changes == 0, prepend=False, append=False)).reshape(-1, 2)
+        edges = runs_of(self._raw_changes == 0)
         holds = np.zeros(len(self._raw), int)
         holds[edges[:, 0]] = edges[:, 1] - edges[:, 0]
         return np.where((holds >= LEAST_HOLD) & (holds <= self._longest), holds, 0)

@@ -65,6 +65,11 @@ def choose_channels(recordings: Sequence[Recording], training: Training, usual: 
     return names
 
 
+def check_window(window: int) -> None:
+    if window < 2:
+        raise InputError(f"A window needs at least 2 samples, not {window}.")
+
+
 @dataclass(frozen=True)
 class Sampling:
     """How channels become windows. Each step of a window is the mean of `block` samples."""
@@ -78,8 +83,7 @@ class Sampling:
     @classmethod
     def suiting(cls, recordings: Sequence[Recording], channels: Sequence[str], window: int) -> "Sampling":
         """Ten steps a second, or fewer if the data is slower."""
-        if window < 2:
-            raise InputError(f"A window needs at least 2 samples, not {window}.")
+        check_window(window)
         rates_hz = [recordings[0].channel(name).rate_hz or DECISION_HZ for name in channels]
         block = int(np.clip(round(np.median(rates_hz) / DECISION_HZ), 1, MOST_BLOCK))
         step_hz = DECISION_HZ if max(rates_hz) > 0.8 * DECISION_HZ else float(f"{max(rates_hz):.2g}")
@@ -179,6 +183,16 @@ class Windows:
 
     def batches(self) -> Iterator[np.ndarray]:
         return (self.only(slice(first, first + ROWS_AT_ONCE)).array() for first in range(0, len(self), ROWS_AT_ONCE))
+
+
+def healthy_windows(
+    recordings: Sequence[Recording], sampling: Sampling
+) -> tuple[dict[str, np.ndarray], Windows, Windows]:
+    """A scaling, the windows to learn from, which alone set it, and those that are held out."""
+    parts = hold_out(recordings, [sampling.healthy_steps(each) for each in recordings])
+    scaling = scaling_of(parts[0])
+    learnt, held_out = (Windows.within([scaled(each, scaling) for each in part], sampling.window) for part in parts)
+    return scaling, learnt, held_out
 
 
 class WindowStream:

@@ -12,7 +12,7 @@ from limphome.detectors.flight.monitor import WindowMonitor, lasting, three_sigm
 from limphome.detectors.flight.novelty import Novelty, train_residuals, whitening_of
 from limphome.detectors.flight.novelty_paper import paper_protocol as paper_protocol
 from limphome.detectors.flight.svdd import HINGE_POINTS, hinge_svdd, mean_distance, zero_one_svdd
-from limphome.detectors.flight.windows import NO_PART, Sampling, Windows, choose_channels, hold_out, scaled, scaling_of
+from limphome.detectors.flight.windows import NO_PART, Sampling, Windows, choose_channels, healthy_windows
 from limphome.detectors.streaming import Alarm, Recent, latch
 from limphome.detectors.training import Training
 from limphome.errors import InputError
@@ -31,9 +31,7 @@ def fit(
     if stride < 1:
         raise InputError(f"The stride must be 1 or more, not {stride}.")
     sampling = Sampling.suiting(recordings, choose_channels(recordings, training), window)
-    parts = hold_out(recordings, [sampling.healthy_steps(each) for each in recordings])
-    scaling = scaling_of(parts[0])
-    learnt, held_out = (Windows.within([scaled(each, scaling) for each in part], window) for part in parts)
+    scaling, learnt, held_out = healthy_windows(recordings, sampling)
     novelty = _learn(training, learnt.only(slice(None, None, stride)), held_out, epochs)
     healthy = np.concatenate([novelty(batch) for batch in held_out.batches()])
     papers = float(novelty.sphere.radius) if novelty.sphere else three_sigma(healthy)

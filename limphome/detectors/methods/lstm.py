@@ -12,7 +12,7 @@ from limphome.detectors.cleaning.fitting import describe_channel, learn_opening,
 from limphome.detectors.cleaning.predictor import predictors_of
 from limphome.detectors.detector import Detector
 from limphome.detectors.flight.monitor import WindowMonitor, three_sigma, threshold_for
-from limphome.detectors.flight.windows import DECISION_HZ, NO_PART, choose_channels
+from limphome.detectors.flight.windows import DECISION_HZ, NO_PART, check_window, choose_channels
 from limphome.detectors.inputs import unit_of
 from limphome.detectors.streaming import Alarm, latch
 from limphome.detectors.training import Training, healthy_samples, labelled_faulty
@@ -37,8 +37,8 @@ def fit(
     """`window` is in samples; by default it follows each channel's autocorrelation. Without `helpers`, no
     channel is predicted from others.
     """
-    if window is not None and window < 2:
-        raise InputError(f"A window needs at least 2 samples, not {window}.")
+    if window is not None:
+        check_window(window)
     names = choose_channels(recordings, training)
     healthy = [_without_faults(each.select(names)) for each in recordings]
     booleans = [name for name in names if is_boolean(healthy, name)]

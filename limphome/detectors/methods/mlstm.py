@@ -11,7 +11,7 @@ from limphome.detectors.detector import Detector
 from limphome.detectors.evaluation import FigureTable, five_metrics
 from limphome.detectors.flight.monitor import WindowMonitor, lasting, log_odds, odds_score, threshold_for
 from limphome.detectors.flight.sensor_faults import CONTEXT, KINDS, SENSORS, learn_estimates, sensors_of, with_faults
-from limphome.detectors.flight.windows import Sampling, Windows, choose_channels, hold_out, scaled, scaling_of
+from limphome.detectors.flight.windows import Sampling, Windows, choose_channels, healthy_windows, scaled
 from limphome.detectors.networks import Network
 from limphome.detectors.streaming import Alarm, Recent, latch
 from limphome.detectors.training import Training
@@ -35,11 +35,7 @@ class Lessons:
             raise InputError(f"{training.method} watches sensors, and {', '.join(channels)} are commands or estimates.")
         self.sensors = list(sensors.values())
         self.sampling = Sampling.suiting(recordings, list(dict.fromkeys([*sensors, *channels])), WINDOW)
-        parts = hold_out(recordings, [self.sampling.healthy_steps(each) for each in recordings])
-        self.scaling = scaling_of(parts[0])
-        self.learnt, self.held_out = (
-            Windows.within([scaled(each, self.scaling) for each in part], WINDOW) for part in parts
-        )
+        self.scaling, self.learnt, self.held_out = healthy_windows(recordings, self.sampling)
         self.estimates = learn_estimates(self.learnt, self.sensors)
 
     def spoilt(self, windows: Windows, count: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

@@ -7,6 +7,7 @@ from limphome.detectors.inputs import samples_for
 from limphome.detectors.vibration.listener import Hearing, listen_through
 from limphome.errors import InputError
 from limphome.recordings import Recording
+from limphome.recordings.clocks import runs_of
 
 STEADY = 0.04  # how far the logarithm of the speed may stray from its median
 STEADY_LEVEL = 0.6  # and that of the level
@@ -23,8 +24,7 @@ def running_samples(detector: Detector, recording: Recording) -> np.ndarray:
     if running.any():
         for values, tolerance in ((heard.speed_hz, STEADY), (heard.level, STEADY_LEVEL)):
             steady &= np.abs(np.log(values / np.median(values[running]))) < tolerance
-    edges = np.flatnonzero(np.diff(steady.reshape(-1, hearing.parts).all(axis=1), prepend=False, append=False))
-    first, after = max(edges.reshape(-1, 2), key=np.ptp, default=(0, 0))
+    first, after = max(runs_of(steady.reshape(-1, hearing.parts).all(axis=1)), key=np.ptp, default=(0, 0))
     # The ends of the outermost frames weigh little, so may already hold the run-up or the run-down.
     start, stop = (first + 1) * hearing.hop, after * hearing.hop - hearing.window
     if stop - start < SHORTEST_S * hearing.rate_hz:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from limphome.recordings.clocks import runs_of
 from limphome.recordings.logs.common import latest
 from limphome.recordings.recording import Channel, Span
 
@@ -17,9 +18,8 @@ TOUCHDOWN_S = 3.0  # the time from the last clear motion to the ground
 def from_flag(t_s: np.ndarray, flying: np.ndarray, linger_s: float = 0.0) -> tuple[Span, ...]:
     """Spans from each rise of a flag to its fall. They are open-ended where it starts or ends raised."""
     times = np.concatenate([[-math.inf], t_s[1:], [math.inf]])
-    edges = times[np.flatnonzero(np.diff(flying, prepend=False, append=False))]
     spans: list[Span] = []
-    for start_s, end_s in edges.reshape(-1, 2).tolist():
+    for start_s, end_s in times[runs_of(flying)].tolist():
         if spans and start_s - spans[-1][1] < BLIP_S + linger_s:
             start_s = spans.pop()[0]
         spans.append((start_s, end_s + linger_s))
