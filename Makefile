@@ -33,7 +33,7 @@ bench: .venv/installed
 
 # Trains the detectors that ship in the package.
 models: .venv/installed
-	$(BIN)/python -m limphome.scenarios.shipping $(METHODS)
+	$(BIN)/python -m limphome.simulation.shipping $(METHODS)
 
 # Pins what .venv holds now. PyTorch's build tag is dropped, so that any machine can install the pin.
 lock: .venv/installed

@@ -5,7 +5,7 @@ from scipy.optimize import minimize
 from trials import boat_trials, column, row, seeds, table
 
 from limphome import load_vehicle, run_batch
-from limphome.controllers.boat_autopilot import heading_gains
+from limphome.controllers.boat.autopilot import heading_gains
 
 TUNING_SEEDS = range(20)
 WEAK_BOW = {"faults.0.kind": "lost_effectiveness", "faults.0.severity": 0.7}

@@ -8,12 +8,12 @@ import time
 
 import numpy as np
 
-from limphome.api.batches import run_batch
 from limphome.cli.printing import print_table
 from limphome.detectors import Detector
-from limphome.scenarios.calibration import detector_for, healthy_recordings, manoeuvres
-from limphome.scenarios.loading import load_scenario
 from limphome.scenarios.scenario import Scenario
+from limphome.simulation.batches import run_batch
+from limphome.simulation.calibration import detector_for, healthy_recordings, manoeuvres
+from limphome.simulation.loading import load_scenario
 
 SEVERITIES = (0.8, 0.4, 0.2, 0.1, 0.05, 0.02, 0.01)
 HEALTHY_RUN_S = 300.0

@@ -12,7 +12,7 @@ from trials import column, median_delay_s, row, seeds, table
 
 import limphome
 from limphome.detectors.methods import PAIR
-from limphome.scenarios.calibration import cache_path, detector_for, save_whole, train_on_scenario
+from limphome.simulation.calibration import cache_path, detector_for, save_whole, train_on_scenario
 
 METHODS = ("residual", PAIR, "cae-svdd", "ts-mscnn", "cnn", "scnn", "svdd", "ae", "lstm-ae", "lstm", "rls")
 METHODS += ("mlstm", "convlstm")

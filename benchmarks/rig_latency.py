@@ -19,8 +19,8 @@ import numpy as np
 import limphome
 from limphome.detectors import running_samples
 from limphome.detectors.vibration.listener import Hearing
-from limphome.hil.rig import frames
-from limphome.hil.rig.player import PseudoTerminal
+from limphome.hil.rig.protocols import frames
+from limphome.hil.rig.sources.player import PseudoTerminal
 
 DATA = Path(__file__).resolve().parents[2] / "shared/data/propeller"
 FRAME_SAMPLES, DAMAGED_S = 8, 10

@@ -4,7 +4,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from limphome.compiled import record
+from limphome.core.records import Record
 
 
 class Condition(IntEnum):
@@ -18,7 +18,15 @@ class Condition(IntEnum):
     FAILED = 5  # a sensor whose readings must not be used
 
 
-HEALTH = record("since_s estimate", "condition")
+class Health(Record):
+    """What is believed of one part in one run."""
+
+    since_s: float
+    estimate: float  # what it means depends on the condition
+    condition: int  # a Condition
+
+
+HEALTH = Health.dtype
 
 
 def all_healthy(runs: int, parts: int) -> np.ndarray:

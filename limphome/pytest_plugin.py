@@ -91,7 +91,7 @@ def _run_and_judge(
 ) -> Any:
     from limphome.api.scenarios import write_results
     from limphome.reports.tables import events, verdict_lines
-    from limphome.scenarios import baselines
+    from limphome.studies import baselines
 
     result = limphome.run(scenario, overrides)
     scores = result.scores[result.scenario.judged_variant]

@@ -3,7 +3,10 @@ from pathlib import Path
 
 import limphome
 
-LOWEST_FIRST = ["recordings", "dynamics", "controllers", "detectors", "scenarios", "reports", "hil", "api", "cli"]
+LOWEST_FIRST = [
+    *("core", "recordings", "dynamics", "controllers", "detectors", "scenarios", "simulation"),
+    *("hil", "studies", "reports", "api", "cli"),
+]
 
 
 def test_imports_point_one_way():

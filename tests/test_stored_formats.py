@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import limphome
-from limphome.scenarios import baselines
+from limphome.studies import baselines
 
 STORED = Path(__file__).parent / "stored" / "1"
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import polars as pl
 
+from limphome.core.errors import InputError
+from limphome.core.output import make_way
 from limphome.detectors import Detector, load_detector
 from limphome.detectors.cleaning.cleaner import STARTS, Anomaly, Cleaning, NearMiss, clean_recording
-from limphome.errors import InputError
-from limphome.output import make_way
 from limphome.recordings import ReadOptions, Recording, formats, read
 from limphome.recordings.rewriting import rewrite
 from limphome.recordings.writing import as_plain_text, separator_for, write

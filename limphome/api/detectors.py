@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from limphome.core.errors import InputError, suggest
+from limphome.core.output import make_way, write_json
 from limphome.detectors import METHODS, SUFFIX, Detection, Detector, detect_in, fit, load_detector
 from limphome.detectors.detector import SHIPPED_BY_NAME
-from limphome.errors import InputError, suggest
-from limphome.output import make_way, write_json
 from limphome.recordings import ReadOptions, Recording, read_all
 from limphome.recordings.reading import read_each
 from limphome.scenarios.catalogue import is_scenario
@@ -62,7 +62,7 @@ def train(
     if not scenarios:
         detector = fit(method, read_sources(sources, reading), **fit_options)
     elif len(sources) == 1 and replace(reading, channels=()) == ReadOptions():
-        from limphome.scenarios.calibration import train_on_scenario
+        from limphome.simulation.calibration import train_on_scenario
 
         detector = train_on_scenario(method, scenarios[0], **fit_options)
     else:

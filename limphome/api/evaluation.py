@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from limphome.api.detectors import Source, check_folder, listed, read_sources
+from limphome.core.errors import InputError, suggest
+from limphome.core.output import make_way, write_json
 from limphome.detectors.evaluation import Evaluation, PaperFigures, by_paper_protocol, cross_validate
 from limphome.detectors.methods import implementation
-from limphome.errors import InputError, suggest
-from limphome.output import make_way, write_json
 from limphome.recordings import ReadOptions
 
 PROTOCOLS = ("held-out", "paper")

@@ -6,17 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from limphome.api.detectors import find_detector
+from limphome.core.errors import InputError
+from limphome.core.output import write_json
 from limphome.detectors import Detector, load_detector
-from limphome.errors import InputError
 from limphome.hil.rig import Source, SourceOptions
-from limphome.hil.rig.display import live_view
-from limphome.hil.rig.judge import never_judged
-from limphome.hil.rig.playback import Playback
-from limphome.hil.rig.player import play
-from limphome.hil.rig.recorder import recording_path
-from limphome.hil.rig.session import Session
-from limphome.hil.rig.source import check_seconds
-from limphome.output import write_json
+from limphome.hil.rig.monitoring.display import live_view
+from limphome.hil.rig.monitoring.recorder import recording_path
+from limphome.hil.rig.monitoring.session import Session
+from limphome.hil.rig.monitoring.stream_monitor import never_judged
+from limphome.hil.rig.sources.playback import Playback
+from limphome.hil.rig.sources.player import play
+from limphome.hil.rig.sources.source import check_seconds
 from limphome.recordings import ReadOptions, read
 
 log = logging.getLogger(__name__)

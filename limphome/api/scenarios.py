@@ -4,19 +4,19 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from limphome.api.batches import run_jobs
+from limphome.core.output import make_folder, make_way_in, write_json
+from limphome.core.typed_files import read_toml
 from limphome.detectors import METHODS
 from limphome.detectors.detector import SHIPPED_BY_NAME
 from limphome.dynamics.faults import kinds_of
-from limphome.output import make_folder, make_way_in, write_json
 from limphome.scenarios.catalogue import SCENARIOS, VEHICLES
-from limphome.scenarios.jobs import Job, Wishes
-from limphome.scenarios.loading import load_scenario, load_vehicle
 from limphome.scenarios.overriding import Overrides
-from limphome.scenarios.result import FILES, Result
 from limphome.scenarios.scenario import Scenario
-from limphome.scenarios.tape import check_trace_size
-from limphome.typed_files import read_toml
+from limphome.simulation.batches import run_jobs
+from limphome.simulation.jobs import Job, RunOptions
+from limphome.simulation.loading import load_scenario, load_vehicle
+from limphome.simulation.result import FILES, Result
+from limphome.simulation.trace_buffer import check_trace_size
 
 log = logging.getLogger(__name__)
 
@@ -46,8 +46,8 @@ def write_results(result: Result, folder: Path) -> None:
 
 
 def _run_variants(scenario: Scenario, folder: Path | None) -> Result:
-    wishes = Wishes(trace=True, vibration=bool(scenario.detector), folder=folder)
-    outcomes = run_jobs([Job(scenario, variant) for variant in scenario.variants], wishes)
+    options = RunOptions(trace=True, vibration=bool(scenario.detector), folder=folder)
+    outcomes = run_jobs([Job(scenario, variant) for variant in scenario.variants], options)
     result = Result(scenario, dict(zip(scenario.variants, outcomes, strict=True)))
     judged = result.scores[scenario.judged_variant]
     for fault in scenario.faults:

@@ -4,8 +4,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from limphome.core.output import write_json
 from limphome.hil.ardupilot import binaries
-from limphome.output import write_json
 
 
 def install_sitl(

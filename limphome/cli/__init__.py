@@ -7,7 +7,7 @@ import sys
 import typer
 
 from limphome.cli import cleaning, detectors, evaluation, logs, rig, scenarios, sitl, sweeps
-from limphome.errors import InputError
+from limphome.core.errors import InputError
 
 app = typer.Typer(
     help="Break a simulated boat or aircraft, find the fault, steer around it, and score the result.",

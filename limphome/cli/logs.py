@@ -9,7 +9,7 @@ import typer
 
 from limphome.cli.printing import AsJson, print_json, print_table
 from limphome.cli.reading import with_reading_options
-from limphome.errors import InputError
+from limphome.core.errors import InputError
 
 if TYPE_CHECKING:
     from limphome.recordings import ReadOptions

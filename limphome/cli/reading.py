@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from limphome.errors import InputError
+from limphome.core.errors import InputError
 
 if TYPE_CHECKING:
     from limphome.recordings import ReadOptions

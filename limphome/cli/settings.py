@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from limphome.errors import InputError
+from limphome.core.errors import InputError
 
 ScenarioName = Annotated[str, typer.Argument(help="A built-in name, or the path of a TOML file.")]
 Settings = Annotated[

@@ -6,9 +6,9 @@ method (Härkegård 2002), starting from the last answer. The axis with the leas
 
 import numpy as np
 
-from limphome.compiled import Record, inline, record
+from limphome.core.compiled import Record, inline, record
+from limphome.core.maths import clip
 from limphome.dynamics.bus import MAX_ACTUATORS
-from limphome.maths import clip
 
 Axes = tuple[float, float, float]
 

@@ -12,8 +12,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from limphome.compiled import Record, fill, inline, record
-from limphome.maths import approach, clip
+from limphome.core.compiled import Record, inline, record
+from limphome.core.maths import approach, clip
+from limphome.core.records import fill
 
 LOWEST_GAIN, HIGHEST_GAIN = 0.4, 4.0  # as multiples of the start
 LEARNING_RATE = 1.0  # per response time, for gains and errors scaled to their usual size

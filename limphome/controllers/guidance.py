@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from limphome.compiled import Record, inline, record
-from limphome.maths import clip, length
+from limphome.core.compiled import Record, inline, record
+from limphome.core.maths import clip, length
 
 # A leg starts at (north_m, east_m, altitude_m) and runs along the unit vector (north, east).
 LEG = record("north_m east_m altitude_m north east climb length_m")

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from limphome.compiled import Record, inline
+from limphome.core.compiled import Record, inline
 from limphome.health import Condition
 
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from limphome.core.output import progress
 from limphome.detectors.detector import Detector
 from limphome.detectors.inputs import samples_for
 from limphome.detectors.streaming import Alarm
-from limphome.output import progress
 from limphome.recordings import FaultLabel, Recording
 
 CHUNK_SAMPLES = 20_000

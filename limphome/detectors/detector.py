@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, PositiveFloat, ValidationError
 
+from limphome.core.errors import InputError
+from limphome.core.output import make_way
 from limphome.detectors.methods import implementation
 from limphome.detectors.streaming import Monitor
-from limphome.errors import InputError
-from limphome.output import make_way
 
 SUFFIX = ".detector"
 SHIPPED = Path(__file__).parent / "shipped"  # VEHICLE.METHOD.detector, for the built-in vehicles

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from limphome.core.errors import InputError
+from limphome.core.units import standard, unit_in_name
 from limphome.detectors.detector import Detector
-from limphome.errors import InputError
 from limphome.recordings import Recording
-from limphome.recordings.units import standard, unit_in_name
 
 RATE_TOLERANCE = 0.05  # a sensor's own clock is often a few percent off
 

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from limphome.errors import InputError, import_extra
-from limphome.output import progress
+from limphome.core.errors import InputError, import_extra
+from limphome.core.output import progress
 
 if TYPE_CHECKING:
     import torch

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from limphome.errors import InputError
+from limphome.core.errors import InputError
 
 # ONNX Runtime would otherwise keep a device's id, and report its use to Microsoft. The call is for Windows.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")

@@ -10,11 +10,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from limphome.compiled import Record, fill, inline, kernel, record
+from limphome.core.compiled import Record, inline, kernel, record
+from limphome.core.maths import RADPS_PER_RPM
+from limphome.core.records import fill
 from limphome.detectors.streaming import Alarm, Assessment
-from limphome.dynamics.boat_file import Boat
+from limphome.dynamics.boat.file import Boat
 from limphome.health import Condition, all_healthy
-from limphome.maths import RADPS_PER_RPM
 
 TOLERANCE = 0.05  # of full speed
 SLOWEST_FOULED = 0.6  # a fouled shaft turns slowly, and is left to the vibration detectors

@@ -6,8 +6,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from limphome.compiled import kernel
-from limphome.errors import InputError
+from limphome.core.compiled import kernel
+from limphome.core.errors import InputError
 from limphome.health import Condition
 
 

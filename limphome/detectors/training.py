@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from limphome.core.errors import InputError, suggest
 from limphome.detectors.detector import Detector
 from limphome.detectors.inputs import conform
 from limphome.detectors.methods import implementation
-from limphome.errors import InputError, suggest
 from limphome.recordings import Recording
 
 FALSE_ALARMS_PER_HOUR = 0.05

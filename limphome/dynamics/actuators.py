@@ -4,12 +4,13 @@ import math
 
 import numpy as np
 
-from limphome.compiled import Record, fill, inline, record
+from limphome.core.compiled import Record, inline, record
+from limphome.core.maths import clip
+from limphome.core.records import fill
 from limphome.dynamics.bus import MAX_ACTUATORS
 from limphome.dynamics.faults import MAX_FAULTS, Fault, Kind, fault_list, fill_fault_list, strength
 from limphome.dynamics.parts import Vehicle
 from limphome.health import Condition
-from limphome.maths import clip
 
 SEIZING_DAMAGE = 1.5
 THRUST_LOST_PER_DAMAGE = 0.4

@@ -4,7 +4,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from limphome.compiled import record
+from limphome.core.compiled import record
 
 MAX_ACTUATORS = 16
 MAX_CHANNELS = 16 + MAX_ACTUATORS  # the fixed sensors' channels, then a tachometer a shaft

@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from limphome.compiled import Record, inline, record
+from limphome.core.compiled import Record, inline, record
+from limphome.core.errors import suggest
+from limphome.core.typed_files import NonNegative, Positive, TomlTable
 from limphome.dynamics.parts import Actuator, Sensor, Vehicle
-from limphome.errors import suggest
-from limphome.typed_files import NonNegative, Positive, Table
 
 MAX_FAULTS = 8
 DRIFT_TIME_S = 20.0  # without a stated size, a drift takes this long to match a bias of its severity
@@ -66,7 +66,7 @@ def kinds_of(part: Actuator | Sensor) -> tuple[str, ...]:
     return _KINDS_OF_ROLE.get(part.role, _SENSOR_KINDS)
 
 
-class Fault(Table):
+class Fault(TomlTable):
     """One `[[faults]]` table."""
 
     target: str

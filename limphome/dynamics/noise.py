@@ -7,7 +7,8 @@ from statistics import NormalDist
 
 import numpy as np
 
-from limphome.compiled import Record, fill, inline, record
+from limphome.core.compiled import Record, inline, record
+from limphome.core.records import fill
 
 STREAM = record(state=np.uint64)
 WANDER = record("value keep kick", stream=STREAM)

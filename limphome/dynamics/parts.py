@@ -8,16 +8,16 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
+from limphome.core.maths import RAD_PER_DEG, RADPS_PER_RPM
+from limphome.core.typed_files import Document, Name, NonNegative, Positive, Share, TomlTable
 from limphome.dynamics.bus import FIRST_SENSOR
-from limphome.maths import RAD_PER_DEG, RADPS_PER_RPM
-from limphome.typed_files import Document, Name, NonNegative, Positive, Share, Table
 
 VIBRATION_RATE_HZ = 1000
 
 Gains = Annotated[list[NonNegative], Field(min_length=3, max_length=3)]  # kp, ki, kd
 
 
-class Mount(Table):
+class Mount(TomlTable):
     """How a propeller shakes its accelerometer. Amplitudes are at full speed, and scale with its square."""
 
     shaft_mps2: NonNegative = 0.25
@@ -29,7 +29,7 @@ class Mount(Table):
     cross_talk: Share = 0.2
 
 
-class Propeller(Table):
+class Propeller(TomlTable):
     """What a boat's thruster and an aircraft's engine share."""
 
     name: Name
@@ -78,7 +78,7 @@ class Sensor(NamedTuple):
     signals: tuple[Signal, ...]
 
 
-class CommonSensors(Table):
+class CommonSensors(TomlTable):
     """The sensors that boats and aircraft both carry."""
 
     gps_rate_hz: Positive = 5.0

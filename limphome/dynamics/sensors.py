@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from limphome.compiled import Record, fill, inline, record
+from limphome.core.compiled import Record, inline, record
+from limphome.core.records import fill
 from limphome.dynamics.bus import MAX_CHANNELS
 from limphome.dynamics.faults import MAX_FAULTS, Fault, Kind, fault_list, fill_fault_list, strength
 from limphome.dynamics.noise import STREAM, WANDER, advance_wander, generator, normal, start_wander, stream_key

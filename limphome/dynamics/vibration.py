@@ -11,14 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from limphome.compiled import Record, fill, inline, kernel, record
+from limphome.core.compiled import Record, inline, kernel, record
+from limphome.core.maths import rotate
+from limphome.core.records import fill
 from limphome.dynamics.bus import MAX_ACTUATORS
 from limphome.dynamics.faults import Fault, fill_fault_list
 from limphome.dynamics.noise import STREAM, generator, normal, stream_key
 from limphome.dynamics.parts import VIBRATION_RATE_HZ, Vehicle
 from limphome.dynamics.sensors import SENSOR_FAULTS, misread, sensor_fault_records
 from limphome.dynamics.weather import resonator
-from limphome.maths import rotate
 
 SAMPLE_S = 1 / VIBRATION_RATE_HZ
 HIGHEST_TONE_RADPS = 0.45 * math.tau * VIBRATION_RATE_HZ  # the sensor's anti-alias filter

@@ -5,10 +5,11 @@ from typing import Annotated
 
 from pydantic import Field
 
-from limphome.compiled import Record, fill, inline, record
+from limphome.core.compiled import Record, inline, record
+from limphome.core.maths import GRAVITY_MPS2
+from limphome.core.records import fill
+from limphome.core.typed_files import Degrees, TomlTable
 from limphome.dynamics.noise import STREAM, WANDER, advance_wander, normal, start_wander, stream_key
-from limphome.maths import GRAVITY_MPS2
-from limphome.typed_files import Degrees, Table
 
 FETCH_M = 5000.0
 GUST_SHARE = 0.15
@@ -20,7 +21,7 @@ def _towards(speed: float, direction_deg: float) -> tuple[float, float]:
     return speed * math.cos(math.radians(direction_deg)), speed * math.sin(math.radians(direction_deg))
 
 
-class Weather(Table):
+class Weather(TomlTable):
     wind_mps: Annotated[float, Field(ge=0, le=40)] = 0.0
     wind_from_deg: Degrees = 0.0
 

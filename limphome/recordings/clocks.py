@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from limphome.errors import InputError
+from limphome.core.errors import InputError
 from limphome.recordings.limits import MOST_VALUES
 
 TIE_S = 1e-9  # stamps closer than this are the same instant

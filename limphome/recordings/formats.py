@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from limphome.errors import InputError
+from limphome.core.errors import InputError
 from limphome.recordings import limits
 from limphome.recordings.logs import ardupilot, bags, dataflash, mavlink, px4, tlog
 from limphome.recordings.options import ReadOptions

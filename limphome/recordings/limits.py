@@ -1,6 +1,6 @@
 """The sizes past which a file is refused, as reading it would take more memory than a laptop has."""
 
-from limphome.errors import InputError
+from limphome.core.errors import InputError
 
 MOST_BYTES = 2_000_000_000
 MOST_JSON_BYTES = 200_000_000  # parsed, JSON takes over ten times its size

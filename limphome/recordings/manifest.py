@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path, PureWindowsPath
 
-from limphome.errors import InputError, suggest
+from limphome.core.errors import InputError, suggest
+from limphome.core.units import SECONDS_IN, split_heading
 from limphome.recordings.recording import FaultLabel
 from limphome.recordings.tables import delimited, excel
 from limphome.recordings.tables.numbers import as_text
 from limphome.recordings.tables.signals import parse_label
 from limphome.recordings.tables.table import Header, Table
-from limphome.recordings.units import SECONDS_IN, split_heading
 
 COLUMNS = ("file", "start", "end", "fault", "onset", "group")
 _OTHER_NAMES = {"path": "file", "filename": "file", "label": "fault", "stop": "end"}

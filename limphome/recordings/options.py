@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from limphome.errors import InputError
+from limphome.core.errors import InputError
 
 
 @dataclass(frozen=True)

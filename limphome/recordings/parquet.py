@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from limphome.errors import InputError
+from limphome.core.errors import InputError
 from limphome.recordings import limits
 from limphome.recordings.recording import Channel, Event, FaultLabel, Recording
 from limphome.recordings.tables.table import Table, from_frame

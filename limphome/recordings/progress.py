@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from limphome.output import progress
+from limphome.core.output import progress
 
 log = logging.getLogger(__name__)
 

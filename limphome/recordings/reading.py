@@ -8,12 +8,12 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from limphome.errors import InputError, suggest
+from limphome.core.errors import InputError, suggest
+from limphome.core.units import standard
 from limphome.recordings import formats
 from limphome.recordings.logs import alfa
 from limphome.recordings.options import ReadOptions
 from limphome.recordings.recording import Recording, Span, cut, find
-from limphome.recordings.units import standard
 
 log = logging.getLogger(__name__)
 

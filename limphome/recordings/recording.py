@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from limphome.errors import InputError, suggest
+from limphome.core.errors import InputError, suggest
 from limphome.recordings import clocks
 
 Span = tuple[float, float]  # a start and an end in seconds, both included

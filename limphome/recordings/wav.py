@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from scipy.io import wavfile
 
-from limphome.errors import InputError
+from limphome.core.errors import InputError
 from limphome.recordings.recording import Channel, Recording
 
 

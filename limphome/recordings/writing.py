@@ -10,14 +10,14 @@ from typing import IO, cast
 import numpy as np
 import polars as pl
 
-from limphome.errors import InputError
-from limphome.output import make_way, progress
+from limphome.core.errors import InputError
+from limphome.core.output import make_way, progress
+from limphome.core.units import split_heading
 from limphome.recordings import formats, parquet
 from limphome.recordings.options import ReadOptions
 from limphome.recordings.recording import Channel, FaultLabel, Recording
 from limphome.recordings.summary import read_whole
 from limphome.recordings.tables.table import FORMULA_STARTS
-from limphome.recordings.units import split_heading
 
 MOST_CELLS = 1_000_000_000
 _CELLS_AT_ONCE = 4_000_000

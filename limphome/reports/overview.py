@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from limphome.errors import InputError
-from limphome.output import make_way
+from limphome.core.errors import InputError
+from limphome.core.output import make_way
 from limphome.recordings import ReadOptions, Recording
 from limphome.recordings.logs.common import COMMON_CHANNELS
 from limphome.recordings.summary import describe_all, read_whole

@@ -12,9 +12,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from limphome.reports import run_plots, tables
 from limphome.reports.figures import canvas, png
 from limphome.scenarios.requirements import why_it_failed
-from limphome.scenarios.result import Result
 from limphome.scenarios.scenario import Scenario
-from limphome.scenarios.space import Space
+from limphome.simulation.result import Result
+from limphome.studies.space import Space
 
 Drawings = Mapping[str, Callable[..., None]]  # by title; each one's docstring is its caption
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from limphome.output import make_way
+from limphome.core.output import make_way
 from limphome.recordings import Channel
 
 if TYPE_CHECKING:

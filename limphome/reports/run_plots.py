@@ -9,12 +9,12 @@ from matplotlib.figure import Figure
 from matplotlib.gridspec import SubplotSpec
 from matplotlib.lines import Line2D
 
+from limphome.core.maths import RADPS_PER_RPM
 from limphome.dynamics.parts import VIBRATION_RATE_HZ
-from limphome.maths import RADPS_PER_RPM
 from limphome.reports.figures import ALARM_COLOUR, ONSET_COLOUR
 from limphome.reports.panels import thinned
-from limphome.scenarios.jobs import Outcome
-from limphome.scenarios.result import Result
+from limphome.simulation.jobs import Outcome
+from limphome.simulation.result import Result
 
 COLOURS = {"healthy": "#7f8c8d", "unaided": "#e69f00", "aided": "#0072b2", "oracle": "#009e73"}
 PART_COLOURS = (

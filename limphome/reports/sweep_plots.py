@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 
 from limphome.detectors.evaluation.metrics import wilson_interval
 from limphome.reports.run_plots import COLOURS
-from limphome.scenarios.space import Axis
-from limphome.scenarios.statistics import binned
+from limphome.studies.space import Axis
+from limphome.studies.statistics import binned
 
 RUNS_A_CELL = 4
 

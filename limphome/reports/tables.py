@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from limphome.scenarios.result import Result
 from limphome.scenarios.rig_table import RIG_SCORES
+from limphome.simulation.result import Result
 
 MOST_ALARMS = 40
 

@@ -1,1 +1,1 @@
-"""Scenario files, the closed loop that runs them, and its scores."""
+"""What a user writes: the scenario file, its missions and the built-in library."""

@@ -4,10 +4,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from limphome.typed_files import NonNegative, Table
+from limphome.core.typed_files import NonNegative, TomlTable
 
 
-class ArduPilotTable(Table):
+class ArduPilotTable(TomlTable):
     """Settings for `controller = "ardupilot"`. docs/ardupilot.md describes each."""
 
     response: Literal["servos", "mavlink"] | None = None

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from limphome.errors import InputError, suggest
+from limphome.core.errors import InputError, suggest
 
 _PACKAGE = Path(__file__).parent.parent
 SCENARIOS = {path.stem: path for path in sorted((_PACKAGE / "scenarios" / "library").glob("*.toml"))}
-VEHICLES = {path.stem: path for path in sorted((_PACKAGE / "dynamics" / "vehicles").glob("*.toml"))}
+VEHICLES = {path.stem: path for path in sorted(_PACKAGE.glob("dynamics/*/vehicles/*.toml"), key=lambda path: path.name)}
 
 
 def is_scenario(name: str | Path) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from limphome.errors import InputError
+from limphome.core.errors import InputError
 from limphome.scenarios.scenario import MAX_WAYPOINTS
 
 METRES_PER_DEGREE = 111318.845  # on ArduPilot's sphere, so that a route goes back to it unchanged

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from limphome.core.errors import InputError
 from limphome.dynamics.faults import KEYS_OF_KIND, OPTIONAL_KEYS
-from limphome.errors import InputError
-from limphome.scenarios.user_code import name_of, names_a_class
+from limphome.scenarios.class_names import name_of, names_a_class
 
 Overrides = Mapping[str, Any]
 PATH_KEYS = ("vehicle", "detector", "healthy", "damaged", "train_on", "file", "parameter_file", "replay")

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple, Self
 
 from pydantic import model_validator
 
-from limphome.errors import suggest
-from limphome.typed_files import Table
+from limphome.core.errors import suggest
+from limphome.core.typed_files import TomlTable
 
 YES_OR_NO_SCORES = ("completed", "crashed", "isolated")
 
 
-class Requirement(Table):
+class Requirement(TomlTable):
     """Limits on one score. A file's plain `true` or `false` becomes `equals`."""
 
     min: float | None = None

@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from limphome.typed_files import Positive, Table
+from limphome.core.typed_files import Positive, TomlTable
 
 RIG_SCORES: dict[str, tuple[str, str]] = {  # name: its label and number format in a report
     "latency_p99_ms": ("Window to command, p99 (ms)", ".1f"),
@@ -15,7 +15,7 @@ RIG_SCORES: dict[str, tuple[str, str]] = {  # name: its label and number format 
 }
 
 
-class RigSensor(Table):
+class RigSensor(TomlTable):
     """One `[[rig.sensors]]` table: a live source, its detector, and the propellers that it stands for."""
 
     source: str
@@ -27,7 +27,7 @@ class RigSensor(Table):
     esc: str | None = None
 
 
-class RigOutputs(Table):
+class RigOutputs(TomlTable):
     """The `[rig.outputs]` table: commands back to the rig."""
 
     enabled: bool = False
@@ -49,7 +49,7 @@ class RigOutputs(Table):
         return self
 
 
-class RigTable(Table):
+class RigTable(TomlTable):
     """Live sensors and outputs. With this table the loop keeps wall-clock time, unless it replays a recorded run."""
 
     sensors: Annotated[list[RigSensor], Field(max_length=16)] = Field(default_factory=list)

@@ -16,14 +16,14 @@ import numpy as np
 from pydantic import Field, InstanceOf, field_validator, model_validator
 
 from limphome.controllers.guidance import legs_of
+from limphome.core.errors import suggest
+from limphome.core.typed_files import Document, Positive, TomlTable
 from limphome.dynamics.faults import MAX_FAULTS, Fault
 from limphome.dynamics.parts import Vehicle
-from limphome.errors import suggest
 from limphome.scenarios.ardupilot_table import ArduPilotTable
+from limphome.scenarios.class_names import names_a_class
 from limphome.scenarios.requirements import Requirement, check_requirements
 from limphome.scenarios.rig_table import RIG_SCORES, RigTable
-from limphome.scenarios.user_code import names_a_class
-from limphome.typed_files import Document, Positive, Table
 
 MAX_DURATION_S = 12 * 3600
 MAX_WAYPOINTS = 10_000
@@ -36,7 +36,7 @@ NorthEast = Annotated[list[Coordinate], Field(min_length=2, max_length=2)]
 _NOT_DEGREES = "Waypoints are in metres; for latitudes and longitudes, give a mission as route.file."
 
 
-class Route(Table):
+class Route(TomlTable):
     waypoints_m: Annotated[list[NorthEast], Field(min_length=2, max_length=MAX_WAYPOINTS)]
     speed_mps: Positive
     arrival_radius_m: Positive = 2.0
@@ -54,7 +54,7 @@ class Route(Table):
         return legs_of(self.waypoints_m)
 
 
-class RecordedSensor(Table):
+class RecordedSensor(TomlTable):
     """One `[[recordings]]` table: a propeller's accelerometer, played from files."""
 
     target: str

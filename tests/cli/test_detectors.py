@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from limphome.api.detectors import detect, train
-from limphome.errors import InputError
+from limphome.core.errors import InputError
 from limphome.recordings import ReadOptions
 
 

@@ -4,9 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import lsq_linear
 
-from limphome.compiled import fill, kernel
 from limphome.controllers.allocation import ALLOCATOR, allocate
-from limphome.controllers.boat_autopilot import SLACK
+from limphome.controllers.boat.autopilot import SLACK
+from limphome.core.compiled import kernel
+from limphome.core.records import fill
 
 
 @kernel

@@ -6,12 +6,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import limphome
+from limphome.core.errors import InputError
 from limphome.detectors import detect_in, fit, load_detector, samples_for
 from limphome.detectors.attitude_residual.checks import CHECKS
 from limphome.detectors.attitude_residual.evidence import CALMEST, FIRST_GUESS, Evidence
 from limphome.detectors.attitude_residual.signals import MOTION, Conditioner
 from limphome.detectors.evaluation import cross_validate
-from limphome.errors import InputError
 from limphome.recordings import Channel, FaultLabel, Recording
 
 ONSET_S = 60.0

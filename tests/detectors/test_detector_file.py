@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from limphome.core.errors import InputError
 from limphome.detectors import load_detector
 from limphome.detectors.detector import SHIPPED
-from limphome.errors import InputError
 
 GOOD = SHIPPED / "usv-3m.orders.detector"
 

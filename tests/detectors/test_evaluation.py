@@ -12,13 +12,13 @@ from sklearn import metrics
 
 import limphome
 from limphome.api.evaluation import evaluate
+from limphome.core.errors import InputError
 from limphome.detectors import METHODS, Assessment, Detector
 from limphome.detectors.evaluation import FigureTable, Trial, cross_validate
 from limphome.detectors.evaluation.leaks import without_leaks
 from limphome.detectors.evaluation.metrics import Decisions, flight_figures
 from limphome.detectors.methods import Method
 from limphome.detectors.streaming import latch
-from limphome.errors import InputError
 from limphome.health import Condition, all_healthy
 from limphome.recordings import Channel, FaultLabel, Recording
 

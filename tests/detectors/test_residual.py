@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 import limphome
 from limphome import load_scenario, run_batch
-from limphome.compiled import fill
+from limphome.core.records import fill
 from limphome.detectors import samples_for
 from limphome.detectors.residual.fits import CHOICE, fit_choices
 from limphome.detectors.residual.tracker import BELIEF
-from limphome.scenarios.calibration import detector_for, healthy_recordings, recording_of
+from limphome.simulation.calibration import detector_for, healthy_recordings, recording_of
 
 OFF_NOMINAL = {"model_error": 0.2, "duration_s": 55}
 

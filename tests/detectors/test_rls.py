@@ -8,9 +8,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.signal import lfilter
 
 import limphome
+from limphome.core.errors import InputError
 from limphome.detectors import detect_in, fit, samples_for
 from limphome.detectors.methods.rls import CHANNELS, FIRST_COVARIANCE, ORDER, SETTLING, Z_SCORE
-from limphome.errors import InputError
 from limphome.recordings import Channel, Recording
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 import limphome
-from limphome.scenarios.calibration import manoeuvres
+from limphome.simulation.calibration import manoeuvres
 
 
 def alarms_after(**fault):

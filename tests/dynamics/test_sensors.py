@@ -3,7 +3,7 @@ import pytest
 from scipy import signal, stats
 
 import limphome
-from limphome.compiled import kernel
+from limphome.core.compiled import kernel
 from limphome.dynamics.noise import STREAM, normal, stream_key
 from limphome.dynamics.vibration import Shaken, Vibration
 

@@ -12,7 +12,7 @@ from pymavlink.dialects.v20 import common as mavlink_2
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
-from limphome.errors import InputError
+from limphome.core.errors import InputError
 from limphome.recordings import ReadOptions, read, read_all, write
 from limphome.recordings.logs import framing
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from limphome.errors import InputError
+from limphome.core.errors import InputError
 from limphome.recordings import ReadOptions, convert, read, read_all
 from limphome.recordings.clocks import wrap
 from limphome.recordings.logs.common import COMMON_CHANNELS

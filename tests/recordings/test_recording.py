@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from limphome.errors import InputError
+from limphome.core.errors import InputError
 from limphome.recordings import Channel, FaultLabel, Recording
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.io import wavfile
 
-from limphome.errors import InputError
+from limphome.core.errors import InputError
 from limphome.recordings import FaultLabel, ReadOptions, read, read_all
 from limphome.recordings.tables import delimited
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from pymavlink import mavextra, mavwp
 from pymavlink.dialects.v20 import all as mavlink
 
-from limphome.errors import InputError
+from limphome.core.errors import InputError
 from limphome.scenarios.missions import Origin, mission_origin, read_mission
 
 HOME = (60.0, 10.0, 200.0)  # where a degree east is half a degree north

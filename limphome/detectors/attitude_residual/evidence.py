@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from limphome.compiled import Record, inline, kernel, record
+from limphome.core.compiled import Record, inline, kernel, record
 from limphome.detectors.attitude_residual.checks import CHECKS, Check
 
 # Time constants, in samples.

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from limphome.core.errors import InputError
 from limphome.detectors import thresholds
 from limphome.detectors.attitude_residual.checks import CHECKS, PARTS, WINDOW, Check, Learnt, regime
 from limphome.detectors.attitude_residual.evidence import Evidence
@@ -11,7 +12,6 @@ from limphome.detectors.attitude_residual.signals import LONGEST_HOLD, RATE_HZ, 
 from limphome.detectors.detector import Detector
 from limphome.detectors.inputs import require_channels, unit_of
 from limphome.detectors.training import Training, folds, healthy_samples
-from limphome.errors import InputError
 from limphome.recordings import Recording
 
 FALSE_ALARMS_PER_HOUR = 3.0  # an hour or so of real flight vouches for no rarer rate, and one aileron is faint

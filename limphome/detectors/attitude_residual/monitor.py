@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from limphome.core.errors import InputError
 from limphome.detectors.attitude_residual.checks import CHECKS, PARTS, WINDOW, Learnt, regime
 from limphome.detectors.attitude_residual.evidence import Evidence
 from limphome.detectors.attitude_residual.signals import RATE_HZ, Conditioner, Signals
 from limphome.detectors.detector import Detector
 from limphome.detectors.streaming import Alarm, Assessment, latch
-from limphome.errors import InputError
 from limphome.health import Condition, all_healthy
 
 _FIRST_OF_EACH_PART = [[check.part for check in CHECKS].index(part) for part in PARTS]

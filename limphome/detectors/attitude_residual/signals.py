@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from limphome.compiled import inline, kernel
+from limphome.core.compiled import inline, kernel
 from limphome.recordings import Recording
 
 RATE_HZ = 10.0

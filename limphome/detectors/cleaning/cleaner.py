@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from limphome.core.errors import InputError, suggest
+from limphome.core.output import progress
 from limphome.detectors.cleaning.booleans import Switch, doubtful_stretches
 from limphome.detectors.cleaning.predictor import Predictor, helping_changes, predictors_of
 from limphome.detectors.cleaning.repair import Repair, Stretch
 from limphome.detectors.detector import Detector
 from limphome.detectors.inputs import unit_of
 from limphome.detectors.networks import Network
-from limphome.errors import InputError, suggest
-from limphome.output import progress
 from limphome.recordings import Channel, Recording
 
 STARTS = ("autoencoder", "padding")

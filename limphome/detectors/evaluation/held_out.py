@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from limphome.core.errors import InputError
+from limphome.core.output import progress
 from limphome.detectors import training
 from limphome.detectors.evaluation.leaks import without_leaks
 from limphome.detectors.evaluation.metrics import Decisions, Figure, decision_figures, flight_figures
 from limphome.detectors.evaluation.table import plain
 from limphome.detectors.evaluation.trial import HEALTHY, NO_ALARM, Trial, run_trial
 from limphome.detectors.methods import implementation
-from limphome.errors import InputError
-from limphome.output import progress
 from limphome.recordings import Recording
 
 FOLDS = 5

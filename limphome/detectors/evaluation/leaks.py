@@ -8,7 +8,7 @@ the magnetic field and message counters tell one flight from another. So only li
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
-from limphome.errors import InputError
+from limphome.core.errors import InputError
 from limphome.recordings import Recording
 from limphome.recordings.logs.alfa import FLIGHT_NAME
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from limphome.core.errors import InputError
 from limphome.detectors.evaluation.table import FigureTable
 from limphome.detectors.methods import implementation
-from limphome.errors import InputError
 from limphome.recordings import Recording
 
 CAVEAT = (

@@ -5,12 +5,12 @@ from abc import ABC, abstractmethod
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from limphome.core.errors import InputError
 from limphome.detectors import thresholds
 from limphome.detectors.detector import Detector
 from limphome.detectors.flight.windows import WindowStream
 from limphome.detectors.streaming import Alarm, Assessment
 from limphome.detectors.training import Training
-from limphome.errors import InputError
 from limphome.health import all_healthy
 
 RECORDED_FALSE_ALARMS_PER_HOUR = 1.0  # real recordings are seldom long enough to support less

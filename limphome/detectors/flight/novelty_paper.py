@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from limphome.core.errors import InputError
 from limphome.detectors.evaluation import FigureTable, five_metrics
 from limphome.detectors.evaluation.table import Cell
 from limphome.detectors.flight.monitor import three_sigma
@@ -18,7 +19,6 @@ from limphome.detectors.flight.svdd import Sphere, hinge_svdd, mean_distance, ze
 from limphome.detectors.flight.windows import Sampling, Windows, scaled, scaling_of
 from limphome.detectors.thresholds import for_precision_recall
 from limphome.detectors.training import labelled_faulty
-from limphome.errors import InputError
 from limphome.recordings import Recording
 
 FEATURES = (  # Table 2

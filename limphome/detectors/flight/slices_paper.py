@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from limphome.core.errors import InputError
 from limphome.detectors.evaluation import FigureTable
 from limphome.detectors.flight.slices import Labelled, axial_first, train_classifier
 from limphome.detectors.flight.windows import Windows, scaled, scaling_of
 from limphome.detectors.networks import Network
-from limphome.errors import InputError
 from limphome.recordings import Recording
 
 FEATURES = (  # Table 1

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from limphome.compiled import kernel
+from limphome.core.compiled import kernel
 
 RANK = 384  # landmarks that stand in for the n × n kernel matrix, which is exact up to this many points
 HINGE_POINTS = 2000

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from limphome.core.errors import InputError
 from limphome.detectors.detector import Detector
 from limphome.detectors.evaluation.leaks import is_alfa, without_leaks
 from limphome.detectors.inputs import conform, unit_of
 from limphome.detectors.streaming import Framer
 from limphome.detectors.training import DOUBTFUL_S, Training, folds, labelled_faulty
-from limphome.errors import InputError
 from limphome.recordings import Recording
 
 DECISION_HZ = 10.0

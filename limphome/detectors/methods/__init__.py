@@ -9,7 +9,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from limphome.errors import InputError, suggest
+from limphome.core.errors import InputError, suggest
 
 PAIR = "cae-svdd+ts-mscnn"
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from limphome.core.errors import InputError
 from limphome.detectors.detector import Detector
 from limphome.detectors.flight.monitor import WindowMonitor, lasting, three_sigma, threshold_for
 from limphome.detectors.flight.novelty import Novelty, train_residuals, whitening_of
@@ -15,7 +16,6 @@ from limphome.detectors.flight.svdd import HINGE_POINTS, hinge_svdd, mean_distan
 from limphome.detectors.flight.windows import NO_PART, Sampling, Windows, choose_channels, healthy_windows
 from limphome.detectors.streaming import Alarm, Recent, latch
 from limphome.detectors.training import Training
-from limphome.errors import InputError
 from limphome.health import Condition
 from limphome.recordings import Recording
 

@@ -7,6 +7,7 @@ from importlib import import_module
 
 import numpy as np
 
+from limphome.core.errors import InputError
 from limphome.detectors.cleaning.booleans import is_boolean, learn_switch
 from limphome.detectors.cleaning.fitting import describe_channel, learn_opening, learn_predictor
 from limphome.detectors.cleaning.predictor import predictors_of
@@ -16,7 +17,6 @@ from limphome.detectors.flight.windows import DECISION_HZ, NO_PART, check_window
 from limphome.detectors.inputs import unit_of
 from limphome.detectors.streaming import Alarm, latch
 from limphome.detectors.training import Training, healthy_samples, labelled_faulty
-from limphome.errors import InputError
 from limphome.health import Condition
 from limphome.recordings import Channel, Recording
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from limphome.core.errors import InputError
 from limphome.detectors.detector import Detector
 from limphome.detectors.evaluation import FigureTable, five_metrics
 from limphome.detectors.flight.monitor import WindowMonitor, lasting, log_odds, odds_score, threshold_for
@@ -15,7 +16,6 @@ from limphome.detectors.flight.windows import Sampling, Windows, choose_channels
 from limphome.detectors.networks import Network
 from limphome.detectors.streaming import Alarm, Recent, latch
 from limphome.detectors.training import Training
-from limphome.errors import InputError
 from limphome.health import Condition
 from limphome.recordings import Recording
 

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from limphome.core.errors import InputError
 from limphome.detectors.detector import Detector
 from limphome.detectors.training import Training
 from limphome.detectors.vibration.calibration import Calibration
 from limphome.detectors.vibration.listener import Heard
 from limphome.detectors.vibration.monitor import VibrationMonitor
-from limphome.errors import InputError
 from limphome.recordings import Recording
 
 

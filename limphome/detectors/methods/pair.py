@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from limphome.core.errors import InputError
 from limphome.detectors.detector import Detector
 from limphome.detectors.flight.novelty import Novelty
 from limphome.detectors.flight.windows import scaled
 from limphome.detectors.methods import PAIR, cae_svdd, ts_mscnn
 from limphome.detectors.streaming import Recent
 from limphome.detectors.training import Training
-from limphome.errors import InputError
 from limphome.recordings import Recording
 
 _ALARM = "alarm_"  # starts the names of the alarm's own settings and scaling

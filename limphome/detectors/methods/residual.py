@@ -6,6 +6,7 @@ that hold only attitude commands get the form in `attitude_residual`.
 
 from collections.abc import Sequence
 
+from limphome.core.errors import InputError
 from limphome.detectors import attitude_residual
 from limphome.detectors.detector import Detector
 from limphome.detectors.residual.calibration import calibrate
@@ -14,7 +15,6 @@ from limphome.detectors.residual.relations import form_for
 from limphome.detectors.residual.table import Table
 from limphome.detectors.streaming import Monitor
 from limphome.detectors.training import Training
-from limphome.errors import InputError
 from limphome.recordings import Recording
 
 JUDGES_RESPONSE = True  # commands serve only to predict the motion, so `evaluate` may show them all

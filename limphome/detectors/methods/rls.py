@@ -10,12 +10,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from limphome.compiled import Record, inline, kernel, record
+from limphome.core.compiled import Record, inline, kernel, record
+from limphome.core.errors import InputError
 from limphome.detectors import thresholds
 from limphome.detectors.detector import Detector
 from limphome.detectors.streaming import Assessment, Framer, latch
 from limphome.detectors.training import Training, healthy_samples
-from limphome.errors import InputError
 from limphome.health import Condition, all_healthy
 from limphome.recordings import Recording
 

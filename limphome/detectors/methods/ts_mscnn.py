@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from limphome.core.errors import InputError
 from limphome.detectors.detector import Detector
 from limphome.detectors.flight.monitor import WindowMonitor, lasting, log_odds, odds_score, threshold_for
 from limphome.detectors.flight.slices import Labelled, axial_first, train_classifier
@@ -24,7 +25,6 @@ from limphome.detectors.flight.windows import (
 from limphome.detectors.networks import Network
 from limphome.detectors.streaming import Alarm, Recent, latch
 from limphome.detectors.training import DOUBTFUL_S, Training, folds, labelled_faulty
-from limphome.errors import InputError
 from limphome.health import Condition
 from limphome.recordings import Recording
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from limphome.compiled import Record, inline, kernel, record
+from limphome.core.compiled import Record, inline, kernel, record
+from limphome.core.maths import wrap
 from limphome.detectors.residual.relations import Form
-from limphome.maths import wrap
 
 LONGEST_DELAY = 4  # in samples
 CHANNEL = record(

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from limphome.core.errors import InputError
 from limphome.detectors import thresholds
 from limphome.detectors.detector import Detector
 from limphome.detectors.inputs import unit_of
@@ -12,7 +13,6 @@ from limphome.detectors.residual.blocks import LONGEST_DELAY, Blocks, Response, 
 from limphome.detectors.residual.table import NO_LEVER, Table
 from limphome.detectors.residual.tracker import LIMITS, Model, Tracker
 from limphome.detectors.training import Training, healthy_samples
-from limphome.errors import InputError
 from limphome.recordings import Recording
 
 PIECE_BLOCKS = 600  # a longer recording is cut into pieces, each with coefficients of its own

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from limphome.compiled import kernel, record
+from limphome.core.compiled import kernel, record
 from limphome.detectors.residual.blocks import Blocks
 from limphome.detectors.residual.table import Table
 from limphome.detectors.residual.tracker import WARY_MARGIN

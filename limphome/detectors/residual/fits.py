@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from limphome.compiled import Record, inline, kernel, record
-from limphome.maths import clip
+from limphome.core.compiled import Record, inline, kernel, record
+from limphome.core.maths import clip
 
 # One or two drives. `columns` are those of the evidence whose `sizes` are fitted. A lone drive has -1 as its second.
 CHOICE = record(

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from limphome.maths import GRAVITY_MPS2
+from limphome.core.maths import GRAVITY_MPS2
 
 Values = Mapping[str, np.ndarray]
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from limphome.compiled import record
+from limphome.core.compiled import record
 from limphome.detectors.residual.blocks import Blocks
 from limphome.detectors.residual.relations import Form, Relation
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from limphome.compiled import Record, inline, kernel, record
+from limphome.core.compiled import Record, inline, kernel, record
+from limphome.core.maths import clip
 from limphome.detectors.residual.table import NO_LEVER, Table
-from limphome.maths import clip
 
 QUICK_BLOCKS, SLOW_BLOCKS = 1.5, 10.0  # over which the misses are averaged
 WARY_MARGIN = 2.0  # after a fault, motion can be rougher than any that set the thresholds

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from limphome.compiled import inline, kernel
+from limphome.core.compiled import inline, kernel
 
 SPEED, LEVEL, FEATURES = 0, 1, 2  # the columns of a frame
 

@@ -5,6 +5,8 @@ from dataclasses import asdict
 
 import numpy as np
 
+from limphome.core.errors import InputError
+from limphome.core.output import progress
 from limphome.detectors import thresholds
 from limphome.detectors.detector import Detector
 from limphome.detectors.inputs import conform, unit_of
@@ -22,8 +24,6 @@ from limphome.detectors.vibration.monitor import (
 )
 from limphome.detectors.vibration.sensors import common_rate_hz, find_sensors
 from limphome.detectors.vibration.speed_source import choose_hearing
-from limphome.errors import InputError
-from limphome.output import progress
 from limphome.recordings import Recording
 
 FOLDS, MANY_GROUPS = 5, 20

@@ -6,11 +6,11 @@ from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
+from limphome.core.errors import InputError
 from limphome.detectors.detector import Detector
 from limphome.detectors.streaming import Framer
 from limphome.detectors.vibration import tracking
 from limphome.detectors.vibration.speed import SpeedEstimator
-from limphome.errors import InputError
 
 ORDERS = 4
 LATEST_SAMPLES = 30

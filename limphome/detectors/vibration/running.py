@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from limphome.core.errors import InputError
 from limphome.detectors.detector import Detector
 from limphome.detectors.inputs import samples_for
 from limphome.detectors.vibration.listener import Hearing, listen_through
-from limphome.errors import InputError
 from limphome.recordings import Recording
 from limphome.recordings.clocks import runs_of
 

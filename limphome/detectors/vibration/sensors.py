@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from itertools import filterfalse
 from typing import NamedTuple
 
+from limphome.core.errors import InputError
 from limphome.detectors.inputs import SHAFT_SPEED_UNITS, unit_of
-from limphome.errors import InputError
 from limphome.recordings import Recording
 
 ONLY_TARGET = "propeller"

@@ -6,7 +6,7 @@ counts by how far it stands out on a logarithmic scale, and evidence for each sp
 
 import numpy as np
 
-from limphome.compiled import inline, kernel
+from limphome.core.compiled import inline, kernel
 
 LOWEST_HZ = 10.0
 FEWEST_SAMPLES_A_TURN = 6

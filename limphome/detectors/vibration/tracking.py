@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from limphome.compiled import inline, kernel
+from limphome.core.compiled import inline, kernel
 
 MOST_FLAT = 0.2  # a sensor is frozen or clipped if more of its samples repeat, or sit on an extreme
 

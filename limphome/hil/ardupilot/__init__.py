@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from limphome.scenarios.jobs import Job, Outcome, Wishes
+    from limphome.simulation.jobs import Job, Outcome, RunOptions
 
 
-def run(jobs: Sequence["Job"], wishes: "Wishes") -> list["Outcome"]:
+def run(jobs: Sequence["Job"], options: "RunOptions") -> list["Outcome"]:
     """Fly each job in turn, under a new ArduPilot process."""
     from limphome.hil.ardupilot.runner import run_in_turn  # `sitl install` needs none of the simulator
 
-    return run_in_turn(jobs, wishes)
+    return run_in_turn(jobs, options)

@@ -8,7 +8,7 @@ from limphome.health import Condition
 from limphome.hil.ardupilot.telemetry import Telemetry
 from limphome.hil.ardupilot.world import World
 from limphome.hil.mavlink.remedies import SENSOR_REMEDIES
-from limphome.scenarios.loop import Loop
+from limphome.simulation.loop import Loop
 
 
 class Aid(ABC):

@@ -11,8 +11,8 @@ from urllib.request import urlopen
 
 from platformdirs import user_data_path
 
-from limphome.errors import InputError, suggest
-from limphome.output import make_way, progress
+from limphome.core.errors import InputError, suggest
+from limphome.core.output import make_way, progress
 
 FIRMWARE_SERVER = "https://firmware.ardupilot.org"
 PROGRAMS = {"plane": "arduplane", "rover": "ardurover"}

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from limphome.controllers.boat_supervisor import GENTLE_SPEED
-from limphome.dynamics.boat_file import Boat
+from limphome.controllers.boat.supervisor import GENTLE_SPEED
+from limphome.core.maths import clip, wrap
+from limphome.dynamics.boat.file import Boat
 from limphome.health import Condition
 from limphome.hil.ardupilot.aid import Aid
 from limphome.hil.ardupilot.telemetry import Telemetry
 from limphome.hil.ardupilot.tuning import boat_navigation
 from limphome.hil.ardupilot.world import World
-from limphome.maths import clip, wrap
-from limphome.scenarios.loop import Loop
-from limphome.scenarios.ticking import ALLOCATE, GUIDE, HOLD
+from limphome.simulation.kernel import ALLOCATE, GUIDE, HOLD
+from limphome.simulation.loop import Loop
 
 HEADING_LEAD_RAD = 0.2  # the furthest that the heading asked of a boat may run ahead of its bow
 

@@ -4,16 +4,16 @@ import logging
 from itertools import cycle
 from typing import Any
 
+from limphome.core.output import progress
 from limphome.detectors import Detector, fit
 from limphome.hil.ardupilot.flight import fly
 from limphome.hil.ardupilot.itinerary import origin_of
-from limphome.output import progress
 from limphome.recordings import Recording
-from limphome.scenarios import calibration
-from limphome.scenarios.flights import CALIBRATION_AIR
-from limphome.scenarios.jobs import Job, Wishes
-from limphome.scenarios.loading import load_scenario
 from limphome.scenarios.scenario import Scenario
+from limphome.simulation import calibration
+from limphome.simulation.jobs import Job, RunOptions
+from limphome.simulation.kinds.aircraft import CALIBRATION_AIR
+from limphome.simulation.loading import load_scenario
 
 FLIGHTS, FLIGHT_S = 4 * len(CALIBRATION_AIR), 90.0
 UNPACED_SPEEDUP = 200
@@ -46,7 +46,9 @@ def healthy_telemetry(scenario: Scenario) -> list[Recording]:
             changes: dict[str, Any] = {"route.waypoints_m": each.route.waypoints_m[:20], "ardupilot.origin_deg": origin}
             if scenario.vehicle.kind == "aircraft":  # in turn, since so few draws could leave out calm air
                 changes["weather.turbulence"], changes["excitation_deg"] = air
-            outcome = fly(Job(load_scenario(each, changes), "healthy"), (), Wishes(trace=True, advance=advance), None)
+            outcome = fly(
+                Job(load_scenario(each, changes), "healthy"), (), RunOptions(trace=True, advance=advance), None
+            )
             if (outcome.scores.get("stall_margin_deg") or 0) >= 0:  # a stall would be learnt as healthy flight
                 recordings.append(calibration.recording_of(outcome, f"healthy flight {len(recordings)}"))
     return recordings

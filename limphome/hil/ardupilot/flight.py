@@ -15,10 +15,10 @@ from limphome.hil.ardupilot.telemetry import Telemetry
 from limphome.hil.ardupilot.tuning import named_for
 from limphome.hil.ardupilot.world import World
 from limphome.hil.mavlink.station import LinkError, Station
-from limphome.scenarios.jobs import Job, Outcome, Wishes
-from limphome.scenarios.listening import Listener
-from limphome.scenarios.loop import LISTENING_SPAN_S, Loop
-from limphome.scenarios.ticking import SCORE
+from limphome.simulation.jobs import Job, Outcome, RunOptions
+from limphome.simulation.kernel import SCORE
+from limphome.simulation.loop import LISTENING_SPAN_S, Loop
+from limphome.simulation.monitors import Listener
 
 READY_S = 120.0  # how long the pre-arm checks may take to pass; a minute is usual
 ARMING_PAUSE_S = 3.0
@@ -26,8 +26,8 @@ WORLDS = {"limphome": OurPhysics, "ardupilot": OwnModels}
 AIDS = {"aircraft": FlightAid, "boat": BoatAid}
 
 
-def fly(job: Job, listeners: Sequence[Listener], wishes: Wishes, logs: Path | None) -> Outcome:
-    loop = Loop([job], listeners, wishes)
+def fly(job: Job, listeners: Sequence[Listener], options: RunOptions, logs: Path | None) -> Outcome:
+    loop = Loop([job], listeners, options)
     loop.advance(loop.tape.blank(0))  # any compiling happens now, and not in mid-air
     with ExitStack() as stack:
         world = WORLDS[job.scenario.ardupilot.physics](loop, stack, logs)

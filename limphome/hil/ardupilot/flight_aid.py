@@ -4,16 +4,16 @@ import math
 
 import numpy as np
 
-from limphome.compiled import kernel
-from limphome.controllers.flight_autopilot import learn_trim, move_surface, square_wave
+from limphome.controllers.aircraft.autopilot import learn_trim, move_surface, square_wave
 from limphome.controllers.guidance import legs_of
+from limphome.core.compiled import kernel
+from limphome.core.vectors import quaternion_of
 from limphome.dynamics.bus import Mayday
 from limphome.hil.ardupilot.aid import Aid
 from limphome.hil.ardupilot.telemetry import Telemetry
 from limphome.hil.ardupilot.world import World
-from limphome.scenarios.loop import Loop
-from limphome.scenarios.ticking import ALLOCATE, GUIDE, HOLD
-from limphome.vectors import quaternion_of
+from limphome.simulation.kernel import ALLOCATE, GUIDE, HOLD
+from limphome.simulation.loop import Loop
 
 TRIM_LAG_S = 3.0  # slow enough that ArduPilot's first fight with a fault is not taken for the trim
 ROLL_PITCH_AND_THROTTLE = 0b00111100  # SET_ATTITUDE_TARGET's mask: ArduPlane reads a cleared rate bit as that angle

@@ -5,13 +5,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from limphome.compiled import Record, inline, kernel, record
-from limphome.dynamics import aircraft, boat
+from limphome.core.compiled import Record, inline, kernel, record
+from limphome.core.maths import GRAVITY_MPS2, rotate
 from limphome.dynamics.actuators import reveal_actuators
+from limphome.dynamics.aircraft import physics as aircraft
+from limphome.dynamics.boat import physics as boat
 from limphome.dynamics.bus import BUS, MAX_CHANNELS
 from limphome.dynamics.sensors import reveal_sensors
 from limphome.hil.ardupilot import wire
-from limphome.maths import GRAVITY_MPS2, rotate
 
 # SITL rounds each step down to whole microseconds, so a step must not be the least bit short.
 FRAME_S = 1 / wire.FRAME_RATE_HZ + 1e-9

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from limphome.core.errors import InputError
 from limphome.dynamics.faults import Fault
 from limphome.dynamics.parts import Actuator
-from limphome.errors import InputError
 from limphome.hil.ardupilot import servos, sim_faults
 from limphome.hil.mavlink.station import Station
-from limphome.scenarios.jobs import Job
 from limphome.scenarios.scenario import Scenario
+from limphome.simulation.jobs import Job
 
 NEARLY_ZERO = 0.01  # a stuck reading of zero would mean no fault
 _SENSOR_FAULTS = {

@@ -3,8 +3,8 @@
 import math
 from typing import NamedTuple
 
-from limphome.dynamics.aircraft_file import Aircraft
-from limphome.dynamics.performance import performance_of
+from limphome.dynamics.aircraft.file import Aircraft
+from limphome.dynamics.aircraft.performance import performance_of
 from limphome.hil.mavlink.station import MissionItem
 from limphome.scenarios.missions import TAKEOFF, WAYPOINT, Origin, mission_origin
 from limphome.scenarios.scenario import Scenario

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from limphome.compiled import Record
+from limphome.core.compiled import Record
 from limphome.dynamics.faults import Fault
 from limphome.dynamics.parts import Vehicle
 from limphome.hil.ardupilot.sim_faults import gps_names

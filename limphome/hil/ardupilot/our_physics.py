@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from limphome.compiled import fill
+from limphome.core.errors import InputError
+from limphome.core.maths import rotate
+from limphome.core.records import fill
 from limphome.dynamics.faults import Fault
-from limphome.errors import InputError
 from limphome.hil.ardupilot.frames import HARNESS, MAKE_FRAMES
 from limphome.hil.ardupilot.made_sensors import MadeSensors
 from limphome.hil.ardupilot.servos import Servos
@@ -18,8 +19,7 @@ from limphome.hil.ardupilot.tuning import parameters_for, tune_for, wiring_for
 from limphome.hil.ardupilot.wire import FRAME_RATE_HZ, STATE_SIZE, Wire
 from limphome.hil.ardupilot.world import World
 from limphome.hil.mavlink.station import Station
-from limphome.maths import rotate
-from limphome.scenarios.loop import Loop
+from limphome.simulation.loop import Loop
 
 WIND_STEP_TICKS = 10
 UNPACED = "--speedup=100000"  # the physics sets the pace

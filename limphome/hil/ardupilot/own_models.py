@@ -8,9 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from limphome.compiled import fill, kernel
+from limphome.core.compiled import kernel
+from limphome.core.maths import RADPS_PER_RPM, rotate
+from limphome.core.records import fill
+from limphome.core.vectors import add, rotation_of, to_body
 from limphome.dynamics.actuators import drive, reveal_actuators
-from limphome.dynamics.aircraft import FIRST_SHAFT
+from limphome.dynamics.aircraft.physics import FIRST_SHAFT
 from limphome.dynamics.noise import generator
 from limphome.dynamics.sensors import reveal_sensors
 from limphome.hil.ardupilot import servos
@@ -19,10 +22,8 @@ from limphome.hil.ardupilot.tuning import Parameters, accelerometers, parameters
 from limphome.hil.ardupilot.world import World
 from limphome.hil.mavlink.link import connect
 from limphome.hil.mavlink.station import LinkError, Station
-from limphome.maths import RADPS_PER_RPM, rotate
-from limphome.scenarios.loop import Loop
 from limphome.scenarios.missions import Origin
-from limphome.vectors import add, rotation_of, to_body
+from limphome.simulation.loop import Loop
 
 MODELS = {"aircraft": "plane", "boat": "motorboat-skid"}
 USUAL_SPEEDUP = 10.0

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from limphome.errors import InputError
+from limphome.core.errors import InputError
 
 _NAME = re.compile(r"[A-Z][A-Z0-9_]{0,15}")
 

@@ -12,10 +12,10 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
+from limphome.core.output import make_way
 from limphome.hil.ardupilot.parameter_files import parameter_text
 from limphome.hil.mavlink.link import LOOPBACK
 from limphome.hil.mavlink.station import LinkError
-from limphome.output import make_way
 
 SERIAL_PORTS = (0, 1, 2, 5, 6, 7, 8)  # by default each listens on every interface; 3 and 4 hold the GPS
 _PR_SET_PDEATHSIG = 1

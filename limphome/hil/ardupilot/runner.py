@@ -2,23 +2,23 @@
 
 from collections.abc import Sequence
 
-from limphome.errors import InputError
+from limphome.core.errors import InputError
 from limphome.hil.ardupilot.binaries import FIRMWARE_OF_KIND, find_binary
 from limphome.hil.ardupilot.calibration import detector_under_ardupilot
 from limphome.hil.ardupilot.flight import fly
 from limphome.hil.ardupilot.injection import Schedule
-from limphome.scenarios.jobs import Job, Outcome, Wishes
-from limphome.scenarios.listening import Listener
-from limphome.scenarios.wiring import listeners_for
+from limphome.simulation.jobs import Job, Outcome, RunOptions
+from limphome.simulation.monitors import Listener
+from limphome.simulation.wiring import listeners_for
 
 
-def run_in_turn(jobs: Sequence[Job], wishes: Wishes) -> list[Outcome]:
+def run_in_turn(jobs: Sequence[Job], options: RunOptions) -> list[Outcome]:
     for job in jobs:
         _check(job)
-    shared = wishes._replace(advance=lambda share: wishes.advance(share / len(jobs)))
+    shared = options._replace(advance=lambda share: options.advance(share / len(jobs)))
     if jobs[0].scenario.ardupilot.physics == "ardupilot":
         shared = shared._replace(vibration=False)
-    return [fly(job, _listeners(job, wishes), shared, wishes.folder and wishes.folder / job.variant) for job in jobs]
+    return [fly(job, _listeners(job, options), shared, options.folder and options.folder / job.variant) for job in jobs]
 
 
 def _check(job: Job) -> None:
@@ -37,8 +37,8 @@ def _check(job: Job) -> None:
         find_binary(FIRMWARE_OF_KIND[scenario.vehicle.kind])
 
 
-def _listeners(job: Job, wishes: Wishes) -> list[Listener]:
-    listeners = listeners_for([job], wishes.trace, find=detector_under_ardupilot)
+def _listeners(job: Job, options: RunOptions) -> list[Listener]:
+    listeners = listeners_for([job], options.trace, find=detector_under_ardupilot)
     hears_vibration = any(name.endswith(".vibration_mps2") for each in listeners for name in each.channels)
     if hears_vibration and job.scenario.ardupilot.physics == "ardupilot":
         raise InputError(

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from limphome.compiled import kernel
-from limphome.dynamics.aircraft_file import Aircraft
-from limphome.dynamics.boat_file import Boat
+from limphome.core.compiled import kernel
+from limphome.dynamics.aircraft.file import Aircraft
+from limphome.dynamics.boat.file import Boat
 from limphome.dynamics.parts import Vehicle
 
 LOW_US, MIDDLE_US, HIGH_US = 1000, 1500, 2000

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from limphome.errors import InputError, suggest
+from limphome.core.errors import InputError, suggest
 from limphome.hil.ardupilot import servos
 from limphome.hil.mavlink.station import LinkError, Station
 from limphome.scenarios.missions import METRES_PER_DEGREE

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from limphome.core.maths import GRAVITY_MPS2, RAD_PER_DEG
 from limphome.hil.ardupilot.world import World
-from limphome.maths import GRAVITY_MPS2, RAD_PER_DEG
 from limphome.recordings.logs import common
 
 # Messages that only make the .tlog whole.

@@ -4,15 +4,15 @@ import math
 
 import numpy as np
 
-from limphome.dynamics.aircraft_file import Aircraft
-from limphome.dynamics.boat_file import Boat
-from limphome.dynamics.performance import performance_of
-from limphome.errors import InputError
+from limphome.core.errors import InputError
+from limphome.core.maths import AIR_DENSITY_KGPM3, GRAVITY_MPS2, steady_speed
+from limphome.dynamics.aircraft.file import Aircraft
+from limphome.dynamics.aircraft.performance import performance_of
+from limphome.dynamics.boat.file import Boat
 from limphome.hil.ardupilot import servos
 from limphome.hil.ardupilot.parameter_files import checked, read_parameters
 from limphome.hil.ardupilot.sim_faults import RENAMED_IN, Firmware
 from limphome.hil.ardupilot.wire import FRAME_RATE_HZ
-from limphome.maths import AIR_DENSITY_KGPM3, GRAVITY_MPS2, steady_speed
 from limphome.scenarios.scenario import Scenario
 
 Parameters = dict[str, float]

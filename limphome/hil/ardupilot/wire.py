@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from limphome.compiled import inline, kernel
+from limphome.core.compiled import inline, kernel
 from limphome.hil.mavlink.link import LOOPBACK
 from limphome.hil.mavlink.station import LinkError
 

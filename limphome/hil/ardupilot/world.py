@@ -9,15 +9,15 @@ from typing import Any, BinaryIO, ClassVar
 
 import numpy as np
 
+from limphome.core.output import make_way
 from limphome.hil.ardupilot import itinerary
 from limphome.hil.ardupilot.binaries import FIRMWARE_OF_KIND, find_binary
 from limphome.hil.ardupilot.process import Sitl, started
 from limphome.hil.ardupilot.tuning import Parameters
-from limphome.hil.mavlink.lean import LeanParser
+from limphome.hil.mavlink.fast_parser import LeanParser
 from limphome.hil.mavlink.link import connect
 from limphome.hil.mavlink.station import Station
-from limphome.output import make_way
-from limphome.scenarios.loop import Loop
+from limphome.simulation.loop import Loop
 
 _NO_RADIO = {"RC_PROTOCOLS": 2}  # PPM alone, which SITL has none of
 

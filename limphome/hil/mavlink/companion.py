@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from limphome.core.errors import InputError, suggest
+from limphome.core.output import make_way, write_json
 from limphome.detectors import Detector, load_detector
 from limphome.detectors.streaming import Alarm
-from limphome.errors import InputError, suggest
 from limphome.health import Condition
 from limphome.hil.mavlink.link import connect
 from limphome.hil.mavlink.live_channels import LiveChannels
 from limphome.hil.mavlink.remedies import SENSOR_REMEDIES
 from limphome.hil.mavlink.station import LinkError, Station
-from limphome.output import make_way, write_json
 
 DECIDING_S, REHEARSAL_S = 0.2, 3.0
 CHANNELS_S = 5.0  # how long the detector's channels may take to show up

@@ -7,7 +7,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from limphome.errors import InputError, import_extra
+from limphome.core.errors import InputError, import_extra
 
 LOOPBACK = "127.0.0.1"
 OWN_SYSTEM, OWN_COMPONENT = 254, 191  # an onboard computer; ground stations are system 255

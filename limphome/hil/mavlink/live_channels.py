@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from limphome.core.units import standard
 from limphome.detectors import Detector
 from limphome.detectors.inputs import factor_to
 from limphome.recordings import Channel, Recording
 from limphome.recordings.logs.common import latest
 from limphome.recordings.logs.mavlink import common_channels
 from limphome.recordings.logs.messages import to_channels
-from limphome.recordings.units import standard
 
 MEMORY = 64  # messages of each kind: enough to know its usual rate, and so to tell a gap
 LONGEST_GAP_S = 10.0  # a longer one, or a clock that restarts, counts as this

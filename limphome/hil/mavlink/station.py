@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, BinaryIO, NamedTuple, NoReturn
 
-from limphome.errors import InputError
+from limphome.core.errors import InputError
 from limphome.hil.mavlink.link import mavutil
 
 ANSWER_S, TRIES = 1.5, 3

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from limphome.errors import InputError
-from limphome.hil.rig.ears import Ear
-from limphome.hil.rig.judge import never_judged
-from limphome.scenarios.jobs import Job, Outcome, Wishes
-from limphome.scenarios.loop import Loop
-from limphome.scenarios.scorecard import Ending
-from limphome.scenarios.wiring import listeners_for
+from limphome.core.errors import InputError
+from limphome.hil.rig.live_feed import Ear
+from limphome.hil.rig.monitoring.stream_monitor import never_judged
+from limphome.simulation.jobs import Job, Outcome, RunOptions
+from limphome.simulation.loop import Loop
+from limphome.simulation.scorecard import Ending
+from limphome.simulation.wiring import listeners_for
 
 TICKS_FILE, TICKS_TITLE = "ticks.txt", "# limphome rig ticks 1: the samples heard from each sensor"
 
@@ -20,7 +20,7 @@ TICKS_FILE, TICKS_TITLE = "ticks.txt", "# limphome rig ticks 1: the samples hear
 class Drive:
     """A run is settled by how many samples each tick has heard. That is kept in `folder`, beside the recordings."""
 
-    def __init__(self, job: Job, wishes: Wishes, folder: Path | None) -> None:
+    def __init__(self, job: Job, options: RunOptions, folder: Path | None) -> None:
         scenario = job.scenario
         assert scenario.rig
         self.table, self.scenario = scenario.rig, scenario
@@ -30,8 +30,8 @@ class Drive:
         if twice := [part for part in live if fed.count(part) > 1]:
             raise InputError(f"{scenario.source}: more than one sensor or recording feeds '{twice[0]}'.")
         _warm_up(job, live)
-        listeners = [*listeners_for([job], wishes.trace, live), *(ear.listener for ear in self.ears)]
-        self._loop = Loop([job], listeners, wishes)
+        listeners = [*listeners_for([job], options.trace, live), *(ear.listener for ear in self.ears)]
+        self._loop = Loop([job], listeners, options)
         self.bus, self._health = self._loop.runs[0]["bus"], self._loop.runs["health"][0]
         self.ticks, self.goes_on = 0, True
         self._taped: list[np.ndarray] = []
@@ -74,7 +74,7 @@ class Drive:
 
 def _warm_up(job: Job, live: Sequence[str]) -> None:
     """Load the compiled code on a spare loop, so that the first ticks are on time."""
-    loop = Loop([job], listeners_for([job], False, live), Wishes(vibration=True))
+    loop = Loop([job], listeners_for([job], False, live), RunOptions(vibration=True))
     for _ in range(10):
         taped = loop.tape.blank(round(0.1 * job.scenario.rate_hz))
         loop.advance(taped)

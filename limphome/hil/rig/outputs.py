@@ -6,13 +6,13 @@ from contextlib import suppress
 
 import numpy as np
 
+from limphome.core.errors import InputError, suggest
 from limphome.dynamics.parts import Vehicle
-from limphome.errors import InputError, suggest
 from limphome.hil.mavlink.link import mavutil
-from limphome.hil.rig.frames import encode_command
-from limphome.hil.rig.links import SerialLink, UdpLink
-from limphome.hil.rig.source import open_or_explain
-from limphome.hil.rig.telemetry import MavlinkLink
+from limphome.hil.rig.protocols.frames import encode_command
+from limphome.hil.rig.sources.links import SerialLink, UdpLink
+from limphome.hil.rig.sources.source import open_or_explain
+from limphome.hil.rig.sources.telemetry import MavlinkLink
 from limphome.scenarios.rig_table import RigOutputs
 
 GROUND_STATION = 255  # ArduPilot takes RC overrides from this system

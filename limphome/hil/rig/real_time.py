@@ -11,17 +11,17 @@ from pathlib import Path
 
 import numpy as np
 
-from limphome.errors import InputError
-from limphome.hil.rig.addresses import source_at
+from limphome.core.errors import InputError
 from limphome.hil.rig.drive import TICKS_FILE, TICKS_TITLE, Drive
-from limphome.hil.rig.ears import Ear
-from limphome.hil.rig.journal import WHOLE_SENSOR
-from limphome.hil.rig.judge import Judge
+from limphome.hil.rig.live_feed import Ear
+from limphome.hil.rig.monitoring.journal import WHOLE_SENSOR
+from limphome.hil.rig.monitoring.recorder import FLUSH_S, GrowingFile
+from limphome.hil.rig.monitoring.sensor import Sensor
+from limphome.hil.rig.monitoring.stream_monitor import Judge
 from limphome.hil.rig.outputs import Outputs, slots_of
-from limphome.hil.rig.recorder import FLUSH_S, GrowingFile
-from limphome.hil.rig.sensor import Sensor
+from limphome.hil.rig.sources.addresses import source_at
 from limphome.hil.rig.stopping import stop_requests
-from limphome.scenarios.jobs import Job, Outcome, Wishes
+from limphome.simulation.jobs import Job, Outcome, RunOptions
 
 FIRST_SAMPLES_S = 30.0
 MOST_LEAD_TICKS = 2
@@ -29,9 +29,9 @@ MOST_LEAD_TICKS = 2
 log = logging.getLogger(__name__)
 
 
-def run_live(job: Job, wishes: Wishes) -> Outcome:
-    folder = wishes.folder and wishes.folder / "rig"
-    drive = Drive(job, wishes, folder)
+def run_live(job: Job, options: RunOptions) -> Outcome:
+    folder = options.folder and options.folder / "rig"
+    drive = Drive(job, options, folder)
     with stop_requests() as stop, ExitStack() as links:
         pacer = Pacer(drive, folder, links)
         gc.freeze()  # searching all that is loaded for garbage would take several ticks

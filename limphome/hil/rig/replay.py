@@ -5,20 +5,20 @@ from pathlib import Path
 
 import numpy as np
 
-from limphome.errors import InputError
+from limphome.core.errors import InputError
 from limphome.hil.rig.drive import TICKS_FILE, TICKS_TITLE, Drive
-from limphome.hil.rig.ears import Ear
-from limphome.hil.rig.journal import Journal
-from limphome.hil.rig.judge import Judge
-from limphome.hil.rig.recorder import read_events
+from limphome.hil.rig.live_feed import Ear
+from limphome.hil.rig.monitoring.journal import Journal
+from limphome.hil.rig.monitoring.recorder import read_events
+from limphome.hil.rig.monitoring.stream_monitor import Judge
 from limphome.recordings import read
-from limphome.scenarios.jobs import Job, Outcome, Wishes
+from limphome.simulation.jobs import Job, Outcome, RunOptions
 
 
-def run_replay(job: Job, wishes: Wishes, folder: Path) -> Outcome:
+def run_replay(job: Job, options: RunOptions, folder: Path) -> Outcome:
     """No port is opened. The run stops where the recording does."""
     folder = folder / "rig" if (folder / "rig").is_dir() else folder
-    drive = Drive(job, wishes, folder)
+    drive = Drive(job, options, folder)
     ticks, tracks = _read_ticks(folder / TICKS_FILE, len(drive.ears)), [_Track(ear) for ear in drive.ears]
     for heard in ticks[(ticks <= [each.numbers[-1] + 1 for each in tracks]).all(axis=1)]:
         for track, until in zip(tracks, heard, strict=True):

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from limphome.errors import InputError
+from limphome.core.errors import InputError
+from limphome.core.units import standard
 from limphome.recordings.logs import batch_sampler, common, dataflash, events, flights
 from limphome.recordings.logs.common import DEGREE, Common
 from limphome.recordings.logs.dataflash import DataFlash, Format
 from limphome.recordings.logs.messages import Messages, steady_clock, to_channels
 from limphome.recordings.recording import Channel, Recording, Span
-from limphome.recordings.units import standard
 
 _NOT_SIGNALS = {"FMTU", "UNIT", "MULT", "PARM", "FILE", "MSG", "ISBD"}
 _PREFIXES = {1e-1: "d", 1e-2: "c", 1e-3: "m", 1e-6: "u", 1e-9: "n"}

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from limphome.errors import InputError, import_extra
+from limphome.core.errors import InputError, import_extra
 from limphome.recordings import progress
 from limphome.recordings.logs import framing, mavros
 from limphome.recordings.recording import Recording

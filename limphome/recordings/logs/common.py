@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from limphome.core.units import unit_in_name
 from limphome.recordings.clocks import longest_step_s, wrap
 from limphome.recordings.recording import Channel
-from limphome.recordings.units import unit_in_name
 
 DEGREE = math.pi / 180
 GRAVITY_MPS2 = 9.80665

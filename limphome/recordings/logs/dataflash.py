@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from limphome.errors import import_extra
+from limphome.core.errors import import_extra
 from limphome.recordings import progress
 from limphome.recordings.logs import framing
 from limphome.recordings.logs.messages import Messages

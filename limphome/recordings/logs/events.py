@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
-from limphome.errors import import_extra
+from limphome.core.errors import import_extra
 from limphome.recordings.logs.messages import Messages
 from limphome.recordings.recording import Event, printable
 

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
-from limphome.errors import InputError
+from limphome.core.errors import InputError
+from limphome.core.units import standard
 from limphome.recordings.logs import common, events, flights, tlog
 from limphome.recordings.logs.common import DEGREE, Common
 from limphome.recordings.logs.messages import Messages, steady_clock, to_channels
 from limphome.recordings.recording import Channel, Recording, Span
-from limphome.recordings.units import standard
 
 _NOT_SIGNALS = (
     "PARAM_",

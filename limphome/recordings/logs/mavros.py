@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from limphome.errors import InputError
+from limphome.core.errors import InputError
 from limphome.recordings.logs import alfa, common, flights
 from limphome.recordings.logs.common import DEGREE, Common
 from limphome.recordings.recording import Channel, Recording, Span

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from limphome.errors import InputError, import_extra
+from limphome.core.errors import InputError, import_extra
 from limphome.recordings import progress
 from limphome.recordings.logs import common, events, flights
 from limphome.recordings.logs.common import Common

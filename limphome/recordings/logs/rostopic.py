@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from limphome.errors import InputError
+from limphome.core.errors import InputError
 from limphome.recordings.logs import alfa, mavros
 from limphome.recordings.recording import Recording
 from limphome.recordings.tables import delimited

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from limphome.errors import import_extra
+from limphome.core.errors import import_extra
 from limphome.recordings.logs import framing
 from limphome.recordings.logs.messages import Messages
 

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import polars as pl
 
-from limphome.errors import InputError
+from limphome.core.errors import InputError
 from limphome.recordings.tables.numbers import as_text
 
 _CLOCK = (

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from limphome.errors import InputError
+from limphome.core.errors import InputError
 from limphome.recordings import limits, progress
 from limphome.recordings.recording import printable
 from limphome.recordings.tables.table import SAMPLE_ROWS, Header, Table, find_header, is_ros_export

@@ -6,7 +6,7 @@ from pathlib import Path
 import fastexcel
 import polars as pl
 
-from limphome.errors import InputError
+from limphome.core.errors import InputError
 from limphome.recordings.limits import MOST_WORKBOOK_BYTES, check_size
 from limphome.recordings.recording import find
 from limphome.recordings.tables.table import SAMPLE_ROWS, Header, Table, find_header

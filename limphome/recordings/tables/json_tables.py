@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from limphome.errors import InputError
+from limphome.core.errors import InputError
 from limphome.recordings import limits
 from limphome.recordings.tables.delimited import blocks, check_size
 from limphome.recordings.tables.table import Table, from_frame

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 
 import polars as pl
 
-from limphome.errors import InputError
+from limphome.core.errors import InputError
+from limphome.core.units import is_unit, standard
 from limphome.recordings.tables.table import MISSING, Table
-from limphome.recordings.units import is_unit, standard
 
 MOST_DAMAGE = 0.01  # a larger share of unreadable cells in a column of numbers is an error
 _HINT = re.compile(r"[-+−(\".,]*\d|[-+]?(nan|inf)|true|false")

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from limphome.errors import InputError
+from limphome.core.errors import InputError
 from limphome.recordings.options import ReadOptions
 from limphome.recordings.recording import Channel, FaultLabel, Recording, Rows, find, printable
 from limphome.recordings.tables import dates, timing

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from limphome.core.units import is_unit, split_heading, standard
 from limphome.recordings.recording import printable
-from limphome.recordings.units import is_unit, split_heading, standard
 
 SAMPLE_ROWS = 300  # the header must lie within the first half of these
 MISSING = ("", "-", "--", "na", "n/a", "null", "none", "#n/a", "#div/0!", "#value!", "#num!", "#ref!")

@@ -5,12 +5,12 @@ import re
 import numpy as np
 import polars as pl
 
-from limphome.errors import InputError, suggest
+from limphome.core.errors import InputError, suggest
+from limphome.core.units import SECONDS_IN, standard
 from limphome.recordings.options import ReadOptions
 from limphome.recordings.recording import find
 from limphome.recordings.tables import dates
 from limphome.recordings.tables.table import Table
-from limphome.recordings.units import SECONDS_IN, standard
 
 _TIME_WORDS = ("t", "time", "timestamp", "elapsed", "czas", "zeit", "temps", "tiempo", "tempo", "tid", "tijd")
 _UNIT_WORDS = ("seconds", "sec", "secs", "millis", "ms", "micros", "us")

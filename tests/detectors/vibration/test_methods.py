@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from limphome.core.errors import InputError
 from limphome.detectors import detect_in, load_detector, running_samples, samples_for
-from limphome.errors import InputError
 from limphome.health import Condition
 
 STEADY = {"speed_hz": 20.0}

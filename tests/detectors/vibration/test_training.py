@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import mahalanobis
 
+from limphome.core.errors import InputError
 from limphome.detectors import detect_in, fit
 from limphome.detectors.methods.lstm_ae import anomaly_scores
-from limphome.errors import InputError
 from limphome.recordings import FaultLabel, read, read_all
 
 LATE_DAMAGE = {"imbalance": np.where(np.arange(40_000) < 25_000, 0.3, 3.0)}

@@ -1,0 +1,1 @@
+"""An aircraft's estimator, supervisor, guidance and autopilot."""

@@ -1,0 +1,170 @@
+"""The aircraft's autopilot: path following, energy control, roll and pitch ANN-PIDs, and allocation.
+
+The throttle sets the total energy, and pitch shares it between height and speed: it holds the height while the
+speed allows, and the speed when it does not. With no pitch control left, the throttle holds the height alone.
+"""
+
+import math
+
+import numpy as np
+
+from limphome.controllers.aircraft.estimator import FLIGHT_ESTIMATE, estimate_flight
+from limphome.controllers.aircraft.path import FLIGHT_PATH, plan_flight
+from limphome.controllers.aircraft.supervisor import FLIGHT_SUPERVISOR, PITCH, ROLL, YAW, replan_flight, watch_flight
+from limphome.controllers.allocation import ALLOCATOR, allocate
+from limphome.controllers.ann_pid import PID, gain_channels, restart_pid, step_pid
+from limphome.controllers.readings import beliefs_digest
+from limphome.core.compiled import Record, inline, record
+from limphome.core.maths import GRAVITY_MPS2, approach, clip, wrap
+from limphome.core.vectors import VECTOR, load, store
+from limphome.dynamics.aircraft.file import Aircraft
+from limphome.dynamics.aircraft.performance import PERFORMANCE
+from limphome.health import Condition
+
+PLANNING_S = 0.1
+RUDDER_ROLL_GAIN = 0.3  # rolling through sideslip is slower
+YAW_TRIM_RATE = 0.5  # of the authority a second, for each radian of sideslip
+STEERING_GAIN, STEERING_LEAD_S = 3.0, 0.3  # of the rudder's authority, for each radian off the runway
+DOUBTFUL_ROLL, DOUBTFUL_ROLL_GAIN = 0.45, 2.0
+WIGGLE_RAD, WIGGLE_S = math.radians(2.5), 0.4
+MIRRORED_WIGGLE_RAD = math.radians(8)  # a sound pair of ailerons that move together cancel, so they can move far
+
+FLIGHT_AUTOPILOT = record(
+    "next_plan_s stall_rad roll_per_yaw yaw_damping yaw_trim excitation_rad "
+    "roll_shortfall_nm pitch_shortfall_nm yaw_shortfall_nm",
+    demand=VECTOR,
+    authority_nm_per_mps2=VECTOR,
+    performance=PERFORMANCE,
+    estimate=FLIGHT_ESTIMATE,
+    path=FLIGHT_PATH,
+    roll_pid=PID,
+    pitch_pid=PID,
+    supervisor=FLIGHT_SUPERVISOR,
+    allocator=ALLOCATOR,
+)
+
+
+def flight_autopilot_channels(pilots: np.ndarray, vehicle: Aircraft) -> dict[str, np.ndarray]:
+    """The fields that a trace shows, by channel name."""
+    axes = ("roll", "pitch", "yaw")
+    commands = ("roll_command_rad", "pitch_command_rad", "airspeed_command_mps", "altitude_command_m")
+    return (
+        {f"{axis}_rad": pilots["estimate"]["euler_rad"][:, index] for index, axis in enumerate(axes)}
+        | {f"estimated.{name}": pilots["estimate"][name] for name in ("alpha_rad", "beta_rad")}
+        | {name: pilots["path"][name] for name in commands}
+        | {f"{axis}_shortfall_nm": pilots[f"{axis}_shortfall_nm"] for axis in axes}
+        | gain_channels(pilots["roll_pid"], "roll")
+        | gain_channels(pilots["pitch_pid"], "pitch")
+    )
+
+
+@inline
+def guide_aircraft(pilot: Record, bus: Record, health: np.ndarray, legs: np.ndarray) -> None:
+    estimate, supervisor, allocator, path = pilot.estimate, pilot.supervisor, pilot.allocator, pilot.path
+    estimate_flight(estimate, bus, health)
+    if bus.t_s > pilot.next_plan_s - 1e-6:
+        if bus.t_s == 0:
+            learn_trim(pilot, bus, 0.0)
+        pilot.next_plan_s += PLANNING_S
+        beliefs = beliefs_digest(health, supervisor.engine_count + allocator.count)
+        if beliefs != supervisor.beliefs:
+            supervisor.beliefs = beliefs
+            _reallocate(pilot, bus, health)
+        watch_flight(supervisor, estimate, path, bus, PLANNING_S)
+        plan_flight(path, estimate, supervisor, pilot.performance, bus, legs, PLANNING_S)
+        for slot in range(supervisor.engine_count):
+            bus.command[slot] = min(path.throttle, supervisor.throttle_limits[slot])
+
+
+@inline
+def hold_attitude(pilot: Record, bus: Record) -> None:
+    """From the roll and pitch that are asked for, to shares of the surfaces' authority on each axis."""
+    estimate, supervisor, allocator, path = pilot.estimate, pilot.supervisor, pilot.allocator, pilot.path
+    airspeed_mps = max(estimate.airspeed_mps, pilot.performance.stall_mps)
+    p, q, r = estimate.rates_radps[0], estimate.rates_radps[1], estimate.rates_radps[2]
+    slowness = pilot.performance.cruise_mps / airspeed_mps
+    roll_error = wrap(path.roll_command_rad - estimate.euler_rad[0])
+    pitch_error = (path.pitch_command_rad - estimate.euler_rad[1]) * estimate.down[2]
+    pitch_error = min(pitch_error, 2 * (pilot.stall_rad - estimate.path_alpha_rad))  # never pull into a stall
+    pitch_radps = q * estimate.down[2] - r * estimate.down[1]
+    roll = step_pid(pilot.roll_pid, roll_error, -p, _blocked(allocator, ROLL), bus.dt_s)
+    pitch = step_pid(pilot.pitch_pid, pitch_error, -pitch_radps, _blocked(allocator, PITCH), bus.dt_s)
+    roll *= slowness * (RUDDER_ROLL_GAIN if supervisor.direct_roll_share < 0.1 else 1.0)
+    # The rudder cancels the yaw damping of a steady turn, and doubles it against any other yaw.
+    turn_radps = GRAVITY_MPS2 * estimate.down[1] / airspeed_mps
+    skid_radps = turn_radps + estimate.specific_force_mps2[1] / airspeed_mps - r
+    yaw = slowness * pilot.yaw_damping * (turn_radps + skid_radps) if supervisor.holds_yaw else 0.0
+    if supervisor.holds_yaw and supervisor.engine_count > 1:  # and it trims out the sideslip of uneven thrust
+        pilot.yaw_trim = clip(pilot.yaw_trim + YAW_TRIM_RATE * estimate.beta_rad * bus.dt_s, -0.5, 0.5)
+        yaw += pilot.yaw_trim
+    if path.is_on_runway:  # or a crosswind would swing its nose round
+        yaw = clip(STEERING_GAIN * (wrap(path.runway_rad - estimate.euler_rad[2]) - STEERING_LEAD_S * r), -1.0, 1.0)
+    store(pilot.demand, (roll, pitch * slowness, yaw))
+
+
+@inline
+def _blocked(allocator: Record, axis: int) -> float:
+    return allocator.shortfall[axis] if abs(allocator.shortfall[axis]) > 0.02 else 0.0
+
+
+@inline
+def learn_trim(pilot: Record, bus: Record, lag_s: float) -> None:
+    """Bring the integrators towards the controls that the aircraft is already flying with."""
+    roll = pitch = 0.0
+    for index in range(pilot.allocator.count):
+        effect, position = (pilot.supervisor.surfaces[index].effect, bus.command[pilot.supervisor.engine_count + index])
+        roll, pitch = roll + effect[ROLL] * position, pitch + effect[PITCH] * position
+    for pid, share in ((pilot.roll_pid, roll), (pilot.pitch_pid, pitch)):
+        pid.integral = approach(pid.integral, share / max(pid.ki, 1e-9), bus.dt_s, lag_s)
+
+
+@inline
+def _reallocate(pilot: Record, bus: Record, health: np.ndarray) -> None:
+    """Take in the new beliefs. What the roll loop had learnt of a fault, the allocator now knows."""
+    supervisor, had_fault = pilot.supervisor, pilot.supervisor.has_surface_fault
+    replan_flight(supervisor, pilot.allocator, pilot.performance, bus, health)
+    if supervisor.has_surface_fault and not had_fault:
+        restart_pid(pilot.roll_pid)
+
+
+@inline
+def command_surfaces(pilot: Record, bus: Record, health: np.ndarray) -> None:
+    allocator, first = pilot.allocator, pilot.supervisor.engine_count
+    for index in range(allocator.count):
+        effector, model = allocator.each[index], pilot.supervisor.surfaces[index]
+        effector.low, effector.high = -model.reach_rad, model.reach_rad
+        if health[first + index].condition == Condition.STUCK:
+            effector.low = effector.high = clip(health[first + index].estimate, -model.travel_rad, model.travel_rad)
+    roll, pitch, yaw = load(pilot.demand)
+    if pilot.supervisor.doubts_ailerons:  # ask for more than they can give, so that the rudder joins in
+        roll += DOUBTFUL_ROLL_GAIN * (roll - clip(roll, -DOUBTFUL_ROLL, DOUBTFUL_ROLL))
+    allocate(allocator, (roll + pilot.roll_per_yaw * yaw, pitch, yaw))
+    for index in range(allocator.count):
+        model, command = pilot.supervisor.surfaces[index], allocator.each[index].setting
+        is_suspect = health[first + index].condition == Condition.SUSPECT
+        if is_suspect and model.is_mirrored:
+            command += MIRRORED_WIGGLE_RAD * square_wave(bus.t_s, 0)
+        elif is_suspect:
+            command += WIGGLE_RAD * square_wave(bus.t_s, index + 1)
+        elif pilot.excitation_rad:
+            command += pilot.excitation_rad * square_wave(bus.t_s, index)
+        move_surface(pilot, bus, index, command)
+    pressure = pilot.estimate.airspeed_mps**2
+    pilot.roll_shortfall_nm = allocator.shortfall[ROLL] * pilot.authority_nm_per_mps2[ROLL] * pressure
+    pilot.pitch_shortfall_nm = allocator.shortfall[PITCH] * pilot.authority_nm_per_mps2[PITCH] * pressure
+    pilot.yaw_shortfall_nm = allocator.shortfall[YAW] * pilot.authority_nm_per_mps2[YAW] * pressure
+
+
+@inline
+def move_surface(pilot: Record, bus: Record, index: int, command_rad: float) -> None:
+    """No further or faster than its servo can follow, so that a detector can take the command at its word."""
+    model, slot = pilot.supervisor.surfaces[index], pilot.supervisor.engine_count + index
+    command_rad, last_rad = clip(command_rad, -model.travel_rad, model.travel_rad), bus.command[slot]
+    bus.command[slot] = clip(command_rad, last_rad - model.step_rad, last_rad + model.step_rad)
+
+
+@inline
+def square_wave(t_s: float, index: int) -> float:
+    """±1, with a period and phase for each surface that its neighbours' waves are orthogonal to."""
+    half_periods = (t_s + 1e-6) / (WIGGLE_S * (1 + index // 2 % 3)) + index % 2 / 2
+    return 1.0 if int(half_periods) % 2 else -1.0

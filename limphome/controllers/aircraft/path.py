@@ -1,0 +1,207 @@
+"""The aircraft's outer loops: from the route, or a landing, to bank, pitch and throttle."""
+
+import math
+
+import numpy as np
+
+from limphome.controllers.aircraft.landing import (
+    GLIDING_BANK_RAD,
+    LANDING,
+    TOUCHDOWN_SINK_MPS,
+    choose_site,
+    guide_landing,
+)
+from limphome.controllers.guidance import PROGRESS, point_ahead, track
+from limphome.core.compiled import Record, inline, record
+from limphome.core.maths import GRAVITY_MPS2, approach, clip, length, wrap
+from limphome.core.vectors import angle_of
+from limphome.dynamics.bus import Mayday
+
+LOOKAHEAD_S, LOOKAHEAD_UP_TO_MPS = 3.0, 17.0  # any faster, and it grows with the radius of a turn
+FLARE_M, FLARE_S = 4.0, 3.0  # the flare starts at that height, or that long before the ground if that is sooner
+BANK_RAD, STEEPEST_BANK_RAD = math.radians(38), math.radians(55)
+BANK_RATE_RADPS = 1.0
+HEIGHT_LAG_S, SPEED_LAG_S, TRIM_LAG_S = 2.5, 1.5, 6.0
+STEEPEST_PITCH_RAD = math.radians(25)
+# With no pitch control: the phugoid's damping (per second), the gain on climb rate, and the climb that a turn's
+# extra load is worth, as a share of the speed.
+PHUGOID_DAMPING, CLIMB_GAIN, TURN_COST = 1.0, 0.6, 0.16
+ZOOM_LOAD = 1.6
+
+# Another autopilot may lead: its roll and pitch then stand in for those that the route would ask for.
+LEAD = record("roll_rad pitch_rad", "is_on")
+FLIGHT_PATH = record(
+    "route_speed_mps roll_command_rad pitch_command_rad airspeed_command_mps altitude_command_m throttle "
+    "throttle_trim settled_mps pitching_radps pitch_trim_rad side_force_mps2 lift_mps2 energy_rate_mps glide_sink_mps "
+    "runway_rad",
+    "is_taking_off is_on_runway is_landing",
+    progress=PROGRESS,
+    landing=LANDING,
+    lead=LEAD,
+)
+
+
+@inline
+def plan_flight(
+    path: Record, estimate: Record, supervisor: Record, performance: Record, bus: Record, legs: np.ndarray, dt_s: float
+) -> None:
+    airspeed_mps, climb_mps = max(estimate.airspeed_mps, 1.0), -estimate.velocity_mps[2]
+    speeding_up_mps2 = estimate.specific_force_mps2[0] + GRAVITY_MPS2 * estimate.down[0]
+    path.energy_rate_mps = approach(
+        path.energy_rate_mps, climb_mps + airspeed_mps * speeding_up_mps2 / GRAVITY_MPS2, dt_s, 0.5
+    )
+    path.side_force_mps2 = approach(path.side_force_mps2, estimate.specific_force_mps2[1], dt_s, 0.6)
+    path.lift_mps2 = approach(path.lift_mps2, -estimate.specific_force_mps2[2], dt_s, 0.3)
+    pitching_radps = estimate.rates_radps[1] * estimate.down[2] - estimate.rates_radps[2] * estimate.down[1]
+    path.pitching_radps = approach(path.pitching_radps, pitching_radps, dt_s, 0.2)
+    path.is_taking_off &= estimate.altitude_m < 8
+    if bus.mayday:
+        turn_radps, bank_rad, wanted_climb_mps, slowest_mps = _land(path, estimate, supervisor, performance, bus, dt_s)
+    else:
+        turn_radps, wanted_climb_mps = _follow_route(path, estimate, supervisor, performance, legs)
+        bank_rad = BANK_RAD if airspeed_mps > 1.15 * performance.glide_mps else GLIDING_BANK_RAD
+        slowest_mps = min(0.95 * performance.glide_mps, path.airspeed_command_mps - 0.5)
+        _set_throttle(path, estimate, supervisor, performance, wanted_climb_mps, dt_s)
+    if path.lead.is_on and not bus.mayday:
+        turning_rad = path.lead.roll_rad if supervisor.holds_pitch else clip(path.lead.roll_rad, -bank_rad, bank_rad)
+        path.pitch_command_rad = path.lead.pitch_rad + _pitch_lost_to_slip(estimate)
+    else:
+        ground_mps = length(estimate.velocity_mps[0], estimate.velocity_mps[1])
+        turning_rad = clip(angle_of(turn_radps * ground_mps, GRAVITY_MPS2), -bank_rad, bank_rad)
+        _set_pitch(path, estimate, performance, wanted_climb_mps, slowest_mps, dt_s)
+    _set_bank(path, estimate, supervisor, turning_rad, dt_s)
+    if path.is_taking_off:
+        path.throttle, path.throttle_trim, path.pitch_trim_rad = 1.0, 0.0, 0.0
+        can_lift_off = airspeed_mps > 1.2 * performance.stall_mps
+        path.is_on_runway = not can_lift_off and estimate.altitude_m < 2
+        path.pitch_command_rad = 0.2 if can_lift_off else 0.0
+        path.runway_rad = angle_of(legs[0].east, legs[0].north)
+
+
+@inline
+def _follow_route(
+    path: Record, estimate: Record, supervisor: Record, performance: Record, legs: np.ndarray
+) -> tuple[float, float]:
+    """The rate of turn onto an arc through a point ahead (Park, Deyst and How 2004), and the climb rate."""
+    ground_mps = max(length(estimate.velocity_mps[0], estimate.velocity_mps[1]), 0.5 * performance.glide_mps)
+    lookahead_m = LOOKAHEAD_S * ground_mps * max(ground_mps / LOOKAHEAD_UP_TO_MPS, 1.0)
+    track(path.progress, legs, estimate.north_m, estimate.east_m, lookahead_m)
+    north_m, east_m, _ = point_ahead(path.progress, legs, lookahead_m)
+    turn_radps = _turn_towards(
+        estimate, angle_of(east_m - estimate.east_m, north_m - estimate.north_m), 2 * ground_mps / lookahead_m
+    )
+    path.altitude_command_m = point_ahead(path.progress, legs, 0.0)[2]
+    coming_altitude_m = point_ahead(path.progress, legs, HEIGHT_LAG_S * ground_mps)[2]
+    path.airspeed_command_mps = (
+        min(path.route_speed_mps, 1.04 * performance.glide_mps) if supervisor.is_slow else path.route_speed_mps
+    )
+    climb_mps = (coming_altitude_m - estimate.altitude_m) / HEIGHT_LAG_S
+    return turn_radps, clip(climb_mps, -1.5 * performance.glide_sink_mps, 0.7 * performance.best_climb_mps)
+
+
+@inline
+def _turn_towards(estimate: Record, course_rad: float, gain_per_s: float) -> float:
+    off_course_rad = wrap(course_rad - angle_of(estimate.velocity_mps[1], estimate.velocity_mps[0]))
+    return gain_per_s * clip(off_course_rad, -1.2, 1.2)
+
+
+@inline
+def _land(
+    path: Record, estimate: Record, supervisor: Record, performance: Record, bus: Record, dt_s: float
+) -> tuple[float, float, float, float]:
+    """The rate of turn, the bank allowed, the climb rate and the least speed. It also sets the throttle."""
+    if not path.is_landing and bus.mayday == Mayday.NO_THRUST:
+        path.is_landing, path.glide_sink_mps = True, performance.glide_sink_mps
+        choose_site(path.landing, estimate, performance.glide_mps)
+    path.airspeed_command_mps = performance.glide_mps
+    height_m = max(estimate.altitude_m, 0.0)
+    gentlest_mps = TOUCHDOWN_SINK_MPS + 0.4 * height_m
+    flare = max(1 - height_m / max(FLARE_M, FLARE_S * path.glide_sink_mps), 0.0)
+    slowest_mps = (1 - flare) * performance.glide_mps + flare * 1.25 * performance.stall_mps
+    if bus.mayday == Mayday.NO_CONTROL:  # wings level, and the least sink that is left
+        _set_throttle(path, estimate, supervisor, performance, -TOUCHDOWN_SINK_MPS, dt_s)
+        path.throttle *= estimate.down[0] < 0.7  # in a steep dive, thrust only adds to it
+        return 0.0, 0.0, -TOUCHDOWN_SINK_MPS, slowest_mps
+    path.altitude_command_m = estimate.altitude_m
+    course_rad, turn_radps, sink_mps = guide_landing(path.landing, estimate, performance.glide_mps, path.glide_sink_mps)
+    if not path.landing.is_final:
+        path.glide_sink_mps = approach(path.glide_sink_mps, max(-path.energy_rate_mps, 0.3), dt_s, 15.0)
+    path.throttle = 0.0
+    if sink_mps < 0:
+        sink_mps = path.glide_sink_mps - _climb_from_spare_speed(estimate, performance.glide_mps)
+    bank_rad = GLIDING_BANK_RAD * max(1 - flare, 0.25)
+    return (turn_radps + _turn_towards(estimate, course_rad, 0.9), bank_rad, -min(sink_mps, gentlest_mps), slowest_mps)
+
+
+@inline
+def _set_bank(path: Record, estimate: Record, supervisor: Record, turning_rad: float, dt_s: float) -> None:
+    """Bank for the turn, and against the side force of any lasting sideslip."""
+    wanted_rad = clip(
+        turning_rad - clip(path.side_force_mps2 / GRAVITY_MPS2, -0.6, 0.6), -STEEPEST_BANK_RAD, STEEPEST_BANK_RAD
+    )
+    if path.is_taking_off:  # on the ground the side force is the wheels', and banking would tip it over
+        wanted_rad *= estimate.altitude_m / 16
+    if not supervisor.holds_pitch:
+        # Stuck nose up, it would zoom and stall: tilt the spare lift aside until the speed has gone.
+        spare = path.lift_mps2 / GRAVITY_MPS2 * (1 + 2 * max(-estimate.down[0] - 0.3, 0.0))
+        if spare > ZOOM_LOAD and estimate.down[0] < -0.2:
+            wanted_rad = math.copysign(min(math.acos(1 / spare), 1.15), estimate.euler_rad[0])
+    step_rad = BANK_RATE_RADPS * dt_s * (1 if supervisor.holds_pitch else 3)
+    path.roll_command_rad += clip(wanted_rad - path.roll_command_rad, -step_rad, step_rad)
+
+
+@inline
+def _set_throttle(
+    path: Record, estimate: Record, supervisor: Record, performance: Record, climb_mps: float, dt_s: float
+) -> None:
+    """Ask for the rate of total energy, as a climb rate, that the height and the speed need together."""
+    airspeed_mps = max(estimate.airspeed_mps, performance.stall_mps)
+    path.settled_mps = approach(path.settled_mps, airspeed_mps, dt_s, TRIM_LAG_S)
+    climb_error_mps, per_mps2 = climb_mps + estimate.velocity_mps[2], airspeed_mps / GRAVITY_MPS2
+    if supervisor.holds_pitch:
+        steady_mps = path.airspeed_command_mps
+        speeding_up_mps = per_mps2 * (steady_mps - airspeed_mps) / SPEED_LAG_S
+        energy_mps, error_mps = climb_mps + speeding_up_mps, climb_error_mps + speeding_up_mps
+    else:  # the elevator sets the speed, and a rising nose means speed beyond that, which is the phugoid
+        steady_mps = path.airspeed_command_mps = path.settled_mps
+        spare_mps = path.pitching_radps * airspeed_mps * per_mps2 / 2
+        turning_mps = TURN_COST * airspeed_mps * (1 / max(math.cos(path.roll_command_rad), 0.5) - 1)
+        damping_mps = PHUGOID_DAMPING * per_mps2 * spare_mps
+        energy_mps = 0.8 * climb_mps + CLIMB_GAIN * climb_error_mps + turning_mps - damping_mps
+        error_mps = climb_error_mps / 2
+    per_mps = (1 - performance.level_throttle) / performance.best_climb_mps
+    faster = (steady_mps - performance.glide_mps) / max(performance.cruise_mps - performance.glide_mps, 1.0)
+    level = performance.level_throttle + faster * (performance.cruise_throttle - performance.level_throttle)
+    wanted = level + per_mps * energy_mps + path.throttle_trim
+    path.throttle = clip(wanted, 0.0, 1.0)
+    if (wanted - path.throttle) * error_mps <= 0:
+        path.throttle_trim = clip(path.throttle_trim + per_mps * error_mps * dt_s / TRIM_LAG_S, -0.5, 0.6)
+
+
+@inline
+def _set_pitch(
+    path: Record, estimate: Record, performance: Record, climb_mps: float, slowest_mps: float, dt_s: float
+) -> None:
+    airspeed_mps = max(estimate.airspeed_mps, performance.stall_mps)
+    climb_mps = min(climb_mps, path.energy_rate_mps + _climb_from_spare_speed(estimate, slowest_mps))
+    error_rad = (climb_mps + estimate.velocity_mps[2]) / airspeed_mps
+    alpha_rad = estimate.alpha_at_no_lift_rad + estimate.alpha_per_load * GRAVITY_MPS2 / airspeed_mps**2
+    slipping_rad = _pitch_lost_to_slip(estimate)
+    wanted_rad = climb_mps / airspeed_mps + alpha_rad + slipping_rad + 0.5 * error_rad + path.pitch_trim_rad
+    path.pitch_command_rad = clip(wanted_rad, -STEEPEST_PITCH_RAD, STEEPEST_PITCH_RAD)
+    path.pitch_trim_rad = clip(path.pitch_trim_rad + error_rad * dt_s / TRIM_LAG_S * 2, -0.12, 0.12)
+
+
+@inline
+def _pitch_lost_to_slip(estimate: Record) -> float:
+    """By how much a banked sideslip puts the path below the nose."""
+    return estimate.beta_rad * estimate.down[1]
+
+
+@inline
+def _climb_from_spare_speed(estimate: Record, wanted_mps: float) -> float:
+    return (
+        (estimate.airspeed_mps - wanted_mps)
+        * max(estimate.airspeed_mps, 0.5 * wanted_mps)
+        / (GRAVITY_MPS2 * SPEED_LAG_S)
+    )

@@ -1,0 +1,1 @@
+"""A boat's estimator, supervisor and autopilot."""

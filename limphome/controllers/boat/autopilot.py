@@ -1,0 +1,178 @@
+"""The boat's autopilot: line-of-sight guidance, a heading ANN-PID, a speed loop and allocation.
+
+It aims at a point some way ahead on the route, and crabs into the estimated drift so that the track, not
+the bow, follows the line. It slows for corners as much as its present yaw authority needs, and while the bow
+is off its aim.
+"""
+
+import math
+
+import numpy as np
+
+from limphome.controllers.allocation import ALLOCATOR, allocate
+from limphome.controllers.ann_pid import PID, gain_channels, set_up_pid, step_pid
+from limphome.controllers.boat.estimator import BOAT_ESTIMATE, estimate_boat
+from limphome.controllers.boat.supervisor import BOAT_SUPERVISOR, GENTLE_SPEED, LEAST_YAW, SURGE, YAW, supervise_boat
+from limphome.controllers.guidance import PROGRESS, corner_speed_mps, point_ahead, track
+from limphome.core.compiled import Record, inline, record
+from limphome.core.maths import approach, clip, length, rotate, steady_speed, wrap
+from limphome.core.records import fill
+from limphome.dynamics.boat.file import Boat
+
+SLACK = (1e-4, 1e2, 1e-7)  # surge, sway, yaw: steering comes first, then speed, and sway hardly counts
+HEADING_BAND_RAD = math.radians(1)
+SPEED_RESPONSE_S = 2.7
+SLOWING_ERROR_RAD = 0.55  # a heading error that halves the speed
+LARGEST_CRAB = 0.85  # the sine of the angle
+CORNER_CUT_LENGTHS = 0.2
+SLOWEST_CORNER_MPS = 0.3
+BRAKING_SHARE = 0.2  # of full thrust
+LOOKAHEAD_LENGTHS = 0.55  # at least; under way, what it covers in LOOKAHEAD_S and in turning LOOKAHEAD_RAD
+LOOKAHEAD_S, LOOKAHEAD_RAD = 1.6, 0.6
+
+BOAT_MODEL = record("length_m mass_kg surge_damping surge_drag yaw_damping yaw_drag best_surge_n best_yaw_nm")
+BOAT_AUTOPILOT = record(
+    "route_speed_mps yaw_command_rad turn_command_radps speed_command_mps speed_integral_n headway_mps "
+    "water_speed_mps yaw_error_rad surge_shortfall_n yaw_shortfall_nm",
+    demand=(np.float64, 3),
+    model=BOAT_MODEL,
+    estimate=BOAT_ESTIMATE,
+    progress=PROGRESS,
+    heading_pid=PID,
+    supervisor=BOAT_SUPERVISOR,
+    allocator=ALLOCATOR,
+)
+
+
+def heading_response_s(vehicle: Boat) -> float:
+    """About the quickest that the heading can follow, given the thrusters' lag and their strength."""
+    inertia_kgm2 = vehicle.hull.yaw_inertia_kgm2 + vehicle.hull.added_inertia_kgm2
+    lag_s = max(thruster.lag_s for thruster in vehicle.thrusters)
+    return max(2 * lag_s, 0.4 * math.sqrt(inertia_kgm2 / vehicle.greatest_effort[YAW]), 0.3)
+
+
+def heading_gains(vehicle: Boat) -> list[float]:
+    """The file's gains, or those that damp the hull's yaw critically at that response time."""
+    if vehicle.autopilot.heading_gains:
+        return vehicle.autopilot.heading_gains
+    inertia = (vehicle.hull.yaw_inertia_kgm2 + vehicle.hull.added_inertia_kgm2) / vehicle.greatest_effort[YAW]
+    response_s = heading_response_s(vehicle)
+    kp = inertia / response_s**2
+    return [kp, kp / (10 * response_s), 2 * inertia / response_s]
+
+
+def set_up_boat_autopilot(pilot: Record, vehicle: Boat, legs: np.ndarray, speed_mps: float, learns: bool) -> None:
+    hull, best, start = vehicle.hull, vehicle.greatest_effort, legs[0]
+    fill(pilot, route_speed_mps=speed_mps, water_speed_mps=speed_mps)
+    fill(pilot["model"], length_m=hull.length_m, mass_kg=hull.mass_kg + hull.added_mass_surge_kg)
+    fill(pilot["model"], surge_damping=hull.surge_damping_nspm, surge_drag=hull.surge_drag_ns2pm2)
+    fill(pilot["model"], yaw_damping=hull.yaw_damping_nms, yaw_drag=hull.yaw_drag_nms2)
+    fill(pilot["model"], best_surge_n=best[SURGE], best_yaw_nm=best[YAW])
+    pilot["yaw_command_rad"] = math.atan2(start["east"], start["north"])
+    fill(pilot["estimate"], north_m=start["north_m"], east_m=start["east_m"], yaw_rad=pilot["yaw_command_rad"])
+    pilot["progress"]["last_leg"] = len(legs) - 1
+    set_up_pid(pilot["heading_pid"], heading_gains(vehicle), HEADING_BAND_RAD, heading_response_s(vehicle), learns)
+    fill(pilot["allocator"], count=len(vehicle.thrusters), slack=SLACK)
+    can_reverse = all(thruster.max_astern_rpm for thruster in vehicle.thrusters)
+    fill(pilot["supervisor"], gentle_speed=GENTLE_SPEED, turns_under_way=not can_reverse)
+    for slot, thruster in enumerate(vehicle.thrusters):
+        ahead = thruster.thrust_per_radps2(hull.water_density_kgpm3)
+        astern, limits_n = ahead * thruster.astern_thrust_ratio, vehicle.thrust_limits_n(thruster)
+        effect = thruster.effect / best[[SURGE, SURGE, YAW]]
+        pilot["supervisor"]["thrusters"][slot] = (ahead, astern, *limits_n, thruster.kill_switch, effect)
+
+
+def boat_autopilot_channels(pilots: np.ndarray, vehicle: Boat) -> dict[str, np.ndarray]:
+    """The fields that a trace shows, by channel name."""
+    names = ("yaw_command_rad", "yaw_error_rad", "speed_command_mps", "surge_shortfall_n", "yaw_shortfall_nm")
+    settings = pilots["allocator"]["each"]["setting"]
+    thrusts = {f"{each.name}.thrust_command_n": settings[:, slot] for slot, each in enumerate(vehicle.thrusters)}
+    return {name: pilots[name] for name in names} | thrusts | gain_channels(pilots["heading_pid"], "heading")
+
+
+@inline
+def guide_boat(pilot: Record, bus: Record, health: np.ndarray, legs: np.ndarray) -> None:
+    estimate, allocator = pilot.estimate, pilot.allocator
+    estimate_boat(estimate, bus, health)
+    blind_s = bus.t_s - min(estimate.fix_s, max(estimate.compass_s, estimate.gyro_s))
+    if not bus.mayday:
+        supervise_boat(pilot.supervisor, allocator, bus, health, pilot.headway_mps, blind_s)
+    planned_mps = _follow_route(pilot, legs, bus.dt_s)
+    error_rad = pilot.yaw_error_rad = wrap(pilot.yaw_command_rad - estimate.yaw_rad)
+    pilot.speed_command_mps = 0.0 if bus.mayday else planned_mps / (1 + (error_rad / SLOWING_ERROR_RAD) ** 2)
+
+
+@inline
+def hold_boat(pilot: Record, bus: Record) -> None:
+    """From the heading and the speed that are asked for, to shares of the best yaw moment and surge force."""
+    error_rad = wrap(pilot.yaw_command_rad - pilot.estimate.yaw_rad)
+    error_radps = pilot.turn_command_radps - pilot.estimate.yaw_rate_radps
+    blocked = pilot.yaw_shortfall_nm if abs(pilot.yaw_shortfall_nm) > 0.01 * pilot.model.best_yaw_nm else 0.0
+    pilot.demand[YAW] = step_pid(pilot.heading_pid, error_rad, error_radps, blocked, bus.dt_s)
+    pilot.demand[SURGE] = _hold_speed(pilot, bus.dt_s)
+
+
+@inline
+def _follow_route(pilot: Record, legs: np.ndarray, dt_s: float) -> float:
+    """Set the heading for the line of sight, and return the speed for the coming corners."""
+    estimate, model = pilot.estimate, pilot.model
+    moment_nm = max(pilot.supervisor.yaw_authority, LEAST_YAW) * model.best_yaw_nm
+    best_turn_radps = min(steady_speed(moment_nm, model.yaw_damping, model.yaw_drag), 2.0)
+    lookahead_s = LOOKAHEAD_S + LOOKAHEAD_RAD / best_turn_radps
+    lookahead_m = max(LOOKAHEAD_LENGTHS * model.length_m, lookahead_s * length(estimate.surge_mps, estimate.sway_mps))
+    track(pilot.progress, legs, estimate.north_m, estimate.east_m, lookahead_m)
+    aim_north_m, aim_east_m, _ = point_ahead(pilot.progress, legs, lookahead_m)
+    _steer_course(pilot, math.atan2(aim_east_m - estimate.east_m, aim_north_m - estimate.north_m), dt_s)
+    cut_m, braking_mps2 = (CORNER_CUT_LENGTHS * model.length_m, BRAKING_SHARE * model.best_surge_n / model.mass_kg)
+    cornering_mps = corner_speed_mps(pilot.progress, legs, pilot.route_speed_mps, best_turn_radps, cut_m, braking_mps2)
+    return max(cornering_mps, min(pilot.route_speed_mps, SLOWEST_CORNER_MPS))
+
+
+@inline
+def _steer_course(pilot: Record, course_rad: float, dt_s: float) -> None:
+    """Set the heading that carries the boat, drift and all, along this course."""
+    estimate = pilot.estimate
+    drift = estimate.drift_north_mps, estimate.drift_east_mps
+    _, cross_drift_mps = rotate(*drift, math.cos(course_rad), -math.sin(course_rad))
+    following_mps, _ = rotate(*drift, math.cos(estimate.yaw_rad), -math.sin(estimate.yaw_rad))
+    pilot.water_speed_mps = approach(pilot.water_speed_mps, estimate.surge_mps - following_mps, dt_s, 20.0)
+    crab = cross_drift_mps / max(pilot.water_speed_mps, 0.3 * pilot.route_speed_mps)
+    command_rad = wrap(course_rad - math.asin(clip(crab, -LARGEST_CRAB, LARGEST_CRAB)))
+    turn_radps = clip(wrap(command_rad - pilot.yaw_command_rad) / dt_s, -0.5, 0.5)
+    pilot.turn_command_radps = approach(pilot.turn_command_radps, turn_radps, dt_s, pilot.heading_pid.response_s)
+    pilot.yaw_command_rad = command_rad
+    bow_to_course_rad = course_rad - estimate.yaw_rad
+    headway_mps = estimate.surge_mps * math.cos(bow_to_course_rad) + estimate.sway_mps * math.sin(bow_to_course_rad)
+    pilot.headway_mps = approach(pilot.headway_mps, headway_mps, dt_s, 3.0)
+
+
+@inline
+def _hold_speed(pilot: Record, dt_s: float) -> float:
+    """The share of full thrust for the speed over the ground: the hull's known drag, and PI for the rest."""
+    model, estimate, command_mps = pilot.model, pilot.estimate, pilot.speed_command_mps
+    error_mps = command_mps - math.copysign(length(estimate.surge_mps, estimate.sway_mps), estimate.surge_mps)
+    push_n = model.mass_kg / SPEED_RESPONSE_S * error_mps
+    if pilot.allocator.shortfall[SURGE] * error_mps < 1e-3:
+        pilot.speed_integral_n += push_n * dt_s / (6 * SPEED_RESPONSE_S)
+    drag_n = (model.surge_damping + model.surge_drag * command_mps) * command_mps
+    return (drag_n + push_n + pilot.speed_integral_n) / model.best_surge_n
+
+
+@inline
+def command_thrusters(pilot: Record, bus: Record, health: np.ndarray) -> None:
+    if bus.mayday:
+        for slot in range(pilot.allocator.count):
+            pilot.allocator.each[slot].setting = bus.command[slot] = 0.0
+            bus.power_cut[slot] = pilot.supervisor.thrusters[slot].kill_switch
+        return
+    surge, turn = pilot.demand[SURGE], pilot.demand[YAW]
+    # Any more moment than the boat has on the spot would come with speed, and at speed a hull skids.
+    allocator, authority = pilot.allocator, pilot.supervisor.yaw_authority
+    possible_turn = clip(turn, -authority, authority)
+    allocate(allocator, (surge, 0.0, possible_turn))
+    pilot.surge_shortfall_n = allocator.shortfall[SURGE] * pilot.model.best_surge_n
+    pilot.yaw_shortfall_nm = (allocator.shortfall[YAW] + turn - possible_turn) * pilot.model.best_yaw_nm
+    for slot in range(allocator.count):
+        thruster, thrust_n = pilot.supervisor.thrusters[slot], allocator.each[slot].setting
+        law = thruster.ahead if thrust_n >= 0 else thruster.astern
+        bus.command[slot] = math.copysign(math.sqrt(abs(thrust_n) / law), thrust_n)

@@ -1,0 +1,75 @@
+"""A boat's estimate of its own motion, from whichever of its sensors can still be trusted."""
+
+import math
+
+import numpy as np
+
+from limphome.controllers.readings import is_usable
+from limphome.core.compiled import Record, inline, record
+from limphome.core.maths import approach, clip, length, rotate, wrap
+from limphome.dynamics.boat.physics import COMPASS, EAST, GPS, GYRO, NORTH, VELOCITY_EAST, VELOCITY_NORTH, YAW, YAW_RATE
+
+HEADING_LAG_S = 1.0
+LARGEST_GYRO_BIAS_RADPS = 0.01
+POSITION_LAG_S = 2.0
+VELOCITY_LAG_S = 0.8
+DRIFT_LAG_S = 4.0
+LONGEST_GAP_S = 1.0  # a reading after a longer gap counts no more than this
+
+# Velocity is over the ground, in body axes. Drift is what current and leeway add to it, in earth axes.
+BOAT_ESTIMATE = record(
+    "north_m east_m yaw_rad yaw_rate_radps surge_mps sway_mps drift_north_mps drift_east_mps "
+    "gyro_bias_radps fix_s compass_s gyro_s"
+)
+
+
+@inline
+def estimate_boat(estimate: Record, bus: Record, health: np.ndarray) -> None:
+    if bus.t_s == 0 and is_usable(bus, health, COMPASS, YAW, 1):
+        estimate.yaw_rad = bus.sensed[YAW]
+    _estimate_heading(estimate, bus, health)
+    cos, sin = math.cos(estimate.yaw_rad), math.sin(estimate.yaw_rad)
+    north_mps, east_mps = rotate(estimate.surge_mps, estimate.sway_mps, cos, sin)
+    estimate.north_m += north_mps * bus.dt_s
+    estimate.east_m += east_mps * bus.dt_s
+    if is_usable(bus, health, GPS, NORTH, 4):
+        _take_fix(estimate, bus, cos, sin)
+
+
+@inline
+def _estimate_heading(estimate: Record, bus: Record, health: np.ndarray) -> None:
+    if is_usable(bus, health, GYRO, YAW_RATE, 1):
+        estimate.yaw_rate_radps, estimate.gyro_s = bus.sensed[YAW_RATE] - estimate.gyro_bias_radps, bus.t_s
+    estimate.yaw_rad = wrap(estimate.yaw_rad + estimate.yaw_rate_radps * bus.dt_s)
+    if not is_usable(bus, health, COMPASS, YAW, 1):
+        return
+    gap_s = min(bus.t_s - estimate.compass_s, LONGEST_GAP_S)
+    surprise_rad, estimate.compass_s = wrap(bus.sensed[YAW] - estimate.yaw_rad), bus.t_s
+    if bus.t_s - estimate.gyro_s < 0.25:
+        estimate.yaw_rad += approach(0.0, surprise_rad, gap_s, HEADING_LAG_S)
+        bias_radps = estimate.gyro_bias_radps - 0.05 * surprise_rad * gap_s / HEADING_LAG_S**2
+        estimate.gyro_bias_radps = clip(bias_radps, -LARGEST_GYRO_BIAS_RADPS, LARGEST_GYRO_BIAS_RADPS)
+    elif gap_s > 0:  # an alpha-beta filter takes the rate from the compass
+        alpha = approach(0.0, 1.0, gap_s, 0.1)
+        estimate.yaw_rad += alpha * surprise_rad
+        estimate.yaw_rate_radps += alpha**2 / (2 - alpha) * surprise_rad / gap_s
+
+
+@inline
+def _take_fix(estimate: Record, bus: Record, cos: float, sin: float) -> None:
+    gap_s, estimate.fix_s = min(bus.t_s - estimate.fix_s, LONGEST_GAP_S), bus.t_s
+    estimate.north_m = approach(estimate.north_m, bus.sensed[NORTH], gap_s, POSITION_LAG_S)
+    estimate.east_m = approach(estimate.east_m, bus.sensed[EAST], gap_s, POSITION_LAG_S)
+    surge_mps, sway_mps = rotate(bus.sensed[VELOCITY_NORTH], bus.sensed[VELOCITY_EAST], cos, -sin)
+    estimate.surge_mps = approach(estimate.surge_mps, surge_mps, gap_s, VELOCITY_LAG_S)
+    estimate.sway_mps = approach(estimate.sway_mps, sway_mps, gap_s, VELOCITY_LAG_S)
+    # Only the sideways part of the drift can be seen, and a turn adds a skid that is not drift.
+    lag_s = DRIFT_LAG_S * (1 + (estimate.yaw_rate_radps / 0.05) ** 2)
+    if bus.t_s - estimate.compass_s < 2 * LONGEST_GAP_S:
+        _, expected_mps = rotate(estimate.drift_north_mps, estimate.drift_east_mps, cos, -sin)
+        change_mps = approach(0.0, sway_mps - expected_mps, gap_s, lag_s)
+        estimate.drift_north_mps -= change_mps * sin
+        estimate.drift_east_mps += change_mps * cos
+    elif length(surge_mps, sway_mps) > 0.2:  # with no compass, the course over the ground stands in for the heading
+        estimate.drift_north_mps = estimate.drift_east_mps = 0.0
+        estimate.yaw_rad += approach(0.0, math.atan2(sway_mps, surge_mps), gap_s, min(lag_s, 4 * DRIFT_LAG_S))

@@ -1,0 +1,1 @@
+"""What every layer uses: compiled code, maths, units, errors, typed files and output."""

@@ -1,0 +1,1 @@
+"""A fixed-wing aircraft: its file, its physics and its trim."""

@@ -1,0 +1,169 @@
+"""An aircraft's vehicle file. Coefficients are per radian, with forces in wind axes and moments in body axes."""
+
+import math
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from limphome.core.maths import RAD_PER_DEG
+from limphome.core.typed_files import Name, NonNegative, Positive, Share, TomlTable
+from limphome.dynamics.bus import MAX_ACTUATORS
+from limphome.dynamics.parts import Actuator, CommonSensors, Gains, Propeller, Sensor, Signal, Vehicle
+
+MAX_ENGINES = 4
+POLYNOMIAL_TERMS = 5
+EARTH_FIELD_T = (2.0e-5, 0.0, 4.6e-5)  # mid-northern latitudes, with no declination
+
+Negative = Annotated[float, Field(lt=0)]
+Polynomial = Annotated[list[float], Field(min_length=1, max_length=POLYNOMIAL_TERMS)]
+
+
+class Airframe(TomlTable):
+    mass_kg: Positive
+    roll_inertia_kgm2: Positive
+    pitch_inertia_kgm2: Positive
+    yaw_inertia_kgm2: Positive
+    cross_inertia_kgm2: float = 0.0
+    wing_area_m2: Positive
+    span_m: Positive
+    chord_m: Positive
+    aerodynamic_centre_x_m: float = 0.0
+    cruise_speed_mps: Positive
+    stall_angle_deg: Annotated[float, Field(ge=5, le=30)]
+    max_sideslip_deg: Annotated[float, Field(ge=5, le=45)] = 25.0
+
+    @model_validator(mode="after")
+    def _is_physical(self) -> Self:
+        if self.cross_inertia_kgm2**2 >= self.roll_inertia_kgm2 * self.yaw_inertia_kgm2:
+            raise ValueError("cross_inertia_kgm2 is too large for these roll and yaw inertias.")
+        return self
+
+
+class Aerodynamics(TomlTable):
+    """`AXIS_CAUSE` is the derivative of that axis's coefficient. Rates are made dimensionless as usual."""
+
+    lift_zero: float
+    lift_alpha: Positive
+    lift_q: float = 0.0
+    drag_least: Positive
+    drag_least_at_lift: float = 0.0
+    oswald_efficiency: Annotated[float, Field(gt=0, le=1)]
+    drag_beta2: NonNegative = 0.5
+    side_beta: Negative
+    side_p: float = 0.0
+    side_r: float = 0.0
+    roll_beta: float
+    roll_p: Negative
+    roll_r: float = 0.0
+    pitch_zero: float
+    pitch_alpha: Negative
+    pitch_q: Negative
+    yaw_beta: Positive
+    yaw_p: float = 0.0
+    yaw_r: Negative
+
+
+class Surface(TomlTable):
+    """A control surface and its servo. Angles count from the neutral at which it is rigged."""
+
+    name: Name
+    travel_deg: Annotated[float, Field(gt=0, le=60)]
+    neutral_deg: Annotated[float, Field(ge=-30, le=30)] = 0.0
+    lag_s: Positive
+    rate_degps: Positive
+    floats_with_alpha: Annotated[float, Field(ge=-1, le=1)] = 0.0
+    floats_with_beta: Annotated[float, Field(ge=-1, le=1)] = 0.0
+    lift: float = 0.0
+    drag: NonNegative = 0.0
+    side: float = 0.0
+    roll: float = 0.0
+    pitch: float = 0.0
+    yaw: float = 0.0
+
+
+class Engine(Propeller):
+    """A motor and its propeller, pushing straight ahead. Polynomials are in falling powers."""
+
+    z_m: float = 0.0
+    turns: Literal["clockwise", "anticlockwise"] = "clockwise"
+    rotor_inertia_kgm2: Positive
+    lag_s: Positive = 0.03
+    power_of_throttle_w: Polynomial
+    thrust_coefficient_of_j: Polynomial
+    power_coefficient_of_j: Polynomial
+    max_advance_ratio: Positive
+    stopped_drag_share: Share = 0.35
+
+
+class AircraftSensors(CommonSensors):
+    gps_wander_m: NonNegative = 0.5
+    gps_noise_mps: NonNegative = 0.05
+    tachometer_rate_hz: Positive = 50.0
+    tachometer_noise_rpm: NonNegative = 15.0
+    accelerometer_rate_hz: Positive = 100.0
+    accelerometer_noise_mps2: NonNegative = 0.1
+    accelerometer_bias_mps2: NonNegative = 0.05
+    magnetometer_rate_hz: Positive = 50.0
+    magnetometer_noise_ut: NonNegative = 0.2
+    magnetometer_bias_ut: NonNegative = 0.2
+    barometer_rate_hz: Positive = 25.0
+    barometer_noise_m: NonNegative = 0.2
+    barometer_bias_m: NonNegative = 0.2
+    pitot_rate_hz: Positive = 25.0
+    pitot_noise_mps: NonNegative = 0.15
+    pitot_bias_mps: NonNegative = 0.15
+
+
+class AircraftTuning(TomlTable):
+    """What is left out is worked out from the airframe."""
+
+    roll_gains: Gains | None = None
+    pitch_gains: Gains | None = None
+
+
+class Aircraft(Vehicle):
+    kind: Literal["aircraft"]
+    airframe: Airframe
+    aerodynamics: Aerodynamics
+    engines: Annotated[list[Engine], Field(min_length=1, max_length=MAX_ENGINES)]
+    surfaces: Annotated[list[Surface], Field(min_length=2, max_length=MAX_ACTUATORS - MAX_ENGINES)]
+    sensors: AircraftSensors = Field(default_factory=AircraftSensors)
+    autopilot: AircraftTuning = Field(default_factory=AircraftTuning)
+
+    def list_actuators(self) -> list[Actuator]:
+        engines = [
+            Actuator(each.name, "engine", f"{each.name}.throttle_command", 0, 1, each.lag_s, math.inf, 0.01, each)
+            for each in self.engines
+        ]
+        surfaces = [
+            Actuator(each.name, "surface", f"{each.name}.command_rad", -travel, travel, each.lag_s, rate, RAD_PER_DEG)
+            for each in self.surfaces
+            for travel, rate in [(math.radians(each.travel_deg), math.radians(each.rate_degps))]
+        ]
+        return engines + surfaces
+
+    def list_sensors(self) -> list[Sensor]:
+        fitted = self.sensors
+        force = fitted.accelerometer_noise_mps2, fitted.accelerometer_bias_mps2, 0.0, 3.0
+        field = fitted.magnetometer_noise_ut * 1e-6, fitted.magnetometer_bias_ut * 1e-6, 0.0, 1.5e-5, 1e-6
+        forces = tuple(Signal(f"specific_force_{axis}_mps2", *force) for axis in "xyz")
+        fields = tuple(Signal(f"magnetic_{axis}_t", *field) for axis in "xyz")
+        height = Signal("altitude_m", fitted.barometer_noise_m, fitted.barometer_bias_m, 0.0, 20.0)
+        airspeed = Signal("airspeed_mps", fitted.pitot_noise_mps, fitted.pitot_bias_mps, 0.0, 6.0)
+        return [
+            fitted.gps(("north_m", "east_m", "gps_altitude_m"), ("north", "east", "down")),
+            fitted.gyro("roll", "pitch", "yaw"),
+            Sensor("accelerometer", "accelerometer", fitted.accelerometer_rate_hz, forces),
+            Sensor("magnetometer", "magnetometer", fitted.magnetometer_rate_hz, fields),
+            Sensor("barometer", "barometer", fitted.barometer_rate_hz, (height,)),
+            Sensor("pitot", "pitot", fitted.pitot_rate_hz, (airspeed,)),
+            *map(fitted.tachometer, self.engines),
+        ]
+
+    @model_validator(mode="after")
+    def _can_be_flown(self) -> Self:
+        if not any(each.pitch for each in self.surfaces):
+            raise ValueError("no surface has a 'pitch' coefficient, so nothing controls pitch.")
+        if not any(each.roll or each.yaw for each in self.surfaces):
+            raise ValueError("no surface has a 'roll' or 'yaw' coefficient, so nothing can turn it.")
+        return self

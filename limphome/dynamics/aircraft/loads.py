@@ -1,0 +1,111 @@
+"""The forces and moments on an aircraft, in body axes: from the air, the propellers and the ground."""
+
+import math
+
+import numpy as np
+
+from limphome.core.compiled import Record, inline, record
+from limphome.core.maths import AIR_DENSITY_KGPM3, GRAVITY_MPS2, clip
+from limphome.core.vectors import VECTOR, ZERO, Rotation, Vector, add, cross, dot, to_body
+from limphome.dynamics.aircraft.file import POLYNOMIAL_TERMS, Aerodynamics
+
+STALL_WIDTH_RAD = math.radians(6)  # over which the flow leaves the wing
+PLATE_FORCE = 1.5  # a stalled wing's normal force coefficient, square to the flow
+
+# A tricycle undercarriage, in spans from the centre of mass, sprung to sag 2 cm.
+GEAR_HEIGHT_SPANS = 0.12
+WHEELS_SPANS = ((0.2, 0.0), (-0.05, -0.14), (-0.05, 0.14))
+GEAR_RADPS, GEAR_DAMPING = 21.0, 0.4
+ROLLING_FRICTION, SLIDING_FRICTION, FRICTION_GRIP_MPS = 0.05, 0.6, 0.3
+
+Loads = tuple[Vector, Vector]
+
+AERODYNAMICS = record(" ".join(Aerodynamics.model_fields) + " induced_drag stall_rad max_sideslip_rad")
+AIRFRAME = record("mass_kg ixx iyy izz ixz wing_area_m2 span_m chord_m aerodynamic_centre_x_m")
+SURFACE = record("neutral_rad floats_with_alpha floats_with_beta", force=VECTOR, moment=VECTOR)  # lift, drag, side
+ENGINE = record(
+    "y_m z_m spin diameter_m inertia_kgm2 max_advance_ratio stopped_drag_share thrust_n",
+    power_w=(np.float64, POLYNOMIAL_TERMS),
+    thrust_coefficient=(np.float64, POLYNOMIAL_TERMS),
+    power_coefficient=(np.float64, POLYNOMIAL_TERMS),
+)
+
+
+@inline
+def air_loads(
+    frame: Record, aero: Record, air_mps: Vector, rates_radps: Vector, surfaces: Loads
+) -> tuple[Vector, Vector, Vector]:
+    """Force, moment, and (airspeed, alpha, beta). `surfaces` are the coefficients that the controls add."""
+    u, v, w = air_mps
+    forward_mps, airspeed = math.sqrt(u * u + w * w + 1e-6), math.sqrt(u * u + v * v + w * w + 1e-6)
+    cos_a, sin_a, cos_b, sin_b = u / forward_mps, w / forward_mps, forward_mps / airspeed, v / airspeed
+    # Snell's formula for an angle is within 0.01% up to 20°, and needs no arctangent.
+    alpha, beta = 3 * w / (2 * forward_mps + u), 3 * v / (2 * airspeed + forward_mps)
+    p, q, r = rates_radps
+    p, q, r = (p * frame.span_m / (2 * airspeed), q * frame.chord_m / (2 * airspeed), r * frame.span_m / (2 * airspeed))
+    (lift, drag, side), (roll, pitch, yaw) = surfaces
+
+    lift += aero.lift_zero + aero.lift_alpha * alpha + aero.lift_q * q
+    induced, roll_damping = aero.induced_drag * (lift - aero.drag_least_at_lift) ** 2, aero.roll_p * p
+    if abs(alpha) > aero.stall_rad or u < 0:
+        stalled = 1.0 if u < 0 else min((abs(alpha) - aero.stall_rad) / STALL_WIDTH_RAD, 1.0)
+        stalled *= stalled * (3 - 2 * stalled)
+        lift += stalled * (PLATE_FORCE * sin_a * cos_a - lift)
+        induced += stalled * (PLATE_FORCE * sin_a * sin_a - induced)
+        roll, roll_damping = roll * (1 - 0.7 * stalled), roll_damping * (1 - 0.7 * stalled)
+    drag += aero.drag_least + induced + aero.drag_beta2 * beta * beta
+    side += aero.side_beta * beta + aero.side_p * p + aero.side_r * r
+    # A stalled fin gains half as much from more sideslip.
+    beta_on_fin = (beta + clip(beta, -aero.max_sideslip_rad, aero.max_sideslip_rad)) / 2
+    roll += aero.roll_beta * beta_on_fin + roll_damping + aero.roll_r * r
+    pitch += aero.pitch_zero + aero.pitch_alpha * alpha + aero.pitch_q * q
+    yaw += aero.yaw_beta * beta_on_fin + aero.yaw_p * p + aero.yaw_r * r
+
+    pressure_n = 0.5 * AIR_DENSITY_KGPM3 * frame.wing_area_m2 * airspeed**2
+    backward = drag * cos_b + side * sin_b
+    x, y, z = lift * sin_a - backward * cos_a, side * cos_b - drag * sin_b, -lift * cos_a - backward * sin_a
+    arm_m = frame.aerodynamic_centre_x_m
+    moment = roll * frame.span_m, pitch * frame.chord_m - arm_m * z, yaw * frame.span_m + arm_m * y
+    return add(ZERO, (x, y, z), pressure_n), add(ZERO, moment, pressure_n), (airspeed, alpha, beta)
+
+
+@inline
+def polynomial(coefficients: np.ndarray, x: float) -> float:
+    value = 0.0
+    for index in range(POLYNOMIAL_TERMS):
+        value = value * x + coefficients[index]
+    return value
+
+
+@inline
+def propeller_loads(engine: Record, shaft_radps: float, inflow_mps: float) -> tuple[float, float]:
+    """Thrust, and the torque that the air takes from the shaft."""
+    turns_hz, diameter_m = shaft_radps / math.tau, engine.diameter_m
+    # Past the polynomials' range, the blades are taken to meet the air as they do at its end.
+    working_hz = max(turns_hz, inflow_mps / (engine.max_advance_ratio * diameter_m), 1e-6)
+    advance_ratio = max(inflow_mps, 0.0) / (working_hz * diameter_m)
+    scale_n = AIR_DENSITY_KGPM3 * working_hz**2 * diameter_m**4
+    swept = engine.stopped_drag_share + (1 - engine.stopped_drag_share) * turns_hz / working_hz
+    thrust_n = swept * scale_n * polynomial(engine.thrust_coefficient, advance_ratio)
+    return thrust_n, scale_n * diameter_m * polynomial(engine.power_coefficient, advance_ratio) / math.tau
+
+
+@inline
+def ground_loads(
+    frame: Record, altitude_m: float, rotation: Rotation, velocity_mps: Vector, rates_radps: Vector
+) -> Loads:
+    """Altitude is zero when the wheels just touch, with the aircraft level."""
+    force = moment = ZERO
+    height_m = GEAR_HEIGHT_SPANS * frame.span_m
+    for x, y in WHEELS_SPANS:
+        wheel_m = (x * frame.span_m, y * frame.span_m, height_m)
+        depth_m = dot(rotation[2], wheel_m) - height_m - altitude_m
+        if depth_m > 0:
+            speed = add(velocity_mps, cross(rates_radps, wheel_m), 1.0)
+            push_mps2 = GEAR_RADPS * (GEAR_RADPS * depth_m + 2 * GEAR_DAMPING * dot(rotation[2], speed))
+            support_n = frame.mass_kg / 3 * clip(push_mps2, 0.0, 20 * GRAVITY_MPS2)
+            rolling = -ROLLING_FRICTION * clip(speed[0] / (0.1 * FRICTION_GRIP_MPS), -1.0, 1.0)
+            sliding = -SLIDING_FRICTION * clip(speed[1] / FRICTION_GRIP_MPS, -1.0, 1.0)
+            push = add(to_body(rotation, (0.0, 0.0, -support_n)), (rolling, sliding, 0.0), support_n)
+            force, moment = add(force, push, 1.0), add(moment, cross(wheel_m, push), 1.0)
+    return force, moment

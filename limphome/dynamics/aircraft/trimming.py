@@ -1,0 +1,236 @@
+"""Steady straight flight, and the linear model about it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from limphome.core.compiled import Record, inline, kernel
+from limphome.core.errors import InputError, suggest
+from limphome.core.records import fill
+from limphome.core.vectors import Vector, load, quaternion_of, rotation_of, store, to_body
+from limphome.dynamics.aircraft.file import Aircraft
+from limphome.dynamics.aircraft.physics import (
+    AIRCRAFT,
+    engine_loads,
+    motion,
+    set_attitude,
+    set_up_airframe,
+    surface_coefficients,
+)
+
+# A point is these, then each engine's shaft speed, then each actuator's position.
+BODY_STATES = (
+    *("u_mps", "v_mps", "w_mps", "p_radps", "q_radps", "r_radps"),
+    *("roll_rad", "pitch_rad", "yaw_rad", "north_m", "east_m", "altitude_m"),
+)
+U, V, W, P, Q, R, ROLL, PITCH, YAW, NORTH, EAST, ALTITUDE, FIRST_SHAFT = range(13)
+TOLERANCE = 1e-3  # in m/s², rad/s² and m/s
+MOST_BANK_RAD = math.radians(60)
+_INSTANT_S = 1e-4
+
+
+class NoTrimError(InputError):
+    """The aircraft has no steady flight of the kind that was asked for."""
+
+
+@dataclass(frozen=True)
+class Trim:
+    """Steady straight flight. `controls` has throttles from 0 to 1, and surfaces in radians from neutral."""
+
+    airspeed_mps: float
+    alpha_rad: float
+    beta_rad: float
+    roll_rad: float
+    pitch_rad: float
+    controls: dict[str, float]
+    shafts_radps: dict[str, float]
+    _aircraft: np.ndarray = field(repr=False, compare=False)
+    _point: np.ndarray = field(repr=False, compare=False)
+
+
+class LinearModel(NamedTuple):
+    """dx/dt = a·x + b·u for departures from a trim, heading north in still air. Servo lag is left out."""
+
+    a: np.ndarray
+    b: np.ndarray
+    states: tuple[str, ...]
+    inputs: tuple[str, ...]
+
+
+def trim_aircraft(
+    aircraft: np.ndarray,
+    vehicle: Aircraft,
+    airspeed_mps: float | None,
+    climb_mps: float | None,
+    stuck: Mapping[str, float],
+) -> Trim:
+    """Trim one AIRCRAFT record, with as little sideslip and control as will do. What is None is left free."""
+    frame, engines, names = vehicle.airframe, len(vehicle.engines), [each.name for each in vehicle.actuators]
+    cruise_mps, stall, slip = (
+        frame.cruise_speed_mps,
+        math.radians(frame.stall_angle_deg),
+        math.radians(frame.max_sideslip_deg),
+    )
+    # The unknowns: airspeed, alpha, beta, roll, pitch, shaft speeds, positions. Each: start, low, high, dislike.
+    unknowns: list[tuple[float, ...]] = [
+        (cruise_mps, 0.2 * cruise_mps, 4 * cruise_mps, 1),
+        (0.05, -stall, stall, 0),
+        (0, -slip, slip, 10),
+    ]
+    unknowns += [(0, -MOST_BANK_RAD, MOST_BANK_RAD, 0), (0.05, -1.5, 1.5, 0)]
+    unknowns += [(0.8 * each.max_radps, 0.05 * each.max_radps, 3 * each.max_radps, 0) for each in vehicle.engines]
+    unknowns += [
+        ((each.low + each.high) / 2, each.low, each.high, 0.01 if each.propeller else 1.0) for each in vehicle.actuators
+    ]
+    start, low, high, dislike = np.array(unknowns).T
+    fixed = {} if airspeed_mps is None else {0: airspeed_mps}
+    for name, position in stuck.items():
+        if name not in names:
+            raise InputError(f"The aircraft has no engine or surface '{name}'. {suggest(name, names)}")
+        fixed[index := 5 + engines + names.index(name)] = position
+        if not low[index] - 1e-9 <= position <= high[index] + 1e-9:
+            raise InputError(
+                f"'{name}' cannot be stuck at {position:g}: its limits are {low[index]:.3g} to {high[index]:.3g}."
+            )
+    for index, value in fixed.items():
+        start[index] = low[index] = high[index] = value
+    found, worst = _solve(aircraft, start, low, high, dislike, math.nan if climb_mps is None else climb_mps)
+    if not worst < TOLERANCE:
+        labels = [
+            "airspeed",
+            "angle of attack",
+            "sideslip",
+            "bank",
+            "pitch",
+            *(f"{name} speed" for name in names[:engines]),
+            *names,
+        ]
+        limits = [
+            label
+            for index, label in enumerate(labels)
+            if index not in fixed and found[index] in (low[index], high[index])
+        ]
+        speed = "any speed" if airspeed_mps is None else f"{airspeed_mps:g} m/s"
+        raise NoTrimError(
+            f"There is no steady straight flight at {speed}"
+            + (f": {' and '.join(limits)} would pass the limit." if limits else ".")
+        )
+    shafts = dict(zip(names, found[5 : 5 + engines].tolist(), strict=False))
+    controls = dict(zip(names, found[5 + engines :].tolist(), strict=True))
+    return Trim(*found[:5].tolist(), controls, shafts, aircraft, _points(found[None])[0])  # type: ignore[call-arg]
+
+
+def bare_aircraft(vehicle: Aircraft, seed: int = 0, model_error: float = 0.0) -> np.ndarray:
+    """One AIRCRAFT record with only its physics, high up in still air."""
+    aircraft = np.zeros(1, AIRCRAFT)
+    set_up_airframe(aircraft[0], vehicle, seed, model_error)
+    aircraft["altitude_m"] = 1e3
+    return aircraft
+
+
+def linearize(trim: Trim) -> LinearModel:
+    """The linear model about a trim, by central differences of the simulator's own equations."""
+    steps = 1e-4 * np.maximum(np.abs(trim._point), 1)
+    ahead, behind = (rates_at(trim._aircraft, trim._point + side * np.diag(steps)) for side in (1, -1))
+    slopes = ((ahead - behind) / (2 * steps[:, None])).T
+    states = (*BODY_STATES, *(f"{name}.shaft_radps" for name in trim.shafts_radps))
+    return LinearModel(slopes[:, : len(states)], slopes[:, len(states) :], states, tuple(trim.controls))
+
+
+def start_in(aircraft: Record, bus: Record, trim: Trim, course_rad: float) -> None:
+    """Put a run's aircraft in this trim, crabbed so that it follows the course in its wind."""
+    north_mps, east_mps, _ = aircraft["air"]["wind_mps"]
+    crab = (east_mps * math.cos(course_rad) - north_mps * math.sin(course_rad)) / trim.airspeed_mps
+    point = trim._point.copy()
+    point[YAW] = course_rad - math.asin(min(max(crab, -0.9), 0.9))
+    rates_at(trim._aircraft, point[None])
+    posed, count = trim._aircraft[0], len(trim.controls)
+    fill(aircraft, **{name: posed[name] for name in ("attitude", "flow", "specific_force_mps2")})
+    aircraft["velocity_mps"] = point[U : W + 1] + to_body(rotation_of(posed["attitude"]), (north_mps, east_mps, 0.0))
+    aircraft["actuators"]["each"]["shaft_radps"] = posed["actuators"]["each"]["shaft_radps"]
+    aircraft["actuators"]["each"]["position"][:count] = bus["command"][:count] = list(trim.controls.values())
+
+
+def _solve(
+    aircraft: np.ndarray, start: np.ndarray, low: np.ndarray, high: np.ndarray, dislike: np.ndarray, climb_mps: float
+) -> tuple[np.ndarray, float]:
+    """Gauss-Newton within limits. SciPy's solvers take longer than a whole run does, and every run needs a trim."""
+    scale, found = np.maximum(np.abs(start), 1), start.copy()
+    probes, weights = np.vstack([np.zeros(len(start)), 1e-5 * np.diag(scale)]), 1e-3 * dislike
+    balanced = [U, V, W, P, Q, R, *range(FIRST_SHAFT, FIRST_SHAFT + aircraft["engine_count"][0])]
+    balanced += [] if math.isnan(climb_mps) else [ALTITUDE]
+    for iteration in range(40):
+        rates = rates_at(aircraft, _points(found + probes))
+        rates[:, ALTITUDE] -= climb_mps
+        rates[:, FIRST_SHAFT:] /= 100
+        errors = rates[0, balanced]
+        slopes = (rates[1:, balanced] - errors) / 1e-5
+        normal = slopes @ slopes.T + np.diag(weights**2 + 1e-12)
+        # Preferences steer only the first steps, since a surface's drag has a kink that they would hunt around.
+        descent = -slopes @ errors - (iteration < 3) * weights**2 * (found - start) / scale
+        free, step = low < high, np.zeros(len(start))
+        while True:  # drop each unknown that is at a limit and wants to pass it
+            step[:] = 0
+            step[free] = np.linalg.solve(normal[free][:, free], descent[free])
+            blocked = ((found <= low) & (step < 0)) | ((found >= high) & (step > 0))
+            if not blocked.any():
+                break
+            free &= ~blocked
+        if (largest := np.abs(step).max()) < 1e-5:
+            break
+        found = np.clip(found + step * scale * min(1, 0.2 / largest), low, high)
+    return found, np.abs(errors).max()
+
+
+def _points(unknowns: np.ndarray) -> np.ndarray:
+    airspeed, alpha, beta = unknowns[:, :3].T
+    points = np.zeros((len(unknowns), FIRST_SHAFT + unknowns.shape[1] - 5))
+    forward = airspeed * np.cos(beta)
+    points[:, U], points[:, V], points[:, W] = (
+        forward * np.cos(alpha),
+        airspeed * np.sin(beta),
+        forward * np.sin(alpha),
+    )
+    points[:, ROLL : PITCH + 1], points[:, FIRST_SHAFT:] = unknowns[:, 3:5], unknowns[:, 5:]
+    return points
+
+
+def rates_at(aircraft: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """The states' rates of change at each point. The record is left posed at the last."""
+    rates = np.empty((len(points), FIRST_SHAFT + aircraft["engine_count"][0]))
+    _rates_at(aircraft, points, rates)
+    return rates
+
+
+@kernel
+def _rates_at(aircraft: np.ndarray, points: np.ndarray, out: np.ndarray) -> None:
+    craft = aircraft[0]
+    for row in range(len(points)):
+        point, rates, attitude = points[row], out[row], quaternion_of(*load(points[row], ROLL))
+        set_attitude(craft, attitude)
+        for _ in range(2):  # the first pass gives the flow that the propellers meet
+            for slot in range(craft.actuators.count):
+                craft.actuators.each[slot].mean_position = point[FIRST_SHAFT + craft.engine_count + slot]
+                craft.actuators.each[slot].shaft_radps = point[FIRST_SHAFT + slot] if slot < craft.engine_count else 0.0
+            engines, momentum = engine_loads(craft, _INSTANT_S)
+            ground_mps, acceleration, spin_up = motion(
+                craft, attitude, load(point, U), load(point, P), surface_coefficients(craft), engines, momentum
+            )
+        store(rates[U:], acceleration)
+        store(rates[P:], spin_up)
+        store(rates[ROLL:], _euler_rates(point[ROLL], point[PITCH], load(point, P)))
+        store(rates[NORTH:], (ground_mps[0], ground_mps[1], -ground_mps[2]))
+        for slot in range(craft.engine_count):
+            rates[FIRST_SHAFT + slot] = (
+                craft.actuators.each[slot].shaft_radps - point[FIRST_SHAFT + slot]
+            ) / _INSTANT_S
+
+
+@inline
+def _euler_rates(roll_rad: float, pitch_rad: float, rates: Vector) -> Vector:
+    p, q, r = rates
+    turn = q * math.sin(roll_rad) + r * math.cos(roll_rad)
+    return (p + turn * math.tan(pitch_rad), q * math.cos(roll_rad) - r * math.sin(roll_rad), turn / math.cos(pitch_rad))

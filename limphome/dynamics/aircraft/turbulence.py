@@ -1,0 +1,78 @@
+"""The air that an aircraft flies in: a steady wind, and Dryden turbulence for low altitude (MIL-F-8785C)."""
+
+import math
+from typing import Literal
+
+from limphome.core.compiled import Record, inline, record
+from limphome.core.maths import clip
+from limphome.core.records import fill
+from limphome.core.vectors import VECTOR
+from limphome.dynamics.noise import STREAM, normal, stream_key
+from limphome.dynamics.weather import Weather
+
+FOOT_M = 0.3048
+KNOT_MPS = 1852 / 3600
+WIND_AT_20_FT_KN = {"none": 0, "light": 15, "moderate": 30, "severe": 45}
+RETUNE_S = 0.5
+
+
+class AirWeather(Weather):
+    turbulence: Literal["none", "light", "moderate", "severe"] = "light"
+
+
+# Each gust is unit-variance noise through one lag (`first`) or two, scaled by `deviation`.
+GUST = record("deviation keep kick first second", stream=STREAM)
+AIR = record(
+    "vertical_mps retune_s roll_gust_radps",
+    wind_mps=VECTOR,
+    gust_mps=VECTOR,
+    along=GUST,
+    across=GUST,
+    down=GUST,
+    roll=GUST,
+)
+
+
+def set_up_air(air: Record, weather: AirWeather, seed: int) -> None:
+    vertical_mps = 0.1 * WIND_AT_20_FT_KN[weather.turbulence] * KNOT_MPS
+    fill(air, wind_mps=(*weather.wind_north_east_mps, 0.0), vertical_mps=vertical_mps)
+    for gust in ("along", "across", "down", "roll"):
+        air[gust]["stream"] = (stream_key(seed, f"{gust} gusts"),)
+
+
+@inline
+def advance_air(air: Record, altitude_m: float, airspeed_mps: float, span_m: float, bus: Record) -> None:
+    """Gusts are in body axes."""
+    if air.vertical_mps == 0:
+        return
+    if bus.t_s >= air.retune_s:
+        air.retune_s = bus.t_s + RETUNE_S
+        height_m, flown_m = clip(altitude_m, 10 * FOOT_M, 1000 * FOOT_M), max(airspeed_mps, 1.0) * bus.dt_s
+        stretch = (0.177 + 0.000823 * height_m / FOOT_M) ** -0.4
+        _tune(air.along, air.vertical_mps * stretch, flown_m / (height_m * stretch**3))
+        _tune(air.across, air.vertical_mps * stretch, flown_m / (height_m * stretch**3))
+        _tune(air.down, air.vertical_mps, flown_m / height_m)
+        roll_radps = 0.9543 * air.vertical_mps / (height_m * span_m**2) ** (1 / 3)  # the integral of its spectrum
+        _tune(air.roll, roll_radps, flown_m * math.pi / (4 * span_m))
+    air.gust_mps[0], air.roll_gust_radps = _first_order(air.along), _first_order(air.roll)
+    air.gust_mps[1], air.gust_mps[2] = _second_order(air.across), _second_order(air.down)
+
+
+@inline
+def _tune(gust: Record, deviation: float, scale_lengths_per_tick: float) -> None:
+    gust.deviation, gust.keep = deviation, math.exp(-scale_lengths_per_tick)
+    gust.kick = math.sqrt(1 - gust.keep**2)
+
+
+@inline
+def _first_order(gust: Record) -> float:
+    gust.first = gust.keep * gust.first + gust.kick * normal(gust.stream)
+    return gust.deviation * gust.first
+
+
+@inline
+def _second_order(gust: Record) -> float:
+    """The filter (1 + √3 τs) / (1 + τs)², as a blend of one lag and two."""
+    _first_order(gust)
+    gust.second += (1 - gust.keep) * (gust.first - gust.second)
+    return gust.deviation * (math.sqrt(1.5) * gust.first + (1 - math.sqrt(3)) / math.sqrt(2) * gust.second)

@@ -1,0 +1,1 @@
+"""A boat: its file and its physics."""

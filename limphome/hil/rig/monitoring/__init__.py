@@ -1,0 +1,1 @@
+"""A live sensor on an even clock: checked, recorded, watched by a detector and displayed."""

@@ -1,0 +1,1 @@
+"""How samples and commands are spelt on the wire."""

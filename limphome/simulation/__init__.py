@@ -1,0 +1,1 @@
+"""The closed loop, the kinds of vehicle, users' code, calibration and scores."""

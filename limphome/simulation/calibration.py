@@ -1,0 +1,196 @@
+"""Training a detector on simulated runs, and finding the one that belongs to a vehicle."""
+
+import logging
+import os
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from platformdirs import user_cache_path
+
+from limphome.core.errors import InputError, MissingExtraError
+from limphome.detectors import METHODS, Assessment, Detector, fit, load_detector
+from limphome.detectors.detector import SHIPPED
+from limphome.detectors.methods import PAIR, implementation
+from limphome.dynamics.aircraft.trimming import NoTrimError
+from limphome.dynamics.noise import generator
+from limphome.dynamics.parts import Actuator
+from limphome.health import Condition, all_healthy
+from limphome.recordings import Channel, FaultLabel, Recording
+from limphome.scenarios.scenario import Scenario
+from limphome.simulation.jobs import Job, Outcome, RunOptions
+from limphome.simulation.kinds import KINDS
+from limphome.simulation.loading import load_scenario
+from limphome.simulation.loop import simulate
+from limphome.simulation.monitors import Listener, SimulatedFeed
+
+CALIBRATION_RUN_S = 120.0
+FIRST_CALIBRATION_SEED = 2**62  # far from any seed that a user would test on
+FIRST_FAULTY_SEED = 2**62 + 2**61
+FAULTY_RUNS_A_PART = 200
+FAULT_ONSETS_S, FAULTY_FOR_S = (3.0, 16.0), 5.0
+TEST_DELAYS_S = (0.2, 3.0)
+_USERS_DETECTORS: dict[tuple[Any, str], Detector] = {}
+_UNITS = {"m": "m", "mps": "m/s", "mps2": "m/s²", "rad": "rad", "radps": "rad/s", "n": "N", "nm": "N·m", "t": "T"}
+
+log = logging.getLogger(__name__)
+
+
+def manoeuvres(scenario: str | Path | Scenario, seeds: range, duration_s: float) -> Iterator[Scenario]:
+    """Healthy runs of the scenario's vehicle, each with a random route, speed and weather."""
+    scenario = load_scenario(scenario)
+    kind, common = KINDS[scenario.vehicle.kind], {"duration_s": duration_s, "faults": [], "recordings": []}
+    for seed in seeds:
+        varied = kind.manoeuvre(scenario.vehicle, generator(seed, "manoeuvre"))
+        manoeuvre = load_scenario(scenario, varied | common | {"seed": seed})
+        try:
+            kind.set_up(np.zeros(1, kind.run_record)[0], manoeuvre, [])
+        except NoTrimError:  # an airframe that is off the file may lack the power or the lift for this speed
+            continue
+        yield manoeuvre
+
+
+def healthy_recordings(
+    scenario: str | Path | Scenario,
+    runs: int | None = None,
+    duration_s: float = CALIBRATION_RUN_S,
+    seed: int = 0,
+    vibration: bool = True,
+) -> list[Recording]:
+    """What the vehicle's sensors and autopilot record in healthy manoeuvres, on seeds kept for training."""
+    runs = runs or KINDS[load_scenario(scenario).vehicle.kind].calibration_runs
+    first = FIRST_CALIBRATION_SEED + seed * runs
+    jobs = [Job(each, "healthy") for each in manoeuvres(scenario, range(first, first + runs), duration_s)]
+    outcomes = simulate(jobs, (), RunOptions(trace=True, vibration=vibration))
+    return [recording_of(outcome, f"healthy run {index}") for index, outcome in enumerate(outcomes)]
+
+
+def faulty_recordings(scenario: str | Path | Scenario, runs: int | None = None, seed: int = 0) -> list[Recording]:
+    """Short manoeuvres for a classifier, each with a labelled fault of one actuator, or now and then none.
+
+    Nothing works around the fault, but most runs have all actuators tested soon after it, as on an alarm.
+    A stuck surface's true position is kept, as a further label.
+    """
+    scenario = load_scenario(scenario)
+    parts = scenario.vehicle.actuators
+    runs = runs or FAULTY_RUNS_A_PART * len(parts)
+    first, jobs, tests_s = FIRST_FAULTY_SEED + seed * runs, [], []
+    for each in manoeuvres(scenario, range(first, first + runs), CALIBRATION_RUN_S):
+        random = generator(each.seed, "fault")
+        at_s, part = random.uniform(*FAULT_ONSETS_S), each.seed % (len(parts) + 1)
+        faults = [_random_fault(parts[part], random) | {"at_s": at_s}] if part < len(parts) else []
+        jobs.append(Job(load_scenario(each, {"faults": faults, "duration_s": at_s + FAULTY_FOR_S}), "unaided"))
+        tests_s.append(at_s + random.uniform(*TEST_DELAYS_S))
+    targets = {part.name: part.name for part in parts}
+    feed = SimulatedFeed(["yaw_rate_radps"], _Suspicion.RATE_HZ)
+    tester = Listener("test", _Suspicion(np.array(tests_s), len(parts)), feed, targets, scenario.vehicle.slots, False)
+    outcomes = simulate(jobs, [tester], RunOptions(trace=True))
+    return [_labelled(outcome, job, index) for index, (outcome, job) in enumerate(zip(outcomes, jobs, strict=True))]
+
+
+class _Suspicion:
+    """A monitor that suspects every part from a set time in each run."""
+
+    RATE_HZ = 10
+
+    def __init__(self, from_s: np.ndarray, parts: int) -> None:
+        self.health, self._from_s, self._taken = all_healthy(len(from_s), parts), from_s, 0
+
+    def update(self, samples: np.ndarray) -> Assessment:
+        self._taken += samples.shape[2]
+        self.health["condition"][self._from_s <= self._taken / self.RATE_HZ] = Condition.SUSPECT
+        return Assessment(np.empty(0), np.empty((*self.health.shape, 0)), [])
+
+
+def _random_fault(part: Actuator, random: np.random.Generator) -> dict[str, Any]:
+    if part.propeller:
+        return {"target": part.name, "kind": "dead"}
+    return {"target": part.name, "kind": "stuck", "angle_deg": random.uniform(part.low, part.high) / part.si_per_typed}
+
+
+def _labelled(outcome: Outcome, job: Job, index: int) -> Recording:
+    recording = recording_of(outcome, f"faulty run {index}")
+    positions = {f"true.{fault.target}.position_rad" for fault in job.faults} & outcome.trace.keys()
+    truth = {name: Channel(outcome.trace["t_s"], outcome.trace[name], "rad") for name in positions}
+    labels = tuple(FaultLabel(fault.target, fault.kind, fault.at_s) for fault in job.faults)
+    return replace(recording, channels=recording.channels | truth, faults=labels)
+
+
+def recording_of(outcome: Outcome, source: str) -> Recording:
+    channels = {
+        name: Channel(table["t_s"], values, _UNITS.get(name.rpartition("_")[2], ""))
+        for table in (outcome.trace, outcome.vibration)
+        for name, values in table.items()
+        if name != "t_s" and not name.startswith("true.")
+    }
+    return Recording(channels, source)
+
+
+def train_on_scenario(method: str, scenario: str | Path | Scenario, **fit_options: Any) -> Detector:
+    """Train for the scenario's vehicle. Its route, weather and faults play no part."""
+    implementation(method)  # a slip in the name shows before anything is simulated
+    scenario = load_scenario(scenario)
+    plain = load_scenario(scenario, {"model_error": None, "rate_hz": None, "controller": None})
+    seed, learns_from = fit_options.get("seed", 0), METHODS[method].learns_from if method in METHODS else "everything"
+    recordings = healthy_recordings(plain, seed=seed, vibration=learns_from == "everything")
+    if learns_from == "faults":
+        recordings += faulty_recordings(plain, seed=seed)
+    return fit(method, recordings, vehicle=scenario.vehicle.identity, **fit_options)
+
+
+def detector_for(method: str, scenario: Scenario) -> Detector:
+    """The shipped detector if the vehicle is a built-in one, or else one calibrated once and cached.
+
+    A user's own method is calibrated once in each process, as its code may have changed.
+    """
+    if method == PAIR:
+        return implementation(PAIR).joined(*(detector_for(each, scenario) for each in PAIR.split("+")))
+    if method not in METHODS or not METHODS[method].module.startswith("limphome."):
+        return _calibrated_in_memory(method, scenario)
+    identity = scenario.vehicle.identity
+    for path in SHIPPED.glob(f"*.{method}.detector"):
+        if (shipped := cached_load(path)).vehicle == identity:
+            return shipped
+    path = cache_path(method, identity)
+    if not path.exists():
+        log.info("Calibrating %s for %s from simulated runs. This is done once.", method, scenario.vehicle_name)
+        try:
+            save_whole(train_on_scenario(method, scenario), path)
+        except MissingExtraError as error:
+            raise InputError(f'{error}\nOr set detector = "orders" or "residual", which need no extra.') from error
+    return cached_load(path)
+
+
+def _calibrated_in_memory(method: str, scenario: Scenario) -> Detector:
+    key = implementation(method), scenario.vehicle.identity
+    if key not in _USERS_DETECTORS:
+        log.info("Calibrating %s for %s from simulated runs.", method, scenario.vehicle_name)
+        _USERS_DETECTORS[key] = train_on_scenario(method, scenario)
+    return _USERS_DETECTORS[key]
+
+
+def cache_path(method: str, identity: str) -> Path:
+    folder = Path(os.environ.get("LIMPHOME_CACHE") or user_cache_path("limphome"))
+    return folder / version("limphome") / f"{identity}.{method}.detector"
+
+
+def save_whole(detector: Detector, path: Path) -> None:
+    """Whole or not at all, since another process may be about to read it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        detector.save(Path(folder, path.name))
+        Path(folder, path.name).replace(path)
+
+
+def cached_load(path: Path) -> Detector:
+    return _load(path, path.stat().st_mtime_ns)
+
+
+@lru_cache(maxsize=16)
+def _load(path: Path, modified_ns: int) -> Detector:
+    return load_detector(path)

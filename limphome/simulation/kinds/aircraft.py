@@ -1,0 +1,219 @@
+"""Aircraft in the loop: their scenario file, their set-up and their scores."""
+
+import math
+from functools import lru_cache
+from typing import Annotated, Any, ClassVar, Self
+
+import numpy as np
+from pydantic import Field, InstanceOf, model_validator
+
+from limphome.controllers.aircraft import autopilot
+from limphome.controllers.aircraft.design import flight_autopilot_for
+from limphome.controllers.aircraft.landing import MAX_SITES
+from limphome.controllers.guidance import point_ahead
+from limphome.core.compiled import Record, inline, record
+from limphome.core.maths import GRAVITY_MPS2
+from limphome.core.records import fill
+from limphome.core.typed_files import Positive
+from limphome.core.vectors import quaternion_of
+from limphome.dynamics.actuators import SEIZING_DAMAGE, set_up_actuators
+from limphome.dynamics.aircraft.file import Aircraft
+from limphome.dynamics.aircraft.performance import PERFORMANCE, performance_of, spare_throttle
+from limphome.dynamics.aircraft.physics import AIRCRAFT, aircraft_truth, sense_aircraft, step_aircraft
+from limphome.dynamics.aircraft.trimming import NoTrimError, bare_aircraft, start_in, trim_aircraft
+from limphome.dynamics.aircraft.turbulence import AirWeather, set_up_air
+from limphome.dynamics.faults import Fault
+from limphome.dynamics.sensors import set_up_sensors
+from limphome.scenarios.scenario import MAX_WAYPOINTS, Coordinate, Route, Scenario
+from limphome.simulation.kernel import VehicleKind, compile_loop, run_record
+from limphome.simulation.scorecard import CORNER_S, Ending, score_track
+from limphome.simulation.scores import COMMON_SCORES, root_mean_square
+
+CRASH_SINK_MPS = 3.0
+CRASH_BANK_RAD = math.radians(30)
+AIRBORNE_M = 2.0  # a take-off may bounce below this
+# Wiggling the surfaces in still air shows their effect; the rest shows what healthy flight can look like.
+CALIBRATION_AIR = (("none", 2), ("none", 2), ("none", 0), ("light", 0), ("light", 0), ("light", 2), ("moderate", 0))
+
+
+class AirRoute(Route):
+    waypoints_m: Annotated[
+        list[Annotated[list[Coordinate], Field(min_length=3, max_length=3)]],
+        Field(min_length=2, max_length=MAX_WAYPOINTS),
+    ]
+    arrival_radius_m: Positive = 30.0
+    landing_sites_m: Annotated[
+        list[Annotated[list[Coordinate], Field(min_length=2, max_length=3)]], Field(max_length=MAX_SITES)
+    ] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _is_above_flat_ground(self) -> Self:
+        for index, (_, _, altitude_m) in enumerate(self.waypoints_m):
+            if altitude_m <= AIRBORNE_M and (index or altitude_m):
+                raise ValueError(
+                    f"waypoint {index} must be over {AIRBORNE_M:g} m up. Only the first may be 0, for a take-off."
+                )
+        if any(site[2:] not in ([], [0]) for site in self.landing_sites_m):
+            raise ValueError("the ground is flat, so a landing site is [north, east], with no altitude.")
+        return self
+
+
+class FlightScenario(Scenario):
+    score_names: ClassVar[tuple[str, ...]] = (
+        *COMMON_SCORES,
+        *("height_rms_m", "airspeed_rms_mps", "stall_margin_deg", "touchdown_miss_m", "touchdown_sink_mps"),
+    )
+
+    vehicle: InstanceOf[Aircraft]
+    detector: list[str] = Field(default_factory=lambda: ["residual"])
+    rate_hz: Annotated[int, Field(ge=50)] = 50
+    excitation_deg: Annotated[float, Field(ge=0, le=10)] = 0.0
+    route: AirRoute
+    weather: AirWeather = Field(default_factory=AirWeather)
+
+
+_autopilot_for = lru_cache(maxsize=32)(flight_autopilot_for)
+
+
+def _set_up(run: Record, scenario: FlightScenario, faults: list[Fault]) -> None:
+    vehicle, route, start = scenario.vehicle, scenario.route, scenario.route.legs[0]
+    course_rad, is_taking_off = math.atan2(start["east"], start["north"]), start["altitude_m"] == 0
+    true_aircraft = bare_aircraft(vehicle, scenario.seed, scenario.model_error)
+    run["plant"] = true_aircraft[0]
+    try:
+        run["pilot"] = _autopilot_for(vehicle, scenario.controller != "pid", scenario.dt_s)[0]
+        level_flight = trim_aircraft(true_aircraft, vehicle, route.speed_mps, 0.0, {})
+    except NoTrimError as error:
+        raise NoTrimError(f"{scenario.source}: {scenario.vehicle_name} cannot fly this. {error}") from None
+    aircraft, pilot = run["plant"], run["pilot"]
+    set_up_actuators(aircraft["actuators"], vehicle, faults, scenario.dt_s)
+    set_up_sensors(aircraft["sensors"], vehicle, faults, scenario.seed, scenario.dt_s)
+    set_up_air(aircraft["air"], scenario.weather, scenario.seed)
+    if is_taking_off:
+        fill(aircraft, attitude=quaternion_of(0.0, 0.0, course_rad), specific_force_mps2=(0, 0, -GRAVITY_MPS2))
+    else:
+        start_in(aircraft, run["bus"], level_flight, course_rad)
+    # The autopilot starts as one that has been flying: aligned, and knowing where it is.
+    for holder in (aircraft, pilot["estimate"]):
+        fill(
+            holder,
+            north_m=start["north_m"],
+            east_m=start["east_m"],
+            altitude_m=start["altitude_m"],
+            attitude=aircraft["attitude"],
+        )
+    fill(
+        pilot["path"],
+        route_speed_mps=route.speed_mps,
+        settled_mps=route.speed_mps,
+        is_taking_off=is_taking_off,
+        lift_mps2=GRAVITY_MPS2,
+    )
+    pilot["path"]["progress"]["last_leg"], pilot["excitation_rad"] = (
+        len(route.legs) - 1,
+        math.radians(scenario.excitation_deg),
+    )
+    pilot["path"]["landing"]["site_count"] = len(route.landing_sites_m)
+    for index, site in enumerate(route.landing_sites_m):
+        pilot["path"]["landing"]["sites_m"][index] = site[:2]
+    fill(run["tally"], performance=performance_of(vehicle), most_alpha_rad=-math.inf)
+    run["card"]["corner_m"] = CORNER_S * route.speed_mps
+
+
+@inline
+def _score(run: Record, legs: np.ndarray) -> None:
+    aircraft, card, tally = run.plant, run.card, run.tally
+    is_scored = score_track(card, legs, run.bus.t_s, aircraft.north_m, aircraft.east_m)
+    if card.ending == Ending.ARRIVED and (run.bus.mayday or not _has_power(aircraft, tally.performance)):
+        card.ending = Ending.OUT_OF_TIME if run.bus.t_s >= card.duration_s else Ending.RUNNING  # it has yet to land
+    tally.route_altitude_m = point_ahead(card.progress, legs, 0.0)[2]
+    tally.has_flown |= aircraft.altitude_m > AIRBORNE_M
+    if is_scored and tally.has_flown:
+        tally.height_m2 += (aircraft.altitude_m - tally.route_altitude_m) ** 2
+        tally.airspeed_mps2 += (aircraft.flow[0] - run.pilot.path.route_speed_mps) ** 2
+        tally.most_alpha_rad = max(tally.most_alpha_rad, aircraft.flow[1])
+    is_banked = abs(aircraft.euler_rad[0]) > CRASH_BANK_RAD
+    if aircraft.altitude_m <= 0 and (tally.has_flown or is_banked):
+        is_hard = aircraft.sink_mps > CRASH_SINK_MPS or is_banked
+        card.ending = Ending.CRASHED if is_hard or _has_power(aircraft, tally.performance) else Ending.LANDED
+
+
+@inline
+def _has_power(aircraft: Record, performance: Record) -> bool:
+    """Whether the engines could still hold level flight."""
+    spare = 0.0
+    for slot in range(aircraft.engine_count):
+        engine = aircraft.actuators.each[slot]
+        throttle = 0.0 if engine.damage >= SEIZING_DAMAGE else 1 + engine.hold * (engine.held - 1)
+        spare += spare_throttle(performance, throttle, engine.effectiveness)
+    return spare >= 0
+
+
+def _scores(run: Record, scenario: FlightScenario) -> dict[str, Any]:
+    aircraft, card, tally = run["plant"], run["card"], run["tally"]
+    is_down = card["ending"] in (Ending.LANDED, Ending.CRASHED)
+    misses_m = [
+        math.dist(site[:2], (aircraft["north_m"], aircraft["east_m"])) for site in scenario.route.landing_sites_m
+    ]
+    margin_deg = math.degrees(aircraft["aero"]["stall_rad"] - tally["most_alpha_rad"])
+    return {
+        "height_rms_m": root_mean_square(tally["height_m2"], card),
+        "airspeed_rms_mps": root_mean_square(tally["airspeed_mps2"], card),
+        "stall_margin_deg": margin_deg if math.isfinite(margin_deg) else None,
+        "touchdown_miss_m": min(misses_m) if is_down and misses_m else None,
+        "touchdown_sink_mps": float(aircraft["sink_mps"]) if is_down else None,
+    }
+
+
+def _truth(runs: np.ndarray, vehicle: Aircraft) -> dict[str, np.ndarray]:
+    return aircraft_truth(runs["plant"], vehicle) | {"route_altitude_m": runs["tally"]["route_altitude_m"]}
+
+
+def _manoeuvre(vehicle: Aircraft, random: np.random.Generator) -> dict[str, Any]:
+    """Turns, climbs and descents at any usual speed, in airframes up to a fifth off the file."""
+    performance = performance_of(vehicle)
+    speed_mps = random.uniform(
+        1.05 * performance.glide_mps, max(1.12 * performance.cruise_mps, 1.1 * performance.glide_mps)
+    )
+    headings = np.cumsum(random.uniform(-2.4, 2.4, 200))
+    legs = random.uniform(8, 25, (200, 1)) * speed_mps * np.column_stack([np.cos(headings), np.sin(headings)])
+    waypoints_m = np.column_stack([np.cumsum(legs, axis=0), random.uniform(50, 130) + random.uniform(-20, 20, 200)])
+    turbulence, excitation_deg = CALIBRATION_AIR[random.integers(len(CALIBRATION_AIR))]
+    return {
+        "route": {"waypoints_m": waypoints_m, "speed_mps": speed_mps},
+        "weather": {
+            "wind_mps": random.uniform(0, 0.4) * speed_mps,
+            "wind_from_deg": random.uniform(0, 360),
+            "turbulence": turbulence,
+        },
+        "model_error": 0.2,
+        "excitation_deg": excitation_deg,
+    }
+
+
+FLIGHTS = VehicleKind(
+    vehicle_file=Aircraft,
+    scenario_file=FlightScenario,
+    run_record=run_record(
+        AIRCRAFT,
+        autopilot.FLIGHT_AUTOPILOT,
+        record("route_altitude_m height_m2 airspeed_mps2 most_alpha_rad", "has_flown", performance=PERFORMANCE),
+    ),
+    set_up=_set_up,
+    advance=compile_loop(
+        sense_aircraft,
+        autopilot.guide_aircraft,
+        autopilot.hold_attitude,
+        autopilot.command_surfaces,
+        _score,
+        step_aircraft,
+    ),
+    truth=_truth,
+    intentions=autopilot.flight_autopilot_channels,
+    scores=_scores,
+    ambient_vibration_mps2=lambda scenario: 0.3,
+    manoeuvre=_manoeuvre,
+    loops={"roll": 0, "pitch": 1, "yaw": 2},
+    calibration_runs=144,
+    shipped_methods=("orders", "residual", "cae-svdd", "ts-mscnn"),
+)

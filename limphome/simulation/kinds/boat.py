@@ -1,0 +1,99 @@
+"""Boats in the loop: their scenario file, their set-up and their scores."""
+
+import math
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from pydantic import Field, InstanceOf, model_validator
+
+from limphome.controllers.boat import autopilot
+from limphome.core.compiled import Record, inline, record
+from limphome.core.maths import wrap
+from limphome.core.records import fill
+from limphome.dynamics.boat.file import Boat
+from limphome.dynamics.boat.physics import BOAT, boat_truth, sense_boat, set_up_boat, step_boat
+from limphome.dynamics.faults import Fault
+from limphome.dynamics.weather import SeaWeather
+from limphome.scenarios.scenario import Scenario
+from limphome.simulation.kernel import VehicleKind, compile_loop, run_record
+from limphome.simulation.scorecard import CORNER_S, Ending, score_track
+from limphome.simulation.scores import COMMON_SCORES, root_mean_square
+
+COAST_S = 5.0  # how long a boat that has stopped its thrusters is still followed
+
+
+class BoatScenario(Scenario):
+    score_names: ClassVar[tuple[str, ...]] = (*COMMON_SCORES, "heading_rms_deg")
+
+    vehicle: InstanceOf[Boat]
+    rate_hz: int = 20
+    weather: SeaWeather = Field(default_factory=SeaWeather)
+
+    @model_validator(mode="after")
+    def _speed_is_possible(self) -> Self:
+        if self.route.speed_mps > 1.02 * (top_mps := self.vehicle.top_speed_mps):
+            raise ValueError(
+                f"route.speed_mps = {self.route.speed_mps:g} is above the boat's top speed, {top_mps:.2f}."
+            )
+        return self
+
+
+def _set_up(run: Record, scenario: BoatScenario, faults: list[Fault]) -> None:
+    vehicle, route, boat = scenario.vehicle, scenario.route, run["plant"]
+    set_up_boat(boat, vehicle, scenario.weather, faults, scenario.seed, scenario.model_error, scenario.dt_s)
+    start = route.legs[0]
+    fill(boat, north_m=start["north_m"], east_m=start["east_m"], yaw_rad=math.atan2(start["east"], start["north"]))
+    autopilot.set_up_boat_autopilot(run["pilot"], vehicle, route.legs, route.speed_mps, scenario.controller != "pid")
+    run["card"]["corner_m"] = max(3 * vehicle.hull.length_m, CORNER_S * route.speed_mps)
+
+
+@inline
+def _score(run: Record, legs: np.ndarray) -> None:
+    boat, bus = run.plant, run.bus
+    if score_track(run.card, legs, bus.t_s, boat.north_m, boat.east_m):
+        run.tally.heading_rad2 += wrap(run.pilot.yaw_command_rad - boat.yaw_rad) ** 2
+    run.tally.coasted_s += bus.dt_s if bus.mayday else 0.0
+    if run.tally.coasted_s > COAST_S and run.card.ending == Ending.RUNNING:
+        run.card.ending = Ending.STOPPED
+
+
+def _scores(run: Record, scenario: BoatScenario) -> dict[str, Any]:
+    return {"heading_rms_deg": root_mean_square(run["tally"]["heading_rad2"] * math.degrees(1) ** 2, run["card"])}
+
+
+def _sea_noise_mps2(scenario: BoatScenario) -> float:
+    return 0.015 + 0.1 * scenario.weather.significant_wave_height_m
+
+
+def _manoeuvre(vehicle: Boat, random: np.random.Generator) -> dict[str, Any]:
+    """Short legs and turns of every size, at any speed, in weather up to a fresh breeze."""
+    speed_mps = random.uniform(0.25, 1.0) * vehicle.top_speed_mps
+    headings = np.cumsum(random.uniform(-2.8, 2.8, 200))
+    lengths_m = random.uniform(10, 35, 200) * max(speed_mps, vehicle.hull.length_m / 3)
+    legs = lengths_m[:, None] * np.column_stack([np.cos(headings), np.sin(headings)])
+    weather = {
+        "current_mps": random.uniform(0, 0.4) * speed_mps,
+        "current_towards_deg": random.uniform(0, 360),
+        "wind_mps": random.uniform(0, 10),
+        "wind_from_deg": random.uniform(0, 360),
+    }
+    return {"route": {"waypoints_m": np.cumsum(legs, axis=0), "speed_mps": speed_mps}, "weather": weather}
+
+
+BOATS = VehicleKind(
+    vehicle_file=Boat,
+    scenario_file=BoatScenario,
+    run_record=run_record(BOAT, autopilot.BOAT_AUTOPILOT, record("heading_rad2 coasted_s")),
+    set_up=_set_up,
+    advance=compile_loop(
+        sense_boat, autopilot.guide_boat, autopilot.hold_boat, autopilot.command_thrusters, _score, step_boat
+    ),
+    truth=lambda runs, vehicle: boat_truth(runs["plant"], vehicle),
+    intentions=autopilot.boat_autopilot_channels,
+    scores=_scores,
+    ambient_vibration_mps2=_sea_noise_mps2,
+    manoeuvre=_manoeuvre,
+    loops={"speed": 0, "heading": 2},
+    calibration_runs=48,
+    shipped_methods=("orders", "lstm-ae", "residual"),
+)

@@ -1,0 +1,110 @@
+"""Loading scenarios and vehicles by name or path, with values overridden by dotted keys."""
+
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from limphome.core.errors import InputError, suggest
+from limphome.core.typed_files import read_toml, validate
+from limphome.dynamics.parts import Vehicle
+from limphome.scenarios.catalogue import SCENARIOS, VEHICLES, find
+from limphome.scenarios.class_names import names_a_class
+from limphome.scenarios.missions import read_mission
+from limphome.scenarios.overriding import Overrides, anchored, overridden, plain
+from limphome.scenarios.scenario import Origin, Scenario, VehicleFile
+from limphome.simulation.kinds import KINDS
+from limphome.simulation.users.classes import find_class
+
+
+def load_scenario(source: str | Path | Scenario, overrides: Overrides | None = None) -> Scenario:
+    """Load a built-in name or a TOML path, or vary a scenario that is already loaded.
+
+    `overrides` maps dotted keys to values, as in `{"faults.0.at_s": 30, "vehicle.hull.mass_kg": 300}`.
+    None removes a key, and the index just past a list's end adds to it.
+    """
+    if isinstance(source, Scenario) and not overrides:
+        return source
+    before = source._origin if isinstance(source, Scenario) else None
+    path = before.path if before else find(str(source), SCENARIOS, "scenario").absolute()
+    classes = dict(before.classes if before else {})
+    changes = {key: anchored(key, plain(value, classes)) for key, value in (overrides or {}).items()}
+    values = overridden(before.values if before else read_toml(path), changes, path)
+
+    filed = before.filed if before and "vehicle" not in changes else _filed_vehicle(values, path)
+    own_values = {key: value for key, value in values.items() if not key.startswith("vehicle.")}
+    vehicle = _varied(filed, {key.removeprefix("vehicle."): values[key] for key in values if key not in own_values})
+    route = values.get("route")
+    if isinstance(source, Scenario) and route is source.settings["route"] and vehicle.kind == source.vehicle.kind:
+        own_values["route"] = source.route  # so that a sweep reads and checks a long route once
+    elif isinstance(route, dict) and "file" in route:
+        own_values["route"] = _route_from_file(route, path, vehicle)
+    scenario = validate(KINDS[vehicle.kind].scenario_file, own_values | {"vehicle": vehicle}, path)
+    _find_classes(scenario, classes, path)
+    given, earlier = (before.given, before.overrides) if before else (str(source), {})
+    kept = {key: value for key, value in earlier.items() if key not in changes}
+    scenario._origin = Origin(given, path, values, kept | changes, filed, classes)
+    return scenario
+
+
+def load_vehicle(source: str | Path, overrides: Overrides | None = None) -> Vehicle:
+    """Load a built-in name or a TOML path."""
+    path = find(source, VEHICLES, "vehicle")
+    return _varied(_read_vehicle(path, path.read_bytes()), plain(overrides or {}, {}))
+
+
+def _find_classes(scenario: Scenario, classes: dict[str, Any], source: Path) -> None:
+    """Add the user's classes that the scenario names to `classes`."""
+    for name in filter(names_a_class, [scenario.controller, *scenario.detector]):
+        classes[name] = classes.get(name) or find_class(name, source.parent)
+    if scenario.controller in classes and not hasattr(classes[scenario.controller], "step"):
+        raise InputError(f"{source}: the controller {scenario.controller} needs a method step(self, signals, health).")
+    for name in classes.keys() & scenario.detector:
+        if not hasattr(classes[name], "update") and not hasattr(classes[name], "fit"):
+            raise InputError(f"{source}: the detector {name} needs a method update(self, signals).")
+
+
+def _filed_vehicle(values: dict[str, Any], source: Path) -> VehicleFile:
+    if not isinstance(name := values.get("vehicle"), str):
+        raise InputError(f"{source}: 'vehicle' must name a vehicle file or a built-in one. {_vehicle_hint(values)}")
+    try:
+        path = find(name, VEHICLES, "vehicle", source.parent)
+    except InputError as error:
+        raise InputError(f"{source}: vehicle: {error}") from None
+    return _read_vehicle(path, path.read_bytes())
+
+
+@lru_cache(maxsize=32)
+def _read_vehicle(path: Path, content: bytes) -> VehicleFile:
+    """The runs of a batch share one vehicle, for as long as its file has this content."""
+    values = read_toml(path)
+    return VehicleFile(path, values, _checked_vehicle(values, path))
+
+
+def _varied(filed: VehicleFile, overrides: Overrides) -> Vehicle:
+    return _checked_vehicle(overridden(filed.values, overrides, filed.path), filed.path) if overrides else filed.vehicle
+
+
+def _checked_vehicle(values: dict[str, Any], source: Path) -> Vehicle:
+    if "kind" not in values:
+        raise InputError(f"{source} is no vehicle file, since it has no 'kind'. {suggest('', KINDS)}")
+    if (kind := str(values["kind"])) not in KINDS:
+        raise InputError(f"{source}: a vehicle's 'kind' cannot be '{kind}'. {suggest(kind, KINDS)}")
+    return validate(KINDS[kind].vehicle_file, values, source)
+
+
+def _route_from_file(route: dict[str, Any], source: Path, vehicle: Vehicle) -> dict[str, Any]:
+    """A ground station's mission, under whatever else the `[route]` table says."""
+    if "waypoints_m" in route:
+        raise InputError(f"{source}: [route] takes 'file' or 'waypoints_m', not both.")
+    mission = read_mission(source.parent / Path(str(route["file"])).expanduser())
+    if vehicle.kind == "boat":
+        mission["waypoints_m"] = [point[:2] for point in mission["waypoints_m"]]
+        mission.pop("landing_sites_m", None)
+    return plain(mission, {}) | {key: value for key, value in route.items() if key != "file"}
+
+
+def _vehicle_hint(values: dict[str, Any]) -> str:
+    if "kind" in values:
+        return "This looks like a vehicle file: name it as the 'vehicle' of a scenario."
+    typos = [key for key in values if key not in Scenario.model_fields and key != "weather"]
+    return f"Is the key '{typos[0]}' mistyped?" if typos else suggest("", VEHICLES)

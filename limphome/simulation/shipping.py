@@ -1,0 +1,21 @@
+"""Trains the detectors that ship in the package. `make models` runs it; name methods to train only those."""
+
+import sys
+
+from limphome.detectors.detector import SHIPPED
+from limphome.scenarios.catalogue import SCENARIOS
+from limphome.simulation.calibration import save_whole, train_on_scenario
+from limphome.simulation.kinds import KINDS
+from limphome.simulation.loading import load_scenario
+
+
+def train_shipped(only: list[str]) -> None:
+    for vehicle, scenario in {each.vehicle_name: each for each in map(load_scenario, SCENARIOS)}.items():
+        for method in KINDS[scenario.vehicle.kind].shipped_methods:
+            if not only or method in only:
+                print(f"Training {method} for {vehicle}", file=sys.stderr)
+                save_whole(train_on_scenario(method, scenario), SHIPPED / f"{vehicle}.{method}.detector")
+
+
+if __name__ == "__main__":
+    train_shipped(sys.argv[1:])

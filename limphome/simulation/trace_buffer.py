@@ -1,0 +1,118 @@
+"""Named channels out of a batch's records: what its detectors hear, and what its traces keep."""
+
+from collections.abc import Collection, Iterable, Sequence
+
+import numpy as np
+
+from limphome.core.errors import InputError, suggest
+from limphome.dynamics.parts import VIBRATION_RATE_HZ
+from limphome.dynamics.vibration import DRIVERS, Shaken, Vibration
+from limphome.scenarios.scenario import Scenario
+from limphome.simulation.jobs import Job
+from limphome.simulation.kernel import Channels
+from limphome.simulation.kinds import KINDS
+from limphome.simulation.monitors import Signals
+
+MAX_KEPT_VALUES = 250_000_000  # a gigabyte, in single precision
+
+
+class Tape:
+    """Copies only the channels that are needed, and makes vibration only if that is."""
+
+    def __init__(
+        self, runs: np.ndarray, jobs: Sequence[Job], heard: Collection[str], keep_trace: bool, keep_vibration: bool
+    ) -> None:
+        scenario, kind = jobs[0].scenario, KINDS[jobs[0].scenario.vehicle.kind]
+        known, truth = _views(runs, scenario)
+        self._vibration_rows = {
+            each.signals[0].name: row for row, each in enumerate(scenario.vehicle.vibration_sensors)
+        }
+        for name in heard:
+            if name not in (readable := [*known, *self._vibration_rows]):
+                raise InputError(
+                    f"A detector reads '{name}', which {scenario.vehicle_name} lacks. {suggest(name, readable)}"
+                )
+        taped, self._vibration = {}, None
+        if keep_vibration or self._vibration_rows.keys() & heard:
+            drivers = [f"true.{each.name}.{driver}" for each in scenario.vehicle.propellers for driver in DRIVERS]
+            taped = {name: truth[name] for name in drivers}
+            shaken = [
+                Shaken(each.vehicle, job.faults, each.seed, kind.ambient_vibration_mps2(each))
+                for job in jobs
+                for each in [job.scenario]
+            ]
+            self._vibration = Vibration(shaken, scenario.dt_s)
+        taped |= known | truth if keep_trace else {name: known[name] for name in heard if name in known}
+        rows = {name: row for row, name in enumerate(taped)}
+        self._known_rows = {name: rows[name] for name in known if name in rows}
+        self._trace_rows = {name: rows[name] for name in known | truth} if keep_trace else {}
+        self._rate_hz, self._keep_vibration = scenario.rate_hz, keep_vibration
+        self._kept_ticks: list[np.ndarray] = []
+        self._kept_vibration: list[np.ndarray] = []
+        self.words = runs.view(np.float64).reshape(len(runs), -1)
+        self.known, self.taps = known, self.columns(taped.values())
+
+    def columns(self, views: Iterable[np.ndarray]) -> np.ndarray:
+        """Where in a row of `words` these float fields of the records lie."""
+        return np.array([(view.ctypes.data - self.words.ctypes.data) // 8 for view in views], np.int64)
+
+    def blank(self, ticks: int) -> np.ndarray:
+        return np.empty((len(self.words), len(self.taps), ticks), np.float32)
+
+    def play(self, taped: np.ndarray) -> list[Signals]:
+        """Take a span that the loop has filled, and give what a detector may read of it."""
+        signals = [Signals(taped, self._known_rows, self._rate_hz)]
+        if self._trace_rows:
+            self._kept_ticks.append(taped)
+        if self._vibration:
+            drivers = taped[:, : len(self._vibration_rows) * len(DRIVERS)]
+            readings = self._vibration.shake(drivers.reshape(len(taped), -1, len(DRIVERS), taped.shape[2]))
+            signals.append(Signals(readings, self._vibration_rows, VIBRATION_RATE_HZ))
+            if self._keep_vibration:
+                self._kept_vibration.append(readings)
+        return signals
+
+    def trace(self, run: int, ticks: int) -> Channels:
+        return _table(self._kept_ticks, self._trace_rows, run, ticks, self._rate_hz)
+
+    def vibration(self, run: int, ticks: int) -> Channels:
+        samples = ticks * VIBRATION_RATE_HZ // self._rate_hz
+        return _table(self._kept_vibration, self._vibration_rows, run, samples, VIBRATION_RATE_HZ)
+
+
+def values_kept(scenario: Scenario, with_vibration: bool) -> float:
+    """How many numbers the traces of all its variants hold, if each takes its whole time."""
+    channels = sum(map(len, _views(np.zeros(1, KINDS[scenario.vehicle.kind].run_record), scenario)))
+    per_second = channels * scenario.rate_hz + with_vibration * len(scenario.vehicle.propellers) * VIBRATION_RATE_HZ
+    return per_second * scenario.duration_s * len(scenario.variants)
+
+
+def check_trace_size(scenario: Scenario, with_vibration: bool) -> None:
+    if (values := values_kept(scenario, with_vibration)) > MAX_KEPT_VALUES:
+        longest_s = int(scenario.duration_s * MAX_KEPT_VALUES / values)
+        raise InputError(
+            f"{scenario.name} could record {values / 1e6:,.0f} million values, and the limit is "
+            f"{MAX_KEPT_VALUES // 10**6} million. Keep duration_s to {longest_s}, or run fewer variants. "
+            "A sweep that exports nothing has no such limit."
+        )
+
+
+def _table(spans: list[np.ndarray], rows: dict[str, int], run: int, samples: int, rate_hz: int) -> Channels:
+    if not spans:
+        return {}
+    values = np.concatenate([span[run] for span in spans], axis=1)
+    return {"t_s": np.arange(samples) / rate_hz} | {name: values[row, :samples] for name, row in rows.items()}
+
+
+def _views(runs: np.ndarray, scenario: Scenario) -> tuple[Channels, Channels]:
+    """Float fields of the records by channel name: what a real vehicle knows, and the truth."""
+    vehicle, kind, bus = scenario.vehicle, KINDS[scenario.vehicle.kind], runs["bus"]
+    signals = [signal for sensor in vehicle.bus_sensors for signal in sensor.signals]
+    known = {signal.name: bus["sensed"][:, index] for index, signal in enumerate(signals)}
+    truth = kind.truth(runs, vehicle) | {"cross_track_m": runs["card"]["progress"]["off_track_m"]}
+    for slot, actuator in enumerate(vehicle.actuators):
+        known[actuator.command_channel] = bus["command"][:, slot]
+        if actuator.propeller:
+            state = runs["plant"]["actuators"]["each"][:, slot]
+            truth |= {f"{actuator.name}.{driver}": state[driver] for driver in DRIVERS}
+    return known | kind.intentions(runs["pilot"], vehicle), {f"true.{name}": view for name, view in truth.items()}

@@ -1,0 +1,1 @@
+"""A user's own Python classes as controllers and detectors."""

@@ -1,0 +1,1 @@
+"""Many runs, one answer: sweeps, searches, comparisons and baselines."""

@@ -1,0 +1,148 @@
+"""Looking for the mildest case that breaks a scenario's requirements."""
+
+import logging
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.optimize import differential_evolution
+
+from limphome.core.errors import InputError
+from limphome.core.output import make_folder, make_way, progress
+from limphome.scenarios.overriding import Overrides
+from limphome.scenarios.requirements import why_it_failed
+from limphome.scenarios.saving import as_toml
+from limphome.scenarios.scenario import Scenario
+from limphome.simulation.loading import load_scenario
+from limphome.studies.rows import Row, cell, run_points
+from limphome.studies.space import MAX_RUNS, Axis, Space, Vary
+
+FEWEST_RUNS = 16
+PASSING, UNUSABLE = 10.0, 1e9  # the cost of a case that passes starts above that of any failure
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Search:
+    """What `search` returns. `values` and `worst` are None if nothing failed."""
+
+    runs: int
+    runs_to_first_failure: int | None
+    values: dict[str, Any] | None
+    unmet: str
+    worst: Scenario | None
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "found": self.worst is not None,
+            "runs": self.runs,
+            "runs_to_first_failure": self.runs_to_first_failure,
+            "values": self.values and {key: cell(value) for key, value in self.values.items()},
+            "unmet": self.unmet,
+        }
+
+
+def search(
+    scenario: str | Path | Scenario,
+    vary: Vary,
+    runs: int = 400,
+    *,
+    overrides: Overrides | None = None,
+    search_seed: int = 0,
+    out: str | Path | None = None,
+) -> Search:
+    """Use differential evolution, a batch a generation, first to reach a failure and then to make it milder.
+
+    The mildest failure is the nearest to the scenario's own values, or to a range's low end where it has none.
+    `search_seed` varies the search itself, and not the runs' noise.
+    With `out`, the case is written to `worst.toml` in that folder.
+    """
+    scenario = load_scenario(scenario, overrides)
+    if not scenario.require or not vary:
+        raise InputError("A search needs a [require] table to break, and at least one value to vary.")
+    if not FEWEST_RUNS <= runs <= MAX_RUNS:
+        raise InputError(f"A search takes from {FEWEST_RUNS} to {MAX_RUNS:,} runs, not {runs:,}.")
+    space = Space(load_scenario(scenario, {"variants": [scenario.judged_variant]}), vary)
+    size = min(max(FEWEST_RUNS, 4 * len(space.axes), runs // 40), runs, 512)
+    folder = None if out is None else make_folder(out)
+    with progress("Searching", runs) as advance:
+        hunt = _Hunt(space, advance)
+        settings = {"maxiter": runs // size - 1, "tol": 0, "atol": -1, "polish": False, "recombination": 0.9}
+        bounds, start = [(0, 1)] * len(space.axes), space.spread(0, size, search_seed)
+        differential_evolution(
+            hunt.costs, bounds, init=start, seed=search_seed, vectorized=True, updating="deferred", **settings
+        )
+    if hunt.unusable:
+        log.warning("%d of %d runs could not be made. The first: %s", hunt.unusable, hunt.runs, hunt.first_error)
+    worst = None if hunt.values is None else load_scenario(scenario, hunt.values)
+    if folder:
+        path = make_way(folder / "worst.toml")  # even if nothing failed, as an earlier one would pass for this one's
+        if worst:
+            path.write_text(as_toml(worst, folder), encoding="utf-8")
+    return Search(hunt.runs, hunt.runs_to_first_failure, hunt.values, hunt.unmet, worst)
+
+
+class _Hunt:
+    """Runs each generation, and remembers the mildest failure so far."""
+
+    def __init__(self, space: Space, advance: Callable[[float], None]) -> None:
+        self._space, self._advance, self._least_cost = space, advance, PASSING
+        self._home = np.array([_own_share(axis, space.scenario) for axis in space.axes])
+        self.runs, self.unusable, self.first_error, self.unmet = 0, 0, "", ""
+        self.runs_to_first_failure: int | None = None
+        self.values: dict[str, Any] | None = None
+
+    def costs(self, shares: np.ndarray) -> np.ndarray:
+        """Of the points whose shares are the columns."""
+        scenario, points = self._space.scenario, [self._space.point(each) for each in shares.T]
+        distances = np.sqrt(np.mean((shares.T - self._home) ** 2, axis=1))
+        rows = run_points(scenario, points)
+        costs = np.array([_cost(row, distance, scenario) for row, distance in zip(rows, distances, strict=True)])
+        self.runs += len(points)
+        self.unusable += int(np.sum(costs == UNUSABLE))
+        if self.unusable and not self.first_error:
+            self.first_error = rows[costs.argmax()]["error"]
+        if self.unusable == self.runs:
+            raise InputError(self.first_error)
+        if costs[best := costs.argmin()] < self._least_cost:
+            self._least_cost, self.values, self.unmet = costs[best], points[best], why_it_failed(rows[best])
+            self.runs_to_first_failure = self.runs_to_first_failure or self.runs
+        self._advance(len(points))
+        return costs
+
+
+def _own_share(axis: Axis, scenario: Scenario) -> float:
+    own: Any = scenario
+    try:
+        for step in axis.key.split("."):
+            if isinstance(own, list):
+                own = own[int(step)]
+            elif isinstance(own, dict):
+                own = own[step]
+            else:
+                own = getattr(own, step)
+    except (LookupError, AttributeError):
+        own = None
+    if not axis.is_range:
+        return ((axis.values.index(own) if own in axis.values else 0) + 0.5) / len(axis.values)
+    low, high = axis.values
+    return min(max((own - low) / (high - low), 0.0), 1.0) if isinstance(own, int | float) else 0.0
+
+
+def _cost(row: Row, distance: float, scenario: Scenario) -> float:
+    """A failure costs its distance from home. A pass costs more, the further it is from its nearest limit."""
+    if "ending" not in row:
+        return UNUSABLE
+    if not row["passed"]:
+        return distance
+    # A yes-or-no requirement, or a count, has no slope. Straying from the route stands in for nearing it.
+    strayed_m = (row["cross_track_max_m"] or 0) + (row.get("height_rms_m") or 0)
+    margins = [1 + 1 / (1 + math.log1p(strayed_m))]
+    for name, wanted in scenario.require.items():
+        for limit in (wanted.min, wanted.max) if name != "false_alarms" else ():
+            margins += [] if limit is None else [abs(row[name] - limit) / (abs(limit) or 1)]
+    return PASSING + min(margins) + 0.1 * float(np.mean(np.minimum(margins, 2)))

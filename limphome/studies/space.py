@@ -1,0 +1,95 @@
+"""The values that a sweep or a search may vary, and points among them."""
+
+import math
+import warnings
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from limphome.core.errors import InputError
+from limphome.scenarios.scenario import Scenario
+from limphome.simulation.loading import load_scenario
+
+MAX_RUNS = 10_000_000
+MAX_CHOICES = 1000
+WHOLE_NUMBER_KEYS = ("seed", "blades")
+
+Vary = Mapping[str, tuple[float, float] | list[Any]]  # a pair is a range, and a list has the choices
+
+
+@dataclass(frozen=True)
+class Axis:
+    key: str
+    values: Sequence[Any]
+    is_range: bool
+
+    def at(self, share: float) -> Any:
+        """The value that lies this share of the way along, from 0 to 1."""
+        if not self.is_range:
+            return self.values[min(int(share * len(self.values)), len(self.values) - 1)]
+        low, high = self.values
+        if self.key.rpartition(".")[2] in WHOLE_NUMBER_KEYS:
+            return min(int(low + share * (high - low + 1)), int(high))
+        return float(low + share * (high - low))
+
+
+class Space:
+    """A scenario with axes. Each choice, and each end of each range, must give a valid scenario."""
+
+    def __init__(self, scenario: Scenario, vary: Vary) -> None:
+        if not isinstance(vary, Mapping):
+            raise InputError(f"vary takes a dict of ranges or choices by key, not {vary!r:.60}.")
+        self.scenario, self.axes = scenario, [_axis(key, values) for key, values in vary.items()]
+        middle = self.point([0.5] * len(self.axes))
+        self.middle = load_scenario(scenario, middle)
+        self.extremes = [
+            load_scenario(scenario, middle | {axis.key: value})
+            for axis in self.axes
+            for value in ((axis.at(0), axis.at(1)) if axis.is_range else axis.values)
+        ]
+
+    def point(self, shares: Sequence[float] | np.ndarray) -> dict[str, Any]:
+        return {axis.key: axis.at(share) for axis, share in zip(self.axes, shares, strict=True)}
+
+    def spread(self, first: int, count: int, seed: int) -> np.ndarray:
+        """(count, axes) shares from a Sobol sequence, which covers the space evenly however early it is cut."""
+        if not self.axes:
+            return np.empty((count, 0))
+        from scipy.stats import qmc
+
+        sequence = qmc.Sobol(len(self.axes), seed=seed)
+        with warnings.catch_warnings(action="ignore"):  # it prefers powers of two
+            return (sequence.fast_forward(first) if first else sequence).random(count)
+
+    def grid_shape(self, runs: int) -> list[int]:
+        """Every choice, and as many steps in each range as `runs` has room for."""
+        choices = math.prod(len(axis.values) for axis in self.axes if not axis.is_range)
+        ranges = sum(axis.is_range for axis in self.axes)
+        steps = int((runs / choices) ** (1 / ranges) + 1e-9) if ranges else 2
+        if runs < choices or steps < 2:
+            raise InputError(f"A grid over these values needs --runs of at least {choices * 2**ranges}.")
+        return [steps if axis.is_range else len(axis.values) for axis in self.axes]
+
+    def grid(self, shape: list[int], first: int, count: int) -> np.ndarray:
+        """(count, axes) shares. Past its last point, the grid starts again."""
+        if not self.axes:
+            return np.empty((count, 0))
+        steps = np.column_stack(np.unravel_index(np.arange(first, first + count) % math.prod(shape), shape))
+        return np.where(
+            [axis.is_range for axis in self.axes], steps / np.maximum(np.array(shape) - 1, 1), (steps + 0.5) / shape
+        )
+
+
+def _axis(key: str, values: Any) -> Axis:
+    if isinstance(values, tuple):
+        is_range = len(values) == 2 and all(isinstance(each, int | float) and math.isfinite(each) for each in values)
+        if not is_range or values[0] >= values[1]:
+            raise InputError(f"The range of '{key}' must be two numbers, the lower first, not {values}.")
+        return Axis(key, values, True)
+    if isinstance(values, str) or not isinstance(values, Collection) or not len(values):
+        raise InputError(f"'{key}' takes a range (low, high) or a list of choices, not {values!r}.")
+    if len(values) > MAX_CHOICES:
+        raise InputError(f"'{key}' takes up to {MAX_CHOICES:,} choices, not {len(values):,}. Give a range instead.")
+    return Axis(key, [each.item() if isinstance(each, np.generic) else each for each in values], False)
