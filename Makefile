@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint wheel bench models lock
+.PHONY: demo test lint wheel oldest bench models lock
 
 demo: .venv/installed
 	$(BIN)/limphome run usv-port-propeller
@@ -24,6 +24,16 @@ wheel: .venv/installed
 	cd $$folder; touch controllers.py; \
 	venv/bin/limphome run usv-port-propeller; \
 	venv/bin/limphome run plane-propeller
+
+# Runs TESTS with each dependency at its lower bound. PyTorch stays at its pin, as its older builds are gigabytes.
+TESTS ?= tests
+oldest:
+	mkdir -p build
+	grep -oE '[A-Za-z0-9-]+>=[0-9.]+' pyproject.toml | grep -vE '^(torch|setuptools)' | sed 's/>=/==/' > build/oldest.txt
+	grep ^torch== requirements-dev.txt >> build/oldest.txt
+	$(PYTHON) -m venv build/oldest
+	build/oldest/bin/pip install --quiet --no-compile -c build/oldest.txt -e ".[train,logs,hil,daq,cluster]" pytest hypothesis simple-pid
+	OMP_NUM_THREADS=1 build/oldest/bin/pytest -q $(TESTS)
 
 # The readers are timed on the real logs in ../shared, if that is there.
 bench: .venv/installed

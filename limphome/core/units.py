@@ -1,8 +1,15 @@
-"""Units: one spelling for each, and the units that channel names carry."""
+"""Units: one spelling for each, their sizes, and the units that channel names carry."""
 
+import math
 import re
 
+STANDARD_GRAVITY_MPS2 = 9.80665
+
 SECONDS_IN = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0, "h": 3600.0, "d": 86400.0}
+ACCELERATION_UNITS = {"m/s^2": 1.0, "mm/s^2": 1e-3, "g": STANDARD_GRAVITY_MPS2, "mg": STANDARD_GRAVITY_MPS2 / 1000}
+SHAFT_SPEED_UNITS = {"rev/s": 1.0, "hz": 1.0, "rpm": 1 / 60, "rad/s": 1 / math.tau, "deg/s": 1 / 360}
+FULL_TURN = {"rad": math.tau, "deg": 360.0}
+_RAW_UNITS = dict.fromkeys(("", "counts", "lsb", "raw"), 1.0)
 
 _SPELLINGS = {
     "s": "sec secs second seconds",
@@ -45,6 +52,14 @@ def standard(unit: str) -> str:
     """The usual spelling of a unit. One that is not known stays as it is."""
     unit = unit.strip()
     return _STANDARD.get(unit.lower(), unit)
+
+
+def conversion_factor(given: str, wanted: str) -> float | None:
+    """What turns a value in one unit into the other, or None if they measure different things."""
+    for sizes in (ACCELERATION_UNITS, SHAFT_SPEED_UNITS, _RAW_UNITS):
+        if given.lower() in sizes and wanted.lower() in sizes:
+            return sizes[given.lower()] / sizes[wanted.lower()]
+    return 1.0 if given == wanted else None
 
 
 def is_unit(text: str) -> bool:

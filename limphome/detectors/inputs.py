@@ -1,21 +1,15 @@
 """A recording as a detector takes it: its channels, in its units, at its rate."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from limphome.core.errors import InputError
-from limphome.core.units import standard, unit_in_name
+from limphome.core.units import ACCELERATION_UNITS, SHAFT_SPEED_UNITS, conversion_factor, standard, unit_in_name  # noqa: F401
 from limphome.detectors.detector import Detector
 from limphome.recordings import Recording
 
 RATE_TOLERANCE = 0.05  # a sensor's own clock is often a few percent off
-
-_STANDARD_GRAVITY = 9.80665
-ACCELERATION_UNITS = {"m/s^2": 1.0, "mm/s^2": 1e-3, "g": _STANDARD_GRAVITY, "mg": _STANDARD_GRAVITY / 1000}
-RAW_UNITS = dict.fromkeys(("", "counts", "lsb", "raw"), 1.0)
-SHAFT_SPEED_UNITS = {"rev/s": 1.0, "hz": 1.0, "rpm": 1 / 60, "rad/s": 1 / math.tau, "deg/s": 1 / 360}
 
 
 def samples_for(detector: Detector, recording: Recording) -> tuple[np.ndarray, np.ndarray]:
@@ -63,11 +57,8 @@ def unit_of(recording: Recording, name: str) -> str:
 
 def factor_to(recording: Recording, name: str, wanted: str) -> float:
     given = unit_of(recording, name)
-    if given == wanted:
-        return 1.0
-    for sizes in (ACCELERATION_UNITS, RAW_UNITS, SHAFT_SPEED_UNITS):
-        if given.lower() in sizes and wanted.lower() in sizes:
-            return sizes[given.lower()] / sizes[wanted.lower()]
+    if factor := conversion_factor(given, wanted):
+        return factor
     raise InputError(
         f"{recording.name} has '{name}' in {given or 'no stated unit'}, which cannot be converted to the "
         f"detector's ({wanted or 'none stated'}). If they are the same, give --units '{name}={wanted}'."

@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from limphome.core.errors import InputError
+from limphome.core.units import FULL_TURN
 from limphome.recordings.limits import MOST_VALUES
 
 TIE_S = 1e-9  # stamps closer than this are the same instant
 GAP_STEPS = 2.5  # a silence of more than this many usual steps is a gap
-_FULL_TURN = {"rad": 2 * math.pi, "deg": 360.0}
 
 
 def runs_of(flags: np.ndarray) -> np.ndarray:
@@ -60,7 +60,7 @@ def resample(signals: Sequence[tuple[np.ndarray, np.ndarray, str]], rate_hz: flo
         on_ticks = _sampler(place, ticks)
         for row, (t_s, values, unit) in zip(result, signals, strict=True):
             if id(t_s) == clock:
-                row[:] = on_ticks(values.astype(float, copy=False), _FULL_TURN.get(unit))
+                row[:] = on_ticks(values.astype(float, copy=False), FULL_TURN.get(unit))
     return start_s + ticks / rate_hz, result
 
 

@@ -11,7 +11,7 @@ from limphome.recordings.options import ReadOptions
 from limphome.recordings.recording import Recording
 
 if TYPE_CHECKING:
-    from limphome.recordings.tables.table import Table
+    from limphome.recordings.tables.table import RawTable
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".dat")
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -74,7 +74,7 @@ def _open_table(path: Path, head: bytes, options: ReadOptions) -> list[Recording
     return signals.recordings(table_in(path, options.sheet, options.decimal), options)
 
 
-def table_in(path: Path, sheet: str | None, decimal: str | None, *, keep_text: bool = False) -> "Table":
+def table_in(path: Path, sheet: str | None, decimal: str | None, *, keep_text: bool = False) -> "RawTable":
     """The cells of a file that is no log. With `keep_text`, a text file's numbers stay as they were typed."""
     from limphome.recordings import parquet
     from limphome.recordings.tables import delimited, excel, json_tables

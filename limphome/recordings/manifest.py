@@ -12,7 +12,7 @@ from limphome.recordings.recording import FaultLabel
 from limphome.recordings.tables import delimited, excel
 from limphome.recordings.tables.numbers import as_text
 from limphome.recordings.tables.signals import parse_label
-from limphome.recordings.tables.table import Header, Table
+from limphome.recordings.tables.table import Header, RawTable
 
 COLUMNS = ("file", "start", "end", "fault", "onset", "group")
 _OTHER_NAMES = {"path": "file", "filename": "file", "label": "fault", "stop": "end"}
@@ -76,7 +76,7 @@ def entries(path: Path) -> list[Entry]:
     return list(found.values())
 
 
-def _columns(table: Table) -> dict[str, str]:
+def _columns(table: RawTable) -> dict[str, str]:
     """The name of the column for each role. Others are the user's own, unless they look like a slip."""
     columns: dict[str, str] = {}
     for name in table.cells.columns:

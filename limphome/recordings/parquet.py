@@ -19,7 +19,7 @@ import polars as pl
 from limphome.core.errors import InputError
 from limphome.recordings import limits
 from limphome.recordings.recording import Channel, Event, FaultLabel, Recording
-from limphome.recordings.tables.table import Table, from_frame
+from limphome.recordings.tables.table import RawTable, from_frame
 
 MAGIC = b"PAR1"
 VERSION = 1
@@ -94,7 +94,7 @@ def read_saved(path: Path) -> Recording | None:
         return recording
 
 
-def read_table(path: Path) -> Table:
+def read_table(path: Path) -> RawTable:
     with _scanned(path) as (table, metadata):
         metadata.pop("ARROW:schema", None)  # each writer makes its own
         return replace(from_frame(table.collect(), "Parquet"), metadata=metadata)

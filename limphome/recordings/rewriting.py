@@ -12,7 +12,7 @@ from limphome.recordings import formats
 from limphome.recordings.recording import Channel, Recording, Rows
 from limphome.recordings.tables import delimited
 from limphome.recordings.tables.numbers import as_text, to_numbers, typed_unit
-from limphome.recordings.tables.table import Table, is_words
+from limphome.recordings.tables.table import RawTable, is_words
 from limphome.recordings.writing import as_plain_text, replacing, separator_for
 
 Cells = tuple[np.ndarray, np.ndarray]  # places in a column, and their new values
@@ -49,7 +49,7 @@ def _new_cells(column: pl.Series, channel: Channel, rows: Rows, places: np.ndarr
     return places[is_new], channel.values[is_new]
 
 
-def _spelt(table: Table, name: str, values: np.ndarray) -> list[str]:
+def _spelt(table: RawTable, name: str, values: np.ndarray) -> list[str]:
     """Numbers as a column of text writes them: with its decimal mark and its unit, or as true and false."""
     column = as_text(table.cells[name])
     if (word := column.drop_nulls()[0]).lower() in ("true", "false"):
@@ -59,7 +59,7 @@ def _spelt(table: Table, name: str, values: np.ndarray) -> list[str]:
     return [np.format_float_positional(each, trim="-").replace(".", table.decimal) + unit for each in values]
 
 
-def _with_lines(source: Path, table: Table, new: Mapping[str, Cells]) -> bytes:
+def _with_lines(source: Path, table: RawTable, new: Mapping[str, Cells]) -> bytes:
     """The bytes of a text file. Only the cells change, so titles, odd rows and the encoding pass through."""
     lines = b"".join(delimited.blocks(source, [])).splitlines(keepends=True)
     separator = table.separator.encode()
@@ -87,7 +87,7 @@ def _with_cell(line: bytes, cell: re.Pattern[bytes], separator: bytes, column: i
     return line[:start] + text + line[end:]
 
 
-def _with_cells(table: Table, new: Mapping[str, Cells]) -> pl.DataFrame:
+def _with_cells(table: RawTable, new: Mapping[str, Cells]) -> pl.DataFrame:
     columns = []
     for name, (places, values) in new.items():
         column = table.cells[name].clone()
@@ -101,7 +101,7 @@ def _with_cells(table: Table, new: Mapping[str, Cells]) -> pl.DataFrame:
     return table.cells.with_columns(columns)
 
 
-def _numbers_in(table: Table, cells: pl.DataFrame) -> dict[str, pl.Series]:
+def _numbers_in(table: RawTable, cells: pl.DataFrame) -> dict[str, pl.Series]:
     """The columns of text that hold nothing but numbers, as numbers."""
     texts = [as_text(column) for column in cells.select(pl.col(pl.String)).get_columns()]
     numbers = [text.str.replace(table.decimal, ".", literal=True).cast(pl.Float64, strict=False) for text in texts]
@@ -113,13 +113,13 @@ def _numbers_in(table: Table, cells: pl.DataFrame) -> dict[str, pl.Series]:
     }
 
 
-def _typed(table: Table, cells: pl.DataFrame) -> pl.DataFrame:
+def _typed(table: RawTable, cells: pl.DataFrame) -> pl.DataFrame:
     """A text file has no types, so its numbers get them here."""
     numbers = _numbers_in(table, cells) if table.separator else {}
     return cells.with_columns(each for name, each in numbers.items() if not cells[name].str.contains(_CODE).any())
 
 
-def _as_csv(table: Table, cells: pl.DataFrame, separator: str) -> bytes:
+def _as_csv(table: RawTable, cells: pl.DataFrame, separator: str) -> bytes:
     numbers = _numbers_in(table, cells)
     words = [
         pl.Series(name, [None if each is None else _harmless(str(each)) for each in cells[name].to_list()], pl.String)

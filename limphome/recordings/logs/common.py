@@ -10,7 +10,6 @@ from limphome.recordings.clocks import longest_step_s, wrap
 from limphome.recordings.recording import Channel
 
 DEGREE = math.pi / 180
-GRAVITY_MPS2 = 9.80665
 GAUSS = 1e-4
 
 POSITION = "north_m east_m altitude_m"

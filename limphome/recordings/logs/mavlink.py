@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from limphome.core.errors import InputError
-from limphome.core.units import standard
+from limphome.core.units import ACCELERATION_UNITS, standard
 from limphome.recordings.logs import common, events, flights, tlog
 from limphome.recordings.logs.common import DEGREE, Common
 from limphome.recordings.logs.messages import Messages, steady_clock, to_channels
@@ -140,7 +140,7 @@ def common_channels(own: dict[str, Channel], parameters: dict[str, float]) -> di
     made.take(common.ATTITUDE, "ATTITUDE", "roll pitch yaw")
     made.take_quaternion(common.ATTITUDE, "ATTITUDE_QUATERNION", "q1 q2 q3 q4")
     # RAW_IMU has no units by the standard, but ArduPilot scales it like SCALED_IMU.
-    scaled = (1e-3, common.GRAVITY_MPS2 / 1000, common.GAUSS / 1000)
+    scaled = (1e-3, ACCELERATION_UNITS["mg"], common.GAUSS / 1000)
     sensors = {"HIGHRES_IMU": (1, 1, common.GAUSS), "SCALED_IMU": scaled} | (
         {"RAW_IMU": scaled} if is_ardupilot else {}
     )

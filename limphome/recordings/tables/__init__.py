@@ -1,1 +1,1 @@
-"""Tables as people save them. A reader gives a `Table` of cells, and `signals` makes a recording of it."""
+"""Tables as people save them. A reader gives a `RawTable` of cells, and `signals` makes a recording of it."""

@@ -18,7 +18,7 @@ import polars as pl
 from limphome.core.errors import InputError
 from limphome.recordings import limits, progress
 from limphome.recordings.recording import printable
-from limphome.recordings.tables.table import SAMPLE_ROWS, Header, Table, find_header, is_ros_export
+from limphome.recordings.tables.table import SAMPLE_ROWS, Header, RawTable, find_header, is_ros_export
 
 BLOCK_BYTES = 1 << 23
 MOST_COLUMNS = 20_000
@@ -110,7 +110,7 @@ class _Layout:
     most_cells: int
 
 
-def read(path: Path, decimal: str | None = None, *, header: Header | None = None, keep_text: bool = False) -> Table:
+def read(path: Path, decimal: str | None = None, *, header: Header | None = None, keep_text: bool = False) -> RawTable:
     """Read a table. `header` says where its header is, for a table whose cells may all be words.
 
     Columns of plain numbers come as floats, unless `keep_text` is set.
@@ -150,7 +150,7 @@ def read(path: Path, decimal: str | None = None, *, header: Header | None = None
         numbers.append(pl.Series((line + lines).astype(np.uint32)))
         damaged += (line + broken).tolist()
         line += block.count(b"\n")
-    table = Table(
+    table = RawTable(
         pl.concat(frames, how="vertical_relaxed"),
         pl.concat(numbers),
         units,

@@ -9,7 +9,7 @@ import polars as pl
 from limphome.core.errors import InputError
 from limphome.recordings.limits import MOST_WORKBOOK_BYTES, check_size
 from limphome.recordings.recording import find
-from limphome.recordings.tables.table import SAMPLE_ROWS, Header, Table, find_header
+from limphome.recordings.tables.table import SAMPLE_ROWS, Header, RawTable, find_header
 
 MAGICS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
@@ -34,7 +34,7 @@ def first_rows(path: Path, sheet: str | None) -> dict[str, list[list[str]]]:
 
 def read(
     path: Path, sheet: str | None, find_header: Callable[[Sequence[Sequence[str]]], Header] = find_header
-) -> Table:
+) -> RawTable:
     sheets = {name: (find_header(rows), len(rows)) for name, rows in first_rows(path, sheet).items()}
     headers = {name: header for name, (header, count) in sheets.items() if header.first_data_row < count}
     if not headers:
@@ -47,4 +47,4 @@ def read(
     units = header.columns(cells.width)
     cells.columns = list(units)
     rows = pl.int_range(cells.height, eager=True) + header.first_data_row + 1
-    return Table(cells, rows, units, header.as_written(cells.width), "workbook", bool(header.headings))
+    return RawTable(cells, rows, units, header.as_written(cells.width), "workbook", bool(header.headings))

@@ -7,7 +7,7 @@ import polars as pl
 
 from limphome.core.errors import InputError
 from limphome.core.units import is_unit, standard
-from limphome.recordings.tables.table import MISSING, Table
+from limphome.recordings.tables.table import MISSING, RawTable
 
 MOST_DAMAGE = 0.01  # a larger share of unreadable cells in a column of numbers is an error
 _HINT = re.compile(r"[-+−(\".,]*\d|[-+]?(nan|inf)|true|false")
@@ -23,7 +23,7 @@ def as_text(column: pl.Series, missing: Sequence[str] = MISSING) -> pl.Series:
     return text.set(text.str.to_lowercase().is_in(missing).fill_null(False), None)
 
 
-def to_numbers(table: Table, decimal: str | None = None, skip: Iterable[str] = ()) -> dict[str, pl.Series]:
+def to_numbers(table: RawTable, decimal: str | None = None, skip: Iterable[str] = ()) -> dict[str, pl.Series]:
     """The table's columns of numbers, as floats. Columns of text and unreadable cells are noted in the table."""
     columns = [column for column in table.cells.get_columns() if column.name not in skip]
     texts = {
@@ -62,7 +62,7 @@ def typed_unit(text: pl.Series) -> str:
     return typed[1] if typed and is_unit(typed[2]) and typed[2] != "-" and filled.str.ends_with(typed[1]).all() else ""
 
 
-def _without_unit(table: Table, text: pl.Series) -> pl.Series:
+def _without_unit(table: RawTable, text: pl.Series) -> pl.Series:
     """Move such a unit to the header."""
     if not (unit := typed_unit(text)):
         return text
@@ -70,7 +70,7 @@ def _without_unit(table: Table, text: pl.Series) -> pl.Series:
     return text.str.strip_suffix(unit)
 
 
-def _decimal_mark(table: Table, texts: Iterable[pl.Series]) -> str:
+def _decimal_mark(table: RawTable, texts: Iterable[pl.Series]) -> str:
     """A number such as 0,5 or 1.25 settles it. 1,234 alone does not."""
     sure: dict[str, str] = {}
     unsure: dict[str, str] = {}
@@ -97,7 +97,7 @@ def _decimal_mark(table: Table, texts: Iterable[pl.Series]) -> str:
     return next(iter(sure), ".")
 
 
-def _parse(table: Table, text: pl.Series, decimal: str) -> pl.Series | None:
+def _parse(table: RawTable, text: pl.Series, decimal: str) -> pl.Series | None:
     """A column's numbers, or None if it is mostly text."""
     numbers = text.cast(pl.Float64, strict=False)
     if decimal == "." and numbers.null_count() == text.null_count():

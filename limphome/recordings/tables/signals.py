@@ -10,7 +10,7 @@ from limphome.recordings.options import ReadOptions
 from limphome.recordings.recording import Channel, FaultLabel, Recording, Rows, find, printable
 from limphome.recordings.tables import dates, timing
 from limphome.recordings.tables.numbers import as_text, to_numbers
-from limphome.recordings.tables.table import Table
+from limphome.recordings.tables.table import RawTable
 
 HEALTHY_WORDS = (
     "",
@@ -30,7 +30,7 @@ _ANY_CELL = pl.any_horizontal(pl.all().is_not_null())
 _LABEL_NAMES = ("fault", "label", "failure", "anomaly")
 
 
-def recordings(table: Table, options: ReadOptions) -> list[Recording]:
+def recordings(table: RawTable, options: ReadOptions) -> list[Recording]:
     """One recording, or one for each value in a text column named `variant`."""
     name = _named(table, "variant")
     if not name or table.cells[name].dtype.is_numeric() or table.cells[name].has_nulls():
@@ -45,11 +45,11 @@ def recordings(table: Table, options: ReadOptions) -> list[Recording]:
     return found
 
 
-def _named(table: Table, *names: str) -> str | None:
+def _named(table: RawTable, *names: str) -> str | None:
     return next((column for name in names for column in table.cells.columns if column.lower() == name), None)
 
 
-def _recording(table: Table, options: ReadOptions) -> Recording:
+def _recording(table: RawTable, options: ReadOptions) -> Recording:
     """The table is emptied on the way, so that memory need not hold it twice."""
     if table.cells.width and not (is_filled := table.cells.select(_ANY_CELL).to_series()).all():
         table.cells, table.rows = table.cells.filter(is_filled), table.rows.filter(is_filled)
@@ -101,7 +101,7 @@ def _recording(table: Table, options: ReadOptions) -> Recording:
     )
 
 
-def _date_column(table: Table, time: str | None) -> str | None:
+def _date_column(table: RawTable, time: str | None) -> str | None:
     """The column with the dates that go with a column of times of day."""
     if time is None or dates.has_date(table.cells[time]):
         return None

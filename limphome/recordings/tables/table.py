@@ -18,7 +18,7 @@ _KLIPPER = ["#time", "accel_x", "accel_y", "accel_z"]
 
 
 @dataclass
-class Table:
+class RawTable:
     """Named columns of text or numbers. An empty cell is null. `rows` numbers them as the user's editor does.
 
     `units` and `headings` are by column name. A heading is what the file says, with its unit.
@@ -75,13 +75,13 @@ def _tidy(heading: str) -> str:
     return heading[1:] if heading.startswith("'") and heading[1:].startswith(FORMULA_STARTS) else heading
 
 
-def from_frame(frame: pl.DataFrame, kind: str) -> Table:
+def from_frame(frame: pl.DataFrame, kind: str) -> RawTable:
     """A table from a format that names its columns itself."""
     header = Header(frame.columns)
     units = header.columns(frame.width)
     frame.columns = list(units)
     rows = pl.int_range(1, frame.height + 1, eager=True, dtype=pl.UInt32)
-    return Table(frame, rows, units, header.as_written(frame.width), kind)
+    return RawTable(frame, rows, units, header.as_written(frame.width), kind)
 
 
 def is_ros_export(headings: Sequence[str]) -> bool:

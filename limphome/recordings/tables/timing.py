@@ -10,7 +10,7 @@ from limphome.core.units import SECONDS_IN, standard
 from limphome.recordings.options import ReadOptions
 from limphome.recordings.recording import find
 from limphome.recordings.tables import dates
-from limphome.recordings.tables.table import Table
+from limphome.recordings.tables.table import RawTable
 
 _TIME_WORDS = ("t", "time", "timestamp", "elapsed", "czas", "zeit", "temps", "tiempo", "tempo", "tid", "tijd")
 _UNIT_WORDS = ("seconds", "sec", "secs", "millis", "ms", "micros", "us")
@@ -20,13 +20,13 @@ def _words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
-def _stated_unit(table: Table, name: str) -> str:
+def _stated_unit(table: RawTable, name: str) -> str:
     """The unit from the header, or from a name such as `TimeUS` or `millis`."""
     in_name = (standard(word) for word in _words(name) if len(word) > 1 or word == "s")
     return table.units[name] or next((unit for unit in in_name if unit in SECONDS_IN), "")
 
 
-def time_column(table: Table, options: ReadOptions) -> str | None:
+def time_column(table: RawTable, options: ReadOptions) -> str | None:
     """The column that says when each row is, if one does."""
     if options.time:
         return find(options.time, table.cells.columns, "it has no column")
@@ -70,7 +70,7 @@ def _is_fractional(column: pl.Series) -> bool:
     return bool((_roughly(column) % 1 > 0).any())
 
 
-def numbers_to_seconds(table: Table, name: str, numbers: np.ndarray, given_unit: str | None) -> np.ndarray:
+def numbers_to_seconds(table: RawTable, name: str, numbers: np.ndarray, given_unit: str | None) -> np.ndarray:
     unit = standard(given_unit or "") or _stated_unit(table, name) or _evident_unit(table, name, numbers)
     if unit not in SECONDS_IN:
         raise InputError(f"'{unit}' is no unit of time for column '{name}'. {suggest(unit, SECONDS_IN)}")
@@ -83,7 +83,7 @@ def numbers_to_seconds(table: Table, name: str, numbers: np.ndarray, given_unit:
     return numbers
 
 
-def _evident_unit(table: Table, name: str, numbers: np.ndarray) -> str:
+def _evident_unit(table: RawTable, name: str, numbers: np.ndarray) -> str:
     """The unit that the numbers themselves show: time since 1970, or seconds with a fraction."""
     numbers = numbers[np.isfinite(numbers)][:10_000]
     if len(numbers) < 2:
@@ -103,7 +103,7 @@ def _evident_unit(table: Table, name: str, numbers: np.ndarray) -> str:
     raise InputError(f"the time in column '{name}' has no unit. Give it with --time-unit: {rates}.")
 
 
-def in_order(table: Table, t_s: np.ndarray) -> np.ndarray | slice:
+def in_order(table: RawTable, t_s: np.ndarray) -> np.ndarray | slice:
     """The rows that have a time, from first to last."""
     if np.isfinite(t_s[0]) and (t_s[1:] >= t_s[:-1]).all():
         return slice(None)
@@ -142,7 +142,7 @@ def _strays(times: np.ndarray, reach_s: float) -> np.ndarray:
     return strays
 
 
-def spread_repeats(table: Table, t_s: np.ndarray) -> np.ndarray:
+def spread_repeats(table: RawTable, t_s: np.ndarray) -> np.ndarray:
     """Give each row a time of its own where the clock is coarser than the rows."""
     is_new = np.r_[True, t_s[1:] > t_s[:-1]]
     if not 3 <= is_new.sum() <= 0.95 * len(t_s):
