@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from limphome.core.units import STANDARD_GRAVITY_MPS2
 from limphome.recordings.clocks import runs_of, wrap
-from limphome.recordings.logs.common import GRAVITY_MPS2, SURFACE_COMMANDS, latest
+from limphome.recordings.logs.common import SURFACE_COMMANDS, latest
 from limphome.recordings.recording import Recording
 
 ATTITUDE_ERROR_DEG, ATTITUDE_S = 20.0, 1.5  # a healthy aircraft takes about a second to follow a step
@@ -58,7 +59,7 @@ def _lost_thrust(recording: Recording) -> Iterator[_Sign]:
 
         def energy_m(t_s: np.ndarray) -> np.ndarray:
             squared = sum(latest(channels[name], t_s) ** 2 for name in speeds)
-            return latest(channels["altitude_m"], t_s) + squared / (2 * GRAVITY_MPS2)
+            return latest(channels["altitude_m"], t_s) + squared / (2 * STANDARD_GRAVITY_MPS2)
 
         is_sinking = energy_m(throttle.t_s + THRUST_S) - energy_m(throttle.t_s) < -SINK_MPS * THRUST_S
         is_full = throttle.values >= FULL_THROTTLE
