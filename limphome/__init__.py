@@ -40,7 +40,7 @@ _HOMES = {
     "run": "limphome.api.scenarios",
     "run_batch": "limphome.simulation.batches",
     "search": "limphome.studies.search",
-    "sweep": "limphome.studies.sweep",
+    "sweep": "limphome.api.studies",
     "train": "limphome.api.detectors",
     "trim": "limphome.api.trim",
     "write": "limphome.recordings",

@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from limphome.core.output import make_folder, make_way_in, write_json
+from limphome.core.output import output_folder, whole_files, write_json
 from limphome.core.typed_files import read_toml
 from limphome.detectors import METHODS
 from limphome.detectors.detector import SHIPPED_BY_NAME
@@ -30,19 +30,19 @@ def run(
     """
     scenario = load_scenario(scenario, overrides)
     check_trace_size(scenario, with_vibration=bool(scenario.detector))
-    folder = None if out is None else make_folder(out)
-    result = _run_variants(scenario, folder)
-    if folder:
-        write_results(result, folder)
+    with output_folder(out) as folder:
+        result = _run_variants(scenario, folder)
+        if folder:
+            write_results(result, folder)
     return result
 
 
 def write_results(result: Result, folder: Path) -> None:
     from limphome.reports.page import render_report
 
-    make_way_in(folder, [*FILES, "report.html"])
-    result.save(folder)
-    (folder / "report.html").write_text(render_report(result), encoding="utf-8")
+    with whole_files(folder, [*FILES, "report.html"]) as scratch:
+        result.save(scratch)
+        (scratch / "report.html").write_text(render_report(result), encoding="utf-8")
 
 
 def _run_variants(scenario: Scenario, folder: Path | None) -> Result:

@@ -1,4 +1,4 @@
-"""The reports of a run and of a sweep: each one HTML file that needs nothing beside it."""
+"""The report of a run, and the page that every report fills: one HTML file that needs nothing beside it."""
 
 import json
 from base64 import b64encode
@@ -6,15 +6,12 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from importlib.metadata import version
 from typing import Any
 
-import polars as pl
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from limphome.reports import run_plots, tables
 from limphome.reports.figures import canvas, png
-from limphome.scenarios.requirements import why_it_failed
 from limphome.scenarios.scenario import Scenario
 from limphome.simulation.result import Result
-from limphome.studies.space import Space
 
 Drawings = Mapping[str, Callable[..., None]]  # by title; each one's docstring is its caption
 
@@ -33,29 +30,15 @@ MEANINGS = {
     "aided": "fault, detector on",
     "oracle": "fault, told at once",
 }
-FAILURES_SHOWN = 10
 
 
 def render_report(result: Result) -> str:
     has_ticks = all(len(outcome.trace["t_s"]) > 1 for outcome in result.outcomes.values())
-    plots = _plots(RUN_DRAWINGS if has_ticks else {}, result)
-    return _render("report.html", result.scenario, plots, result=result, meanings=MEANINGS)
+    plots = drawn(RUN_DRAWINGS if has_ticks else {}, result)
+    return render_page("report.html", result.scenario, plots, result=result, meanings=MEANINGS)
 
 
-def render_sweep(space: Space, judged: pl.DataFrame, summary: Mapping[str, Any]) -> str:
-    from limphome.reports.sweep_plots import draw_map, draw_rates
-
-    scenario, by_key = space.scenario, {axis.key: axis for axis in space.axes}
-    axes = [by_key[key] for key in summary["influence"]]
-    failures = [
-        (why_it_failed(row), scenario.command({key: row[key] for key in ("seed", *by_key)}))
-        for row in judged.filter(passed=False).head(FAILURES_SHOWN).iter_rows(named=True)
-    ]
-    plots = _plots({"What survives": draw_map, "Pass rates": draw_rates}, judged, axes)
-    return _render("sweep.html", scenario, plots, ["seed", *by_key], summary=summary, failures=failures)
-
-
-def _plots(drawings: Drawings, *shown: Any) -> Iterator[dict[str, str]]:
+def drawn(drawings: Drawings, *shown: Any) -> Iterator[dict[str, str]]:
     """A drawing that has nothing to show leaves its figure empty, and is left out."""
     for title, draw in drawings.items():
         with canvas(3) as figure:
@@ -64,7 +47,7 @@ def _plots(drawings: Drawings, *shown: Any) -> Iterator[dict[str, str]]:
                 yield {"title": title, "caption": draw.__doc__ or "", "image": b64encode(png(figure)).decode()}
 
 
-def _render(
+def render_page(
     template: str, scenario: Scenario, plots: Iterator[dict[str, str]], varied: Collection[str] = (), **values: Any
 ) -> str:
     environment = Environment(loader=PackageLoader("limphome.reports", ""), autoescape=True, undefined=StrictUndefined)

@@ -15,7 +15,7 @@ from limphome.scenarios.scenario import Scenario
 from limphome.simulation.loading import load_scenario
 from limphome.studies.space import Vary
 from limphome.studies.statistics import paired_difference
-from limphome.studies.sweep import FORMAT_VERSION, sweep
+from limphome.studies.sweep import FORMAT_VERSION, plan_sweep
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,10 @@ def compare(
         if "controller" in (vary or {}):
             raise InputError("The controller cannot be varied, since it is what is compared.")
         both = [load_scenario(scenario, {**(overrides or {}), "controller": each}) for each in (first, second)]
-        tables = [sweep(each, vary, runs, workers=workers).table for each in both]
+        tables = []
+        for plan in [plan_sweep(each, vary, runs) for each in both]:
+            with plan.carried_out(None, workers) as swept:
+                tables.append(swept.table)
     for name, table in zip((first, second), tables, strict=True):
         if len(errors := table["error"].drop_nulls()):
             log.warning("%s: %d of %d runs ended in an error. The first: %s", name, len(errors), len(table), errors[0])

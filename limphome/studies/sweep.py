@@ -7,7 +7,7 @@ import math
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -16,9 +16,8 @@ from typing import Any
 import polars as pl
 
 from limphome.core.errors import DivergenceError, InputError
-from limphome.core.output import make_folder, make_way_in, progress
+from limphome.core.output import progress
 from limphome.detectors.evaluation.metrics import wilson_interval
-from limphome.scenarios.overriding import Overrides
 from limphome.scenarios.requirements import YES_OR_NO_SCORES
 from limphome.scenarios.scenario import Scenario
 from limphome.simulation.batches import run_batch
@@ -66,29 +65,10 @@ class Sweep:
         }
 
 
-def sweep(
-    scenario: str | Path | Scenario,
-    vary: Vary | None = None,
-    runs: int | None = None,
-    *,
-    overrides: Overrides | None = None,
-    grid: bool = False,
-    workers: int | None = None,
-    scheduler: str | None = None,
-    out: str | Path | None = None,
-    export: str | Path | None = None,
-) -> Sweep:
-    """Run a scenario at many points. Run number i has the scenario's seed plus i, unless `seed` is varied.
-
-    Args:
-        vary: by dotted key, a range `(low, high)` or a list of choices.
-        runs: how many points. Without it, every combination of the choices is run once.
-        grid: step evenly through each range, instead of sampling with a Sobol sequence.
-        workers, scheduler: local processes (by default one a core), or the address of a Dask scheduler.
-        out: a folder for `results.parquet` and `report.html`. A sweep that was cut short there goes on.
-        export: a folder for each run's labelled recording, to train on.
-    """
-    scenario = load_scenario(scenario, overrides)
+def plan_sweep(
+    scenario: Scenario, vary: Vary | None, runs: int | None, grid: bool = False, export: str | Path | None = None
+) -> "Plan":
+    """Check what is asked for, and divide it into chunks."""
     if "variants" not in scenario.settings:
         scenario = load_scenario(scenario, {"variants": ["aided"]})
     space = Space(scenario, vary or {})
@@ -100,28 +80,13 @@ def sweep(
     if not 1 <= runs <= MAX_RUNS:
         raise InputError(f"A sweep takes from 1 to {MAX_RUNS:,} runs, not {runs:,}.")
     shape = space.grid_shape(runs) if grid or (not has_range and runs >= combinations) else None
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = make_folder(out or scratch)
-        plan = _Plan(space, runs, shape, Path(export).absolute() if export else None, folder)
-        result = Sweep(space, plan.carry_out(workers, scheduler))
-        if out is not None:
-            _write(result, folder)
-        shutil.rmtree(plan.parts)
-    return result
+    return Plan(space, runs, shape, Path(export).absolute() if export else None)
 
 
-def _write(result: Sweep, folder: Path) -> None:
-    from limphome.reports.page import render_sweep
-
-    make_way_in(folder, ["results.parquet", "report.html"])
-    result.table.write_parquet(folder / "results.parquet", metadata={"limphome_sweep_version": str(FORMAT_VERSION)})
-    (folder / "report.html").write_text(render_sweep(result.space, result.judged, result.summary()), encoding="utf-8")
-
-
-class _Plan:
+class Plan:
     """The runs in chunks. Each finished chunk is a file in a folder named after all that decides the rows."""
 
-    def __init__(self, space: Space, runs: int, shape: list[int] | None, export: Path | None, folder: Path) -> None:
+    def __init__(self, space: Space, runs: int, shape: list[int] | None, export: Path | None) -> None:
         self._space, self._runs, self._shape, self._export = space, runs, shape, export
         self._is_live = space.middle.controller == "ardupilot" or bool(space.middle.rig)
         self._size = self._chunk_size()
@@ -129,11 +94,19 @@ class _Plan:
         fingerprints = [each.fingerprint() for each in (space.middle, *space.extremes)]
         axes = [(axis.key, list(map(cell, axis.values))) for axis in space.axes]
         decisive = [version("limphome"), fingerprints, axes, runs, self._size, shape, str(export)]
-        self.parts = folder / f"unfinished-{hashlib.sha256(json.dumps(decisive).encode()).hexdigest()[:12]}"
-        if export and not self.parts.exists() and any(export.glob("run-*.parquet")):
-            raise InputError(f"{export} already holds exported runs. Choose another folder, or empty it.")
+        self._name = f"unfinished-{hashlib.sha256(json.dumps(decisive).encode()).hexdigest()[:12]}"
 
-    def carry_out(self, workers: int | None, scheduler: str | None) -> pl.DataFrame:
+    @contextmanager
+    def carried_out(self, folder: Path | None, workers: int | None, scheduler: str | None = None) -> Iterator[Sweep]:
+        """The sweep's result. Its chunks stay in `folder`, to go on from, until the block has ended well."""
+        with tempfile.TemporaryDirectory() as scratch:
+            self.parts = Path(folder or scratch, self._name)
+            yield Sweep(self._space, self._run(workers, scheduler))
+            shutil.rmtree(self.parts)
+
+    def _run(self, workers: int | None, scheduler: str | None) -> pl.DataFrame:
+        if self._export and not self.parts.exists() and any(self._export.glob("run-*.parquet")):
+            raise InputError(f"{self._export} already holds exported runs. Choose another folder, or empty it.")
         self._try_out()
         self.parts.mkdir(exist_ok=True)
         missing = [chunk for chunk in self._chunks if not self._is_done(chunk)]
