@@ -4,12 +4,12 @@ import hashlib
 import json
 from abc import abstractmethod
 from functools import cached_property
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
 from limphome.core.maths import RAD_PER_DEG, RADPS_PER_RPM
-from limphome.core.typed_files import Document, Name, NonNegative, Positive, Share, TomlTable
+from limphome.core.typed_files import Document, Name, NonNegative, Positive, Share, TomlTable, validate
 from limphome.dynamics.bus import FIRST_SENSOR
 
 VIBRATION_RATE_HZ = 1000
@@ -29,10 +29,34 @@ class Mount(TomlTable):
     cross_talk: Share = 0.2
 
 
-class Propeller(TomlTable):
-    """What a boat's thruster and an aircraft's engine share."""
+class PartTable(TomlTable):
+    """One of a vehicle file's list of parts."""
+
+    layout_keys: ClassVar[tuple[str, ...]] = ("name",)  # what its owner knows by looking at it
 
     name: Name
+
+    def layout_changes(self, filed: Self) -> dict[str, Any]:
+        """The values in which this part is laid out differently from the same part in the file."""
+        return {key: getattr(self, key) for key in self.layout_keys if getattr(self, key) != getattr(filed, key)}
+
+
+def _nominal_parts(true: list[PartTable], filed: list[PartTable]) -> list[PartTable]:
+    """A part is the file's part of its name, or else the one whose place it took (it was renamed), or else new."""
+    by_name, true_names = {part.name: part for part in filed}, {part.name for part in true}
+    by_place = {place: part for place, part in enumerate(filed) if part.name not in true_names}
+    originals = [by_name.get(part.name) or by_place.get(place, part) for place, part in enumerate(true)]
+    return [
+        original.model_copy(update=changes) if (changes := part.layout_changes(original)) else original
+        for part, original in zip(true, originals, strict=True)
+    ]
+
+
+class Propeller(PartTable):
+    """What a boat's thruster and an aircraft's engine share."""
+
+    layout_keys = ("name", "x_m", "y_m", "blades")
+
     x_m: float
     y_m: float
     diameter_m: Positive
@@ -114,7 +138,10 @@ def angular(name: str, noise_deg: float, bias_deg: float, fault_size_deg: float)
 class Vehicle(Document):
     """A vehicle file. Subclasses say what the parts are."""
 
+    part_lists: ClassVar[tuple[str, ...]]  # the keys that hold lists of PartTable
+
     kind: str
+    autopilot: TomlTable
 
     @abstractmethod
     def list_actuators(self) -> list[Actuator]:
@@ -123,6 +150,21 @@ class Vehicle(Document):
     @abstractmethod
     def list_sensors(self) -> list[Sensor]:
         """The sensors on the bus, in the order of their channels."""
+
+    def nominal_for(self, filed: Self) -> Self:
+        """What controllers and detectors may know of this true vehicle, which is `filed` with overrides.
+
+        That is the file's values, with this vehicle's layout and autopilot settings. It is `filed` itself if those
+        are the file's too.
+        """
+        known: dict[str, Any] = {
+            key: _nominal_parts(getattr(self, key), getattr(filed, key)) for key in self.part_lists
+        }
+        known["autopilot"] = self.autopilot
+        if all(value == getattr(filed, key) for key, value in known.items()):
+            return filed
+        values = {key: getattr(filed, key) for key in type(filed).model_fields} | known
+        return validate(type(filed), values, "The nominal vehicle (the file's values in the overridden layout)")
 
     @cached_property
     def actuators(self) -> list[Actuator]:

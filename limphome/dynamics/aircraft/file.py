@@ -1,14 +1,14 @@
 """An aircraft's vehicle file. Coefficients are per radian, with forces in wind axes and moments in body axes."""
 
 import math
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from limphome.core.maths import RAD_PER_DEG
-from limphome.core.typed_files import Name, NonNegative, Positive, Share, TomlTable
+from limphome.core.typed_files import NonNegative, Positive, Share, TomlTable
 from limphome.dynamics.bus import MAX_ACTUATORS
-from limphome.dynamics.parts import Actuator, CommonSensors, Gains, Propeller, Sensor, Signal, Vehicle
+from limphome.dynamics.parts import Actuator, CommonSensors, Gains, PartTable, Propeller, Sensor, Signal, Vehicle
 
 MAX_ENGINES = 4
 POLYNOMIAL_TERMS = 5
@@ -63,10 +63,9 @@ class Aerodynamics(TomlTable):
     yaw_r: Negative
 
 
-class Surface(TomlTable):
+class Surface(PartTable):
     """A control surface and its servo. Angles count from the neutral at which it is rigged."""
 
-    name: Name
     travel_deg: Annotated[float, Field(gt=0, le=60)]
     neutral_deg: Annotated[float, Field(ge=-30, le=30)] = 0.0
     lag_s: Positive
@@ -80,9 +79,21 @@ class Surface(TomlTable):
     pitch: float = 0.0
     yaw: float = 0.0
 
+    def layout_changes(self, filed: Self) -> dict[str, Any]:
+        """Its mixing is layout too: which axes it acts on, and which way on its main one. How strongly is not."""
+        changes, axes = super().layout_changes(filed), ("roll", "pitch", "yaw")
+        main_axis = max(axes, key=lambda axis: abs(getattr(filed, axis)))
+        for axis in axes:
+            now, before = getattr(self, axis), getattr(filed, axis)
+            if bool(now) != bool(before) or (axis == main_axis and now * before < 0):
+                changes[axis] = now
+        return changes
+
 
 class Engine(Propeller):
     """A motor and its propeller, pushing straight ahead. Polynomials are in falling powers."""
+
+    layout_keys = (*Propeller.layout_keys, "z_m", "turns")
 
     z_m: float = 0.0
     turns: Literal["clockwise", "anticlockwise"] = "clockwise"
@@ -122,6 +133,8 @@ class AircraftTuning(TomlTable):
 
 
 class Aircraft(Vehicle):
+    part_lists = ("engines", "surfaces")
+
     kind: Literal["aircraft"]
     airframe: Airframe
     aerodynamics: Aerodynamics

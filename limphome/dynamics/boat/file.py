@@ -50,6 +50,8 @@ class Hull(TomlTable):
 
 
 class Thruster(Propeller):
+    layout_keys = (*Propeller.layout_keys, "direction_deg", "kill_switch")
+
     direction_deg: Degrees = 0.0
     thrust_coefficient: Positive
     thrust_deduction: Annotated[float, Field(ge=0, lt=1)] = 0.0
@@ -84,6 +86,8 @@ class BoatTuning(TomlTable):
 
 
 class Boat(Vehicle):
+    part_lists = ("thrusters",)
+
     kind: Literal["boat"]
     hull: Hull
     thrusters: Annotated[list[Thruster], Field(min_length=1, max_length=MAX_ACTUATORS)]
