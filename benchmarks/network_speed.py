@@ -12,7 +12,7 @@ from limphome.detectors.flight import autoencoders, sensor_networks
 from limphome.detectors.flight.sensor_faults import Estimates
 from limphome.detectors.flight.slice_networks import SliceNetwork
 from limphome.detectors.learning import to_onnx
-from limphome.detectors.methods.lstm_ae_network import LstmAutoencoder
+from limphome.detectors.methods.lstm_ae.network import LstmAutoencoder
 from limphome.detectors.networks import Network
 
 CHANNELS, MONITORED = 18, 15  # as for `ultrastick`

@@ -3,7 +3,7 @@
 python benchmarks/rig_latency.py [orders|lstm-ae] [SECONDS]
 
 This process plays the rig: a real healthy propeller, and for the last ten seconds a damaged one. `limphome run`
-is another process. Each command tells how many samples it has heard.
+is another process. Each command tells how many samples it has tracked.
 """
 
 import json
@@ -18,7 +18,7 @@ import numpy as np
 
 import limphome
 from limphome.detectors import running_samples
-from limphome.detectors.vibration.listener import Hearing
+from limphome.detectors.vibration.order_tracker import TrackerSettings
 from limphome.hil.rig.protocols import frames
 from limphome.hil.rig.sources.player import PseudoTerminal
 
@@ -40,7 +40,7 @@ def measure(method: str, seconds: float, folder: Path) -> None:
         running_samples(detector, limphome.read(DATA / each / "pwm30-3.csv.gz")).T
         for each in ("healthy-a", "damaged-a")
     )
-    port, hop, parse = PseudoTerminal(None), Hearing.of(detector).hop, frames.FrameParser()
+    port, hop, parse = PseudoTerminal(None), TrackerSettings.of(detector).hop, frames.FrameParser()
     (folder / "rig.toml").write_text(SCENARIO.format(seconds=seconds, port=port.address))
     command = [sys.executable, "-m", "limphome", "run", folder / "rig.toml", "--out", folder, "--json"]
     loop = subprocess.Popen(command, stdout=subprocess.PIPE)

@@ -12,26 +12,26 @@ from limphome.core.errors import InputError
 from limphome.detectors.detector import Detector
 from limphome.detectors.training import Training
 from limphome.detectors.vibration.calibration import Calibration
-from limphome.detectors.vibration.listener import Heard
 from limphome.detectors.vibration.monitor import VibrationMonitor
+from limphome.detectors.vibration.order_tracker import OrderFrames
 from limphome.recordings import Recording
 
 
 def fit(recordings: Sequence[Recording], training: Training) -> Detector:
     calibration = Calibration(recordings, training)
-    hearing = calibration.hearing
-    if hearing.speed_from == "nowhere":
+    settings = calibration.settings
+    if settings.speed_from == "nowhere":
         raise InputError(
             "orders needs the shaft speed. These recordings have no channel of it in rpm or rad/s, and no "
-            "steady shaft can be heard in their vibration. lstm-ae can do without."
+            "steady shaft can be found in their vibration. lstm-ae can do without."
         )
-    return calibration.detector(log_amplitudes, hearing.order_weights.ravel())
+    return calibration.detector(log_amplitudes, settings.order_weights.ravel())
 
 
 def start(detector: Detector, runs: int) -> VibrationMonitor:
     return VibrationMonitor(detector, runs, log_amplitudes)
 
 
-def log_amplitudes(heard: Heard) -> np.ndarray:
-    amplitudes = np.abs(heard.orders).reshape(len(heard.part), -1)
-    return np.log(amplitudes + 1e-4 * heard.level[:, None])
+def log_amplitudes(tracked: OrderFrames) -> np.ndarray:
+    amplitudes = np.abs(tracked.orders).reshape(len(tracked.part), -1)
+    return np.log(amplitudes + 1e-4 * tracked.level[:, None])

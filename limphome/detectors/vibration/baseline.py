@@ -28,7 +28,7 @@ TAIL = 4.0  # the degrees of freedom of Student's t, so that one stray line cann
 PLAUSIBLE_LEVEL = (math.log(1 / 4), math.log(40))  # beyond these the sensor is loose, or in another unit
 
 
-class Baseline(NamedTuple):
+class VibrationBaseline(NamedTuple):
     """The healthy patterns of every part."""
 
     part: np.ndarray  # (patterns,), ascending
@@ -45,7 +45,7 @@ class Baseline(NamedTuple):
         return _distances(frames, first, last, self.centre, self.spread, weights, measured)
 
 
-def learn_baseline(part: np.ndarray, frames: np.ndarray, source: np.ndarray, measured: bool) -> Baseline:
+def learn_baseline(part: np.ndarray, frames: np.ndarray, source: np.ndarray, measured: bool) -> VibrationBaseline:
     """The baseline of healthy `frames`, given the part and the number of the recording of each."""
     known = ~np.isnan(frames).any(axis=1)
     part, frames, source = part[known], frames[known], source[known]
@@ -59,11 +59,11 @@ def learn_baseline(part: np.ndarray, frames: np.ndarray, source: np.ndarray, mea
             centres.append(middle)
             spreads.append(np.hypot((high - low) / 2, LEAST_SPREAD))
     shape = (len(parts), frames.shape[1])
-    baseline = Baseline(np.array(parts, int), np.reshape(centres, shape), np.reshape(spreads, shape))
+    baseline = VibrationBaseline(np.array(parts, int), np.reshape(centres, shape), np.reshape(spreads, shape))
     return _with_shared_spreads(baseline) if measured else baseline
 
 
-def _with_shared_spreads(baseline: Baseline) -> Baseline:
+def _with_shared_spreads(baseline: VibrationBaseline) -> VibrationBaseline:
     """Single frames scatter mostly by noise, which neighbouring patterns tell better together than alone."""
     speed, shared = baseline.centre[:, SPEED], baseline.spread.copy()
     for pattern, part in enumerate(baseline.part):
@@ -73,7 +73,7 @@ def _with_shared_spreads(baseline: Baseline) -> Baseline:
 
 
 def _kinds(frames: np.ndarray, source: np.ndarray) -> list[np.ndarray]:
-    """The frames of one band, with the recordings that sound alike put together."""
+    """The frames of one band, with the recordings that vibrate alike put together."""
     numbers, which = np.unique(source, return_inverse=True)
     kind = np.arange(len(numbers))
     if len(numbers) > MOST_PATTERNS:

@@ -12,8 +12,7 @@ from limphome.detectors.detector import Detector
 from limphome.detectors.inputs import conform, unit_of
 from limphome.detectors.streaming import Recent
 from limphome.detectors.training import Training, folds, healthy_samples, labelled_faulty
-from limphome.detectors.vibration.baseline import Baseline, learn_baseline
-from limphome.detectors.vibration.listener import Heard, joined, listen_through
+from limphome.detectors.vibration.baseline import VibrationBaseline, learn_baseline
 from limphome.detectors.vibration.monitor import (
     CONFIRMING_FRAMES,
     ROWS_AT_ONCE,
@@ -22,8 +21,9 @@ from limphome.detectors.vibration.monitor import (
     frames_of,
     smoothed,
 )
+from limphome.detectors.vibration.order_tracker import SETTINGS_KEY, OrderFrames, joined, track_orders
 from limphome.detectors.vibration.sensors import common_rate_hz, find_sensors
-from limphome.detectors.vibration.speed_source import choose_hearing
+from limphome.detectors.vibration.speed_source import choose_settings
 from limphome.recordings import Recording
 
 FOLDS, MANY_GROUPS = 5, 20
@@ -34,10 +34,10 @@ LEAST_THRESHOLDS, LEAST_THRESHOLDS_MEASURED = (24.0, 8.0, 2.6), (0.8, 0.3, 0.2)
 
 
 class Calibration:
-    """Training recordings, listened to once. A method may learn from `healthy`, and then calls `detector`.
+    """Training recordings, with their orders tracked. A method may learn from `healthy`, and then calls `detector`.
 
     Attributes:
-        healthy: what was heard outside labelled faults, a row for each frame and part.
+        healthy: the orders outside labelled faults, a row for each frame and part.
         position: for each row, the share of its part's running time in its recording that has passed.
     """
 
@@ -48,18 +48,18 @@ class Calibration:
         self._sensors = find_sensors(recordings, training.channels)
         self._axes = [name for each in self._sensors.values() for name in each.axes]
         rate_hz = common_rate_hz(recordings, self._axes)
-        self.hearing, self._channels = choose_hearing(recordings, list(self._sensors.values()), rate_hz)
+        self.settings, self._channels = choose_settings(recordings, list(self._sensors.values()), rate_hz)
         self._units = [unit_of(recordings[0], name) for name in self._channels]
 
-        heard = []
-        with progress("Listening", len(recordings)) as advance:
+        tracked = []
+        with progress("Tracking orders", len(recordings)) as advance:
             for recording in recordings:
                 samples = healthy_samples(recording, self._channels, self._units, rate_hz)
-                heard.append(listen_through(self.hearing, samples))
+                tracked.append(track_orders(self.settings, samples))
                 advance(1)
-        self.healthy = joined(heard)
-        self._source = np.repeat(np.arange(len(heard)), [len(each.part) for each in heard])
-        running = [np.cumsum(~np.isnan(self._by_part(each.speed_hz)), axis=0) for each in heard]
+        self.healthy = joined(tracked)
+        self._source = np.repeat(np.arange(len(tracked)), [len(each.part) for each in tracked])
+        running = [np.cumsum(~np.isnan(self._by_part(each.speed_hz)), axis=0) for each in tracked]
         self.position = np.concatenate([count / (count[-1] + 1) for count in running]).ravel()
         self._require_running(self._by_part(self.healthy.speed_hz))
 
@@ -67,7 +67,7 @@ class Calibration:
         """The detector for these features and weights, from the rows at or past a `position`."""
         unused = np.where(self.position >= unused_from, self.healthy.speed_hz, np.nan)
         frames = self._frames(self.healthy._replace(speed_hz=unused), describe, weights)
-        baseline = learn_baseline(self.healthy.part, frames, self._source, self.hearing.measured)
+        baseline = learn_baseline(self.healthy.part, frames, self._source, self.settings.measured)
 
         held_out = self._held_out(frames, weights, folds(self._recordings, FOLDS)[self._source])
         if folds(self._recordings, MANY_GROUPS).max() + 1 < MANY_GROUPS:
@@ -79,35 +79,35 @@ class Calibration:
             levels = list(map(_for_precision_recall, held_out.swapaxes(0, 1), faulty))
         else:
             per_hour = self._training.false_alarms_per_hour / held_out[0].size
-            least = LEAST_THRESHOLDS_MEASURED if self.hearing.measured else LEAST_THRESHOLDS
+            least = LEAST_THRESHOLDS_MEASURED if self.settings.measured else LEAST_THRESHOLDS
             levels = [
-                _for_false_alarm_rate(each, self.hearing.hop_s, per_hour, least) for each in held_out.swapaxes(0, 1)
+                _for_false_alarm_rate(each, self.settings.hop_s, per_hour, least) for each in held_out.swapaxes(0, 1)
             ]
         return Detector(
             self._training.method,
             tuple(self._channels),
             tuple(self._units),
-            self.hearing.rate_hz,
+            self.settings.rate_hz,
             tuple(self._sensors),
             self._training.vehicle,
             settings={
-                "hearing": asdict(self.hearing),
+                SETTINGS_KEY: asdict(self.settings),
                 "full_rate": self._axes,
                 "thresholds": dict(zip(self._sensors, levels, strict=True)),
-                "held_out_s": round(float(np.sum(~np.isnan(held_out), axis=0).min()) * self.hearing.hop_s, 1),
+                "held_out_s": round(float(np.sum(~np.isnan(held_out), axis=0).min()) * self.settings.hop_s, 1),
             },
             arrays=baseline._asdict() | {"weights": weights},
         )
 
-    def _frames(self, heard: Heard, describe: Describe, weights: np.ndarray) -> np.ndarray:
+    def _frames(self, tracked: OrderFrames, describe: Describe, weights: np.ndarray) -> np.ndarray:
         """The smoothed frames that a monitor would have for these rows."""
         pieces = []
-        with progress("Scoring", len(heard.part)) as advance:
-            for start in range(0, len(heard.part), ROWS_AT_ONCE):
-                pieces.append(frames_of(heard.only(slice(start, start + ROWS_AT_ONCE)), describe, len(weights)))
+        with progress("Scoring", len(tracked.part)) as advance:
+            for start in range(0, len(tracked.part), ROWS_AT_ONCE):
+                pieces.append(frames_of(tracked.only(slice(start, start + ROWS_AT_ONCE)), describe, len(weights)))
                 advance(len(pieces[-1]))
         frames = np.concatenate(pieces)
-        return smoothed(Recent(self.hearing.smoothing).extend(self._by_part(frames))).reshape(frames.shape)
+        return smoothed(Recent(self.settings.smoothing).extend(self._by_part(frames))).reshape(frames.shape)
 
     def _held_out(self, frames: np.ndarray, weights: np.ndarray, split: np.ndarray) -> np.ndarray:
         """Scores (frames, parts, counts), each against a baseline from the other sides of the `split`."""
@@ -115,20 +115,22 @@ class Calibration:
         part = self.healthy.part
         for side in np.unique(split):
             out = split == side
-            baseline = learn_baseline(part[~out], frames[~out], self._source[~out], self.hearing.measured)
-            distances[out] = baseline.distances(part[out], frames[out], weights, self.hearing.measured)
+            baseline = learn_baseline(part[~out], frames[~out], self._source[~out], self.settings.measured)
+            distances[out] = baseline.distances(part[out], frames[out], weights, self.settings.measured)
         return self._confirmed(distances)
 
-    def _faulty_scores(self, baseline: Baseline, describe: Describe, weights: np.ndarray) -> list[np.ndarray]:
+    def _faulty_scores(self, baseline: VibrationBaseline, describe: Describe, weights: np.ndarray) -> list[np.ndarray]:
         """For each part, its scores in the stretches where it is labelled faulty."""
         scores = [np.empty((0, len(CONFIRMING_FRAMES))) for _ in self._sensors]
         for recording in filter(lambda each: each.faults, self._recordings):
-            t_s, samples = conform(recording, self._channels, self._units, self.hearing.rate_hz)
+            t_s, samples = conform(recording, self._channels, self._units, self.settings.rate_hz)
             for part, target in enumerate(self._sensors):
                 faulty = labelled_faulty(recording, t_s, target if len(scores) > 1 else None)
-                heard = listen_through(self.hearing, samples * np.where(faulty, 1, np.nan))
-                frames = self._frames(heard, describe, weights)
-                own = self._confirmed(baseline.distances(heard.part, frames, weights, self.hearing.measured))[:, part]
+                tracked = track_orders(self.settings, samples * np.where(faulty, 1, np.nan))
+                frames = self._frames(tracked, describe, weights)
+                own = self._confirmed(baseline.distances(tracked.part, frames, weights, self.settings.measured))[
+                    :, part
+                ]
                 scores[part] = np.vstack([scores[part], own[~np.isnan(own[:, 0])]])
         for target, each in zip(self._sensors, scores, strict=True):
             if not len(each):
@@ -146,7 +148,7 @@ class Calibration:
 
     def _require_running(self, values: np.ndarray) -> None:
         for target, count in zip(self._sensors, np.sum(~np.isnan(values), axis=0), strict=True):
-            if count * self.hearing.hop_s < LEAST_HELD_OUT_S:
+            if count * self.settings.hop_s < LEAST_HELD_OUT_S:
                 raise InputError(
                     f"There is too little healthy running of '{target}' to learn from and set a threshold. "
                     "Record 20 s or more at each speed. Stretches that are idle, labelled faulty, missing, "

@@ -1,4 +1,4 @@
-"""From what is heard to an alarm that names the part."""
+"""From a frame's orders to an alarm that names the part."""
 
 from collections.abc import Callable
 from itertools import islice
@@ -7,39 +7,39 @@ import numpy as np
 
 from limphome.detectors.detector import Detector
 from limphome.detectors.streaming import Assessment, Recent, latch
-from limphome.detectors.vibration.baseline import BAND, FEATURES, LEVEL, SPEED, Baseline
-from limphome.detectors.vibration.listener import Heard, Hearing, Listener, joined
+from limphome.detectors.vibration.baseline import BAND, FEATURES, LEVEL, SPEED, VibrationBaseline
+from limphome.detectors.vibration.order_tracker import OrderFrames, OrderTracker, TrackerSettings, joined
 from limphome.health import Condition, all_healthy
 
 # An alarm needs so many frames in a row, with a threshold for each count. A knock or a step touches two
 # frames, so loud damage is certain after three. Faint damage must outlast a line that wanders through.
 CONFIRMING_FRAMES = (3, 10, 25)
-ECHO = 0.5  # a part that shakes less than this share of another suspect is only hearing that one
+CROSSTALK = 0.5  # a part that shakes less than this share of another suspect only picks up that one's vibration
 ROWS_AT_ONCE = 64  # enough to spread the cost of a call, and few enough for a network's memory
 
-Describe = Callable[[Heard], np.ndarray]  # a method's features, (rows, features), as logarithms of amplitudes
+Describe = Callable[[OrderFrames], np.ndarray]  # a method's features, (rows, features), as logarithms of amplitudes
 
 
 class VibrationMonitor:
     """The monitor of every vibration method, which differ only in how they `describe` a frame."""
 
     def __init__(self, detector: Detector, runs: int, describe: Describe) -> None:
-        hearing = Hearing.of(detector)
+        settings = TrackerSettings.of(detector)
         self.health = all_healthy(runs, len(detector.targets))
         self._targets, self._describe = detector.targets, describe
-        self._listener = Listener(hearing, runs)
-        self._measured = hearing.measured
-        self._baseline = Baseline(*(detector.arrays[name] for name in Baseline._fields))
+        self._tracker = OrderTracker(settings, runs)
+        self._measured = settings.measured
+        self._baseline = VibrationBaseline(*(detector.arrays[name] for name in VibrationBaseline._fields))
         self._weights = detector.arrays["weights"]
         self._thresholds = np.array([detector.settings["thresholds"][target] for target in detector.targets])
-        self._frames, self._distances = Recent(hearing.smoothing), Recent(max(CONFIRMING_FRAMES))
+        self._frames, self._distances = Recent(settings.smoothing), Recent(max(CONFIRMING_FRAMES))
 
     def update(self, samples: np.ndarray) -> Assessment:
         times, scores, alarms = list[float](), [np.empty((0, *self.health.shape))], []
-        frames = self._listener.listen(samples)
+        frames = self._tracker.update(samples)
         while block := list(islice(frames, max(1, ROWS_AT_ONCE // self.health.size))):
-            block_s, heard = zip(*block, strict=True)
-            shares = confirmed(self._distances.extend(self._distance(joined(heard)))) / self._thresholds
+            block_s, tracked = zip(*block, strict=True)
+            shares = confirmed(self._distances.extend(self._distance(joined(tracked)))) / self._thresholds
             scores.append(np.sqrt(np.fmax.reduce(shares, axis=-1)))  # so that it grows like an amplitude
             for t_s, is_over in zip(block_s, scores[-1] > 1, strict=True):
                 if is_over.any():
@@ -47,29 +47,29 @@ class VibrationMonitor:
             times += block_s
         return Assessment(np.array(times), np.concatenate(scores).transpose(1, 2, 0), alarms)
 
-    def _distance(self, heard: Heard) -> np.ndarray:
+    def _distance(self, tracked: OrderFrames) -> np.ndarray:
         """(frames, runs, parts)"""
-        frames = frames_of(heard, self._describe, len(self._weights))
+        frames = frames_of(tracked, self._describe, len(self._weights))
         frames = smoothed(self._frames.extend(frames.reshape(-1, self.health.size, frames.shape[1]))).reshape(
             frames.shape
         )
-        distances = self._baseline.distances(heard.part, frames, self._weights, self._measured)
+        distances = self._baseline.distances(tracked.part, frames, self._weights, self._measured)
         distances = distances.reshape(-1, *self.health.shape)
         suspect = distances > self._thresholds.min(axis=1)
         if suspect.any():
-            imbalance = np.abs(heard.orders[:, :, 0]).max(axis=1).reshape(suspect.shape) * suspect
-            distances[suspect & (imbalance < ECHO * imbalance.max(axis=-1, keepdims=True))] = np.nan
+            imbalance = np.abs(tracked.orders[:, :, 0]).max(axis=1).reshape(suspect.shape) * suspect
+            distances[suspect & (imbalance < CROSSTALK * imbalance.max(axis=-1, keepdims=True))] = np.nan
         return distances
 
 
-def frames_of(heard: Heard, describe: Describe, features: int) -> np.ndarray:
+def frames_of(tracked: OrderFrames, describe: Describe, features: int) -> np.ndarray:
     """The rows that the baseline takes. Only running shafts are described; the other rows are NaN."""
-    frames = np.full((len(heard.part), FEATURES + features), np.nan)
-    running = np.flatnonzero(~np.isnan(heard.speed_hz))
+    frames = np.full((len(tracked.part), FEATURES + features), np.nan)
+    running = np.flatnonzero(~np.isnan(tracked.speed_hz))
     if len(running):
-        heard = heard.only(running)
-        frames[running, SPEED], frames[running, LEVEL] = np.log(heard.speed_hz), np.log(heard.level)
-        frames[running, FEATURES:] = describe(heard)
+        tracked = tracked.only(running)
+        frames[running, SPEED], frames[running, LEVEL] = np.log(tracked.speed_hz), np.log(tracked.level)
+        frames[running, FEATURES:] = describe(tracked)
     return frames
 
 

@@ -31,12 +31,12 @@ class SpeedEstimator:
         teeth = np.arange(1, TEETH + 1)
         weights = teeth**-0.5 / np.sqrt(np.sum(1 / teeth))
         places = np.outer(self._speeds_hz, np.concatenate([teeth, teeth - 0.5])) * self._length / rate_hz
-        audible = np.tile(places[:, :TEETH] < self._length / 2, 2)
-        self._bins = np.where(audible, np.rint(places), 0).astype(np.uint32)
-        self._weights = (audible * np.concatenate([weights, -BETWEEN_TEETH * weights])).astype(np.float32)
+        below_nyquist = np.tile(places[:, :TEETH] < self._length / 2, 2)
+        self._bins = np.where(below_nyquist, np.rint(places), 0).astype(np.uint32)
+        self._weights = (below_nyquist * np.concatenate([weights, -BETWEEN_TEETH * weights])).astype(np.float32)
 
     def update(self, signals: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-        """The speed in rev/s for the `wanted` rows of (rows, window). NaN where no steady shaft is heard."""
+        """The speed in rev/s for the `wanted` rows of (rows, window). NaN where no steady shaft is found."""
         speeds_hz = np.full(len(signals), np.nan)
         self._evidence[~wanted] = 0
         for row in np.flatnonzero(wanted):

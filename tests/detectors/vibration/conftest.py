@@ -26,7 +26,7 @@ def _recording(columns, rate_hz=RATE_HZ, units=None, **about):
 
 
 def _boat(seed, seconds=40.0, *, port=None, starboard=None, **about):
-    """Two thrusters, each of which hears a fifth of the other. `port` and `starboard` go to `shake`."""
+    """Two thrusters, each of which picks up a fifth of the other. `port` and `starboard` go to `shake`."""
     left, left_hz = _shake([seed, 0], seconds, **port or {})
     right, right_hz = _shake([seed, 1], seconds, **starboard or {})
     columns = {
@@ -65,7 +65,7 @@ def lstm_ae():
 
 
 @pytest.fixture(scope="session")
-def by_ear():
+def no_tachometer():
     """`orders` for one accelerometer and no tachometer, trained at three steady speeds."""
     runs = [_shake(seed, 20, speed_hz=(20, 30, 40)[seed % 3] * (1 + seed / 500))[0] for seed in range(6)]
     return fit("orders", [_recording({"accel": each}, units={"accel": "m/s^2"}) for each in runs])

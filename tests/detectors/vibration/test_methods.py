@@ -34,7 +34,7 @@ def test_throttle_changes_and_reversals_raise_no_alarm(detector, boat):
     assert np.mean(~np.isnan(found.scores)) > 0.7
 
 
-def test_damage_is_named_within_a_second_though_the_neighbour_hears_it(detector, boat):
+def test_damage_is_named_within_a_second_though_the_neighbour_picks_it_up(detector, boat):
     recording = boat(101, 8, port=STEADY, starboard=damaged_from(4, 8, size=10))
     monitor = detector.start()
     (alarm,) = monitor.update(samples_for(detector, recording)[1][None]).alarms
@@ -79,7 +79,7 @@ def test_a_faulty_tachometer_is_no_damaged_propeller(detector, boat, reads):
     assert watch(detector, samples).alarms == []
 
 
-@pytest.fixture(params=["orders", "lstm_ae", "by_ear"], scope="session")
+@pytest.fixture(params=["orders", "lstm_ae", "no_tachometer"], scope="session")
 def streams(request, boat, shake):
     """A detector, three streams of which one is damaged and one ends early, and what each gives alone."""
     detector = request.getfixturevalue(request.param)
@@ -124,28 +124,28 @@ def test_samples_of_the_wrong_shape_are_refused(orders):
         orders.start(2).update(np.zeros((1, 4, 100), np.float32))
 
 
-def test_without_a_tachometer_a_speed_never_learnt_is_no_damage_but_imbalance_there_is(by_ear, shake):
+def test_without_a_tachometer_a_speed_never_learnt_is_no_damage_but_imbalance_there_is(no_tachometer, shake):
     for speed_hz in (15, 25, 35, 50):
-        healthy = watch(by_ear, shake(110, 12, speed_hz=speed_hz)[0][None])
+        healthy = watch(no_tachometer, shake(110, 12, speed_hz=speed_hz)[0][None])
         assert healthy.alarms == []
         assert np.mean(~np.isnan(healthy.scores)) > 0.6
-    assert watch(by_ear, shake(111, 12, speed_hz=25, imbalance=9)[0][None]).alarms
+    assert watch(no_tachometer, shake(111, 12, speed_hz=25, imbalance=9)[0][None]).alarms
 
 
-def test_without_a_tachometer_a_knock_or_another_unit_is_no_damage(by_ear, shake):
+def test_without_a_tachometer_a_knock_or_another_unit_is_no_damage(no_tachometer, shake):
     signal = shake(112, 12, speed_hz=30)[0][None]
-    assert watch(by_ear, signal + 30 * (np.abs(np.arange(12_000) - 6090) < 10)).alarms == []
+    assert watch(no_tachometer, signal + 30 * (np.abs(np.arange(12_000) - 6090) < 10)).alarms == []
     for scale in (1 / 9.81, 256):
-        assert np.isnan(watch(by_ear, signal * scale).scores).all()
+        assert np.isnan(watch(no_tachometer, signal * scale).scores).all()
 
 
-def test_running_samples_leave_out_the_idle_ends_and_loop_without_alarm(by_ear, shake, recording):
+def test_running_samples_leave_out_the_idle_ends_and_loop_without_alarm(no_tachometer, shake, recording):
     speed_hz = np.interp(np.arange(14_000) / 1000, [2, 3, 11, 13], [0, 30, 30, 0])
     signal, _ = shake(113, 14, speed_hz=speed_hz)
-    running = running_samples(by_ear, recording({"accel": signal}, units={"accel": "m/s^2"}))
+    running = running_samples(no_tachometer, recording({"accel": signal}, units={"accel": "m/s^2"}))
     start = np.flatnonzero(signal.astype(np.float32) == running[0, 0])[0]
     assert 3000 <= start < 4500 and 9500 < start + running.shape[1] <= 11_000
     for shift in range(0, 33, 4):  # joins at every angle of the shaft
-        assert watch(by_ear, np.tile(running[:, shift:], 4)).alarms == []
+        assert watch(no_tachometer, np.tile(running[:, shift:], 4)).alarms == []
     with pytest.raises(InputError, match="runs steadily"):
-        running_samples(by_ear, recording({"accel": signal[:2500]}, units={"accel": "m/s^2"}))
+        running_samples(no_tachometer, recording({"accel": signal[:2500]}, units={"accel": "m/s^2"}))

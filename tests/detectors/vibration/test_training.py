@@ -70,20 +70,20 @@ def test_bad_requests_are_named(boat, method, options, message):
         fit(method, [boat(0, 3)], **options)
 
 
-def test_other_units_and_faster_rates_are_converted_and_the_rest_refused(by_ear, shake, recording):
+def test_other_units_and_faster_rates_are_converted_and_the_rest_refused(no_tachometer, shake, recording):
     signal, _ = shake(9, 8, speed_hz=30, imbalance=1)
-    plain = detect_in(by_ear, recording({"accel": signal}, units={"accel": "m/s^2"}))
-    in_g = detect_in(by_ear, recording({"accel": np.repeat(signal, 2)[1:] / 9.80665}, 2000, {"accel": "g"}))
+    plain = detect_in(no_tachometer, recording({"accel": signal}, units={"accel": "m/s^2"}))
+    in_g = detect_in(no_tachometer, recording({"accel": np.repeat(signal, 2)[1:] / 9.80665}, 2000, {"accel": "g"}))
     np.testing.assert_allclose(in_g.scores, plain.scores, rtol=1e-3)
     assert plain.alarms
     with pytest.raises(InputError, match="at 500 Hz"):
-        detect_in(by_ear, recording({"accel": signal}, 500, {"accel": "m/s^2"}))
+        detect_in(no_tachometer, recording({"accel": signal}, 500, {"accel": "m/s^2"}))
     with pytest.raises(InputError, match="in counts"):
-        detect_in(by_ear, recording({"accel": signal}, units={"accel": "counts"}))
+        detect_in(no_tachometer, recording({"accel": signal}, units={"accel": "counts"}))
 
 
 def test_the_autoencoder_is_table_2_and_its_score_is_equation_5():
-    from limphome.detectors.methods.lstm_ae_network import LstmAutoencoder
+    from limphome.detectors.methods.lstm_ae.network import LstmAutoencoder
 
     counts = [
         sum(values.numel() for name, values in layer.named_parameters() if name != "bias_hh_l0")
@@ -96,7 +96,7 @@ def test_the_autoencoder_is_table_2_and_its_score_is_equation_5():
     np.testing.assert_allclose(anomaly_scores(errors, mean, precision), expected)
 
 
-def test_where_no_shaft_is_heard_only_the_autoencoder_works(recording):
+def test_where_no_shaft_is_found_only_the_autoencoder_works(recording):
     noise = np.random.default_rng(0).normal(size=(2, 40_000))
     with pytest.raises(InputError, match="needs the shaft speed"):
         fit("orders", [recording({"x": noise[0]})])

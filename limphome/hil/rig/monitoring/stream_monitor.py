@@ -8,7 +8,7 @@ from limphome.core.errors import InputError
 from limphome.detectors import Assessment, Detector
 from limphome.detectors.detection import CHUNK_SAMPLES
 from limphome.detectors.inputs import conform
-from limphome.detectors.vibration.listener import Hearing
+from limphome.detectors.vibration.order_tracker import TrackerSettings
 from limphome.hil.rig.monitoring.checks import SensorChecks
 from limphome.hil.rig.monitoring.journal import Journal
 from limphome.hil.rig.sources.source import check_rate
@@ -17,7 +17,7 @@ from limphome.recordings import Channel, Recording
 
 def warm_up(detector: Detector) -> None:
     """Load the compiled code now, which would otherwise hold up the first live window."""
-    check_rate(Hearing.of(detector).rate_hz, len(detector.channels), "The detector's rate")
+    check_rate(TrackerSettings.of(detector).rate_hz, len(detector.channels), "The detector's rate")
     noise = np.random.default_rng(0).normal(size=(1, len(detector.channels), round(detector.rate_hz)))
     detector.start().update(noise.astype(np.float32))
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from limphome.core.errors import InputError
 from limphome.detectors import SUFFIX, Detector, fit
-from limphome.detectors.vibration.listener import Hearing
+from limphome.detectors.vibration.order_tracker import TrackerSettings
 from limphome.health import Condition
 from limphome.hil.rig.monitoring.journal import WHOLE_SENSOR
 from limphome.hil.rig.monitoring.sensor import Chunk, Sensor
@@ -45,7 +45,7 @@ class Watcher:
         for _, scores, alarms in assessments:
             self.scores = scores[0, :, -1]
             self._peaks = np.fmax(self._peaks, np.fmax.reduce(scores[0], axis=1))
-            self._judged_s += Hearing.of(self.judge.detector).hop_s * np.sum(~np.isnan(scores[0]), axis=1)
+            self._judged_s += TrackerSettings.of(self.judge.detector).hop_s * np.sum(~np.isnan(scores[0]), axis=1)
             for each in alarms:
                 alarm = {"target": each.target, "condition": each.condition.name.lower()}
                 self.alarms.append({"t_s": round(each.t_s, 6), **alarm})

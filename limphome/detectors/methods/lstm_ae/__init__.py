@@ -17,8 +17,8 @@ from limphome.detectors.networks import Network
 from limphome.detectors.streaming import Monitor
 from limphome.detectors.training import Training
 from limphome.detectors.vibration.calibration import Calibration
-from limphome.detectors.vibration.listener import LATEST_SAMPLES, ORDERS, Heard, Hearing
 from limphome.detectors.vibration.monitor import Describe, VibrationMonitor
+from limphome.detectors.vibration.order_tracker import LATEST_SAMPLES, ORDERS, OrderFrames, TrackerSettings
 from limphome.recordings import Recording
 
 WINDOW = LATEST_SAMPLES
@@ -38,13 +38,13 @@ class Scales(NamedTuple):
     log_speeds: np.ndarray  # (parts, SCALE_POINTS)
     log_deviations: np.ndarray  # (parts, axes, SCALE_POINTS)
 
-    def at(self, heard: Heard) -> np.ndarray:
+    def at(self, tracked: OrderFrames) -> np.ndarray:
         """The deviations (rows, axes, 1). Beyond the speeds learnt they stay as at the nearest."""
-        result = np.empty(heard.orders.shape[:2])
+        result = np.empty(tracked.orders.shape[:2])
         for part, (log_speeds, by_axis) in enumerate(zip(*self, strict=True)):
-            own = heard.part == part
+            own = tracked.part == part
             for axis, log_deviations in enumerate(by_axis):
-                result[own, axis] = np.interp(np.log(heard.speed_hz[own]), log_speeds, log_deviations)
+                result[own, axis] = np.interp(np.log(tracked.speed_hz[own]), log_speeds, log_deviations)
         return np.exp(result)[:, :, None]
 
 
@@ -52,13 +52,13 @@ def fit(recordings: Sequence[Recording], training: Training, *, epochs: int = 12
     if _is_of_flight(recordings[0], training):
         return implementation("cae-svdd").fit(recordings, training, epochs=epochs)
     from limphome.detectors.learning import torch, train_network  # first, since it tells how to get PyTorch
-    from limphome.detectors.methods.lstm_ae_network import LstmAutoencoder
+    from limphome.detectors.methods.lstm_ae.network import LstmAutoencoder
 
     calibration = Calibration(recordings, training)
-    hearing, running = calibration.hearing, ~np.isnan(calibration.healthy.speed_hz)
-    heard, position = calibration.healthy.only(running), calibration.position[running]
-    scales = _learn_scales(heard, hearing)
-    windows = (windows_of(heard, hearing) / scales.at(heard)).astype(np.float32)
+    settings, running = calibration.settings, ~np.isnan(calibration.healthy.speed_hz)
+    tracked, position = calibration.healthy.only(running), calibration.position[running]
+    scales = _learn_scales(tracked, settings)
+    windows = (windows_of(tracked, settings) / scales.at(tracked)).astype(np.float32)
     for_training = windows[position < TRAINING_UNTIL].reshape(-1, WINDOW)
     validation = windows[(position >= TRAINING_UNTIL) & (position < VALIDATION_UNTIL)].reshape(-1, WINDOW)
     validation = validation[:: -(-len(validation) // VALIDATION_WINDOWS)]
@@ -75,8 +75,8 @@ def fit(recordings: Sequence[Recording], training: Training, *, epochs: int = 12
         "error_precision": np.linalg.inv(covariance),
     }
 
-    detector = calibration.detector(_describer(graph, arrays, hearing), np.ones(hearing.axes), VALIDATION_UNTIL)
-    if hearing.measured and training.threshold == "false-alarms":
+    detector = calibration.detector(_describer(graph, arrays, settings), np.ones(settings.axes), VALIDATION_UNTIL)
+    if settings.measured and training.threshold == "false-alarms":
         detector.settings["thresholds"] = _with_margin(detector.settings["thresholds"])
     return replace(detector, arrays=detector.arrays | arrays, networks={"autoencoder": graph})
 
@@ -84,17 +84,17 @@ def fit(recordings: Sequence[Recording], training: Training, *, epochs: int = 12
 def start(detector: Detector, runs: int) -> Monitor:
     if "residuals" in detector.networks:
         return implementation("cae-svdd").start(detector, runs)
-    hearing = Hearing.of(detector)
-    return VibrationMonitor(detector, runs, _describer(detector.networks["autoencoder"], detector.arrays, hearing))
+    settings = TrackerSettings.of(detector)
+    return VibrationMonitor(detector, runs, _describer(detector.networks["autoencoder"], detector.arrays, settings))
 
 
-def windows_of(heard: Heard, hearing: Hearing) -> np.ndarray:
+def windows_of(tracked: OrderFrames, settings: TrackerSettings) -> np.ndarray:
     """Windows (rows, axes, WINDOW) about their means. A turn starts at the crest of the first order."""
-    if hearing.speed_from == "nowhere":
-        return heard.latest - heard.latest.mean(axis=2, keepdims=True)
-    crest = np.angle(heard.orders[:, hearing.speed_axis, 0])[:, None, None]
-    spectrum = np.zeros((len(crest), hearing.axes, ORDERS + 1), complex)
-    spectrum[:, :, 1:] = heard.orders * hearing.order_weights * np.exp(-1j * crest * np.arange(1, ORDERS + 1))
+    if settings.speed_from == "nowhere":
+        return tracked.latest - tracked.latest.mean(axis=2, keepdims=True)
+    crest = np.angle(tracked.orders[:, settings.speed_axis, 0])[:, None, None]
+    spectrum = np.zeros((len(crest), settings.axes, ORDERS + 1), complex)
+    spectrum[:, :, 1:] = tracked.orders * settings.order_weights * np.exp(-1j * crest * np.arange(1, ORDERS + 1))
     return np.fft.irfft(spectrum, WINDOW) * (WINDOW / 2)
 
 
@@ -115,29 +115,29 @@ def _is_of_flight(recording: Recording, training: Training) -> bool:
     return bool(is_named) and not any(name.endswith(".vibration_mps2") for name in names)
 
 
-def _describer(graph: bytes, arrays: dict[str, np.ndarray], hearing: Hearing) -> Describe:
+def _describer(graph: bytes, arrays: dict[str, np.ndarray], settings: TrackerSettings) -> Describe:
     network, scales = Network(graph), Scales(*(arrays[name] for name in Scales._fields))
     mean, precision = arrays["error_mean"], arrays["error_precision"]
 
-    def describe(heard: Heard) -> np.ndarray:
+    def describe(tracked: OrderFrames) -> np.ndarray:
         """The size of the error on each axis, back in the sensor's unit."""
-        deviations = scales.at(heard)
-        windows = (windows_of(heard, hearing) / deviations).reshape(-1, WINDOW)
+        deviations = scales.at(tracked)
+        windows = (windows_of(tracked, settings) / deviations).reshape(-1, WINDOW)
         scores = anomaly_scores(network(windows) - windows, mean, precision)
-        if hearing.measured:  # a window that is all but empty tells of a wrong tachometer, not of damage
+        if settings.measured:  # a window that is all but empty tells of a wrong tachometer, not of damage
             scores *= np.clip(windows.var(axis=1) / FAINT_VARIANCE, 1e-6, 1) ** 2
-        return np.log(np.sqrt(scores).reshape(-1, hearing.axes) * deviations[:, :, 0])
+        return np.log(np.sqrt(scores).reshape(-1, settings.axes) * deviations[:, :, 0])
 
     return describe
 
 
-def _learn_scales(heard: Heard, hearing: Hearing) -> Scales:
-    log_deviations = np.log(windows_of(heard, hearing).std(axis=2) + 1e-6 * heard.level[:, None])
+def _learn_scales(tracked: OrderFrames, settings: TrackerSettings) -> Scales:
+    log_deviations = np.log(windows_of(tracked, settings).std(axis=2) + 1e-6 * tracked.level[:, None])
     points, means = [], []
-    for part in range(hearing.parts):
-        log_speeds = np.log(heard.speed_hz[heard.part == part])
+    for part in range(settings.parts):
+        log_speeds = np.log(tracked.speed_hz[tracked.part == part])
         slowest, fastest = np.quantile(log_speeds, [0.01, 0.99])
         points.append(np.linspace(slowest, fastest, SCALE_POINTS))
         nearness = np.exp(-np.abs(log_speeds[:, None] - points[-1]) / SCALE_REACH)
-        means.append(log_deviations[heard.part == part].T @ nearness / nearness.sum(axis=0))
+        means.append(log_deviations[tracked.part == part].T @ nearness / nearness.sum(axis=0))
     return Scales(np.array(points), np.array(means))

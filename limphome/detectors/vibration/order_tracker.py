@@ -12,14 +12,15 @@ from limphome.detectors.streaming import Framer
 from limphome.detectors.vibration import tracking
 from limphome.detectors.vibration.speed import SpeedEstimator
 
+SETTINGS_KEY = "hearing"  # as detector files of format 1 spell it
 ORDERS = 4
 LATEST_SAMPLES = 30
 FEWEST_TURNS = 0.9  # in a frame; a slower shaft is idle
 
 
 @dataclass(frozen=True)
-class Hearing:
-    """How a detector listens. Each part has `axes` channels, and then its tachometer if that is used.
+class TrackerSettings:
+    """How a detector tracks orders. Each part has `axes` channels, and then its tachometer if that is used.
 
     Attributes:
         speed_from: the "tachometer", the "signal" on the axis `speed_axis`, or "nowhere".
@@ -35,9 +36,9 @@ class Hearing:
 
     @classmethod
     def of(cls, detector: Detector) -> Self:
-        if "hearing" not in detector.settings:
+        if SETTINGS_KEY not in detector.settings:
             raise InputError(f"This needs a vibration detector, and {detector.method} is not one.")
-        return cls(**detector.settings["hearing"])
+        return cls(**detector.settings[SETTINGS_KEY])
 
     @property
     def measured(self) -> bool:
@@ -80,7 +81,7 @@ class Hearing:
         return 1 if self.measured else 2 * self.window // self.hop + 1
 
 
-class Heard(NamedTuple):
+class OrderFrames(NamedTuple):
     """A row for each frame of a part. `speed_hz` is NaN where the shaft is idle or a sensor is at fault."""
 
     part: np.ndarray
@@ -89,59 +90,59 @@ class Heard(NamedTuple):
     orders: np.ndarray  # (rows, axes, ORDERS): complex amplitudes, from once a turn upwards
     latest: np.ndarray  # (rows, axes, LATEST_SAMPLES): the end of the frame
 
-    def only(self, rows: np.ndarray | slice) -> "Heard":
-        return Heard(*(each[rows] for each in self))
+    def only(self, rows: np.ndarray | slice) -> "OrderFrames":
+        return OrderFrames(*(each[rows] for each in self))
 
 
-class Listener:
-    """Listens to every part of a batch of runs."""
+class OrderTracker:
+    """Tracks the orders of every part in a batch of runs."""
 
-    def __init__(self, hearing: Hearing, runs: int) -> None:
-        self._hearing = hearing
-        self._part = np.tile(np.arange(hearing.parts), runs)
-        self._framer = Framer(runs, hearing.parts * hearing.channels, hearing.window, hearing.hop)
-        taper = np.hanning(hearing.window)
+    def __init__(self, settings: TrackerSettings, runs: int) -> None:
+        self._settings = settings
+        self._part = np.tile(np.arange(settings.parts), runs)
+        self._framer = Framer(runs, settings.parts * settings.channels, settings.window, settings.hop)
+        taper = np.hanning(settings.window)
         self._taper = (taper / taper.sum()).astype(np.float32)
-        if hearing.speed_from == "signal":
-            self._estimator = SpeedEstimator(len(self._part), hearing.rate_hz, self._taper)
-        self._turns_per_reading = np.tile(hearing.tachometer_scales, runs) / hearing.rate_hz
+        if settings.speed_from == "signal":
+            self._estimator = SpeedEstimator(len(self._part), settings.rate_hz, self._taper)
+        self._turns_per_reading = np.tile(settings.tachometer_scales, runs) / settings.rate_hz
 
-    def listen(self, samples: np.ndarray) -> Iterator[tuple[float, Heard]]:
-        """For each frame that `samples` complete, its last sample's time and what was heard, run by run."""
+    def update(self, samples: np.ndarray) -> Iterator[tuple[float, OrderFrames]]:
+        """For each frame that `samples` complete, its last sample's time and its rows, run by run."""
         for taken, frame in self._framer.frames(samples):
             yield (
-                (taken - 1) / self._hearing.rate_hz,
-                self._hear(frame.reshape(len(self._part), -1, frame.shape[2])),
+                (taken - 1) / self._settings.rate_hz,
+                self._track(frame.reshape(len(self._part), -1, frame.shape[2])),
             )
 
-    def _hear(self, frames: np.ndarray) -> Heard:
-        hearing, rows = self._hearing, len(frames)
-        level = tracking.levels(frames, hearing.axes)
+    def _track(self, frames: np.ndarray) -> OrderFrames:
+        settings, rows = self._settings, len(frames)
+        level = tracking.levels(frames, settings.axes)
         working = ~np.isnan(level)
-        orders = np.zeros((rows, hearing.axes, ORDERS), np.complex64)
-        if hearing.measured:
+        orders = np.zeros((rows, settings.axes, ORDERS), np.complex64)
+        if settings.measured:
             turns = frames[:, -1] * self._turns_per_reading[:, None].astype(np.float32)
-            speed_hz = tracking.rms_speeds(turns, working, self._taper) * hearing.rate_hz
+            speed_hz = tracking.rms_speeds(turns, working, self._taper) * settings.rate_hz
             speed_hz[
-                (speed_hz < FEWEST_TURNS * hearing.rate_hz / hearing.window) | (speed_hz > hearing.rate_hz / 2)
+                (speed_hz < FEWEST_TURNS * settings.rate_hz / settings.window) | (speed_hz > settings.rate_hz / 2)
             ] = np.nan
             tracking.track(frames, turns, ~np.isnan(speed_hz), self._taper, orders)
-        elif hearing.speed_from == "signal":
-            speed_hz = self._estimator.update(frames[:, hearing.speed_axis], working)
-            turns = np.repeat((speed_hz / hearing.rate_hz).astype(np.float32)[:, None], hearing.window, 1)
+        elif settings.speed_from == "signal":
+            speed_hz = self._estimator.update(frames[:, settings.speed_axis], working)
+            turns = np.repeat((speed_hz / settings.rate_hz).astype(np.float32)[:, None], settings.window, 1)
             tracking.track(frames, turns, ~np.isnan(speed_hz), self._taper, orders)
         else:
             speed_hz = np.where(working, 1.0, np.nan)
-        latest = frames[:, : hearing.axes, -LATEST_SAMPLES:].copy()
-        return Heard(self._part, speed_hz, level, orders, latest)
+        latest = frames[:, : settings.axes, -LATEST_SAMPLES:].copy()
+        return OrderFrames(self._part, speed_hz, level, orders, latest)
 
 
-def listen_through(hearing: Hearing, samples: np.ndarray) -> Heard:
-    """All that is heard in one recording (channels, samples), with rows frame by frame, then part by part."""
-    lead_out = np.full((len(samples), hearing.hop), np.nan, np.float32)  # a last frame that tells nothing
-    frames = Listener(hearing, 1).listen(np.hstack([samples, lead_out])[None])
-    return joined([heard for _, heard in frames])
+def track_orders(settings: TrackerSettings, samples: np.ndarray) -> OrderFrames:
+    """All the frames of one recording (channels, samples), with rows frame by frame, then part by part."""
+    lead_out = np.full((len(samples), settings.hop), np.nan, np.float32)  # a last frame that tells nothing
+    frames = OrderTracker(settings, 1).update(np.hstack([samples, lead_out])[None])
+    return joined([tracked for _, tracked in frames])
 
 
-def joined(pieces: Sequence[Heard]) -> Heard:
-    return pieces[0] if len(pieces) == 1 else Heard(*map(np.concatenate, zip(*pieces, strict=True)))
+def joined(pieces: Sequence[OrderFrames]) -> OrderFrames:
+    return pieces[0] if len(pieces) == 1 else OrderFrames(*map(np.concatenate, zip(*pieces, strict=True)))
