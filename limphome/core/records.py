@@ -73,6 +73,8 @@ def fill(target: Any, **values: Any) -> None:
 def _dtype_of(annotation: Any) -> np.dtype:
     if get_origin(annotation) is Annotated:
         array, *shape = get_args(annotation)
+        if array is Any:
+            return shape[0]
         element = get_args(array)[-1]  # of Records[X], or the dtype[X] of an NDArray
         return np.dtype((_dtype_of(*get_args(element) or [element]), tuple(shape)))
     if issubclass(annotation, Record):

@@ -1,10 +1,9 @@
 """The wiring between a vehicle and its controller: readings go one way, commands the other."""
 
 from enum import IntEnum
+from typing import Annotated
 
-import numpy as np
-
-from limphome.core.compiled import record
+from limphome.core.records import Flags, Floats, Record
 
 MAX_ACTUATORS = 16
 MAX_CHANNELS = 16 + MAX_ACTUATORS  # the fixed sensors' channels, then a tachometer a shaft
@@ -22,11 +21,14 @@ class Mayday(IntEnum):
     NO_CONTROL = 4
 
 
-BUS = record(
-    "t_s dt_s",
-    "mayday",
-    sensed=(np.float64, MAX_CHANNELS),  # the latest reading of each channel; NaN when there is none
-    fresh=(np.int8, MAX_CHANNELS),  # whether it arrived in this tick
-    command=(np.float64, MAX_ACTUATORS),
-    power_cut=(np.int8, MAX_ACTUATORS),
-)
+class Bus(Record):
+    t_s: float
+    dt_s: float
+    mayday: int  # a Mayday
+    sensed: Annotated[Floats, MAX_CHANNELS]  # the latest reading of each channel; NaN when there is none
+    fresh: Annotated[Flags, MAX_CHANNELS]  # whether it arrived in this tick
+    command: Annotated[Floats, MAX_ACTUATORS]
+    power_cut: Annotated[Flags, MAX_ACTUATORS]
+
+
+BUS = Bus.dtype

@@ -9,11 +9,12 @@ from matplotlib.figure import Figure
 from matplotlib.gridspec import SubplotSpec
 from matplotlib.lines import Line2D
 
-from limphome.core.maths import RADPS_PER_RPM
 from limphome.dynamics.parts import VIBRATION_RATE_HZ
 from limphome.reports.figures import ALARM_COLOUR, ONSET_COLOUR
 from limphome.reports.panels import thinned
 from limphome.simulation.jobs import Outcome
+from limphome.simulation.kinds import KINDS
+from limphome.simulation.kinds.kind import Comparison, KindPlots
 from limphome.simulation.result import Result
 
 COLOURS = {"healthy": "#7f8c8d", "unaided": "#e69f00", "aided": "#0072b2", "oracle": "#009e73"}
@@ -37,19 +38,7 @@ MOST_TRACK_POINTS = 16_000
 SPECTROGRAM_WINDOW = 512
 SPECTROGRAM_COLUMNS = 900
 
-# What a trace may hold: the label, the true channel, the command that it is compared with, and the scale.
-ERRORS = (
-    ("Distance from the route (m)", "true.cross_track_m", None, 1.0),
-    ("Heading error (°)", "true.yaw_rad", "yaw_command_rad", np.degrees(1)),
-    ("Height error (m)", "true.altitude_m", "true.route_altitude_m", 1.0),
-    ("Airspeed error (m/s)", "true.airspeed_mps", "airspeed_command_mps", 1.0),
-)
-EFFORTS = (  # a part is shown by the first that the trace has
-    ("thrust (N)", "thrust_command_n", "thrust_n", 1.0),
-    ("shaft (rpm)", "command_radps", "shaft_radps", 1 / RADPS_PER_RPM),
-    ("(°)", "command_rad", "position_rad", np.degrees(1)),
-    ("throttle (%)", "throttle_command", "throttle", 100.0),
-)
+CROSS_TRACK = Comparison("Distance from the route (m)", "true.cross_track_m")
 
 
 def draw_tracks(figure: Figure, result: Result) -> None:
@@ -76,19 +65,20 @@ def draw_tracks(figure: Figure, result: Result) -> None:
 
 def draw_heights(figure: Figure, result: Result) -> None:
     """True height above the ground."""
-    if "true.altitude_m" in _judged(result).trace:
-        (axes,) = _timelines(figure, result, ["Height (m)"], 2.4)
+    if height := _plots(result).height:
+        (axes,) = _timelines(figure, result, [height.label], 2.4)
         for variant, outcome in result.outcomes.items():
-            _variant_line(axes, result, variant, outcome.trace["true.altitude_m"])
+            _variant_line(axes, result, variant, outcome.trace[height.true])
         axes.set_ylim(bottom=0)
         _legend(figure)
 
 
 def draw_errors(figure: Figure, result: Result) -> None:
     """True errors in each variant. Scores count from the first onset (dashed), in every variant alike."""
-    shown = [each for each in ERRORS if {each[1], each[2] or "t_s"} <= _judged(result).trace.keys()]
+    errors = (CROSS_TRACK, *_plots(result).errors)
+    shown = [each for each in errors if {each.true, each.wanted or "t_s"} <= _judged(result).trace.keys()]
     for axes, (_, true, command, scale) in zip(
-        _timelines(figure, result, [each[0] for each in shown]), shown, strict=True
+        _timelines(figure, result, [each.label for each in shown]), shown, strict=True
     ):
         for variant, outcome in result.outcomes.items():
             error = outcome.trace[true] - (outcome.trace[command] if command else 0)
@@ -154,11 +144,11 @@ def draw_spectrogram(figure: Figure, result: Result) -> None:
 
 def draw_efforts(figure: Figure, result: Result) -> None:
     """What each actuator was told to give in the judged run, and what it gave."""
-    trace = _judged(result).trace
+    trace, efforts = _judged(result).trace, _plots(result).efforts
     shown = [
         (f"{part.name} {unit}", f"{part.name}.{command}", f"true.{part.name}.{true}", scale)
         for part in result.scenario.vehicle.actuators
-        for unit, command, true, scale in [next(each for each in EFFORTS if f"{part.name}.{each[1]}" in trace)]
+        for unit, true, command, scale in [next(each for each in efforts if f"{part.name}.{each.wanted}" in trace)]
     ]
     shortfalls = [name for name in trace if "_shortfall" in name]
     labels = [each[0] for each in shown] + ["Demand that could not be delivered"] * bool(shortfalls)
@@ -185,6 +175,10 @@ def draw_gains(figure: Figure, result: Result) -> None:
             values = trace[f"{loop}_pid.{gain}"]
             _line(axes, trace["t_s"], values / (values[0] or 1), gain, colour)
     _legend(figure)
+
+
+def _plots(result: Result) -> KindPlots:
+    return KINDS[result.scenario.vehicle.kind].plots
 
 
 def _judged(result: Result) -> Outcome:

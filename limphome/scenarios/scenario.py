@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, cast
 
 import numpy as np
 from pydantic import Field, InstanceOf, field_validator, model_validator
@@ -37,6 +37,8 @@ _NOT_DEGREES = "Waypoints are in metres; for latitudes and longitudes, give a mi
 
 
 class Route(TomlTable):
+    dimensions: ClassVar[int] = 2
+
     waypoints_m: Annotated[list[NorthEast], Field(min_length=2, max_length=MAX_WAYPOINTS)]
     speed_mps: Positive
     arrival_radius_m: Positive = 2.0
@@ -52,6 +54,17 @@ class Route(TomlTable):
     @cached_property
     def legs(self) -> np.ndarray:
         return legs_of(self.waypoints_m)
+
+    @cached_property
+    def digest(self) -> bytes:
+        """Equal for equal routes."""
+        return hashlib.sha256(self.model_dump_json().encode()).digest()
+
+    @classmethod
+    def keys_of_mission(cls, mission: dict[str, Any]) -> dict[str, Any]:
+        """What this kind of route takes from a ground station's mission."""
+        own = {key: value for key, value in mission.items() if key in cls.model_fields}
+        return own | {"waypoints_m": [point[: cls.dimensions] for point in mission["waypoints_m"]]}
 
 
 class RecordedSensor(TomlTable):
@@ -72,7 +85,7 @@ class VehicleFile(NamedTuple):
     vehicle: Vehicle
 
 
-class Origin(NamedTuple):
+class Provenance(NamedTuple):
     """What a scenario was made from, which is all that varying it needs, on any machine."""
 
     given: str  # the name or path, as the user gave it
@@ -80,6 +93,7 @@ class Origin(NamedTuple):
     values: dict[str, Any]  # the file's, with the overrides
     overrides: dict[str, Any]
     filed: VehicleFile
+    nominal: Vehicle
     classes: dict[str, Any]
 
 
@@ -88,7 +102,7 @@ class Scenario(Document):
 
     score_names: ClassVar[tuple[str, ...]]
 
-    vehicle: InstanceOf[Vehicle]
+    vehicle: InstanceOf[Vehicle]  # the true one, with every override, which is the plant's alone
     detector: list[str] = Field(default_factory=lambda: ["orders"])
     controller: str = "ann-pid"
     duration_s: Annotated[float, Field(gt=0, le=MAX_DURATION_S)] = 600.0
@@ -106,7 +120,7 @@ class Scenario(Document):
     require: dict[str, Requirement] = Field(default_factory=dict)
 
     # Where it came from, set by `load_scenario`.
-    _origin: Origin
+    _origin: Provenance
 
     @property
     def name(self) -> str:
@@ -139,10 +153,13 @@ class Scenario(Document):
         return "aided" if "aided" in self.variants else self.variants[-1]
 
     @property
-    def filed_vehicle(self) -> Vehicle:
-        """The vehicle without `vehicle.*` overrides, if it has the same parts: what detectors are calibrated for."""
-        filed = self._origin.filed.vehicle
-        return filed if filed.parts.keys() == self.vehicle.parts.keys() else self.vehicle
+    def nominal_vehicle(self) -> Any:
+        """What controllers and detectors get: the vehicle's file, with only the overrides that change its design."""
+        return self._origin.nominal
+
+    @classmethod
+    def route_table(cls) -> type[Route]:
+        return cast(type[Route], cls.model_fields["route"].annotation)
 
     def user_class(self, name: str) -> Any:
         """The class of the user's that the scenario calls by this name, or None."""

@@ -1,7 +1,7 @@
-"""Running any mix of jobs: those that can share a loop go through it together."""
+"""Running any mix of jobs: those that can share a loop go through it together, with the parts that they name."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
@@ -10,25 +10,17 @@ from typing import Any
 from limphome.core.errors import InputError, suggest
 from limphome.core.output import progress
 from limphome.scenarios.scenario import VARIANTS, Scenario
+from limphome.simulation.batch import Batch
+from limphome.simulation.calibration import detector_for
+from limphome.simulation.contracts import BuiltInAutopilot, FreeClock, SimulatedPlant
 from limphome.simulation.jobs import Job, Outcome, RunOptions
 from limphome.simulation.loading import load_scenario
-from limphome.simulation.loop import simulate
-from limphome.simulation.users.controllers import simulate_with_class
-from limphome.simulation.wiring import check_detector_names, listeners_for
+from limphome.simulation.loop import run_loop, simulate
+from limphome.simulation.monitors import LoopMonitor, MonitorBank, channels_of
+from limphome.simulation.users.controllers import ClassController
+from limphome.simulation.wiring import check_detector_names, monitors_for
 
 BATCH_SIZE = 512  # enough to hide Python's share of each span, and small enough for the processor's cache
-
-Runner = Callable[[Sequence[Job], RunOptions], list[Outcome]]
-
-
-def runner_for(scenario: Scenario) -> Runner:
-    """What drives the loop: real ArduPilot, a rig on the wall clock, or the simulator alone."""
-    if scenario.controller == "ardupilot":
-        return import_module("limphome.hil.ardupilot").run
-    if scenario.rig:
-        return import_module("limphome.hil.rig").run
-    drive = simulate_with_class if scenario.user_class(scenario.controller) else simulate
-    return lambda jobs, options: drive(jobs, listeners_for(jobs, options.trace), options)
 
 
 def run_batch(scenarios: Iterable[str | Path | Scenario], variant: str = "aided") -> list[dict[str, Any]]:
@@ -37,33 +29,63 @@ def run_batch(scenarios: Iterable[str | Path | Scenario], variant: str = "aided"
         raise InputError("run_batch takes a list of scenarios. For one, use run.")
     if variant not in VARIANTS:
         raise InputError(f"There is no variant '{variant}'. {suggest(variant, VARIANTS)}")
-    return [
-        outcome.scores for outcome in run_jobs([Job(load_scenario(each), variant) for each in scenarios], RunOptions())
-    ]
+    jobs = [Job(load_scenario(each), variant) for each in scenarios]
+    return [outcome.scores for outcome in run_jobs(jobs, RunOptions())]
 
 
 def run_jobs(jobs: Sequence[Job], options: RunOptions) -> list[Outcome]:
     groups: dict[Hashable, list[int]] = defaultdict(list)
-    for index, job in enumerate(jobs):
-        groups[_what_a_loop_shares(job)].append(index)
-    for indices in groups.values():
-        check_detector_names(jobs[indices[0]].scenario)
+    # The rig goes first: a mistake in it is told at once, and its motor does not wait.
+    for index in sorted(range(len(jobs)), key=lambda index: not jobs[index].is_on_rig):
+        job = jobs[index]
+        groups[index if job.is_on_rig or job.is_under_ardupilot else _what_a_loop_shares(job)].append(index)
+    for job in [jobs[indices[0]] for indices in groups.values()]:
+        check_detector_names(job.scenario)
+        if job.is_under_ardupilot:
+            import_module("limphome.hil.ardupilot.assembly").check(job)
     batches = [group[at : at + BATCH_SIZE] for group in groups.values() for at in range(0, len(group), BATCH_SIZE)]
     outcomes: dict[int, Outcome] = {}
     with nullcontext(options.advance) if options.is_quiet else progress("Simulating", len(batches)) as advance:
         for indices in batches:
-            batch = [jobs[index] for index in indices]
-            finished = runner_for(batch[0].scenario)(batch, options._replace(advance=advance))
+            finished = _run_together([jobs[index] for index in indices], options._replace(advance=advance))
             outcomes |= zip(indices, finished, strict=True)
     return [outcomes[index] for index in range(len(jobs))]
 
 
-def _what_a_loop_shares(job: Job) -> Hashable:
-    scenario = job.scenario
-    layout = scenario.vehicle.kind, tuple(scenario.vehicle.parts), scenario.rate_hz
-    parts = (
-        *(scenario.user_class(name) or name for name in (scenario.controller, *scenario.detector)),
-        repr((scenario.recordings, scenario.rig)),
-        scenario.source,
+def _run_together(jobs: Sequence[Job], options: RunOptions) -> list[Outcome]:
+    """The scenario's controller decides the plant and the controller, and its rig the clock and the live monitors."""
+    job, scenario = jobs[0], jobs[0].scenario
+    rig = import_module("limphome.hil.rig.assembly") if job.is_on_rig else None
+    ardupilot = import_module("limphome.hil.ardupilot.assembly") if job.is_under_ardupilot else None
+    live = rig.live_monitors(job) if rig else []
+    live_parts = [part for monitor in live for part in monitor.propellers]
+    find = ardupilot.detector_for if ardupilot else detector_for
+    if rig:
+        _warm_up(job, monitors_for(jobs, live_parts, find))
+    monitors = monitors_for(jobs, live_parts, find) + live
+    options = ardupilot.options_for(job, monitors, options) if ardupilot else options
+    batch = Batch(jobs, options, channels_of(monitors))
+    bank, clock = MonitorBank(batch, monitors), rig.clock_for(batch, live) if rig else FreeClock(batch)
+    if ardupilot:
+        plant, autopilot = ardupilot.plant_and_controller(batch, bank)
+        return run_loop(plant, autopilot, bank, clock)
+    controller = ClassController(batch) if scenario.user_class(scenario.controller) else BuiltInAutopilot(batch)
+    return run_loop(SimulatedPlant(batch), controller, bank, clock)
+
+
+def _warm_up(job: Job, monitors: Sequence[LoopMonitor]) -> None:
+    """Load the compiled code on a spare run, so that a rig's first ticks are on time."""
+    simulate(
+        [job._replace(scenario=job.scenario.model_copy(update={"duration_s": 1.0}))],
+        monitors,
+        RunOptions(vibration=True),
     )
-    return layout, parts, scenario.filed_vehicle.identity if job.is_watched else None
+
+
+def _what_a_loop_shares(job: Job) -> Hashable:
+    scenario, vehicle = job.scenario, job.scenario.nominal_vehicle
+    parts = [scenario.user_class(name) or name for name in (scenario.controller, *scenario.detector)]
+    shared = [vehicle.kind, *vehicle.parts, scenario.rate_hz, *parts, repr(scenario.recordings), scenario.source]
+    if getattr(parts[0], "batched", False):  # its one instance is told of one vehicle and one route
+        shared += [vehicle.identity, repr(vehicle.autopilot), scenario.route.digest]
+    return *shared, vehicle.identity if job.is_watched else None

@@ -14,6 +14,7 @@ import numpy as np
 from platformdirs import user_cache_path
 
 from limphome.core.errors import InputError, MissingExtraError
+from limphome.core.units import unit_in_name
 from limphome.detectors import METHODS, Assessment, Detector, fit, load_detector
 from limphome.detectors.detector import SHIPPED
 from limphome.detectors.methods import PAIR, implementation
@@ -23,11 +24,12 @@ from limphome.dynamics.parts import Actuator
 from limphome.health import Condition, all_healthy
 from limphome.recordings import Channel, FaultLabel, Recording
 from limphome.scenarios.scenario import Scenario
+from limphome.simulation.feeds import SimulatedFeed
 from limphome.simulation.jobs import Job, Outcome, RunOptions
 from limphome.simulation.kinds import KINDS
-from limphome.simulation.loading import load_scenario
+from limphome.simulation.loading import as_nominal, load_scenario
 from limphome.simulation.loop import simulate
-from limphome.simulation.monitors import Listener, SimulatedFeed
+from limphome.simulation.monitors import FedMonitor
 
 CALIBRATION_RUN_S = 120.0
 FIRST_CALIBRATION_SEED = 2**62  # far from any seed that a user would test on
@@ -36,7 +38,6 @@ FAULTY_RUNS_A_PART = 200
 FAULT_ONSETS_S, FAULTY_FOR_S = (3.0, 16.0), 5.0
 TEST_DELAYS_S = (0.2, 3.0)
 _USERS_DETECTORS: dict[tuple[Any, str], Detector] = {}
-_UNITS = {"m": "m", "mps": "m/s", "mps2": "m/s²", "rad": "rad", "radps": "rad/s", "n": "N", "nm": "N·m", "t": "T"}
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +50,7 @@ def manoeuvres(scenario: str | Path | Scenario, seeds: range, duration_s: float)
         varied = kind.manoeuvre(scenario.vehicle, generator(seed, "manoeuvre"))
         manoeuvre = load_scenario(scenario, varied | common | {"seed": seed})
         try:
-            kind.set_up(np.zeros(1, kind.run_record)[0], manoeuvre, [])
+            kind.set_up(np.zeros(1, kind.run_state.dtype)[0], manoeuvre, [])
         except NoTrimError:  # an airframe that is off the file may lack the power or the lift for this speed
             continue
         yield manoeuvre
@@ -88,7 +89,7 @@ def faulty_recordings(scenario: str | Path | Scenario, runs: int | None = None, 
         tests_s.append(at_s + random.uniform(*TEST_DELAYS_S))
     targets = {part.name: part.name for part in parts}
     feed = SimulatedFeed(["yaw_rate_radps"], _Suspicion.RATE_HZ)
-    tester = Listener("test", _Suspicion(np.array(tests_s), len(parts)), feed, targets, scenario.vehicle.slots, False)
+    tester = FedMonitor("test", _Suspicion(np.array(tests_s), len(parts)), feed, targets, scenario.vehicle.slots)
     outcomes = simulate(jobs, [tester], RunOptions(trace=True))
     return [_labelled(outcome, job, index) for index, (outcome, job) in enumerate(zip(outcomes, jobs, strict=True))]
 
@@ -123,7 +124,7 @@ def _labelled(outcome: Outcome, job: Job, index: int) -> Recording:
 
 def recording_of(outcome: Outcome, source: str) -> Recording:
     channels = {
-        name: Channel(table["t_s"], values, _UNITS.get(name.rpartition("_")[2], ""))
+        name: Channel(table["t_s"], values, unit_in_name(name))
         for table in (outcome.trace, outcome.vibration)
         for name, values in table.items()
         if name != "t_s" and not name.startswith("true.")
@@ -132,10 +133,17 @@ def recording_of(outcome: Outcome, source: str) -> Recording:
 
 
 def train_on_scenario(method: str, scenario: str | Path | Scenario, **fit_options: Any) -> Detector:
-    """Train for the scenario's vehicle. Its route, weather and faults play no part."""
+    """Train for the scenario's nominal vehicle. Its route, weather and faults play no part."""
     implementation(method)  # a slip in the name shows before anything is simulated
-    scenario = load_scenario(scenario)
-    plain = load_scenario(scenario, {"model_error": None, "rate_hz": None, "controller": None})
+    scenario = as_nominal(load_scenario(scenario))
+    simplified: dict[str, Any] = {
+        "model_error": None,
+        "rate_hz": None,
+        "controller": None,
+        "faults": [],
+        "route.speed_mps": 0.1,
+    }
+    plain = load_scenario(scenario, simplified)
     seed, learns_from = fit_options.get("seed", 0), METHODS[method].learns_from if method in METHODS else "everything"
     recordings = healthy_recordings(plain, seed=seed, vibration=learns_from == "everything")
     if learns_from == "faults":
@@ -152,7 +160,7 @@ def detector_for(method: str, scenario: Scenario) -> Detector:
         return implementation(PAIR).joined(*(detector_for(each, scenario) for each in PAIR.split("+")))
     if method not in METHODS or not METHODS[method].module.startswith("limphome."):
         return _calibrated_in_memory(method, scenario)
-    identity = scenario.vehicle.identity
+    identity = scenario.nominal_vehicle.identity
     for path in SHIPPED.glob(f"*.{method}.detector"):
         if (shipped := cached_load(path)).vehicle == identity:
             return shipped
@@ -167,7 +175,7 @@ def detector_for(method: str, scenario: Scenario) -> Detector:
 
 
 def _calibrated_in_memory(method: str, scenario: Scenario) -> Detector:
-    key = implementation(method), scenario.vehicle.identity
+    key = implementation(method), scenario.nominal_vehicle.identity
     if key not in _USERS_DETECTORS:
         log.info("Calibrating %s for %s from simulated runs.", method, scenario.vehicle_name)
         _USERS_DETECTORS[key] = train_on_scenario(method, scenario)

@@ -9,7 +9,6 @@ import numpy as np
 
 from limphome.dynamics.faults import Fault
 from limphome.scenarios.scenario import Scenario
-from limphome.simulation.monitors import ScoreTrace
 
 
 class Job(NamedTuple):
@@ -26,15 +25,33 @@ class Job(NamedTuple):
     def is_watched(self) -> bool:
         return self.variant in ("healthy", "aided") and bool(self.scenario.detector)
 
+    @property
+    def is_on_rig(self) -> bool:
+        """A rig can be in one state only, so it serves the judged variant. The others are simulated, to compare."""
+        return self.scenario.rig is not None and self.variant == self.scenario.judged_variant
+
+    @property
+    def is_under_ardupilot(self) -> bool:
+        return self.scenario.controller == "ardupilot"
+
 
 class RunOptions(NamedTuple):
     """What the caller wants of a batch, beside its scores."""
 
     trace: bool = False
     vibration: bool = False
-    folder: Path | None = None  # where the results go, for a runner that has logs of its own to keep
+    folder: Path | None = None  # where the results go, for a part that has logs of its own to keep
     is_quiet: bool = False  # since the caller shows progress of its own
     advance: Callable[[float], None] = lambda share: None  # told each share of the work as it is done
+
+
+class ScoreTrace(NamedTuple):
+    """One detector's score for one part, where 1 is the threshold."""
+
+    detector: str
+    target: str
+    t_s: np.ndarray
+    scores: np.ndarray
 
 
 @dataclass
@@ -44,6 +61,6 @@ class Outcome:
     scores: dict[str, Any]
     trace: dict[str, np.ndarray]  # a value a tick
     vibration: dict[str, np.ndarray]  # simulated, at 1 kHz
-    detector_scores: list[ScoreTrace]
+    detector_scores: list[ScoreTrace] = field(default_factory=list)
     played: dict[str, tuple[np.ndarray, float]] = field(default_factory=dict)  # recorded vibration, and its rate
     events: list[tuple[float, str]] = field(default_factory=list)  # more lines for the timeline

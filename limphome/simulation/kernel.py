@@ -1,78 +1,66 @@
-"""The compiled heart of the loop: sense, control, score and step, for every run of a batch."""
+"""The compiled kernel of the loop: sense, control, score and move, for every run of a batch."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
 
-from limphome.core.compiled import Record, kernel, record
+from limphome.core.compiled import kernel
+from limphome.core.records import Record, Records
 from limphome.dynamics.actuators import reveal_actuators
-from limphome.dynamics.bus import BUS, MAX_PARTS
-from limphome.dynamics.parts import Vehicle
+from limphome.dynamics.bus import MAX_PARTS, Bus
 from limphome.dynamics.sensors import reveal_sensors
-from limphome.health import HEALTH
-from limphome.scenarios.scenario import Scenario
-from limphome.simulation.scorecard import SCORECARD, Ending
+from limphome.health import Health
+from limphome.simulation.scorecard import Ending, Scorecard
 
-Channels = dict[str, np.ndarray]
-
-# The stages of a tick, as bits. GUIDE estimates, supervises and sets targets; HOLD turns those into the pilot's
-# `demand`; ALLOCATE turns that into commands; SCORE also tapes and counts the tick; MOVE steps the vehicle.
+# The stages of a tick, as bits. GUIDE estimates, supervises and sets targets; HOLD turns those into the autopilot's
+# `demand`; ALLOCATE turns that into commands; SCORE also records and counts the tick; MOVE steps the vehicle.
 SENSE, GUIDE, HOLD, ALLOCATE, SCORE, MOVE = 1, 2, 4, 8, 16, 32
-ACT = SCORE | MOVE
-WHOLE_TICK = SENSE | GUIDE | HOLD | ALLOCATE | ACT
+CONTROL = GUIDE | HOLD | ALLOCATE
+WHOLE_TICK = SENSE | CONTROL | SCORE | MOVE
 
 
-@dataclass(frozen=True)
-class VehicleKind:
-    """All that the loop needs to know about boats, or about aircraft."""
+class Run(Record):
+    """One run's whole state. Each kind of vehicle adds its `plant`, its `pilot` and its own `tally` of errors."""
 
-    vehicle_file: type[Vehicle]
-    scenario_file: type[Scenario]
-    run_record: np.dtype
-    set_up: Callable[..., None]  # (run record, scenario, faults)
-    advance: Callable[..., int]  # made by `compile_loop`
-    truth: Callable[..., Channels]  # (run records, vehicle): the fields that a trace shows
-    intentions: Callable[..., Channels]  # (autopilot records, vehicle): likewise
-    scores: Callable[..., dict[str, Any]]  # (run record, scenario): those that only this kind has
-    ambient_vibration_mps2: Callable[..., float]  # (scenario)
-    manoeuvre: Callable[..., dict[str, Any]]  # (vehicle, generator): overrides for a random healthy run
-    loops: dict[str, int]  # those that a user's controller can replace, and their places in the pilot's demand
-    calibration_runs: int
-    shipped_methods: tuple[str, ...]
+    rate_hz: float
+    tick: int
+    is_oracle: bool
+    first_leg: int  # where its route starts among the legs of the batch
+    health: Annotated[Records[Health], MAX_PARTS]
+    bus: Bus
+    card: Scorecard
 
 
-def run_record(plant: np.dtype, pilot: np.dtype, tally: np.dtype) -> np.dtype:
-    """One run's whole state. The pilot is handed only itself, the bus, the health records and the route."""
-    parts = {"plant": plant, "bus": BUS, "pilot": pilot, "card": SCORECARD, "tally": tally}
-    return record("rate_hz", "tick is_oracle first_leg", health=(HEALTH, MAX_PARTS), **parts)
+AnyRun = TypeVar("AnyRun", bound=Run)
+PlantState = TypeVar("PlantState")
+PilotState = TypeVar("PilotState")
 
 
 def compile_loop(
-    sense: Callable[[Record, Record], None],
-    guide: Callable[[Record, Record, np.ndarray, np.ndarray], None],
-    hold: Callable[[Record, Record], None],
-    allocate: Callable[[Record, Record, np.ndarray], None],
-    score: Callable[[Record, np.ndarray], None],
-    step: Callable[[Record, Record], None],
+    sense: Callable[[PlantState, Bus], None],
+    guide: Callable[[PilotState, Bus, Any, Any], None],
+    hold: Callable[[PilotState, Bus], None],
+    allocate: Callable[[PilotState, Bus, Any], None],
+    score: Callable[[AnyRun, Any], None],
+    step: Callable[[PlantState, Bus], None],
 ) -> Callable[..., int]:
-    """Fuse one kind of vehicle's parts into a single kernel."""
+    """Fuse one kind of vehicle's stages. The autopilot gets only its own state, the bus, the health and the route."""
 
     @kernel
     def advance(
-        runs: np.ndarray, all_legs: np.ndarray, words: np.ndarray, taps: np.ndarray, tape: np.ndarray, stages: int
+        runs: Any, all_legs: Any, words: np.ndarray, taps: np.ndarray, buffer: Any, first: int, end: int, stages: int
     ) -> int:
-        """Run as many ticks as the tape (runs, taps, ticks) holds, and return how many runs go on.
+        """Run the ticks from `first` to `end` of the trace buffer (runs, taps, ticks). Returns how many runs go on.
 
-        `words` is `runs` seen as rows of floats, and `taps` the columns to copy. Past a run's end the tape is NaN.
+        `words` is `runs` seen as rows of floats, and `taps` the columns to record. Past a run's end the buffer is NaN.
         """
         running = 0
         for index, run in enumerate(runs):
             legs = all_legs[run.first_leg :]
-            for tick in range(tape.shape[2]):
+            for tick in range(first, end):
                 if run.card.ending != Ending.RUNNING:
-                    tape[index, :, tick:] = np.nan
+                    buffer[index, :, tick:end] = np.nan
                     break
                 if stages & SENSE:
                     run.bus.t_s = run.tick / run.rate_hz
@@ -89,7 +77,7 @@ def compile_loop(
                 if stages & SCORE:
                     score(run, legs)
                     for row in range(len(taps)):
-                        tape[index, row, tick] = words[index, taps[row]]
+                        buffer[index, row, tick] = words[index, taps[row]]
                     run.tick += 1
                 if stages & MOVE and run.card.ending == Ending.RUNNING:
                     step(run.plant, run.bus)

@@ -11,7 +11,7 @@ from limphome.scenarios.catalogue import SCENARIOS, VEHICLES, find
 from limphome.scenarios.class_names import names_a_class
 from limphome.scenarios.missions import read_mission
 from limphome.scenarios.overriding import Overrides, anchored, overridden, plain
-from limphome.scenarios.scenario import Origin, Scenario, VehicleFile
+from limphome.scenarios.scenario import Provenance, Scenario, VehicleFile
 from limphome.simulation.kinds import KINDS
 from limphome.simulation.users.classes import find_class
 
@@ -33,6 +33,7 @@ def load_scenario(source: str | Path | Scenario, overrides: Overrides | None = N
     filed = before.filed if before and "vehicle" not in changes else _filed_vehicle(values, path)
     own_values = {key: value for key, value in values.items() if not key.startswith("vehicle.")}
     vehicle = _varied(filed, {key.removeprefix("vehicle."): values[key] for key in values if key not in own_values})
+    nominal = filed.vehicle if vehicle is filed.vehicle else vehicle.nominal_for(filed.vehicle)
     route = values.get("route")
     if isinstance(source, Scenario) and route is source.settings["route"] and vehicle.kind == source.vehicle.kind:
         own_values["route"] = source.route  # so that a sweep reads and checks a long route once
@@ -42,8 +43,20 @@ def load_scenario(source: str | Path | Scenario, overrides: Overrides | None = N
     _find_classes(scenario, classes, path)
     given, earlier = (before.given, before.overrides) if before else (str(source), {})
     kept = {key: value for key, value in earlier.items() if key not in changes}
-    scenario._origin = Origin(given, path, values, kept | changes, filed, classes)
+    scenario._origin = Provenance(given, path, values, kept | changes, filed, nominal, classes)
     return scenario
+
+
+def as_nominal(scenario: Scenario) -> Scenario:
+    """The scenario as if its nominal vehicle were the true one, and what its file holds. Detectors learn from this."""
+    origin = scenario._origin
+    if scenario.vehicle is origin.nominal:
+        return scenario
+    nominal = scenario.model_copy(update={"vehicle": origin.nominal})
+    values = {key: value for key, value in origin.values.items() if not key.startswith("vehicle.")}
+    filed = VehicleFile(origin.filed.path, origin.nominal.model_dump(exclude_defaults=True), origin.nominal)
+    nominal._origin = origin._replace(values=values, filed=filed)
+    return nominal
 
 
 def load_vehicle(source: str | Path, overrides: Overrides | None = None) -> Vehicle:
@@ -97,9 +110,7 @@ def _route_from_file(route: dict[str, Any], source: Path, vehicle: Vehicle) -> d
     if "waypoints_m" in route:
         raise InputError(f"{source}: [route] takes 'file' or 'waypoints_m', not both.")
     mission = read_mission(source.parent / Path(str(route["file"])).expanduser())
-    if vehicle.kind == "boat":
-        mission["waypoints_m"] = [point[:2] for point in mission["waypoints_m"]]
-        mission.pop("landing_sites_m", None)
+    mission = KINDS[vehicle.kind].scenario_file.route_table().keys_of_mission(mission)
     return plain(mission, {}) | {key: value for key, value in route.items() if key != "file"}
 
 

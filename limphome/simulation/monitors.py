@@ -1,131 +1,123 @@
-"""A detector wired into the loop: it is fed its channels at its own rate, and its alarms are kept."""
+"""Detectors in the loop: each is fed its channels, its alarms are kept, and their beliefs are combined."""
 
-import math
-from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import ClassVar
 
 import numpy as np
 
-from limphome.detectors.streaming import Monitor
-from limphome.simulation.scores import Finding
+from limphome.detectors.streaming import Assessment, Monitor
+from limphome.simulation.batch import Batch
+from limphome.simulation.contracts import LoopPart
+from limphome.simulation.feeds import Feed, Span
+from limphome.simulation.jobs import Outcome, ScoreTrace
+from limphome.simulation.scores import RaisedAlarm, detection_scores
 
 
-class Signals(NamedTuple):
-    """Channels on one clock: `values` is (runs, rows, samples)."""
+class LoopMonitor:
+    """What the loop asks of a monitor. `parts` maps its targets, in order, to the vehicle's; None ignores one."""
 
-    values: np.ndarray
-    rows: dict[str, int]
-    rate_hz: int
+    is_live: ClassVar[bool] = False  # whether its samples come at any time, so that it must be polled each tick
+    channels: Sequence[str] = ()  # those of the simulation that it reads
+    health: np.ndarray  # its beliefs, (runs, targets)
 
+    def __init__(self, name: str, parts: Mapping[str, str | None], slots: Mapping[str, int]) -> None:
+        self.name, self.parts = name, parts
+        self.slots = [slots[part] for part in parts.values() if part and part in slots]
+        self.columns = [column for column, part in enumerate(parts.values()) if part in slots]
+        self.failures: dict[int, str] = {}  # by run: what went wrong in a user's detector
 
-class Span(NamedTuple):
-    """What a batch's sensors and controllers put out between two times."""
+    def update(self, span: Span) -> Assessment | None:
+        """After each span of ticks."""
 
-    start_s: float
-    end_s: float
-    signals: list[Signals]
-
-
-class ScoreTrace(NamedTuple):
-    """One detector's score for one part, where 1 is the threshold."""
-
-    detector: str
-    target: str
-    t_s: np.ndarray
-    scores: np.ndarray
-
-
-def sample_range(span: Span, rate_hz: float) -> np.ndarray:
-    """The numbers of the samples at this rate that fall within the span."""
-    return np.arange(math.ceil(span.start_s * rate_hz - 1e-6), math.ceil(span.end_s * rate_hz - 1e-6))
-
-
-class Feed(ABC):
-    """Where a detector's samples come from. `channels` are those of the simulation that it needs."""
-
-    channels: Sequence[str] = ()
-
-    @abstractmethod
-    def __call__(self, span: Span) -> np.ndarray:
-        """The next samples: float32 (runs, the detector's channels, samples)."""
+    def poll(self, t_s: float) -> Assessment | None:
+        """Before each tick's control, if it is live."""
 
     def played(self, run: int, end_s: float) -> dict[str, tuple[np.ndarray, float]]:
-        """Real vibration that a run was fed, and its rate, by thruster."""
+        """Real vibration that a run was fed, and its rate, by propeller."""
         return {}
 
-
-class SimulatedFeed(Feed):
-    """Holds the simulation's channels to a detector's rate."""
-
-    def __init__(self, channels: Sequence[str], rate_hz: float) -> None:
-        self.channels, self._rate_hz = channels, rate_hz
-        self._routes: list[tuple[list[int], list[int]]] = []
-
-    def __call__(self, span: Span) -> np.ndarray:
-        self._routes = self._routes or self._find_routes(span.signals)
-        numbers = sample_range(span, self._rate_hz)
-        samples = np.empty((len(span.signals[0].values), len(self.channels), len(numbers)), np.float32)
-        for signals, (places, rows) in zip(span.signals, self._routes, strict=True):
-            values = signals.values.take(rows, axis=1)
-            if signals.rate_hz != self._rate_hz:
-                latest = (numbers * (signals.rate_hz / self._rate_hz) + 1e-6).astype(int)
-                values = values.take(latest - round(span.start_s * signals.rate_hz), axis=2)
-            if len(rows) == len(self.channels):
-                return values
-            samples[:, places] = values
-        return samples
-
-    def _find_routes(self, all_signals: list[Signals]) -> list[tuple[list[int], list[int]]]:
-        places = [[at for at, name in enumerate(self.channels) if name in signals.rows] for signals in all_signals]
-        return [
-            (each, [signals.rows[self.channels[at]] for at in each])
-            for each, signals in zip(places, all_signals, strict=True)
-        ]
+    def close(self) -> None:
+        """However the loop ends."""
 
 
-class Listener:
-    """`parts` maps the monitor's targets, in order, to the vehicle's parts; None leaves a target unheard."""
+class FedMonitor(LoopMonitor):
+    """A detector's monitor, and the feed that gives it its samples."""
 
     def __init__(
-        self,
-        name: str,
-        monitor: Monitor,
-        feed: Feed,
-        parts: Mapping[str, str | None],
-        slots: Mapping[str, int],
-        keep_scores: bool,
+        self, name: str, monitor: Monitor, feed: Feed, parts: Mapping[str, str | None], slots: Mapping[str, int]
     ) -> None:
-        self.channels = feed.channels
-        self.slots = [slots[part] for part in parts.values() if part and part in slots]
-        self.findings: dict[int, list[Finding]] = defaultdict(list)
-        self._name, self._monitor, self.feed, self._parts = name, monitor, feed, parts
-        self._columns = [column for column, part in enumerate(parts.values()) if part in slots]
-        self._history: list[tuple[np.ndarray, np.ndarray]] | None = [] if keep_scores else None
-        self.failures: dict[int, str] = {}  # by run: what went wrong in a user's detector
-        self._beliefs = monitor.health.tobytes()
+        super().__init__(name, parts, slots)
+        self._monitor, self._feed, self.channels, self.health = monitor, feed, feed.channels, monitor.health
 
-    @property
-    def health(self) -> np.ndarray:
-        """The beliefs about the parts in `slots`."""
-        return self._monitor.health[:, self._columns]
+    def update(self, span: Span) -> Assessment:
+        assessment = self._monitor.update(self._feed(span))
+        self.health = self._monitor.health
+        return assessment
 
-    def hear(self, span: Span) -> bool:
-        """Returns whether any belief has changed."""
-        t_s, scores, alarms = self._monitor.update(self.feed(span))
-        for alarm in alarms:
-            if part := self._parts[alarm.target]:
-                self.findings[alarm.run].append(Finding(round(alarm.t_s, 6), part, alarm.condition, self._name))
-        if self._history is not None:
-            self._history.append((t_s, scores))
-        before, self._beliefs = self._beliefs, self._monitor.health.tobytes()
-        return before != self._beliefs
+    def played(self, run: int, end_s: float) -> dict[str, tuple[np.ndarray, float]]:
+        return self._feed.played(run, end_s)
 
-    def score_traces(self, run: int, end_s: float) -> list[ScoreTrace]:
-        if not self._history:
+
+def channels_of(monitors: Iterable[LoopMonitor]) -> list[str]:
+    return [name for monitor in monitors for name in monitor.channels]
+
+
+class MonitorBank(LoopPart):
+    """All that watch a batch. Where they disagree about a part, the gravest belief stands."""
+
+    def __init__(self, batch: Batch, monitors: Sequence[LoopMonitor]) -> None:
+        super().__init__(batch)
+        self.alarms: dict[int, list[RaisedAlarm]] = defaultdict(list)  # by run
+        self._monitors, self._live = monitors, [each for each in monitors if each.is_live]
+        self._beliefs = {each: each.health.tobytes() for each in monitors}
+        self._history: dict[LoopMonitor, list[Assessment]] = defaultdict(list)
+        self.is_live = bool(self._live)
+        for each in monitors:
+            self.resources.callback(each.close)
+
+    def poll(self) -> None:
+        if self._live:
+            self._take_in({each: each.poll(self.batch.ticks / self.batch.scenario.rate_hz) for each in self._live})
+
+    def update(self, span: Span) -> None:
+        if span.blocks:
+            self._take_in({each: each.update(span) for each in self._monitors})
+
+    def annotate(self, run: int, outcome: Outcome) -> None:
+        job, end_s = self.batch.jobs[run], outcome.scores["time_s"]
+        alarms = sorted(each for each in self.alarms[run] if each.t_s <= end_s)
+        outcome.scores |= detection_scores(self.batch.runs[run], job.scenario.vehicle, job.faults, alarms)
+        for monitor in self._monitors:
+            outcome.detector_scores += self._score_traces(monitor, run, end_s)
+            if self.batch.options.vibration:
+                outcome.played |= monitor.played(run, end_s)
+
+    def _take_in(self, assessments: Mapping[LoopMonitor, Assessment | None]) -> None:
+        has_changed = False
+        for monitor, assessment in assessments.items():
+            if assessment is None:
+                continue
+            for alarm in assessment.alarms:
+                if part := monitor.parts[alarm.target]:
+                    self.alarms[alarm.run].append(RaisedAlarm(round(alarm.t_s, 6), part, alarm.condition, monitor.name))
+            for run, error in monitor.failures.items():
+                self.batch.fail(run, error)
+            if self.batch.options.trace:
+                self._history[monitor].append(assessment)
+            before, self._beliefs[monitor] = self._beliefs[monitor], monitor.health.tobytes()
+            has_changed |= before != self._beliefs[monitor]
+        if has_changed:
+            health = self.batch.runs["health"]
+            health[...] = 0
+            for monitor in self._monitors:
+                held, believed = health[:, monitor.slots], monitor.health[:, monitor.columns]
+                health[:, monitor.slots] = np.where(believed["condition"] > held["condition"], believed, held)
+
+    def _score_traces(self, monitor: LoopMonitor, run: int, end_s: float) -> list[ScoreTrace]:
+        if not (history := self._history.get(monitor)):
             return []
-        t_s = np.concatenate([t_s for t_s, _ in self._history])
-        scores = np.concatenate([scores[run] for _, scores in self._history], axis=1)[:, t_s <= end_s]
-        named = zip(self._parts.values(), scores, strict=True)
-        return [ScoreTrace(self._name, part, t_s[t_s <= end_s], each) for part, each in named if part]
+        t_s = np.concatenate([each.t_s for each in history])
+        scores = np.concatenate([each.scores[run] for each in history], axis=1)[:, t_s <= end_s]
+        named = zip(monitor.parts.values(), scores, strict=True)
+        return [ScoreTrace(monitor.name, part, t_s[t_s <= end_s], each) for part, each in named if part]

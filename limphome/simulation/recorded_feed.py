@@ -13,8 +13,8 @@ from limphome.detectors import METHODS, Detector, fit, running_samples
 from limphome.recordings import read, read_all
 from limphome.scenarios.scenario import RecordedSensor, Scenario
 from limphome.simulation.calibration import cache_path, cached_load, save_whole
+from limphome.simulation.feeds import Feed, Span, sample_range
 from limphome.simulation.jobs import Job
-from limphome.simulation.monitors import Feed, Span, sample_range
 
 log = logging.getLogger(__name__)
 

@@ -1,11 +1,13 @@
 """The running tally that the loop keeps of each run, from the true state."""
 
 from enum import IntEnum
+from typing import Annotated, Any
 
 import numpy as np
 
 from limphome.controllers.guidance import PROGRESS, has_arrived, track
-from limphome.core.compiled import Record, inline, record
+from limphome.core.compiled import inline
+from limphome.core.records import Record
 
 CORNER_S = 12.0  # a turn that starts longer than this before its waypoint has left the route
 
@@ -21,14 +23,22 @@ class Ending(IntEnum):
     FAILED = 7  # in the user's own code
 
 
-# Sums of squares run over the ticks from `from_s` on.
-SCORECARD = record(
-    "from_s duration_s arrival_radius_m corner_m off_track_m2 worst_off_track_m", "ticks ending", progress=PROGRESS
-)
+class Scorecard(Record):
+    """Sums run over the ticks from `from_s` on."""
+
+    from_s: float
+    duration_s: float
+    arrival_radius_m: float
+    corner_m: float
+    off_track_m2: float
+    worst_off_track_m: float
+    ticks: int
+    ending: int  # an Ending
+    progress: Annotated[Any, PROGRESS]
 
 
 @inline
-def score_track(card: Record, legs: np.ndarray, t_s: float, north_m: float, east_m: float) -> bool:
+def score_track(card: Scorecard, legs: np.ndarray, t_s: float, north_m: float, east_m: float) -> bool:
     """Tally the distance from the route, and end a run that has arrived or run out of time.
 
     Returns whether this tick is scored.

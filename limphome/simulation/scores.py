@@ -11,19 +11,6 @@ from limphome.dynamics.parts import Vehicle
 from limphome.health import Condition
 from limphome.simulation.scorecard import Ending
 
-COMMON_SCORES = (
-    "completed",
-    "crashed",
-    "time_s",
-    "cross_track_rms_m",
-    "cross_track_max_m",
-    "energy_wh",
-    "damaged_revolutions",
-    "detection_delay_s",
-    "isolated",
-    "false_alarms",
-)
-
 NO_PART = "aircraft"  # the target of a detector that finds a fault, and cannot say where
 
 _ENDINGS = {
@@ -42,7 +29,7 @@ _MAYDAYS = {
 }
 
 
-class Finding(NamedTuple):
+class RaisedAlarm(NamedTuple):
     """An alarm in one run, and the detector that raised it."""
 
     t_s: float
@@ -72,28 +59,28 @@ def tracking_scores(run: Record) -> dict[str, Any]:
 
 
 def detection_scores(
-    run: Record, vehicle: Vehicle, faults: Sequence[Fault], findings: Sequence[Finding]
+    run: Record, vehicle: Vehicle, faults: Sequence[Fault], alarms: Sequence[RaisedAlarm]
 ) -> dict[str, Any]:
     """An alarm is true if its part has a fault by then. One that is vague is true if any part has."""
     onsets = {fault.target: fault.at_s for fault in sorted(faults, key=lambda fault: -fault.at_s)}
     onsets = {target: at_s for target, at_s in onsets.items() if at_s <= run["bus"]["t_s"]}
     first_onset_s = min(onsets.values(), default=math.inf)
-    true = [each for each in findings if each.t_s >= onsets.get(each.target, math.inf)]
-    vague = {each for each in findings if each.condition == Condition.SUSPECT or each.target == NO_PART}
+    true = [each for each in alarms if each.t_s >= onsets.get(each.target, math.inf)]
+    vague = {each for each in alarms if each.condition == Condition.SUSPECT or each.target == NO_PART}
     excused = {*true, *(each for each in vague if each.t_s >= first_onset_s)}
-    false = [each for each in findings if each not in excused]
+    false = [each for each in alarms if each not in excused]
     scores: dict[str, Any] = {
         "detection_delay_s": None,
         "isolated": None,
         "false_alarms": len(false),
-        "alarms": [each._asdict() | {"condition": each.condition.name.lower()} for each in findings],
+        "alarms": [each._asdict() | {"condition": each.condition.name.lower()} for each in alarms],
     }
     if not onsets:
         return scores
     if run["is_oracle"]:
         return scores | {"detection_delay_s": 0.0, "isolated": True}
     found_s: dict[str, float] = {}
-    for each in findings:
+    for each in alarms:
         for target, at_s in onsets.items():
             if each.target in (target, NO_PART) and each.t_s >= at_s:
                 found_s.setdefault(target, each.t_s)

@@ -1,4 +1,4 @@
-"""Named channels out of a batch's records: what its detectors hear, and what its traces keep."""
+"""Named channels out of a batch's records: what its detectors read, and what its traces keep."""
 
 from collections.abc import Collection, Iterable, Sequence
 
@@ -8,49 +8,49 @@ from limphome.core.errors import InputError, suggest
 from limphome.dynamics.parts import VIBRATION_RATE_HZ
 from limphome.dynamics.vibration import DRIVERS, Shaken, Vibration
 from limphome.scenarios.scenario import Scenario
+from limphome.simulation.feeds import ChannelBlock
 from limphome.simulation.jobs import Job
-from limphome.simulation.kernel import Channels
 from limphome.simulation.kinds import KINDS
-from limphome.simulation.monitors import Signals
+from limphome.simulation.kinds.kind import Channels
 
 MAX_KEPT_VALUES = 250_000_000  # a gigabyte, in single precision
 
 
-class Tape:
+class TraceBuffer:
     """Copies only the channels that are needed, and makes vibration only if that is."""
 
     def __init__(
-        self, runs: np.ndarray, jobs: Sequence[Job], heard: Collection[str], keep_trace: bool, keep_vibration: bool
+        self, runs: np.ndarray, jobs: Sequence[Job], monitored: Collection[str], keep_trace: bool, keep_vibration: bool
     ) -> None:
         scenario, kind = jobs[0].scenario, KINDS[jobs[0].scenario.vehicle.kind]
         known, truth = _views(runs, scenario)
         self._vibration_rows = {
             each.signals[0].name: row for row, each in enumerate(scenario.vehicle.vibration_sensors)
         }
-        for name in heard:
+        for name in monitored:
             if name not in (readable := [*known, *self._vibration_rows]):
                 raise InputError(
                     f"A detector reads '{name}', which {scenario.vehicle_name} lacks. {suggest(name, readable)}"
                 )
-        taped, self._vibration = {}, None
-        if keep_vibration or self._vibration_rows.keys() & heard:
+        tapped, self._vibration = {}, None
+        if keep_vibration or self._vibration_rows.keys() & monitored:
             drivers = [f"true.{each.name}.{driver}" for each in scenario.vehicle.propellers for driver in DRIVERS]
-            taped = {name: truth[name] for name in drivers}
+            tapped = {name: truth[name] for name in drivers}
             shaken = [
                 Shaken(each.vehicle, job.faults, each.seed, kind.ambient_vibration_mps2(each))
                 for job in jobs
                 for each in [job.scenario]
             ]
             self._vibration = Vibration(shaken, scenario.dt_s)
-        taped |= known | truth if keep_trace else {name: known[name] for name in heard if name in known}
-        rows = {name: row for row, name in enumerate(taped)}
+        tapped |= known | truth if keep_trace else {name: known[name] for name in monitored if name in known}
+        rows = {name: row for row, name in enumerate(tapped)}
         self._known_rows = {name: rows[name] for name in known if name in rows}
         self._trace_rows = {name: rows[name] for name in known | truth} if keep_trace else {}
         self._rate_hz, self._keep_vibration = scenario.rate_hz, keep_vibration
         self._kept_ticks: list[np.ndarray] = []
         self._kept_vibration: list[np.ndarray] = []
         self.words = runs.view(np.float64).reshape(len(runs), -1)
-        self.known, self.taps = known, self.columns(taped.values())
+        self.known, self.taps = known, self.columns(tapped.values())
 
     def columns(self, views: Iterable[np.ndarray]) -> np.ndarray:
         """Where in a row of `words` these float fields of the records lie."""
@@ -59,20 +59,20 @@ class Tape:
     def blank(self, ticks: int) -> np.ndarray:
         return np.empty((len(self.words), len(self.taps), ticks), np.float32)
 
-    def play(self, taped: np.ndarray) -> list[Signals]:
+    def keep(self, recorded: np.ndarray) -> list[ChannelBlock]:
         """Take a span that the loop has filled, and give what a detector may read of it."""
-        signals = [Signals(taped, self._known_rows, self._rate_hz)]
+        blocks = [ChannelBlock(recorded, self._known_rows, self._rate_hz)]
         if self._trace_rows:
-            self._kept_ticks.append(taped)
+            self._kept_ticks.append(recorded)
         if self._vibration:
-            drivers = taped[:, : len(self._vibration_rows) * len(DRIVERS)]
-            readings = self._vibration.shake(drivers.reshape(len(taped), -1, len(DRIVERS), taped.shape[2]))
-            signals.append(Signals(readings, self._vibration_rows, VIBRATION_RATE_HZ))
+            drivers = recorded[:, : len(self._vibration_rows) * len(DRIVERS)]
+            readings = self._vibration.shake(drivers.reshape(len(recorded), -1, len(DRIVERS), recorded.shape[2]))
+            blocks.append(ChannelBlock(readings, self._vibration_rows, VIBRATION_RATE_HZ))
             if self._keep_vibration:
                 self._kept_vibration.append(readings)
-        return signals
+        return blocks
 
-    def trace(self, run: int, ticks: int) -> Channels:
+    def channels(self, run: int, ticks: int) -> Channels:
         return _table(self._kept_ticks, self._trace_rows, run, ticks, self._rate_hz)
 
     def vibration(self, run: int, ticks: int) -> Channels:
@@ -82,7 +82,7 @@ class Tape:
 
 def values_kept(scenario: Scenario, with_vibration: bool) -> float:
     """How many numbers the traces of all its variants hold, if each takes its whole time."""
-    channels = sum(map(len, _views(np.zeros(1, KINDS[scenario.vehicle.kind].run_record), scenario)))
+    channels = sum(map(len, _views(np.zeros(1, KINDS[scenario.vehicle.kind].run_state.dtype), scenario)))
     per_second = channels * scenario.rate_hz + with_vibration * len(scenario.vehicle.propellers) * VIBRATION_RATE_HZ
     return per_second * scenario.duration_s * len(scenario.variants)
 

@@ -1,60 +1,56 @@
-"""From the detector names in a scenario to listeners in the loop."""
+"""From the detector names in a scenario to monitors in the loop."""
 
 import logging
 from collections.abc import Callable, Collection, Sequence
-from functools import cache
 
 from limphome.core.errors import InputError, suggest
 from limphome.detectors import METHODS, Detector
 from limphome.detectors.methods import is_method
-from limphome.detectors.shaft_watch import ShaftWatch
-from limphome.dynamics.boat.file import Boat
 from limphome.scenarios.scenario import Scenario
 from limphome.simulation.calibration import cached_load, detector_for
+from limphome.simulation.feeds import SimulatedFeed
 from limphome.simulation.jobs import Job
-from limphome.simulation.loading import load_scenario
-from limphome.simulation.monitors import Listener, SimulatedFeed
+from limphome.simulation.kinds import KINDS
+from limphome.simulation.monitors import FedMonitor, LoopMonitor
 from limphome.simulation.recorded_feed import RecordedFeed, recorded_detector
 from limphome.simulation.scores import NO_PART
-from limphome.simulation.users.detectors import listener_for_class
+from limphome.simulation.users.detectors import monitor_for_class
 
 Finder = Callable[[str, Scenario], Detector]  # from a method's name
 
 log = logging.getLogger(__name__)
-_say_once = cache(log.warning)
 
 
-def listeners_for(
-    jobs: Sequence[Job], keep_scores: bool, live: Collection[str] = (), find: Finder = detector_for
-) -> list[Listener]:
-    """For jobs that share their vehicle, detectors and recordings.
+def monitors_for(jobs: Sequence[Job], live: Collection[str] = (), find: Finder = detector_for) -> list[LoopMonitor]:
+    """For jobs that share their nominal vehicle, detectors and recordings.
 
-    The simulated vibration of a recorded or `live` propeller is left unheard.
+    The simulated vibration of a recorded or `live` propeller is ignored.
     """
     if not jobs[0].is_watched:
         return []
-    scenario, listeners = jobs[0].scenario, []
-    slots, recorded_targets = scenario.vehicle.slots, [*live, *(each.target for each in scenario.recordings)]
+    scenario, vehicle, runs = jobs[0].scenario, jobs[0].scenario.nominal_vehicle, len(jobs)
+    monitors: list[LoopMonitor] = []
+    accelerometers = {signal.name for sensor in vehicle.vibration_sensors for signal in sensor.signals}
+    replaced = {*live, *(each.target for each in scenario.recordings)}
     for name in scenario.detector:
         if hasattr(scenario.user_class(name), "update"):
-            listeners.append(listener_for_class(scenario.user_class(name), jobs, keep_scores))
+            monitors.append(monitor_for_class(scenario.user_class(name), jobs))
             continue
-        detector = find(name, _as_filed(scenario)) if is_method(name) else _from_file(name, scenario)
-        is_vibration = any(channel.endswith(".vibration_mps2") for channel in detector.channels)
-        parts = {each: None if is_vibration and each in recorded_targets else each for each in detector.targets}
+        detector = find(name, scenario) if is_method(name) else _from_file(name, scenario)
+        ignored = replaced if accelerometers.intersection(detector.channels) else ()
+        parts = {each: None if each in ignored else each for each in detector.targets}
         feed = SimulatedFeed(detector.channels, detector.rate_hz)
-        listeners.append(Listener(detector.method, detector.start(len(jobs)), feed, parts, slots, keep_scores))
+        monitors.append(FedMonitor(detector.method, detector.start(runs), feed, parts, vehicle.slots))
     for recorded in scenario.recordings:
         detector = recorded_detector(recorded, scenario)
-        playback, parts = RecordedFeed(detector, recorded, jobs), {detector.targets[0]: recorded.target}
-        listeners.append(
-            Listener(f"{detector.method} (recorded)", detector.start(len(jobs)), playback, parts, slots, keep_scores)
-        )
-    if boats := [job.scenario.vehicle for job in jobs if isinstance(job.scenario.vehicle, Boat)]:
-        watch = ShaftWatch(boats, scenario.rate_hz)
+        name, parts = f"{detector.method} (recorded)", {detector.targets[0]: recorded.target}
+        playback = RecordedFeed(detector, recorded, jobs)
+        monitors.append(FedMonitor(name, detector.start(runs), playback, parts, vehicle.slots))
+    for name, start in KINDS[vehicle.kind].standing_monitors.items():
+        watch = start(vehicle, runs, scenario.rate_hz)
         feed, parts = SimulatedFeed(watch.channels, scenario.rate_hz), {each: each for each in watch.targets}
-        listeners.append(Listener("shaft watch", watch, feed, parts, slots, keep_scores))
-    return listeners
+        monitors.append(FedMonitor(name, watch, feed, parts, vehicle.slots))
+    return monitors
 
 
 def check_detector_names(scenario: Scenario) -> None:
@@ -65,19 +61,9 @@ def check_detector_names(scenario: Scenario) -> None:
             )
 
 
-def _as_filed(scenario: Scenario) -> Scenario:
-    """Without the `vehicle.*` overrides, so that a sweep over them tests one detector, and calibrates none."""
-    if scenario.filed_vehicle is scenario.vehicle:
-        return scenario
-    if scenario.filed_vehicle.identity != scenario.vehicle.identity:
-        _say_once(f"The detectors are those of {scenario.vehicle_name} as its file has it, without the changed values.")
-    changes = [key for key in scenario.settings if key.startswith("vehicle.")]
-    return load_scenario(scenario, dict.fromkeys(changes) | {"faults": [], "route.speed_mps": 0.1})
-
-
 def _from_file(name: str, scenario: Scenario) -> Detector:
     detector = cached_load(scenario.locate(name))
-    if detector.vehicle and detector.vehicle != scenario.filed_vehicle.identity:
+    if detector.vehicle and detector.vehicle != scenario.nominal_vehicle.identity:
         raise InputError(
             f"{name} was trained for another vehicle than {scenario.vehicle_name}, or before its file was changed. "
             f'Train it again, or set detector = "{detector.method}" to have that done.'

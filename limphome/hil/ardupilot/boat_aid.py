@@ -7,11 +7,10 @@ from limphome.core.maths import clip, wrap
 from limphome.dynamics.boat.file import Boat
 from limphome.health import Condition
 from limphome.hil.ardupilot.aid import Aid
-from limphome.hil.ardupilot.telemetry import Telemetry
 from limphome.hil.ardupilot.tuning import boat_navigation
 from limphome.hil.ardupilot.world import World
 from limphome.simulation.kernel import ALLOCATE, GUIDE, HOLD
-from limphome.simulation.loop import Loop
+from limphome.simulation.monitors import MonitorBank
 
 HEADING_LEAD_RAD = 0.2  # the furthest that the heading asked of a boat may run ahead of its bow
 
@@ -19,8 +18,8 @@ HEADING_LEAD_RAD = 0.2  # the furthest that the heading asked of a boat may run 
 class BoatAid(Aid):
     """ArduRover asks for a rate of turn, which adds up to the heading that the ANN-PID holds."""
 
-    def __init__(self, loop: Loop, world: World, telemetry: Telemetry) -> None:
-        super().__init__(loop, world, telemetry)
+    def __init__(self, world: World, monitors: MonitorBank) -> None:
+        super().__init__(world, monitors)
         self._heading_rad, count = float(self._pilot["yaw_command_rad"]), len(self._commands)
         self._is_replanning = self._had_servos = False
         self._thrusts_n = self._pilot["allocator"]["each"]["setting"][:count]
@@ -56,7 +55,7 @@ class BoatAid(Aid):
             if self._is_new("stopping the boat"):
                 self._station.set_mode("HOLD")
         elif isinstance(boat, Boat) and 0 < authority < 1 and Condition.SUSPECT not in self._conditions:
-            navigation = boat_navigation(boat, self._loop.scenario.route.speed_mps, authority)
+            navigation = boat_navigation(boat, self.batch.scenario.route.speed_mps, authority)
             if self._is_new(f"navigating with {authority:.0%} of the steering"):
                 self._station.set_parameters(navigation)
                 self._station.set_mode("HOLD")

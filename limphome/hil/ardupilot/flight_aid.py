@@ -10,10 +10,9 @@ from limphome.core.compiled import kernel
 from limphome.core.vectors import quaternion_of
 from limphome.dynamics.bus import Mayday
 from limphome.hil.ardupilot.aid import Aid
-from limphome.hil.ardupilot.telemetry import Telemetry
 from limphome.hil.ardupilot.world import World
 from limphome.simulation.kernel import ALLOCATE, GUIDE, HOLD
-from limphome.simulation.loop import Loop
+from limphome.simulation.monitors import MonitorBank
 
 TRIM_LAG_S = 3.0  # slow enough that ArduPilot's first fight with a fault is not taken for the trim
 ROLL_PITCH_AND_THROTTLE = 0b00111100  # SET_ATTITUDE_TARGET's mask: ArduPlane reads a cleared rate bit as that angle
@@ -22,20 +21,21 @@ ROLL_PITCH_AND_THROTTLE = 0b00111100  # SET_ATTITUDE_TARGET's mask: ArduPlane re
 class FlightAid(Aid):
     """A faulty surface takes the servos. An engine's faults need only MAVLink."""
 
-    def __init__(self, loop: Loop, world: World, telemetry: Telemetry) -> None:
-        super().__init__(loop, world, telemetry)
+    def __init__(self, world: World, monitors: MonitorBank) -> None:
+        super().__init__(world, monitors)
         self._path, self._estimate, self._supervisor = (
             self._pilot[name] for name in ("path", "estimate", "supervisor")
         )
         self._engines, self._mayday, self._is_guided = len(self._vehicle.propellers), Mayday.NONE, False
-        self._pilot["excitation_rad"] *= loop.scenario.ardupilot.reaches_servos
+        self._pilot["excitation_rad"] *= world.scenario.ardupilot.reaches_servos
         self._trim_rad = math.radians(world.parameters.get("PTCH_TRIM_DEG", 0))  # left out of pitch on the link
+        _follow(self.batch.runs.copy(), self._commands.copy(), 0.0, 0.0, False)  # compiles it
         # ArduPilot navigates. All that our guidance knows of the route is the height that it asks for.
         self._legs, self._path["progress"]["last_leg"] = legs_of([[0, 0, 0], [1, 0, 0]]), 0
         self._height_target_m, self._path["is_taking_off"] = self._legs["altitude_m"], False
 
     def steer(self, asked: np.ndarray) -> None:
-        told, runs = self._telemetry, self._loop.runs
+        told, runs = self._telemetry, self.batch.runs
         if told.attitude_rad:
             roll_rad, pitch_rad, yaw_rad = told.attitude_rad
             self._estimate["attitude"] = quaternion_of(roll_rad, pitch_rad + self._trim_rad, yaw_rad)
@@ -46,7 +46,7 @@ class FlightAid(Aid):
     def _needs_servos(self) -> bool:
         """After an alarm they are kept, since ArduPilot's integrators have wound up against our flying."""
         surfaces = {part.name for part in self._vehicle.actuators[self._engines :]}
-        has_alarm = any(each.target in surfaces for heard in self._loop.listeners for each in heard.findings[0])
+        has_alarm = any(each.target in surfaces for each in self._monitors.alarms[0])
         return has_alarm or bool(self._conditions[self._engines : len(self._commands)].any())
 
     def _advise(self) -> None:

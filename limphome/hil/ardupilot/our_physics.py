@@ -2,8 +2,7 @@
 
 import math
 import time
-from contextlib import ExitStack, closing
-from pathlib import Path
+from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from limphome.hil.ardupilot.tuning import parameters_for, tune_for, wiring_for
 from limphome.hil.ardupilot.wire import FRAME_RATE_HZ, STATE_SIZE, Wire
 from limphome.hil.ardupilot.world import World
 from limphome.hil.mavlink.station import Station
-from limphome.simulation.loop import Loop
+from limphome.simulation.batch import Batch
 
 WIND_STEP_TICKS = 10
 UNPACED = "--speedup=100000"  # the physics sets the pace
@@ -30,24 +29,27 @@ class OurPhysics(World):
 
     telemetry_hz = 50
 
-    def __init__(self, loop: Loop, stack: ExitStack, logs: Path | None) -> None:
-        super().__init__(loop, stack, logs)
+    def __init__(self, batch: Batch) -> None:
+        super().__init__(batch)
         scenario, table = self.scenario, self.scenario.ardupilot
         vehicle: Any = scenario.vehicle
+        nominal: Any = scenario.nominal_vehicle
         if FRAME_RATE_HZ % scenario.rate_hz:
             raise InputError(f"{scenario.source}: under ArduPilot, rate_hz must divide {FRAME_RATE_HZ}.")
-        self.parameters = parameters_for(scenario, tune_for(vehicle, scenario.route.speed_mps), wiring_for(vehicle))
-        self._runs, self._harnesses, self._servos = loop.runs, np.zeros(1, HARNESS), Servos(vehicle)
+        self.parameters = parameters_for(scenario, tune_for(nominal, scenario.route.speed_mps), wiring_for(vehicle))
+        self._runs, self._harnesses, self._servos = batch.runs, np.zeros(1, HARNESS), Servos(nominal)
         self._harness, self._make_frames = self._harnesses[0], MAKE_FRAMES[vehicle.kind]
         self._states = np.zeros((FRAME_RATE_HZ // scenario.rate_hz, STATE_SIZE))
         self._commands = self.run["bus"]["command"][: len(vehicle.actuators)]
-        self._intended = self._plant(loop, self.job.faults, scenario.route)
-        self._put_at_start(loop)
+        self._intended = self._plant(self.job.faults, scenario.route)
+        self._put_at_start()
         self._made_sensors = MadeSensors(vehicle, self.job.faults, self._harness)
         self._speedup, self._ticks, self._due_s = table.speedup or (1.0 if table.relay else None), 0, 0.0
-        self._wire = stack.enter_context(closing(Wire(lambda: self._sitl.check())))
+
+    def open(self) -> None:
+        self._wire = self.resources.enter_context(closing(Wire(lambda: self._sitl.check())))
         link = self._listen()
-        self.station = Station(link, self._open_tlog(), self._wait, lambda: self._ticks / scenario.rate_hz)
+        self.station = Station(link, self._open_tlog(), self._wait, lambda: self._ticks / self.scenario.rate_hz)
         options = ["--model=JSON:127.0.0.1", f"--sim-port-out={self._wire.port}", UNPACED]
         self._sitl = self._start_sitl(link, self.origin, options)
         self._wire.meet()
@@ -59,7 +61,7 @@ class OurPhysics(World):
         self._harness["is_held"] = False
 
     def start_clock(self) -> None:
-        plant = self.run["plant"]
+        plant, self._speedup = self.run["plant"], None if self.is_on_wall_clock else self._speedup
         for part in ("actuators", "sensors"):
             plant[part]["faults"] = self._intended[part]["faults"]
         if "air" in plant.dtype.names:
@@ -74,19 +76,19 @@ class OurPhysics(World):
     def commands(self) -> np.ndarray:
         return self._servos.commands(self._wire.pulses_us)
 
-    def _plant(self, loop: Loop, faults: list[Fault], route: Any) -> Any:
+    def _plant(self, faults: list[Fault], route: Any) -> Any:
         """The scenario's plant, set up to step at the frame rate."""
-        run = np.zeros(1, loop.runs.dtype)[0]
-        loop.kind.set_up(run, self.scenario.model_copy(update={"rate_hz": FRAME_RATE_HZ, "route": route}), faults)
+        run = np.zeros(1, self._runs.dtype)[0]
+        self.batch.kind.set_up(run, self.scenario.model_copy(update={"rate_hz": FRAME_RATE_HZ, "route": route}), faults)
         return run["plant"]
 
-    def _put_at_start(self, loop: Loop) -> None:
+    def _put_at_start(self) -> None:
         route, start = self.scenario.route, self.start
         if start.run_up_m:
             route = type(route)(
                 waypoints_m=[[start.north_m, start.east_m, 0.0], route.waypoints_m[0]], speed_mps=route.speed_mps
             )
-        self.run["plant"] = self._plant(loop, [], route)
+        self.run["plant"] = self._plant([], route)
         plant, self._commands[:] = self.run["plant"], 0
         fill(self._harness, is_held=True, shafts=len(self.scenario.vehicle.propellers))
         self._harness["bus"]["dt_s"] = 1 / FRAME_RATE_HZ
@@ -111,7 +113,7 @@ class OurPhysics(World):
         self._make_frames(self._runs, self._harnesses, self._states)
         self._wire.exchange(self._states)
         self._ticks += 1
+        self._relay()
         if self._speedup:
-            self._relay()
             self._due_s = max(self._due_s + self.scenario.dt_s / self._speedup, time.monotonic() - 0.1)
             time.sleep(max(self._due_s - time.monotonic(), 0))

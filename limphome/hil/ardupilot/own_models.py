@@ -2,8 +2,7 @@
 
 import math
 import socket
-from contextlib import ExitStack, closing, suppress
-from pathlib import Path
+from contextlib import closing, suppress
 from typing import Any
 
 import numpy as np
@@ -23,7 +22,7 @@ from limphome.hil.ardupilot.world import World
 from limphome.hil.mavlink.link import connect
 from limphome.hil.mavlink.station import LinkError, Station
 from limphome.scenarios.missions import Origin
-from limphome.simulation.loop import Loop
+from limphome.simulation.batch import Batch
 
 MODELS = {"aircraft": "plane", "boat": "motorboat-skid"}
 USUAL_SPEEDUP = 10.0
@@ -55,12 +54,16 @@ class OwnModels(World):
     telemetry_hz = 25
     unknown_scores = ("energy_wh", "damaged_revolutions")
 
-    def __init__(self, loop: Loop, stack: ExitStack, logs: Path | None) -> None:
-        super().__init__(loop, stack, logs)
+    def __init__(self, batch: Batch) -> None:
+        super().__init__(batch)
         scenario, table, kind = self.scenario, self.scenario.ardupilot, self.scenario.vehicle.kind
-        self._runs, self._servos, self._schedule = loop.runs, servos.Servos(scenario.vehicle), Schedule(self.job)
+        self._runs, self._servos, self._schedule = (
+            batch.runs,
+            servos.Servos(scenario.nominal_vehicle),
+            Schedule(self.job),
+        )
         self.run["plant"]["actuators"]["each"]["damage_life_s"] = math.inf
-        _follow_faults(loop.runs[:0])  # compiles it
+        _follow_faults(batch.runs[:0])  # compiles it
         self._start_s = self._ground_m = self._radio_due_s = 0.0
         self._random = generator(scenario.seed, "tachometer")
         self._has_radio = table.rc_loss_at_s is not None and not table.address
@@ -73,6 +76,9 @@ class OwnModels(World):
         self.parameters = parameters_for(
             scenario, fittings | speed, servos.output_parameters(kind, FIRST_MIRROR) | self._weather()
         )
+
+    def open(self) -> None:
+        table, kind, stack = self.scenario.ardupilot, self.scenario.vehicle.kind, self.resources
         self._link = stack.enter_context(closing(connect(table.address))) if table.address else self._listen()
         self.station, self._sitl = Station(self._link, self._open_tlog(), self._wait), None
         if table.address:
@@ -101,6 +107,8 @@ class OwnModels(World):
         """Nothing holds it."""
 
     def start_clock(self) -> None:
+        if self.is_on_wall_clock and self._sitl:
+            self.station.set_parameters({"SIM_SPEEDUP": 1})
         self._start_s = self.station.boot_s
         self._take_truth()
 

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from limphome.core.maths import GRAVITY_MPS2, RAD_PER_DEG
-from limphome.hil.ardupilot.world import World
+from limphome.hil.mavlink.station import Station
 from limphome.recordings.logs import common
+from limphome.scenarios.missions import Origin
+from limphome.scenarios.scenario import Scenario
 
 # Messages that only make the .tlog whole.
 _FOR_THE_LOG_HZ = {"SYS_STATUS": 1, "GPS_RAW_INT": 1, "GLOBAL_POSITION_INT": 2, "SERVO_OUTPUT_RAW": 2, "VFR_HUD": 5}
@@ -21,17 +23,17 @@ _imu_of = attrgetter("xgyro", "ygyro", "zgyro", "xacc", "yacc", "zacc", "xmag", 
 class Telemetry:
     """Each channel holds its latest reading. Position and velocity are ArduPilot's estimates, as in a .tlog."""
 
-    def __init__(self, world: World) -> None:
-        self._station, self._origin, vehicle = world.station, world.origin, world.scenario.vehicle
+    def __init__(self, station: Station, scenario: Scenario, origin: Origin, bus: np.void, rate_hz: int) -> None:
+        self._station, self._origin, vehicle = station, origin, scenario.nominal_vehicle
         names = [signal.name for sensor in vehicle.bus_sensors for signal in sensor.signals]
         self._at = {name: channel for channel, name in enumerate(names)}
-        self._sensed, self._fresh = world.run["bus"]["sensed"], world.run["bus"]["fresh"]
+        self._sensed, self._fresh = bus["sensed"], bus["fresh"]
         self._sensed[:] = np.nan
         self._offset_m, self._ground_hpa, self._pitot_ratio = (0.0, 0.0), math.nan, math.nan
         self.attitude_rad: tuple[float, float, float] | None = None  # if one has just come
         self.roll_target_rad = self.pitch_target_rad = self.height_error_m = self.speed_target_mps = 0.0
         self.turn_target_radps = 0.0
-        fast_hz = min(world.telemetry_hz, world.scenario.rate_hz)
+        fast_hz = min(rate_hz, scenario.rate_hz)
         self._readers: dict[str, tuple[float, Callable[[Any], None]]] = (
             {
                 "RAW_IMU": (fast_hz, self._imu),

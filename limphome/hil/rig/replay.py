@@ -1,35 +1,42 @@
-"""A recorded rig run once more, as fast as it will go: each tick hears just the samples that it heard live."""
+"""A recorded rig run once more, as fast as it will go: each tick gets just the samples that it had live."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from limphome.core.errors import InputError
-from limphome.hil.rig.drive import TICKS_FILE, TICKS_TITLE, Drive
-from limphome.hil.rig.live_feed import Ear
+from limphome.hil.rig.clock import TICKS_FILE, TICKS_TITLE, RigClock
+from limphome.hil.rig.live_monitor import LiveMonitor
 from limphome.hil.rig.monitoring.journal import Journal
 from limphome.hil.rig.monitoring.recorder import read_events
 from limphome.hil.rig.monitoring.stream_monitor import Judge
 from limphome.recordings import read
-from limphome.simulation.jobs import Job, Outcome, RunOptions
+from limphome.simulation.batch import Batch
 
 
-def run_replay(job: Job, options: RunOptions, folder: Path) -> Outcome:
+class ReplayClock(RigClock):
     """No port is opened. The run stops where the recording does."""
-    folder = folder / "rig" if (folder / "rig").is_dir() else folder
-    drive = Drive(job, options, folder)
-    ticks, tracks = _read_ticks(folder / TICKS_FILE, len(drive.ears)), [_Track(ear) for ear in drive.ears]
-    for heard in ticks[(ticks <= [each.numbers[-1] + 1 for each in tracks]).all(axis=1)]:
-        for track, until in zip(tracks, heard, strict=True):
+
+    def __init__(self, batch: Batch, monitors: Sequence[LiveMonitor], folder: Path) -> None:
+        folder = folder / "rig" if (folder / "rig").is_dir() else folder
+        super().__init__(batch, monitors, folder)
+        ticks, self._tracks = _read_ticks(folder / TICKS_FILE, len(monitors)), [_Track(each) for each in monitors]
+        self._ticks = ticks[(ticks <= [each.numbers[-1] + 1 for each in self._tracks]).all(axis=1)]
+        if not len(self._ticks):
+            raise InputError(f"The recording in {folder} ends before the run began.")
+
+    def wait(self) -> bool:
+        if self.batch.ticks == len(self._ticks):
+            return False
+        for track, until in zip(self._tracks, self._ticks[self.batch.ticks], strict=True):
             track.play(until)
-        drive.tick()
-        drive.listen()
-        if not drive.goes_on:
-            break
-    if not drive.ticks:
-        raise InputError(f"The recording in {folder} ends before the run began.")
-    return drive.outcome([each.events for each in tracks])
+        return True
+
+    def sensor_events(self) -> list[list[dict[str, Any]]]:
+        return [each.events for each in self._tracks]
 
 
 def _read_ticks(path: Path, sensors: int) -> np.ndarray:
@@ -43,21 +50,23 @@ def _read_ticks(path: Path, sensors: int) -> np.ndarray:
 
 
 class _Track:
-    def __init__(self, ear: Ear) -> None:
-        assert ear.path
-        recording, rate_hz = read(ear.path), ear.detector.rate_hz
+    def __init__(self, monitor: LiveMonitor) -> None:
+        assert monitor.recording
+        recording, rate_hz = read(monitor.recording), monitor.detector.rate_hz
         channels = list(recording.channels.values())
         if abs((channels[0].rate_hz or 0) / rate_hz - 1) > 1e-4:
-            raise InputError(f"{ear.path} has {channels[0].rate_hz or 0:g} Hz, and the detector needs {rate_hz:g} Hz.")
-        self.events, self.numbers = read_events(ear.path), np.rint(channels[0].t_s * rate_hz).astype(int)
+            raise InputError(
+                f"{monitor.recording} has {channels[0].rate_hz or 0:g} Hz, and the detector needs {rate_hz:g} Hz."
+            )
+        self.events, self.numbers = read_events(monitor.recording), np.rint(channels[0].t_s * rate_hz).astype(int)
         self._values = np.column_stack([each.values for each in channels]).astype(np.float32)
-        self._ear, self._played = ear, 0
+        self._monitor, self._played = monitor, 0
         units = [each.unit for each in channels]
-        ear.judge = Judge(ear.detector, str(ear.path), list(recording.channels), units, Journal(None))
+        monitor.stream = Judge(monitor.detector, str(monitor.recording), list(recording.channels), units, Journal(None))
 
     def play(self, until: int) -> None:
         start, self._played = self._played, int(np.searchsorted(self.numbers, until))
         gaps = start + 1 + np.flatnonzero(np.diff(self.numbers[start : self._played]) > 1)
         for first, end in pairwise([start, *gaps, self._played]):
             if end > first:
-                self._ear.hear(int(self.numbers[first]), self._values[first:end])
+                self._monitor.take(int(self.numbers[first]), self._values[first:end])

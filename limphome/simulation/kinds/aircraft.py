@@ -1,87 +1,63 @@
-"""Aircraft in the loop: their scenario file, their set-up and their scores."""
+"""Aircraft in the loop: their set-up, scores and plots."""
 
 import math
 from functools import lru_cache
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any
 
 import numpy as np
-from pydantic import Field, InstanceOf, model_validator
 
 from limphome.controllers.aircraft import autopilot
 from limphome.controllers.aircraft.design import flight_autopilot_for
-from limphome.controllers.aircraft.landing import MAX_SITES
 from limphome.controllers.guidance import point_ahead
-from limphome.core.compiled import Record, inline, record
+from limphome.core.compiled import inline
 from limphome.core.maths import GRAVITY_MPS2
-from limphome.core.records import fill
-from limphome.core.typed_files import Positive
+from limphome.core.records import Record, fill
 from limphome.core.vectors import quaternion_of
 from limphome.dynamics.actuators import SEIZING_DAMAGE, set_up_actuators
 from limphome.dynamics.aircraft.file import Aircraft
 from limphome.dynamics.aircraft.performance import PERFORMANCE, performance_of, spare_throttle
 from limphome.dynamics.aircraft.physics import AIRCRAFT, aircraft_truth, sense_aircraft, step_aircraft
 from limphome.dynamics.aircraft.trimming import NoTrimError, bare_aircraft, start_in, trim_aircraft
-from limphome.dynamics.aircraft.turbulence import AirWeather, set_up_air
+from limphome.dynamics.aircraft.turbulence import set_up_air
 from limphome.dynamics.faults import Fault
 from limphome.dynamics.sensors import set_up_sensors
-from limphome.scenarios.scenario import MAX_WAYPOINTS, Coordinate, Route, Scenario
-from limphome.simulation.kernel import VehicleKind, compile_loop, run_record
+from limphome.scenarios.aircraft import AIRBORNE_M, FlightScenario
+from limphome.simulation.kernel import Run, compile_loop
+from limphome.simulation.kinds.kind import Comparison, KindPlots, VehicleKind
 from limphome.simulation.scorecard import CORNER_S, Ending, score_track
-from limphome.simulation.scores import COMMON_SCORES, root_mean_square
+from limphome.simulation.scores import root_mean_square
 
 CRASH_SINK_MPS = 3.0
 CRASH_BANK_RAD = math.radians(30)
-AIRBORNE_M = 2.0  # a take-off may bounce below this
 # Wiggling the surfaces in still air shows their effect; the rest shows what healthy flight can look like.
 CALIBRATION_AIR = (("none", 2), ("none", 2), ("none", 0), ("light", 0), ("light", 0), ("light", 2), ("moderate", 0))
 
 
-class AirRoute(Route):
-    waypoints_m: Annotated[
-        list[Annotated[list[Coordinate], Field(min_length=3, max_length=3)]],
-        Field(min_length=2, max_length=MAX_WAYPOINTS),
-    ]
-    arrival_radius_m: Positive = 30.0
-    landing_sites_m: Annotated[
-        list[Annotated[list[Coordinate], Field(min_length=2, max_length=3)]], Field(max_length=MAX_SITES)
-    ] = Field(default_factory=list)
-
-    @model_validator(mode="after")
-    def _is_above_flat_ground(self) -> Self:
-        for index, (_, _, altitude_m) in enumerate(self.waypoints_m):
-            if altitude_m <= AIRBORNE_M and (index or altitude_m):
-                raise ValueError(
-                    f"waypoint {index} must be over {AIRBORNE_M:g} m up. Only the first may be 0, for a take-off."
-                )
-        if any(site[2:] not in ([], [0]) for site in self.landing_sites_m):
-            raise ValueError("the ground is flat, so a landing site is [north, east], with no altitude.")
-        return self
+class FlightTally(Record):
+    route_altitude_m: float
+    height_m2: float  # the sum of the squared errors
+    airspeed_mps2: float  # likewise
+    most_alpha_rad: float
+    has_flown: bool
+    performance: Annotated[Any, PERFORMANCE]
 
 
-class FlightScenario(Scenario):
-    score_names: ClassVar[tuple[str, ...]] = (
-        *COMMON_SCORES,
-        *("height_rms_m", "airspeed_rms_mps", "stall_margin_deg", "touchdown_miss_m", "touchdown_sink_mps"),
-    )
-
-    vehicle: InstanceOf[Aircraft]
-    detector: list[str] = Field(default_factory=lambda: ["residual"])
-    rate_hz: Annotated[int, Field(ge=50)] = 50
-    excitation_deg: Annotated[float, Field(ge=0, le=10)] = 0.0
-    route: AirRoute
-    weather: AirWeather = Field(default_factory=AirWeather)
+class FlightRun(Run):
+    plant: Annotated[Any, AIRCRAFT]
+    pilot: Annotated[Any, autopilot.FLIGHT_AUTOPILOT]
+    tally: FlightTally
 
 
 _autopilot_for = lru_cache(maxsize=32)(flight_autopilot_for)
 
 
-def _set_up(run: Record, scenario: FlightScenario, faults: list[Fault]) -> None:
+def _set_up(run: FlightRun, scenario: FlightScenario, faults: list[Fault]) -> None:
     vehicle, route, start = scenario.vehicle, scenario.route, scenario.route.legs[0]
     course_rad, is_taking_off = math.atan2(start["east"], start["north"]), start["altitude_m"] == 0
     true_aircraft = bare_aircraft(vehicle, scenario.seed, scenario.model_error)
     run["plant"] = true_aircraft[0]
     try:
-        run["pilot"] = _autopilot_for(vehicle, scenario.controller != "pid", scenario.dt_s)[0]
+        run["pilot"] = _autopilot_for(scenario.nominal_vehicle, scenario.controller != "pid", scenario.dt_s)[0]
         level_flight = trim_aircraft(true_aircraft, vehicle, route.speed_mps, 0.0, {})
     except NoTrimError as error:
         raise NoTrimError(f"{scenario.source}: {scenario.vehicle_name} cannot fly this. {error}") from None
@@ -121,7 +97,7 @@ def _set_up(run: Record, scenario: FlightScenario, faults: list[Fault]) -> None:
 
 
 @inline
-def _score(run: Record, legs: np.ndarray) -> None:
+def _score(run: FlightRun, legs: np.ndarray) -> None:
     aircraft, card, tally = run.plant, run.card, run.tally
     is_scored = score_track(card, legs, run.bus.t_s, aircraft.north_m, aircraft.east_m)
     if card.ending == Ending.ARRIVED and (run.bus.mayday or not _has_power(aircraft, tally.performance)):
@@ -139,7 +115,7 @@ def _score(run: Record, legs: np.ndarray) -> None:
 
 
 @inline
-def _has_power(aircraft: Record, performance: Record) -> bool:
+def _has_power(aircraft: Any, performance: Any) -> bool:
     """Whether the engines could still hold level flight."""
     spare = 0.0
     for slot in range(aircraft.engine_count):
@@ -149,7 +125,7 @@ def _has_power(aircraft: Record, performance: Record) -> bool:
     return spare >= 0
 
 
-def _scores(run: Record, scenario: FlightScenario) -> dict[str, Any]:
+def _scores(run: FlightRun, scenario: FlightScenario) -> dict[str, Any]:
     aircraft, card, tally = run["plant"], run["card"], run["tally"]
     is_down = card["ending"] in (Ending.LANDED, Ending.CRASHED)
     misses_m = [
@@ -194,11 +170,7 @@ def _manoeuvre(vehicle: Aircraft, random: np.random.Generator) -> dict[str, Any]
 FLIGHTS = VehicleKind(
     vehicle_file=Aircraft,
     scenario_file=FlightScenario,
-    run_record=run_record(
-        AIRCRAFT,
-        autopilot.FLIGHT_AUTOPILOT,
-        record("route_altitude_m height_m2 airspeed_mps2 most_alpha_rad", "has_flown", performance=PERFORMANCE),
-    ),
+    run_state=FlightRun,
     set_up=_set_up,
     advance=compile_loop(
         sense_aircraft,
@@ -216,4 +188,16 @@ FLIGHTS = VehicleKind(
     loops={"roll": 0, "pitch": 1, "yaw": 2},
     calibration_runs=144,
     shipped_methods=("orders", "residual", "cae-svdd", "ts-mscnn"),
+    standing_monitors={},
+    plots=KindPlots(
+        errors=(
+            Comparison("Height error (m)", "true.altitude_m", "true.route_altitude_m"),
+            Comparison("Airspeed error (m/s)", "true.airspeed_mps", "airspeed_command_mps"),
+        ),
+        efforts=(
+            Comparison("(°)", "position_rad", "command_rad", math.degrees(1)),
+            Comparison("throttle (%)", "throttle", "throttle_command", 100.0),
+        ),
+        height=Comparison("Height (m)", "true.altitude_m"),
+    ),
 )

@@ -1,54 +1,50 @@
-"""Boats in the loop: their scenario file, their set-up and their scores."""
+"""Boats in the loop: their set-up, scores and plots."""
 
 import math
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any
 
 import numpy as np
-from pydantic import Field, InstanceOf, model_validator
 
 from limphome.controllers.boat import autopilot
-from limphome.core.compiled import Record, inline, record
-from limphome.core.maths import wrap
-from limphome.core.records import fill
+from limphome.core.compiled import inline
+from limphome.core.maths import RADPS_PER_RPM, wrap
+from limphome.core.records import Record, fill
+from limphome.detectors.shaft_watch import ShaftWatch
 from limphome.dynamics.boat.file import Boat
 from limphome.dynamics.boat.physics import BOAT, boat_truth, sense_boat, set_up_boat, step_boat
 from limphome.dynamics.faults import Fault
-from limphome.dynamics.weather import SeaWeather
-from limphome.scenarios.scenario import Scenario
-from limphome.simulation.kernel import VehicleKind, compile_loop, run_record
+from limphome.scenarios.boat import BoatScenario
+from limphome.simulation.kernel import Run, compile_loop
+from limphome.simulation.kinds.kind import Comparison, KindPlots, VehicleKind
 from limphome.simulation.scorecard import CORNER_S, Ending, score_track
-from limphome.simulation.scores import COMMON_SCORES, root_mean_square
+from limphome.simulation.scores import root_mean_square
 
 COAST_S = 5.0  # how long a boat that has stopped its thrusters is still followed
 
 
-class BoatScenario(Scenario):
-    score_names: ClassVar[tuple[str, ...]] = (*COMMON_SCORES, "heading_rms_deg")
-
-    vehicle: InstanceOf[Boat]
-    rate_hz: int = 20
-    weather: SeaWeather = Field(default_factory=SeaWeather)
-
-    @model_validator(mode="after")
-    def _speed_is_possible(self) -> Self:
-        if self.route.speed_mps > 1.02 * (top_mps := self.vehicle.top_speed_mps):
-            raise ValueError(
-                f"route.speed_mps = {self.route.speed_mps:g} is above the boat's top speed, {top_mps:.2f}."
-            )
-        return self
+class BoatTally(Record):
+    heading_rad2: float  # the sum of the squared errors
+    coasted_s: float
 
 
-def _set_up(run: Record, scenario: BoatScenario, faults: list[Fault]) -> None:
+class BoatRun(Run):
+    plant: Annotated[Any, BOAT]
+    pilot: Annotated[Any, autopilot.BOAT_AUTOPILOT]
+    tally: BoatTally
+
+
+def _set_up(run: BoatRun, scenario: BoatScenario, faults: list[Fault]) -> None:
     vehicle, route, boat = scenario.vehicle, scenario.route, run["plant"]
     set_up_boat(boat, vehicle, scenario.weather, faults, scenario.seed, scenario.model_error, scenario.dt_s)
     start = route.legs[0]
     fill(boat, north_m=start["north_m"], east_m=start["east_m"], yaw_rad=math.atan2(start["east"], start["north"]))
-    autopilot.set_up_boat_autopilot(run["pilot"], vehicle, route.legs, route.speed_mps, scenario.controller != "pid")
+    learns = scenario.controller != "pid"
+    autopilot.set_up_boat_autopilot(run["pilot"], scenario.nominal_vehicle, route.legs, route.speed_mps, learns)
     run["card"]["corner_m"] = max(3 * vehicle.hull.length_m, CORNER_S * route.speed_mps)
 
 
 @inline
-def _score(run: Record, legs: np.ndarray) -> None:
+def _score(run: BoatRun, legs: np.ndarray) -> None:
     boat, bus = run.plant, run.bus
     if score_track(run.card, legs, bus.t_s, boat.north_m, boat.east_m):
         run.tally.heading_rad2 += wrap(run.pilot.yaw_command_rad - boat.yaw_rad) ** 2
@@ -57,7 +53,7 @@ def _score(run: Record, legs: np.ndarray) -> None:
         run.card.ending = Ending.STOPPED
 
 
-def _scores(run: Record, scenario: BoatScenario) -> dict[str, Any]:
+def _scores(run: BoatRun, scenario: BoatScenario) -> dict[str, Any]:
     return {"heading_rms_deg": root_mean_square(run["tally"]["heading_rad2"] * math.degrees(1) ** 2, run["card"])}
 
 
@@ -83,7 +79,7 @@ def _manoeuvre(vehicle: Boat, random: np.random.Generator) -> dict[str, Any]:
 BOATS = VehicleKind(
     vehicle_file=Boat,
     scenario_file=BoatScenario,
-    run_record=run_record(BOAT, autopilot.BOAT_AUTOPILOT, record("heading_rad2 coasted_s")),
+    run_state=BoatRun,
     set_up=_set_up,
     advance=compile_loop(
         sense_boat, autopilot.guide_boat, autopilot.hold_boat, autopilot.command_thrusters, _score, step_boat
@@ -96,4 +92,12 @@ BOATS = VehicleKind(
     loops={"speed": 0, "heading": 2},
     calibration_runs=48,
     shipped_methods=("orders", "lstm-ae", "residual"),
+    standing_monitors={"shaft watch": lambda boat, runs, rate_hz: ShaftWatch([boat] * runs, rate_hz)},
+    plots=KindPlots(
+        errors=(Comparison("Heading error (°)", "true.yaw_rad", "yaw_command_rad", math.degrees(1)),),
+        efforts=(
+            Comparison("thrust (N)", "thrust_n", "thrust_command_n"),
+            Comparison("shaft (rpm)", "shaft_radps", "command_radps", 1 / RADPS_PER_RPM),
+        ),
+    ),
 )

@@ -1,17 +1,17 @@
-"""The loop with a user's Python class in place of the whole autopilot, or of some of its loops."""
+"""A user's Python class in place of the whole autopilot, or of some of its loops."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from limphome.core.errors import InputError, suggest
 from limphome.health import Condition
-from limphome.simulation.jobs import Job, Outcome, RunOptions
-from limphome.simulation.kernel import ACT, ALLOCATE, GUIDE, HOLD, SENSE
-from limphome.simulation.loop import Loop
-from limphome.simulation.monitors import Listener
+from limphome.simulation.batch import Batch
+from limphome.simulation.contracts import Controller
+from limphome.simulation.jobs import Outcome
+from limphome.simulation.kernel import ALLOCATE, GUIDE, HOLD
 from limphome.simulation.scorecard import Ending
 from limphome.simulation.users.classes import USERS_ERRORS, Signals, explain, instance_of
 
@@ -26,61 +26,49 @@ class Belief(NamedTuple):
     since_s: float
 
 
-def simulate_with_class(jobs: Sequence[Job], listeners: Sequence[Listener], options: RunOptions) -> list[Outcome]:
-    loop, running = Loop(jobs, listeners, options), len(jobs)
-    controllers, tick = _Controllers(loop), loop.tape.blank(1)
-    while running:
-        taped = loop.tape.blank(loop.span_ticks)
-        taped[...] = np.nan
-        for column in range(taped.shape[2]):
-            loop.advance(tick, SENSE | GUIDE | HOLD)
-            running = controllers.step(tick)
-            taped[:, :, column] = tick[:, :, 0]
-            if not running:
-                break
-        loop.listen(taped)
-    outcomes = loop.outcomes()
-    for outcome in outcomes:
-        outcome.trace = {name: values for name, values in outcome.trace.items() if not controllers.has_replaced(name)}
-    return outcomes
-
-
-class _Controllers:
+class ClassController(Controller):
     """One instance a run, or one for all if the class says `batched = True`."""
 
-    def __init__(self, loop: Loop) -> None:
-        self._loop, scenario, runs = loop, loop.scenario, loop.runs
+    def __init__(self, batch: Batch) -> None:
+        super().__init__(batch)
+        scenario, runs = batch.scenario, batch.runs
         self._class, self._slots = scenario.user_class(scenario.controller), scenario.vehicle.slots
-        signals = {"t_s": runs["bus"]["t_s"]} | loop.tape.known
-        self._names, self._columns = list(signals), loop.tape.columns(signals.values())
+        signals = {"t_s": runs["bus"]["t_s"]} | batch.trace.known
+        self._names, self._columns = list(signals), batch.trace.columns(signals.values())
         self._endings, self._health, self._maydays = runs["card"]["ending"], runs["health"], runs["bus"]["mayday"]
         self._conditions, self._power_cut = self._health["condition"], runs["bus"]["power_cut"]
         actuators = [each.name for each in scenario.vehicle.actuators]
-        self._actuators, self._loops = set(actuators), set(loop.kind.loops)
+        self._actuators, self._loops = set(actuators), set(batch.kind.loops)
         if shared := self._actuators & self._loops:
             raise InputError(
                 f"'{min(shared)}' names both a part of {scenario.vehicle_name} and a loop. Rename the part."
             )
         self._outputs = {name: runs["bus"]["command"][:, slot] for slot, name in enumerate(actuators)}
         self._outputs |= {f"{name}.power_cut": self._power_cut[:, slot] for slot, name in enumerate(actuators)}
-        self._outputs |= {name: runs["pilot"]["demand"][:, axis] for name, axis in loop.kind.loops.items()}
+        self._outputs |= {name: runs["pilot"]["demand"][:, axis] for name, axis in batch.kind.loops.items()}
         self._is_batched = getattr(self._class, "batched", False)
         self._is_whole: bool | None = None
+        self._advice = self._maydays.copy()
         self._accepted: set[str] | None = None  # the names in the last answer that was checked
         self._commanded: set[str] = set()
         self._instances: dict[int, Any] = {}
         self._beliefs: dict[int, tuple[bytes, dict[str, Belief]]] = {}
 
-    def has_replaced(self, channel: str) -> bool:
+    def annotate(self, run: int, outcome: Outcome) -> None:
+        outcome.trace = {name: values for name, values in outcome.trace.items() if not self._has_replaced(name)}
+
+    def _has_replaced(self, channel: str) -> bool:
         """Whether this channel is the working of a part of our autopilot that the class has stood in for."""
         loop, is_gain, _ = channel.partition("_pid.")
         if is_gain:
             return bool(self._is_whole) or loop in self._commanded
         return bool(self._is_whole) and ("_shortfall_" in channel or channel.endswith(".thrust_command_n"))
 
-    def step(self, tick: np.ndarray) -> int:
-        """Ask for the commands, and finish the tick. Returns how many runs go on."""
-        values = self._loop.tape.words.take(self._columns, axis=1)
+    def step(self) -> None:
+        if self._is_whole:
+            self._maydays[:] = self._advice * (self._endings == Ending.RUNNING)
+        self.batch.run(GUIDE | HOLD)
+        values = self.batch.trace.words.take(self._columns, axis=1)
         if self._is_whole:
             self._power_cut[...] = 0
         if self._is_batched:
@@ -92,13 +80,10 @@ class _Controllers:
                 if not has_ended:
                     signals = Signals(zip(self._names, rows[run], strict=True))
                     self._ask(run, signals, self._faulty_parts(run) if is_faulty[run] else {})
-        if not self._is_whole:
-            return self._loop.advance(tick, ALLOCATE | ACT)
-        # Our supervisor goes on advising, but only the user's controller can give up.
-        advice, self._maydays[:] = self._maydays.copy(), 0
-        count = self._loop.advance(tick, ACT)
-        self._maydays[:] = advice * (self._endings == Ending.RUNNING)
-        return count
+        if self._is_whole:  # our supervisor goes on advising, but only the user's controller can give up
+            self._advice, self._maydays[:] = self._maydays.copy(), 0
+        else:
+            self.batch.defer(ALLOCATE)
 
     def _faulty_parts(self, run: int) -> dict[str, Belief]:
         """Beliefs seldom change, and spelling them out takes longer than most controllers do."""
@@ -117,8 +102,8 @@ class _Controllers:
     def _ask(self, run: int, signals: Signals, health: Mapping[str, Any]) -> None:
         try:
             if run not in self._instances:
-                scenario = self._loop.jobs[run].scenario
-                offered = {"vehicle": scenario.filed_vehicle, "route": scenario.route, "dt_s": scenario.dt_s}
+                scenario = self.batch.jobs[run].scenario
+                offered = {"vehicle": scenario.nominal_vehicle, "route": scenario.route, "dt_s": scenario.dt_s}
                 self._instances[run] = instance_of(self._class, **offered, runs=len(self._endings))
             commands = self._instances[run].step(signals, health)
         except InputError:
@@ -145,7 +130,7 @@ class _Controllers:
         if self._is_batched:
             output[:] = value
             for each in np.flatnonzero(~np.isfinite(output)).tolist():
-                self._loop.fail(each, f"the controller gave {output[each]} for '{name}'")
+                self.batch.fail(each, f"the controller gave {output[each]} for '{name}'")
         elif math.isfinite(value):
             output[run] = value
         else:
@@ -153,7 +138,7 @@ class _Controllers:
 
     def _fail(self, run: int, deed: str) -> None:
         for each in range(len(self._endings)) if self._is_batched else [run]:
-            self._loop.fail(each, f"the controller {deed}")
+            self.batch.fail(each, f"the controller {deed}")
 
     def _problem_with(self, commands: Any) -> str | None:
         """It must command every actuator, or else only loops; and always the same of the two."""

@@ -11,16 +11,17 @@ from limphome.core.errors import InputError, suggest
 from limphome.detectors.streaming import Alarm, Assessment
 from limphome.dynamics.parts import VIBRATION_RATE_HZ
 from limphome.health import Condition, all_healthy
+from limphome.simulation.feeds import SimulatedFeed
 from limphome.simulation.jobs import Job
-from limphome.simulation.monitors import Listener, SimulatedFeed
+from limphome.simulation.monitors import FedMonitor
 from limphome.simulation.users.classes import USERS_ERRORS, Signals, explain, instance_of
 
 _CONDITIONS = {each.name.lower(): each for each in Condition}
 
 
-def listener_for_class(users_class: Any, jobs: Sequence[Job], keep_scores: bool) -> Listener:
+def monitor_for_class(users_class: Any, jobs: Sequence[Job]) -> FedMonitor:
     """It reads the class's `channels`, or else every sensor and command, at the loop's rate or its `rate_hz`."""
-    scenario, vehicle = jobs[0].scenario, jobs[0].scenario.vehicle
+    scenario, vehicle = jobs[0].scenario, jobs[0].scenario.nominal_vehicle
     commands = [each.command_channel for each in vehicle.actuators]
     sensed = [signal.name for sensor in vehicle.bus_sensors for signal in sensor.signals]
     channels = list(dict.fromkeys([*commands, *getattr(users_class, "channels", sensed)]))
@@ -31,9 +32,9 @@ def listener_for_class(users_class: Any, jobs: Sequence[Job], keep_scores: bool)
         )
     monitor, feed = _ClassMonitor(users_class, jobs, channels, rate_hz), SimulatedFeed(channels, rate_hz)
     parts = {name: name for name in vehicle.slots}
-    listener = Listener(users_class.__name__, monitor, feed, parts, vehicle.slots, keep_scores)
-    listener.failures = monitor.failures
-    return listener
+    attached = FedMonitor(users_class.__name__, monitor, feed, parts, vehicle.slots)
+    attached.failures = monitor.failures
+    return attached
 
 
 class _ClassMonitor:
@@ -55,7 +56,7 @@ class _ClassMonitor:
     def _ask(self, run: int, signals: Signals) -> dict[str, Any]:
         try:
             if run not in self._instances:
-                vehicle = self._jobs[run].scenario.filed_vehicle
+                vehicle = self._jobs[run].scenario.nominal_vehicle
                 self._instances[run] = instance_of(self._class, vehicle=vehicle, dt_s=1 / self._rate_hz)
             said = self._instances[run].update(signals)
         except InputError:

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import limphome
+from limphome.simulation.batch import Batch
 from limphome.simulation.jobs import Job, RunOptions
-from limphome.simulation.kernel import ACT, SENSE
-from limphome.simulation.loop import Loop
+from limphome.simulation.kernel import MOVE, SCORE, SENSE
 
 FOOT_M = 0.3048
 VEHICLE = limphome.load_vehicle("ultrastick")
@@ -198,14 +198,14 @@ def fly_jsbsim(root, control, size):
 
 def fly_ours(control, size):
     scenario = limphome.load_scenario("plane-healthy", {"weather": {"turbulence": "none"}})
-    loop = Loop([Job(scenario, "unaided")], [], RunOptions(trace=True))
-    commands, slot = loop.runs["bus"]["command"][0], VEHICLE.slots[control]
+    batch = Batch([Job(scenario, "unaided")], RunOptions(trace=True))
+    commands, slot = batch.runs["bus"]["command"][0], VEHICLE.slots[control]
     trimmed = commands[slot]
     for tick in range(500):
         commands[slot] = trimmed + size * doublet(tick * scenario.dt_s)
-        loop.advance(taped := loop.tape.blank(1), SENSE | ACT)
-        loop.listen(taped)
-    return np.column_stack([loop.tape.trace(0, 500)[name] for name in RESPONSES]).astype(float)
+        batch.run(SENSE | SCORE | MOVE)
+        batch.take_span()
+    return np.column_stack([batch.trace.channels(0, 500)[name] for name in RESPONSES]).astype(float)
 
 
 @pytest.mark.parametrize(("control", "size"), DOUBLETS.items())

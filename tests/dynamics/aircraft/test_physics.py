@@ -12,9 +12,9 @@ from limphome.core import vectors
 from limphome.core.compiled import kernel
 from limphome.dynamics.aircraft.turbulence import AIR, AirWeather, advance_air, set_up_air
 from limphome.dynamics.bus import BUS
+from limphome.simulation.batch import Batch
 from limphome.simulation.jobs import Job, RunOptions
-from limphome.simulation.kernel import ACT, SENSE
-from limphome.simulation.loop import Loop
+from limphome.simulation.kernel import MOVE, SCORE, SENSE
 
 ANGLES = st.tuples(st.floats(-3.1, 3.1), st.floats(-1.5, 1.5), st.floats(-3.1, 3.1))
 STILL_AIR = {"weather": {"turbulence": "none"}, "detector": "none"}
@@ -23,12 +23,13 @@ STILL_AIR = {"weather": {"turbulence": "none"}, "detector": "none"}
 def open_loop(seconds, overrides=None, **changes):
     """The trace with the controls held at trim, plus these changes."""
     scenario = limphome.load_scenario("plane-healthy", STILL_AIR | (overrides or {}))
-    loop = Loop([Job(scenario, "unaided")], [], RunOptions(trace=True))
+    batch = Batch([Job(scenario, "unaided")], RunOptions(trace=True))
     for name, change in changes.items():
-        loop.runs["bus"]["command"][0, scenario.vehicle.slots[name]] += change
-    loop.advance(taped := loop.tape.blank(round(seconds * 50) + 1), SENSE | ACT)
-    loop.listen(taped)
-    return loop.tape.trace(0, loop.runs["tick"][0])
+        batch.runs["bus"]["command"][0, scenario.vehicle.slots[name]] += change
+    for _ in range(round(seconds * 50) + 1):
+        batch.run(SENSE | SCORE | MOVE)
+        batch.take_span()
+    return batch.trace.channels(0, batch.runs["tick"][0])
 
 
 @given(ANGLES, st.tuples(*[st.floats(-3, 3)] * 3))

@@ -16,13 +16,12 @@ from limphome.scenarios.rig_table import RigOutputs
 
 @pytest.mark.parametrize("enabled", [False, True])
 def test_outputs_are_off_unless_enabled_and_end_at_neutral_after_an_error(enabled, monkeypatch):
-    from limphome.hil.rig.drive import Drive
-
-    def fail(drive):
-        if drive.ticks == 6:
+    def slip(clock):
+        if clock.batch.ticks == 6:
             raise RuntimeError("a slip")
+        return True
 
-    monkeypatch.setattr(Drive, "listen", fail)
+    monkeypatch.setattr("limphome.hil.rig.wall_clock.WallClock.wait", slip)
     with socket.socket(type=socket.SOCK_DGRAM) as rig:
         rig.bind(("127.0.0.1", 0))
         outputs = {"to": f"udp:{rig.getsockname()[1]}", "actuators": ["port"]} | ({"enabled": True} if enabled else {})

@@ -341,7 +341,7 @@ def test_the_live_view_leaves_the_last_row_for_typing_and_then_tells_of_moved_fi
 
 
 def test_a_mistake_in_the_rig_is_told_before_anything_is_simulated(real, monkeypatch):
-    monkeypatch.setattr("limphome.simulation.loop.simulate", None)
+    monkeypatch.setattr("limphome.simulation.batches.run_loop", None)
     sensors = [{"source": "serial:port", "detector": str(real.detector), "target": "port", "rate_hz": 1e6}]
     with pytest.raises(InputError, match="at most 192000 Hz"):
         limphome.run("usv-port-propeller", {"rig.sensors": sensors})

@@ -1,48 +1,17 @@
-"""One job under ArduPilot, from power-on to its scores."""
+"""ArduPilot from power-on to the start of its route."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack, suppress
-from pathlib import Path
-
-import numpy as np
+from contextlib import suppress
 
 from limphome.hil.ardupilot import itinerary
-from limphome.hil.ardupilot.boat_aid import BoatAid
-from limphome.hil.ardupilot.flight_aid import FlightAid
-from limphome.hil.ardupilot.our_physics import OurPhysics
-from limphome.hil.ardupilot.own_models import OwnModels
-from limphome.hil.ardupilot.telemetry import Telemetry
 from limphome.hil.ardupilot.tuning import named_for
 from limphome.hil.ardupilot.world import World
 from limphome.hil.mavlink.station import LinkError, Station
-from limphome.simulation.jobs import Job, Outcome, RunOptions
-from limphome.simulation.kernel import SCORE
-from limphome.simulation.loop import LISTENING_SPAN_S, Loop
-from limphome.simulation.monitors import Listener
 
 READY_S = 120.0  # how long the pre-arm checks may take to pass; a minute is usual
 ARMING_PAUSE_S = 3.0
-WORLDS = {"limphome": OurPhysics, "ardupilot": OwnModels}
-AIDS = {"aircraft": FlightAid, "boat": BoatAid}
 
 
-def fly(job: Job, listeners: Sequence[Listener], options: RunOptions, logs: Path | None) -> Outcome:
-    loop = Loop([job], listeners, options)
-    loop.advance(loop.tape.blank(0))  # any compiling happens now, and not in mid-air
-    with ExitStack() as stack:
-        world = WORLDS[job.scenario.ardupilot.physics](loop, stack, logs)
-        firmware = _get_ready(world)
-        telemetry = Telemetry(world)
-        telemetry.start()
-        _get_on_route(world, telemetry)
-        _follow_route(loop, world, telemetry)
-    [outcome] = loop.outcomes()
-    outcome.scores |= {"firmware": firmware} | dict.fromkeys(world.unknown_scores)
-    outcome.events += [(0.0, f"{firmware} is on the route"), *world.events]
-    return outcome
-
-
-def _get_ready(world: World) -> str:
+def get_ready(world: World) -> str:
     """Wait for the pre-arm checks to pass, and return the firmware's name."""
     station, is_aircraft = world.station, world.scenario.vehicle.kind == "aircraft"
     station.greet()
@@ -71,8 +40,9 @@ def _get_ready(world: World) -> str:
     return firmware
 
 
-def _get_on_route(world: World, telemetry: Telemetry) -> None:
+def get_on_route(world: World) -> None:
     station, scenario = world.station, world.scenario
+    world.telemetry.start()
     station.upload(itinerary.mission_for(scenario, world.origin))
     station.set_mode("AUTO" if station.is_aircraft else "HOLD")
     station.settle()
@@ -84,11 +54,12 @@ def _get_on_route(world: World, telemetry: Telemetry) -> None:
     world.release()
     if world.start.run_up_m:
         station.until(
-            lambda: world.start.has_run_up(*telemetry.position_m),
+            lambda: world.start.has_run_up(*world.telemetry.position_m),
             60 + 4 * world.start.run_up_m / scenario.route.speed_mps,
             "ArduPlane did not get from its take-off to the route.",
         )
     world.start_clock()
+    world.heard = list(station.latest.values())
 
 
 def _arm(station: Station) -> None:
@@ -99,23 +70,3 @@ def _arm(station: Station) -> None:
             return station.arm()
         station.pause(ARMING_PAUSE_S)
     return station.arm()
-
-
-def _follow_route(loop: Loop, world: World, telemetry: Telemetry) -> None:
-    scenario, bus, station = loop.scenario, world.run["bus"], world.station
-    aid, heard = AIDS[scenario.vehicle.kind](loop, world, telemetry), list(station.latest.values())
-    ticks = [loop.tape.blank(1) for _ in range(round(LISTENING_SPAN_S * scenario.rate_hz))]
-    count, is_running = 0, True
-    while is_running:
-        for taped in ticks:
-            if is_running:
-                bus["t_s"] = count / scenario.rate_hz
-                telemetry.read(heard)
-                aid.steer(world.commands())
-            is_running, count = bool(loop.advance(taped, SCORE)), count + 1
-            if is_running:
-                heard = world.advance()
-        loop.listen(np.concatenate(ticks, axis=2))
-        if is_running:
-            aid.respond()
-        station.check()

@@ -1,0 +1,51 @@
+"""What a kind of vehicle brings. Shared code asks its entry, and never which kind it has."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from limphome.dynamics.parts import Vehicle
+from limphome.scenarios.scenario import Scenario
+from limphome.simulation.kernel import Run
+
+Channels = dict[str, np.ndarray]
+
+
+class Comparison(NamedTuple):
+    """A plot of a true channel, and of what it should have been. `scale` takes both to the unit in the label."""
+
+    label: str
+    true: str
+    wanted: str | None = None
+    scale: float = 1.0
+
+
+class KindPlots(NamedTuple):
+    """The panels of a run's report."""
+
+    errors: tuple[Comparison, ...]
+    efforts: tuple[Comparison, ...]  # the names follow a part's, which is shown by the first that its trace has
+    height: Comparison | None = None
+
+
+@dataclass(frozen=True)
+class VehicleKind:
+    """One entry of `KINDS`."""
+
+    vehicle_file: type[Vehicle]
+    scenario_file: type[Scenario]
+    run_state: type[Run]
+    set_up: Callable[..., None]  # (run, scenario, faults): the plant from the true vehicle, the rest from the nominal
+    advance: Callable[..., int]  # made by `compile_loop`
+    truth: Callable[..., Channels]  # (runs, vehicle): the fields of the plant that a trace shows
+    intentions: Callable[..., Channels]  # (autopilots, vehicle): likewise, of the autopilot
+    scores: Callable[..., dict[str, Any]]  # (run, scenario): those that only this kind has
+    loops: Mapping[str, int]  # those that a user's controller can replace, and their places in the autopilot's demand
+    ambient_vibration_mps2: Callable[..., float]  # (scenario)
+    manoeuvre: Callable[..., dict[str, Any]]  # (vehicle, generator): overrides for a random healthy run
+    calibration_runs: int
+    shipped_methods: tuple[str, ...]
+    standing_monitors: Mapping[str, Callable[..., Any]]  # by name: (vehicle, runs, rate_hz); they join any detector
+    plots: KindPlots
