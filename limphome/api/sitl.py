@@ -32,8 +32,8 @@ def inject(address: str, fault: str, value: float | None = None, *, out: str | P
     value = sim_faults.checked_value(fault, value)
     with closing(connect(address)) as link:
         station = Station(link)
-        station.greet()
-        station.meet()
+        station.send_heartbeat()
+        station.wait_heartbeat()
         station.require_simulation("inject a fault")
         firmware = station.firmware()
         parameters = sim_faults.parameters_of(fault, value, firmware)

@@ -71,7 +71,7 @@ class OurPhysics(World):
     def advance(self) -> list[Any]:
         self._made_sensors.update(self.station)
         self._tick()
-        return self.station.hear()
+        return self.station.receive()
 
     def commands(self) -> np.ndarray:
         return self._servos.commands(self._wire.pulses_us)

@@ -119,9 +119,9 @@ class OwnModels(World):
         _follow_faults(self._runs)
         heard, until_s, deadline_s = [], self._start_s + t_s + self.scenario.dt_s - 1e-4, station.clock() + SILENCE_S
         while station.boot_s < until_s:
-            heard += station.hear(until_s)
+            heard += station.receive(until_s)
             if station.clock() > deadline_s:
-                raise LinkError(station.with_last_words(f"ArduPilot has hung: it was silent for {SILENCE_S:g} s."))
+                raise LinkError(station.with_last_messages(f"ArduPilot has hung: it was silent for {SILENCE_S:g} s."))
             if station.boot_s < until_s:
                 self._wait()
         self._transmit()

@@ -14,8 +14,8 @@ ARMING_PAUSE_S = 3.0
 def get_ready(world: World) -> str:
     """Wait for the pre-arm checks to pass, and return the firmware's name."""
     station, is_aircraft = world.station, world.scenario.vehicle.kind == "aircraft"
-    station.greet()
-    station.meet()
+    station.send_heartbeat()
+    station.wait_heartbeat()
     if station.is_aircraft != is_aircraft:
         raise LinkError(
             f"This is not the firmware for the {world.scenario.vehicle.kind} {world.scenario.vehicle_name}."

@@ -15,7 +15,7 @@ from limphome.hil.ardupilot.binaries import FIRMWARE_OF_KIND, find_binary
 from limphome.hil.ardupilot.process import Sitl, started
 from limphome.hil.ardupilot.telemetry import Telemetry
 from limphome.hil.ardupilot.tuning import Parameters
-from limphome.hil.mavlink.fast_parser import LeanParser
+from limphome.hil.mavlink.fast_parser import FastParser
 from limphome.hil.mavlink.link import connect
 from limphome.hil.mavlink.station import Station
 from limphome.simulation.batch import Batch
@@ -90,7 +90,7 @@ class World(Plant):
 
     def _start_sitl(self, link: Any, home_deg: Sequence[float], options: Sequence[str]) -> Sitl:
         """Each ground station gets a serial port of its own, so that its stream rates are not ours."""
-        self.station.parse = LeanParser(self.station.mav)
+        self.station.parse = FastParser(self.station.mav)
         for address in self.scenario.ardupilot.relay:
             self._relays.append((self._listen(), self.resources.enter_context(closing(connect(address)))))
         ports = [each.listen.getsockname()[1] for each in (link, *(near for near, _ in self._relays))]

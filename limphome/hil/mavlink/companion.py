@@ -73,8 +73,8 @@ class _Companion:
     def meet(self) -> None:
         station, names = self._station, self._station.names
         if self._act:
-            station.greet()
-        station.meet()
+            station.send_heartbeat()
+        station.wait_heartbeat()
         self._channels.add(station.latest.values())
         if self._act:
             if station.latest["HEARTBEAT"].autopilot != names.MAV_AUTOPILOT_ARDUPILOTMEGA:
@@ -113,7 +113,7 @@ class _Companion:
         """Returns whether anything was heard."""
         until_s, has_heard = time.monotonic() + seconds, False
         while time.monotonic() < until_s:
-            if heard := self._station.hear():
+            if heard := self._station.receive():
                 self._channels.add(heard)
                 has_heard = True
             else:

@@ -15,7 +15,7 @@ from limphome.recordings.logs.tlog import MAGIC_1, MAGIC_2
 _HEADER_BYTES, _CHECKSUM_BYTES, _OLD_HEADER_BYTES = 10, 2, 6
 
 
-class LeanParser:
+class FastParser:
     def __init__(self, mav: Any) -> None:
         self._mav, self._rest = mav, b""
 
@@ -50,10 +50,10 @@ def _decoder(number: bytes) -> Callable[[bytes], Any] | None:
         "get_srcComponent": lambda message: message[-1][6],
     }
     fields = namedtuple("fields", [*definition.ordered_fieldnames, "packet"], rename=True)  # type: ignore[misc]
-    lean = type(definition.msgname, (fields,), like_pymavlink | {"__slots__": ()})
+    message_type = type(definition.msgname, (fields,), like_pymavlink | {"__slots__": ()})
 
     def decode(packet: bytes) -> Any:
         payload = packet[_HEADER_BYTES:-_CHECKSUM_BYTES].ljust(size, b"\0")  # zeros at the end are not sent
-        return make(lean, (*unpack(payload[:size]), packet))
+        return make(message_type, (*unpack(payload[:size]), packet))
 
     return decode

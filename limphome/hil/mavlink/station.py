@@ -55,7 +55,7 @@ class Station:
         self.parameters: dict[str, float] = {}
         self.texts: deque[str] = deque(maxlen=8)
         self.target: tuple[int, int] | None = None  # the autopilot's system and component
-        self.boot_s = 0.0  # its clock, as last heard
+        self.boot_s = 0.0  # its clock, as last received
         self.wait = wait or (lambda: link.select(0.02))
         self._link, self._tlog, self._epoch_s = link, tlog, time.time() - clock()
         self.parse = link.mav.parse_buffer
@@ -65,25 +65,25 @@ class Station:
         self._rates_hz: dict[str, float] = {}
         link.handle_eof = link.handle_disconnect = self._hung_up
 
-    def hear(self, until_boot_s: float = math.inf) -> list[Any]:
+    def receive(self, until_boot_s: float = math.inf) -> list[Any]:
         """Take in what the autopilot has sent, up to that time on its clock, and return those messages."""
         if not self._inbox and (data := self._link.recv(65536)):
             self._inbox.extend(self.parse(data) or ())
-        heard = []
+        received = []
         while self._inbox and self.boot_s < until_boot_s:
             if self._take(message := self._inbox.popleft()):
-                heard.append(message)
+                received.append(message)
         if self._requests:
             self._repeat_requests()
-        return heard
+        return received
 
     def until(self, is_done: Callable[[], Any], seconds: float, failure: str) -> None:
         """The seconds pass on our clock or the autopilot's, whichever is faster."""
         deadline_s, boot_deadline_s = self.clock() + seconds, (self.boot_s or math.inf) + seconds
         while not is_done():
             if self.clock() > deadline_s or self.boot_s > boot_deadline_s:
-                raise LinkError(self.with_last_words(failure))
-            if not self.hear():
+                raise LinkError(self.with_last_messages(failure))
+            if not self.receive():
                 self.wait()
 
     def pause(self, seconds: float) -> None:
@@ -91,17 +91,17 @@ class Station:
         until_s = self.boot_s + seconds
         self.until(lambda: self.boot_s >= until_s, seconds + HEARTBEAT_S, "The vehicle has fallen silent.")
 
-    def with_last_words(self, failure: str) -> str:
+    def with_last_messages(self, failure: str) -> str:
         return "\n  ".join([f"{failure} Its last messages:", *self.texts]) if self.texts else failure
 
-    def greet(self) -> None:
+    def send_heartbeat(self) -> None:
         """The far end of a UDP link that we call knows of us only once we speak."""
         kind = self.names.MAV_TYPE_ONBOARD_CONTROLLER, self.names.MAV_AUTOPILOT_INVALID
         self.send(self.mav.heartbeat_encode(*kind, 0, 0, 0))
 
-    def meet(self) -> None:
+    def wait_heartbeat(self) -> None:
         """Wait for an autopilot's heartbeat. From then on, others on the link are ignored."""
-        self.until(lambda: self.target, HEARTBEAT_S, f"No vehicle was heard on {self._link.address}.")
+        self.until(lambda: self.target, HEARTBEAT_S, f"No heartbeat came from a vehicle on {self._link.address}.")
 
     @property
     def is_armed(self) -> bool:
@@ -125,7 +125,7 @@ class Station:
 
     @property
     def address(self) -> tuple[int, int]:
-        assert self.target, "meet the vehicle first"
+        assert self.target, "wait for its heartbeat first"
         return self.target
 
     def send(self, message: Any) -> None:
@@ -179,7 +179,7 @@ class Station:
         """Raise if a request has been refused, or has gone unanswered."""
         if self._complaints:
             complaints, self._complaints = " ".join(self._complaints), []
-            raise LinkError(self.with_last_words(complaints))
+            raise LinkError(self.with_last_messages(complaints))
 
     def firmware(self) -> tuple[int, int, int, str]:
         """Major, minor and patch numbers, and a suffix such as '-dev'."""
@@ -217,7 +217,7 @@ class Station:
             raise LinkError(f"The autopilot refused the mission of {len(items)} items: {reason}.")
 
     def _hung_up(self) -> NoReturn:
-        raise LinkError(self.with_last_words(f"The vehicle on {self._link.address} closed the link."))
+        raise LinkError(self.with_last_messages(f"The vehicle on {self._link.address} closed the link."))
 
     def _keep(self, message: Any) -> None:
         if self._tlog:

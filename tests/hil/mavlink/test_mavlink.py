@@ -94,7 +94,7 @@ def short_waits(monkeypatch):
 
 def station_for(vehicle):
     met = Station(connect(vehicle.address))
-    met.meet()
+    met.wait_heartbeat()
     return met
 
 
@@ -112,8 +112,11 @@ def test_what_is_no_address_is_refused(address):
 
 def test_a_silent_link_is_named(monkeypatch):
     monkeypatch.setattr(station, "HEARTBEAT_S", 0.1)
-    with closing(connect("udp:0")) as link, pytest.raises(LinkError, match=r"No vehicle was heard on .*127.0.0.1"):
-        Station(link).meet()
+    with (
+        closing(connect("udp:0")) as link,
+        pytest.raises(LinkError, match=r"No heartbeat came from a vehicle on .*127.0.0.1"),
+    ):
+        Station(link).wait_heartbeat()
 
 
 def test_a_lost_request_is_repeated():

@@ -94,7 +94,7 @@ def test_columns_may_be_given_between_commas(tmp_path):
 
 
 def test_a_board_may_talk_and_pause_before_its_samples_but_not_talk_on(monkeypatch):
-    def hear(*script):
+    def receive(*script):
         source = links.DecodedSource("udp", "1", SourceOptions(columns="X"), ())
         for now_s, data in script:
             monkeypatch.setattr(links, "time", types.SimpleNamespace(perf_counter=lambda now_s=now_s: now_s))
@@ -103,9 +103,9 @@ def test_a_board_may_talk_and_pause_before_its_samples_but_not_talk_on(monkeypat
         return block.values.tolist()
 
     dots = [(10 + tenth / 10, b".") for tenth in range(50)]
-    assert hear((1, b"booting\n" * 200), (5, b"Calibrating"), *dots, (15, b"\n1\n2\n3\n")) == [[1], [2], [3]]
+    assert receive((1, b"booting\n" * 200), (5, b"Calibrating"), *dots, (15, b"\n1\n2\n3\n")) == [[1], [2], [3]]
     with pytest.raises(InputError, match="baud rate"):
-        hear(*[(tenth / 10, b"\x80\xf8" * 50) for tenth in range(40)])
+        receive(*[(tenth / 10, b"\x80\xf8" * 50) for tenth in range(40)])
 
 
 def write_noise(path, rate_hz, samples, columns=1):

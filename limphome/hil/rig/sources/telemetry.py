@@ -58,19 +58,19 @@ class Esc:
             raise InputError(f"'{text}' names no ESC. Give its number, 1 to 12, and its link: 1@udp:14550.")
         message, self._place = divmod(int(match[1]) - 1, 4)
         self.address, self._message = match[2], ESC_MESSAGES[message]
-        self._rpm, self._heard_s = math.nan, 0.0
+        self._rpm, self._received_s = math.nan, 0.0
 
-    def hear(self, message: Any) -> None:
+    def update(self, message: Any) -> None:
         if message.get_type() == self._message:
-            self._rpm, self._heard_s = message.rpm[self._place], time.perf_counter()
+            self._rpm, self._received_s = message.rpm[self._place], time.perf_counter()
 
     @property
     def rpm(self) -> float:
-        return self._rpm if time.perf_counter() < self._heard_s + STALE_S else math.nan
+        return self._rpm if time.perf_counter() < self._received_s + STALE_S else math.nan
 
 
 class MavlinkImu(Source):
-    """Keeps to the first IMU that it hears. Nothing is sent, unless a rate is stated: that is then requested."""
+    """Keeps to the first IMU that reports. Nothing is sent, unless a rate is stated: that is then requested."""
 
     def __init__(self, address: str, options: SourceOptions, esc: Esc | None) -> None:
         self._wanted = [options.format.upper()] if options.format else list(IMU_SCALES)
@@ -87,7 +87,7 @@ class MavlinkImu(Source):
         rows = []
         for message in self._link.read():
             if self._esc:
-                self._esc.hear(message)
+                self._esc.update(message)
             if (name := message.get_type()) in self._wanted and self._is_ours(message):
                 t_s = message.time_usec / 1e6 if "time_usec" in message.fieldnames else message.time_boot_ms / 1e3
                 axes = (IMU_SCALES[name] * each for each in (message.xacc, message.yacc, message.zacc))
@@ -128,7 +128,7 @@ class WithEsc(Source):
     def read(self) -> Block:
         values, numbers = as_block(self._source.read())
         for message in self._link.read(0):
-            self._esc.hear(message)
+            self._esc.update(message)
         self.columns = (*self._source.columns, "rpm")
         return Block(np.column_stack([values, np.full(len(values), self._esc.rpm)]), numbers)
 
