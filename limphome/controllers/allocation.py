@@ -4,21 +4,36 @@ It minimises Σ (shortfall² / slack) + Σ (setting² / freedom) within each act
 method (Härkegård 2002), starting from the last answer. The axis with the least slack is served first.
 """
 
-import numpy as np
+from typing import Annotated
 
-from limphome.core.compiled import Record, inline, record
+from limphome.core.compiled import inline
 from limphome.core.maths import clip
+from limphome.core.records import Record, Records
+from limphome.core.vectors import StoredVector
 from limphome.dynamics.bus import MAX_ACTUATORS
 
 Axes = tuple[float, float, float]
 
-# `effect` is what a setting of 1 gives on each axis. `pinned` is -1 at the low limit, 1 at the high, else 0.
-EFFECTOR = record("low high freedom setting wanted", "pinned", effect=(np.float64, 3))
-ALLOCATOR = record("", "count", slack=(np.float64, 3), shortfall=(np.float64, 3), each=(EFFECTOR, MAX_ACTUATORS))
+
+class Effector(Record):
+    low: float
+    high: float
+    freedom: float  # how readily it is used
+    effect: StoredVector  # what a setting of 1 gives on each axis
+    setting: float
+    wanted: float  # the best setting if it had no limits
+    pinned: int  # -1 at the low limit, 1 at the high, else 0
+
+
+class Allocator(Record):
+    count: int
+    slack: StoredVector  # how readily each axis goes short
+    shortfall: StoredVector
+    each: Annotated[Records[Effector], MAX_ACTUATORS]
 
 
 @inline
-def allocate(allocator: Record, demand: Axes) -> None:
+def allocate(allocator: Allocator, demand: Axes) -> None:
     """Set each effector's `setting`, and the `shortfall` between the demand and what they give."""
     effectors = allocator.each[: allocator.count]
     for effector in effectors:
@@ -38,7 +53,7 @@ def allocate(allocator: Record, demand: Axes) -> None:
 
 
 @inline
-def _solve_for_free(allocator: Record, demand: Axes) -> None:
+def _solve_for_free(allocator: Allocator, demand: Axes) -> None:
     """Set `wanted`: the best settings if the pinned effectors stay and the others had no limits."""
     x, y, z = demand
     xx, yy, zz = allocator.slack[0], allocator.slack[1], allocator.slack[2]
@@ -63,7 +78,7 @@ def _solve_for_free(allocator: Record, demand: Axes) -> None:
 
 
 @inline
-def _move_until_blocked(effectors: np.ndarray) -> bool:
+def _move_until_blocked(effectors: Records[Effector]) -> bool:
     """Go towards `wanted`, and pin the first effector that meets a limit. False if none did."""
     share, blocker = 1.0, -1
     for index, effector in enumerate(effectors):
@@ -82,7 +97,7 @@ def _move_until_blocked(effectors: np.ndarray) -> bool:
 
 
 @inline
-def _release_one(effectors: np.ndarray) -> bool:
+def _release_one(effectors: Records[Effector]) -> bool:
     """Free the pinned effector that pulls hardest away from its limit. False if none does."""
     hardest, chosen = 0.0, -1
     for index, effector in enumerate(effectors):

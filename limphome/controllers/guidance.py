@@ -4,12 +4,26 @@ import math
 
 import numpy as np
 
-from limphome.core.compiled import Record, inline, record
+from limphome.core.compiled import inline
 from limphome.core.maths import clip, length
+from limphome.core.records import Record, Records
 
-# A leg starts at (north_m, east_m, altitude_m) and runs along the unit vector (north, east).
-LEG = record("north_m east_m altitude_m north east climb length_m")
-PROGRESS = record("along_m off_track_m", "leg last_leg")
+
+class Leg(Record):
+    north_m: float  # where it starts
+    east_m: float
+    altitude_m: float
+    north: float  # the unit vector along which it runs
+    east: float
+    climb: float  # metres up for each metre along
+    length_m: float
+
+
+class RouteProgress(Record):
+    leg: int
+    last_leg: int
+    along_m: float  # from the leg's start
+    off_track_m: float
 
 
 def legs_of(waypoints_m: list[list[float]]) -> np.ndarray:
@@ -17,11 +31,11 @@ def legs_of(waypoints_m: list[list[float]]) -> np.ndarray:
     points[:, : len(waypoints_m[0])] = waypoints_m
     steps = np.diff(points, axis=0)
     lengths = np.hypot(steps[:, :1], steps[:, 1:2])
-    return np.hstack([points[:-1], steps / lengths, lengths]).view(LEG)[:, 0]
+    return np.hstack([points[:-1], steps / lengths, lengths]).view(Leg.dtype)[:, 0]
 
 
 @inline
-def _project(leg: Record, north_m: float, east_m: float) -> tuple[float, float]:
+def _project(leg: Leg, north_m: float, east_m: float) -> tuple[float, float]:
     """How far along the leg a position is, and its distance from the leg."""
     north_m, east_m = north_m - leg.north_m, east_m - leg.east_m
     along_m = north_m * leg.north + east_m * leg.east
@@ -30,7 +44,7 @@ def _project(leg: Record, north_m: float, east_m: float) -> tuple[float, float]:
 
 
 @inline
-def track(progress: Record, legs: np.ndarray, north_m: float, east_m: float, corner_m: float) -> None:
+def track(progress: RouteProgress, legs: Records[Leg], north_m: float, east_m: float, corner_m: float) -> None:
     """Move on along the route. Within `corner_m` of a leg's end, the next one takes over once it is as near."""
     along_m, distance_m = _project(legs[progress.leg], north_m, east_m)
     while progress.leg < progress.last_leg:
@@ -48,7 +62,7 @@ def track(progress: Record, legs: np.ndarray, north_m: float, east_m: float, cor
 
 
 @inline
-def point_ahead(progress: Record, legs: np.ndarray, ahead_m: float) -> tuple[float, float, float]:
+def point_ahead(progress: RouteProgress, legs: Records[Leg], ahead_m: float) -> tuple[float, float, float]:
     """North, east and altitude of the point `ahead_m` further along the route, or of its end."""
     index, along_m = progress.leg, max(progress.along_m, 0.0) + ahead_m
     while index < progress.last_leg and along_m > legs[index].length_m:
@@ -60,7 +74,7 @@ def point_ahead(progress: Record, legs: np.ndarray, ahead_m: float) -> tuple[flo
 
 
 @inline
-def has_arrived(progress: Record, legs: np.ndarray, north_m: float, east_m: float, radius_m: float) -> bool:
+def has_arrived(progress: RouteProgress, legs: Records[Leg], north_m: float, east_m: float, radius_m: float) -> bool:
     if progress.leg < progress.last_leg:
         return False
     end_north_m, end_east_m, _ = point_ahead(progress, legs, math.inf)
@@ -69,7 +83,7 @@ def has_arrived(progress: Record, legs: np.ndarray, north_m: float, east_m: floa
 
 @inline
 def corner_speed_mps(
-    progress: Record, legs: np.ndarray, speed_mps: float, turn_radps: float, cut_m: float, braking_mps2: float
+    progress: RouteProgress, legs: Records[Leg], speed_mps: float, turn_radps: float, cut_m: float, braking_mps2: float
 ) -> float:
     """The speed from which each coming corner can be rounded at this rate of turn, cutting it by `cut_m`."""
     index, to_corner_m = progress.leg, legs[progress.leg].length_m - progress.along_m

@@ -2,25 +2,43 @@
 
 import math
 
-import numpy as np
+from limphome.core.compiled import inline
+from limphome.core.records import Record, Records, fill
+from limphome.dynamics.bus import Bus
+from limphome.dynamics.parts import SensorRole, Vehicle
+from limphome.health import Condition, Health
 
-from limphome.core.compiled import Record, inline
-from limphome.health import Condition
+
+class SensorPort(Record):
+    """Where an estimator finds one sensor."""
+
+    slot: int  # among the health records
+    channel: int  # its first on the bus
+    channels: int
+    last_s: float  # when a reading was last taken from it
+
+
+def connect_sensors(estimate: Record, vehicle: Vehicle, *roles: SensorRole) -> None:
+    """Point the estimate's port of each role's name at the vehicle's sensor with that role."""
+    for role in roles:
+        sensor = vehicle.sensor_of(role)
+        channel = vehicle.channel_of(sensor.signals[0].quantity)
+        fill(estimate[role], slot=vehicle.slots[sensor.name], channel=channel, channels=len(sensor.signals))
 
 
 @inline
-def is_usable(bus: Record, health: np.ndarray, sensor: int, first_channel: int, channels: int) -> bool:
-    """Whether the sensor is trusted, and has just reported all these channels."""
-    if not bus.fresh[first_channel] or health[sensor].condition == Condition.FAILED:
+def is_usable(bus: Bus, health: Records[Health], sensor: SensorPort) -> bool:
+    """Whether the sensor is trusted, and has just reported all its channels."""
+    if not bus.fresh[sensor.channel] or health[sensor.slot].condition == Condition.FAILED:
         return False
     total = 0.0
-    for channel in range(first_channel, first_channel + channels):
+    for channel in range(sensor.channel, sensor.channel + sensor.channels):
         total += bus.sensed[channel]
     return not math.isnan(total)
 
 
 @inline
-def beliefs_digest(health: np.ndarray, parts: int) -> float:
+def beliefs_digest(health: Records[Health], parts: int) -> float:
     """A number, never zero, that changes when the belief about any of the first parts does."""
     digest = 1.0
     for slot in range(parts):

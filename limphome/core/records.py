@@ -10,7 +10,18 @@ so that mypy checks their fields. Compiled code reads `servo.position_rad`, and 
 """
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Protocol, TypeVar, get_args, get_origin, overload
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    Any,
+    ClassVar,
+    Protocol,
+    TypeVar,
+    get_args,
+    get_origin,
+    get_type_hints,
+    overload,
+)
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,18 +32,21 @@ Flags = NDArray[np.int8]
 
 
 class Record:
-    """A field is a float, int, bool, enumeration, NumPy scalar or Record, or `Annotated[an array type, *shape]`."""
+    """A field is a float, int, bool, enumeration, NumPy scalar or Record, or `Annotated[an array type, *shape]`.
+
+    It may also be another annotated class of such fields, such as a NamedTuple that Python code reads too.
+    """
 
     dtype: ClassVar[np.dtype] = np.dtype([])
 
     def __init_subclass__(cls) -> None:
         inherited = [(name, cls.dtype[name]) for name in cls.dtype.names or ()]
-        own = [(name, _dtype_of(annotation)) for name, annotation in cls.__annotations__.items()]
+        own = [(name, dtype_of(annotation)) for name, annotation in cls.__annotations__.items()]
         cls.dtype = np.dtype(inherited + own, align=True)
 
     @classmethod
     def zeros(cls: "type[AnyRecord]", *shape: int) -> "Records[AnyRecord]":
-        return np.zeros(shape, cls.dtype)  # type: ignore[return-value]
+        return np.zeros(shape, cls.dtype)
 
     if TYPE_CHECKING:
 
@@ -55,7 +69,10 @@ class Records(Protocol[_Element]):
     def __getitem__(self, span: slice, /) -> "Records[_Element]": ...
 
     @overload
-    def __getitem__(self, fields: str | list[str], /) -> Any: ...
+    def __getitem__(self, field: str, /) -> Any: ...
+
+    @overload
+    def __getitem__(self, fields: list[str], /) -> Any: ...
 
     def __setitem__(self, where: Any, value: Any, /) -> None: ...
 
@@ -70,13 +87,17 @@ def fill(target: Any, **values: Any) -> None:
         target[name] = value
 
 
-def _dtype_of(annotation: Any) -> np.dtype:
+def dtype_of(annotation: Any) -> np.dtype:
+    """The NumPy type of a field with this annotation."""
     if get_origin(annotation) is Annotated:
         array, *shape = get_args(annotation)
-        if array is Any:
-            return shape[0]
         element = get_args(array)[-1]  # of Records[X], or the dtype[X] of an NDArray
-        return np.dtype((_dtype_of(*get_args(element) or [element]), tuple(shape)))
+        return np.dtype((dtype_of(*get_args(element) or [element]), tuple(shape)))
     if issubclass(annotation, Record):
         return annotation.dtype
-    return np.dtype(np.int64 if issubclass(annotation, int) else annotation)  # a bool too takes a whole word
+    if issubclass(annotation, int):
+        return np.dtype(np.int64)  # a bool too takes a whole word
+    if issubclass(annotation, float | np.generic):
+        return np.dtype(annotation)
+    hints = get_type_hints(annotation)  # without their constraints
+    return np.dtype([(name, dtype_of(hints[name])) for name in annotation.__annotations__], align=True)

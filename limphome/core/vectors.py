@@ -1,27 +1,39 @@
 """Three-vectors and attitude quaternions as plain tuples, which compiled code keeps in registers."""
 
 import math
-
-import numpy as np
+from typing import Annotated
 
 from limphome.core.compiled import inline
+from limphome.core.records import Floats
 
 Vector = tuple[float, float, float]
 Quaternion = tuple[float, float, float, float]  # scalar first, from body to earth axes
 Rotation = tuple[Vector, Vector, Vector]  # the earth's north, east and down, each in body axes
 
-VECTOR = (np.float64, 3)
+StoredVector = Annotated[Floats, 3]  # as a record's field
+StoredQuaternion = Annotated[Floats, 4]
+
 ZERO = (0.0, 0.0, 0.0)
 
 
 @inline
-def load(array: np.ndarray, first: int = 0) -> Vector:
+def load(array: Floats, first: int = 0) -> Vector:
     return array[first], array[first + 1], array[first + 2]
 
 
 @inline
-def store(array: np.ndarray, vector: Vector) -> None:
+def store(array: Floats, vector: Vector) -> None:
     array[0], array[1], array[2] = vector
+
+
+@inline
+def load_quaternion(array: Floats) -> Quaternion:
+    return array[0], array[1], array[2], array[3]
+
+
+@inline
+def store_quaternion(array: Floats, attitude: Quaternion) -> None:
+    array[0], array[1], array[2], array[3] = attitude
 
 
 @inline

@@ -1,16 +1,15 @@
 """Thrusters, throttles and servos: a lag, a rate limit and travel limits, and the ways in which they fail."""
 
 import math
+from typing import Annotated
 
-import numpy as np
-
-from limphome.core.compiled import Record, inline, record
+from limphome.core.compiled import inline
 from limphome.core.maths import clip
-from limphome.core.records import fill
-from limphome.dynamics.bus import MAX_ACTUATORS
-from limphome.dynamics.faults import MAX_FAULTS, Fault, Kind, fault_list, fill_fault_list, strength
+from limphome.core.records import Record, Records, fill
+from limphome.dynamics.bus import MAX_ACTUATORS, Bus
+from limphome.dynamics.faults import ActuatorFaults, Fault, Kind, fill_fault_list, strength
 from limphome.dynamics.parts import Vehicle
-from limphome.health import Condition
+from limphome.health import Condition, Health
 
 SEIZING_DAMAGE = 1.5
 THRUST_LOST_PER_DAMAGE = 0.4
@@ -20,21 +19,41 @@ DRIVEN_SHARE = 0.2  # of full speed: below it a propeller counts as idle
 BLIP_S = 0.5  # a shorter spell is a few turns at most, and does not count as being driven
 DEPARTED_SHARE = 0.04  # of full travel, 1° in 25°: a command this far from a stuck part has left it
 
-ACTUATOR = record(
-    "low high keep max_step max_shaft_radps damage_life_s "
-    "position mean_position shaft_radps "  # `mean_position` is the average over the last tick
-    "effectiveness damage wear fouling hold held floating_position"
-)
-ACTUATORS = record(
-    "energy_j damaged_revolutions", "count", each=(ACTUATOR, MAX_ACTUATORS), faults=fault_list(MAX_FAULTS)
-)
+
+class ActuatorState(Record):
+    """Positions are in the unit of the command: rad/s for a thruster, a share for a throttle, rad for a surface."""
+
+    low: float
+    high: float
+    decay: float  # the share of its error that the lag leaves after a tick
+    max_step: float  # the rate limit, for a tick
+    max_shaft_radps: float  # zero without a propeller
+    damage_life_s: float
+    position: float
+    mean_position: float  # over the last tick
+    shaft_radps: float
+    effectiveness: float  # the share of its force that it still gives
+    damage: float
+    wear: float  # the damage that running has added
+    fouling: float
+    hold: float  # how far a fault has taken it from its command to `held`, from 0 to 1
+    held: float
+    floating_position: float  # where the flow would put it
 
 
-def set_up_actuators(actuators: Record, vehicle: Vehicle, faults: list[Fault], dt_s: float) -> None:
+class ActuatorBank(Record):
+    energy_j: float
+    damaged_revolutions: float
+    count: int
+    each: Annotated[Records[ActuatorState], MAX_ACTUATORS]
+    faults: ActuatorFaults
+
+
+def set_up_actuators(actuators: ActuatorBank, vehicle: Vehicle, faults: list[Fault], dt_s: float) -> None:
     actuators["count"] = len(vehicle.actuators)
     for state, part in zip(actuators["each"], vehicle.actuators, strict=False):
-        keep = math.exp(-dt_s / part.lag_s)
-        fill(state, low=part.low, high=part.high, keep=keep, max_step=part.max_rate * dt_s, effectiveness=1)
+        decay = math.exp(-dt_s / part.lag_s)
+        fill(state, low=part.low, high=part.high, decay=decay, max_step=part.max_rate * dt_s, effectiveness=1)
         if part.propeller:
             fill(state, max_shaft_radps=part.propeller.max_radps, damage_life_s=part.propeller.damage_life_s)
     slots = {part.name: slot for slot, part in enumerate(vehicle.actuators)}
@@ -43,10 +62,10 @@ def set_up_actuators(actuators: Record, vehicle: Vehicle, faults: list[Fault], d
 
 
 @inline
-def drive(actuators: Record, bus: Record) -> None:
+def drive(actuators: ActuatorBank, bus: Bus) -> None:
     """Move every actuator through one tick."""
     if bus.t_s >= actuators.faults.first_onset_s:
-        _suffer(actuators, bus)
+        apply_faults(actuators, bus)
     for slot in range(actuators.count):
         actuator = actuators.each[slot]
         target = clip(bus.command[slot], actuator.low, actuator.high)
@@ -54,19 +73,19 @@ def drive(actuators: Record, bus: Record) -> None:
         target *= 1 - SPEED_LOST_TO_FOULING * actuator.fouling
         if bus.power_cut[slot] or actuator.damage >= SEIZING_DAMAGE:
             target = 0.0
-        step = clip((target - actuator.position) * (1 - actuator.keep), -actuator.max_step, actuator.max_step)
-        actuator.mean_position = actuator.position + step * _mean_share(actuator.keep)
+        step = clip((target - actuator.position) * (1 - actuator.decay), -actuator.max_step, actuator.max_step)
+        actuator.mean_position = actuator.position + step * _mean_share(actuator.decay)
         actuator.position += step
 
 
 @inline
-def _mean_share(keep: float) -> float:
+def _mean_share(decay: float) -> float:
     """How far into its step a first-order lag is on average: a close fit to 1/(1 - k) + 1/ln k."""
-    return 0.5 + (1 - keep) / (6 * (1 + keep))
+    return 0.5 + (1 - decay) / (6 * (1 + decay))
 
 
 @inline
-def _suffer(actuators: Record, bus: Record) -> None:
+def apply_faults(actuators: ActuatorBank, bus: Bus) -> None:
     """Work out what the faults do to their actuators in this tick."""
     faults = actuators.faults.each[: actuators.faults.count]
     for fault in faults:
@@ -77,7 +96,7 @@ def _suffer(actuators: Record, bus: Record) -> None:
         if share == 0:
             continue
         if fault.kind == Kind.PROPELLER_DAMAGE:
-            _wear(actuators, actuator, share * fault.size, bus.dt_s)
+            _grow_damage(actuators, actuator, share * fault.size, bus.dt_s)
         elif fault.kind == Kind.FOULING:
             actuator.fouling = max(actuator.fouling, share * fault.size)
             actuator.effectiveness *= 1 - THRUST_LOST_TO_FOULING * share * fault.size
@@ -97,7 +116,7 @@ def _suffer(actuators: Record, bus: Record) -> None:
 
 
 @inline
-def _wear(actuators: Record, actuator: Record, severity: float, dt_s: float) -> None:
+def _grow_damage(actuators: ActuatorBank, actuator: ActuatorState, severity: float, dt_s: float) -> None:
     """Paris's law with exponent 2: each turn grows a crack by its size times stress², and stress goes as n²."""
     speed = abs(actuator.shaft_radps) / actuator.max_shaft_radps
     actuator.damage = min(actuator.damage + severity + actuator.wear, SEIZING_DAMAGE)
@@ -107,7 +126,7 @@ def _wear(actuators: Record, actuator: Record, severity: float, dt_s: float) -> 
 
 
 @inline
-def _is_exposed(actuator: Record, command: float) -> bool:
+def _is_exposed(actuator: ActuatorState, command: float) -> bool:
     """An idle propeller tells nothing, and nor does a part that is told to be where it is stuck."""
     has_departed = abs(command - actuator.held) >= DEPARTED_SHARE * actuator.high
     if actuator.max_shaft_radps == 0:
@@ -118,7 +137,7 @@ def _is_exposed(actuator: Record, command: float) -> bool:
 
 
 @inline
-def reveal_actuators(actuators: Record, health: np.ndarray) -> None:
+def reveal_actuators(actuators: ActuatorBank, health: Records[Health]) -> None:
     """Tell the oracle the truth."""
     for fault in actuators.faults.each[: actuators.faults.count]:
         actuator, belief = actuators.each[fault.slot], health[fault.slot]

@@ -29,6 +29,3 @@ class Bus(Record):
     fresh: Annotated[Flags, MAX_CHANNELS]  # whether it arrived in this tick
     command: Annotated[Floats, MAX_ACTUATORS]
     power_cut: Annotated[Flags, MAX_ACTUATORS]
-
-
-BUS = Bus.dtype

@@ -4,11 +4,11 @@ import math
 from enum import IntEnum
 from typing import Annotated, Any, Literal, Self
 
-import numpy as np
 from pydantic import Field, model_validator
 
-from limphome.core.compiled import Record, inline, record
+from limphome.core.compiled import inline
 from limphome.core.errors import suggest
+from limphome.core.records import Record, Records, fill
 from limphome.core.typed_files import NonNegative, Positive, TomlTable
 from limphome.dynamics.parts import Actuator, Sensor, Vehicle
 
@@ -107,25 +107,27 @@ class Fault(TomlTable):
         elif self.channel is not None and self.channel not in (names := [each.name for each in part.signals]):
             raise ValueError(f"'{part.name}' has no channel '{self.channel}'. {suggest(self.channel, names)}")
 
-    def on_actuator(self, actuator: Actuator, slot: int) -> tuple[Any, ...]:
-        """This fault as a FAULT record."""
-        return self._record(slot, slot, self.severity, self._position_of(actuator))
+    def on_actuator(self, actuator: Actuator, slot: int) -> dict[str, Any]:
+        """The fields of its FaultState."""
+        return self._state(slot, slot, self.severity, self._position_of(actuator))
 
-    def on_sensor(self, sensor: Sensor, slot: int, first_channel: int) -> list[tuple[Any, ...]]:
-        """This fault as FAULT records, one for each channel that it changes."""
-        records = []
+    def on_sensor(self, sensor: Sensor, slot: int, first_channel: int) -> list[dict[str, Any]]:
+        """The fields of a FaultState for each channel that it changes."""
+        states = []
         adds_error = "size" in KEYS_OF_KIND[self.kind]
         for channel, signal in enumerate(sensor.signals, first_channel):
             if self.channel == signal.name or (self.channel is None and (signal.fault_size or not adds_error)):
                 size = self.severity * ((signal.fault_size or 1.0) if adds_error else 1.0)
                 size /= DRIFT_TIME_S if self.kind == "drift" else 1.0
                 size = size if self.size is None else self.size * signal.si_per_typed
-                records.append(self._record(slot, channel, size, math.nan))
-        return records
+                states.append(self._state(slot, channel, size, math.nan))
+        return states
 
-    def _record(self, slot: int, channel: int, size: float, held: float) -> tuple[Any, ...]:
-        timing = (self.at_s, self.ramp_s, self.end_s or math.inf, self.every_s, self.at_s, math.inf)
-        return (*timing, size, held, Kind[self.kind.upper()], slot, channel, False)
+    def _state(self, slot: int, channel: int, size: float, held: float) -> dict[str, Any]:
+        timing = {"at_s": self.at_s, "ramp_s": self.ramp_s, "end_s": self.end_s or math.inf, "exposed_s": math.inf}
+        impulses = {"every_s": self.every_s, "next_impulse_s": self.at_s}
+        effect = {"kind": Kind[self.kind.upper()], "slot": slot, "channel": channel, "size": size, "held": held}
+        return timing | impulses | effect
 
     def _position_of(self, actuator: Actuator) -> float:
         """Where the fault holds the actuator; NaN means wherever it is at the onset."""
@@ -145,22 +147,44 @@ class Fault(TomlTable):
         return typed * actuator.si_per_typed
 
 
-# `exposed_s` is when the fault first had something to show, which is where a detector's delay counts from.
-FAULT = record("at_s ramp_s end_s every_s next_impulse_s exposed_s size held", "kind slot channel has_shown")
+class FaultState(Record):
+    """A fault on one actuator, or on one channel of a sensor."""
+
+    kind: int  # a Kind
+    slot: int  # of its part
+    channel: int
+    at_s: float
+    ramp_s: float
+    end_s: float
+    every_s: float
+    next_impulse_s: float
+    size: float  # an actuator's severity, or the error in a channel's unit
+    held: float  # the position or reading that it holds; NaN until that is known
+    exposed_s: float  # when it first had something to show
+    has_shown: bool  # whether it showed for long enough that `exposed_s` stands
 
 
-def fault_list(capacity: int) -> np.dtype:
-    return record("first_onset_s", "count", each=(FAULT, capacity))
+class FaultList(Record):
+    first_onset_s: float
+    count: int
 
 
-def fill_fault_list(faults: Record, records: list[tuple[Any, ...]]) -> None:
-    faults["count"] = len(records)
-    faults["each"][: len(records)] = records
-    faults["first_onset_s"] = faults["each"]["at_s"][: len(records)].min(initial=math.inf)
+class ActuatorFaults(FaultList):
+    each: Annotated[Records[FaultState], MAX_FAULTS]
+
+
+class SensorFaults(FaultList):
+    each: Annotated[Records[FaultState], 6 * MAX_FAULTS]  # no sensor has more than six channels
+
+
+def fill_fault_list(faults: FaultList, states: list[dict[str, Any]]) -> None:
+    fill(faults, count=len(states), first_onset_s=min((state["at_s"] for state in states), default=math.inf))
+    for record, state in zip(faults["each"], states, strict=False):
+        fill(record, **state)
 
 
 @inline
-def strength(fault: Record, t_s: float) -> float:
+def strength(fault: FaultState, t_s: float) -> float:
     """From 0 before the onset and after the end, up the ramp to 1."""
     if t_s < fault.at_s or t_s >= fault.end_s:
         return 0.0

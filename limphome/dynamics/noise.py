@@ -1,4 +1,7 @@
-"""Random streams. Each noise source of each run has its own, so a run is the same in any batch."""
+"""Random streams and the filters that colour them.
+
+Each noise source of each run has its own, so a run is the same in any batch.
+"""
 
 import hashlib
 import math
@@ -7,15 +10,34 @@ from statistics import NormalDist
 
 import numpy as np
 
-from limphome.core.compiled import Record, inline, record
-from limphome.core.records import fill
-
-STREAM = record(state=np.uint64)
-WANDER = record("value keep kick", stream=STREAM)
+from limphome.core.compiled import inline
+from limphome.core.records import Record, fill
 
 _CELL_BITS = 11
 _CELLS = 1 << _CELL_BITS
 _QUANTILES = np.array([NormalDist().inv_cdf(cell / _CELLS) for cell in [1, *range(1, _CELLS), _CELLS - 1]])
+
+
+class RandomStream(Record):
+    state: np.uint64
+
+
+class GaussMarkov(Record):
+    """A first-order Gauss-Markov process: white noise through a lag."""
+
+    value: float
+    decay: float  # the share of the value that is left after a step
+    noise_gain: float
+    stream: RandomStream
+
+
+class Resonator(Record):
+    """The damped oscillator y[k] = a1·y[k-1] - a2·y[k-2] + x[k]."""
+
+    a1: float
+    a2: float
+    value: float
+    last_value: float
 
 
 def stream_key(seed: int, source: str) -> int:
@@ -33,21 +55,41 @@ def model_errors(seed: int, spread: float) -> Callable[[], float]:
     return iter(generator(seed, "model error").uniform(1 - spread, 1 + spread, 128).tolist()).__next__
 
 
-def start_wander(wander: Record, deviation: float, lag_s: float, dt_s: float, key: int) -> None:
-    """Set up a first-order Gauss-Markov process that starts at zero."""
-    keep = math.exp(-dt_s / lag_s)
-    fill(wander, keep=keep, kick=deviation * math.sqrt(1 - keep**2), stream=(key,))
+def set_up_gauss_markov(process: GaussMarkov, deviation: float, lag_s: float, dt_s: float, key: int) -> None:
+    """It starts at zero."""
+    decay = math.exp(-dt_s / lag_s)
+    fill(process, decay=decay, noise_gain=deviation * math.sqrt(1 - decay**2), stream=(key,))
 
 
 @inline
-def advance_wander(wander: Record) -> float:
-    if wander.kick > 0:
-        wander.value = wander.keep * wander.value + wander.kick * normal(wander.stream)
-    return wander.value
+def advance_gauss_markov(process: GaussMarkov) -> float:
+    if process.noise_gain > 0:
+        process.value = process.decay * process.value + process.noise_gain * normal(process.stream)
+    return process.value
+
+
+def set_up_resonator(resonator: Resonator, natural_radps: float, damping: float, dt_s: float) -> tuple[float, float]:
+    """Returns a1 and a2."""
+    radius = math.exp(-damping * natural_radps * dt_s)
+    a1, a2 = 2 * radius * math.cos(natural_radps * math.sqrt(1 - damping**2) * dt_s), radius**2
+    fill(resonator, a1=a1, a2=a2)
+    return a1, a2
 
 
 @inline
-def normal(stream: Record) -> float:
+def free_response(resonator: Resonator) -> float:
+    """Its next value if nothing forced it."""
+    return resonator.a1 * resonator.value - resonator.a2 * resonator.last_value
+
+
+@inline
+def advance_resonator(resonator: Resonator, value: float) -> float:
+    resonator.last_value, resonator.value = resonator.value, value
+    return value
+
+
+@inline
+def normal(stream: RandomStream) -> float:
     """A standard normal number: SplitMix64 bits through a table of the inverse distribution function."""
     stream.state += np.uint64(0x9E3779B97F4A7C15)
     bits = stream.state

@@ -14,6 +14,22 @@ from limphome.dynamics.bus import FIRST_SENSOR
 
 VIBRATION_RATE_HZ = 1000
 
+ActuatorRole = Literal["thruster", "engine", "surface"]
+SensorRole = Literal[
+    "gps", "compass", "gyro", "accelerometer", "magnetometer", "barometer", "pitot", "tachometer", "vibration"
+]
+Quantity = Literal[
+    "position",  # north, east and, in the air, altitude
+    "velocity",  # over the ground: north, east and, in the air, down
+    "heading",
+    "body_rate",  # roll, pitch and yaw in the air; yaw alone on the water
+    "specific_force",
+    "magnetic_field",
+    "pressure_altitude",
+    "airspeed",
+    "shaft_speed",
+    "vibration",
+]
 Gains = Annotated[list[NonNegative], Field(min_length=3, max_length=3)]  # kp, ki, kd
 
 
@@ -55,7 +71,7 @@ def _nominal_parts(true: list[PartTable], filed: list[PartTable]) -> list[PartTa
 class Propeller(PartTable):
     """What a boat's thruster and an aircraft's engine share."""
 
-    layout_keys = ("name", "x_m", "y_m", "blades")
+    layout_keys: ClassVar[tuple[str, ...]] = ("name", "x_m", "y_m", "blades")
 
     x_m: float
     y_m: float
@@ -74,7 +90,7 @@ class Actuator(NamedTuple):
     """A part that follows a command between two limits, in the unit that ends `command_channel`."""
 
     name: str
-    role: Literal["thruster", "engine", "surface"]
+    role: ActuatorRole
     command_channel: str
     low: float
     high: float
@@ -88,6 +104,7 @@ class Signal(NamedTuple):
     """One channel of a sensor. Errors are standard deviations in its unit."""
 
     name: str
+    quantity: Quantity
     noise: float = 0.0
     bias: float = 0.0
     wander: float = 0.0
@@ -97,7 +114,7 @@ class Signal(NamedTuple):
 
 class Sensor(NamedTuple):
     name: str
-    role: str
+    role: SensorRole
     rate_hz: float
     signals: tuple[Signal, ...]
 
@@ -116,23 +133,25 @@ class CommonSensors(TomlTable):
     tachometer_noise_rpm: NonNegative = 5.0
 
     def gps(self, positions: tuple[str, ...], velocity_axes: tuple[str, ...]) -> Sensor:
-        position = [Signal(name, self.gps_noise_m, 0, self.gps_wander_m, 10) for name in positions]
-        velocity = [Signal(f"velocity_{axis}_mps", self.gps_noise_mps) for axis in velocity_axes]
+        position = [Signal(name, "position", self.gps_noise_m, 0, self.gps_wander_m, 10) for name in positions]
+        velocity = [Signal(f"velocity_{axis}_mps", "velocity", self.gps_noise_mps) for axis in velocity_axes]
         return Sensor("gps", "gps", self.gps_rate_hz, (*position, *velocity))
 
     def gyro(self, *axes: str) -> Sensor:
-        signals = [angular(f"{axis}_rate_radps", self.gyro_noise_degps, self.gyro_bias_degps, 20) for axis in axes]
+        signals = [
+            angular(f"{axis}_rate_radps", "body_rate", self.gyro_noise_degps, self.gyro_bias_degps, 20) for axis in axes
+        ]
         return Sensor("gyro", "gyro", self.gyro_rate_hz, tuple(signals))
 
     def tachometer(self, propeller: Propeller) -> Sensor:
         noise, fault_size = self.tachometer_noise_rpm * RADPS_PER_RPM, 0.3 * propeller.max_radps
-        signal = Signal(f"{propeller.name}.shaft_radps", noise, 0, 0, fault_size, RADPS_PER_RPM)
+        signal = Signal(f"{propeller.name}.shaft_radps", "shaft_speed", noise, 0, 0, fault_size, RADPS_PER_RPM)
         return Sensor(f"{propeller.name}_tachometer", "tachometer", self.tachometer_rate_hz, (signal,))
 
 
-def angular(name: str, noise_deg: float, bias_deg: float, fault_size_deg: float) -> Signal:
+def angular(name: str, quantity: Quantity, noise_deg: float, bias_deg: float, fault_size_deg: float) -> Signal:
     noise, bias, fault_size = (value * RAD_PER_DEG for value in (noise_deg, bias_deg, fault_size_deg))
-    return Signal(name, noise, bias, 0, fault_size, RAD_PER_DEG)
+    return Signal(name, quantity, noise, bias, 0, fault_size, RAD_PER_DEG)
 
 
 class Vehicle(Document):
@@ -179,11 +198,24 @@ class Vehicle(Document):
         return self.list_sensors()
 
     @cached_property
+    def bus_signals(self) -> list[Signal]:
+        """The channels on the bus, in their order."""
+        return [signal for sensor in self.bus_sensors for signal in sensor.signals]
+
+    def channel_of(self, quantity: Quantity) -> int:
+        """Where on the bus the first channel of this quantity is. Its other axes or shafts follow."""
+        return [signal.quantity for signal in self.bus_signals].index(quantity)
+
+    def sensor_of(self, role: SensorRole) -> Sensor:
+        """The first sensor on the bus with this role."""
+        return next(sensor for sensor in self.bus_sensors if sensor.role == role)
+
+    @cached_property
     def vibration_sensors(self) -> list[Sensor]:
         return [
             Sensor(f"{name}_vibration", "vibration", VIBRATION_RATE_HZ, (signal,))
             for name in [propeller.name for propeller in self.propellers]
-            for signal in [Signal(f"{name}.vibration_mps2", fault_size=10)]
+            for signal in [Signal(f"{name}.vibration_mps2", "vibration", fault_size=10)]
         ]
 
     @cached_property

@@ -1,26 +1,44 @@
 """Sensors: each channel samples the truth at its own rate, with noise, bias and slow wander, and can fail."""
 
 import math
-from typing import Any
+from typing import Annotated, Any
 
-import numpy as np
-
-from limphome.core.compiled import Record, inline, record
-from limphome.core.records import fill
-from limphome.dynamics.bus import MAX_CHANNELS
-from limphome.dynamics.faults import MAX_FAULTS, Fault, Kind, fault_list, fill_fault_list, strength
-from limphome.dynamics.noise import STREAM, WANDER, advance_wander, generator, normal, start_wander, stream_key
+from limphome.core.compiled import inline
+from limphome.core.records import Record, Records, fill
+from limphome.dynamics.bus import MAX_CHANNELS, Bus
+from limphome.dynamics.faults import Fault, FaultState, Kind, SensorFaults, fill_fault_list, strength
+from limphome.dynamics.noise import (
+    GaussMarkov,
+    RandomStream,
+    advance_gauss_markov,
+    generator,
+    normal,
+    set_up_gauss_markov,
+    stream_key,
+)
 from limphome.dynamics.parts import Sensor, Vehicle
-from limphome.health import Condition
+from limphome.health import Condition, Health
 
 WANDER_LAG_S = 60.0
 
-SENSOR_FAULTS = fault_list(6 * MAX_FAULTS)  # no sensor has more than six channels
-CHANNEL = record("truth period_s due_s noise bias", stream=STREAM, wander=WANDER)
-SENSORS = record("", "count", channels=(CHANNEL, MAX_CHANNELS), faults=SENSOR_FAULTS)
+
+class ChannelState(Record):
+    truth: float
+    period_s: float
+    due_s: float  # when its next sample is
+    noise: float  # a standard deviation
+    bias: float
+    stream: RandomStream
+    wander: GaussMarkov
 
 
-def set_up_sensors(sensors: Record, vehicle: Vehicle, faults: list[Fault], seed: int, dt_s: float) -> None:
+class SensorBank(Record):
+    count: int
+    channels: Annotated[Records[ChannelState], MAX_CHANNELS]
+    faults: SensorFaults
+
+
+def set_up_sensors(sensors: SensorBank, vehicle: Vehicle, faults: list[Fault], seed: int, dt_s: float) -> None:
     signals = [(signal, sensor.rate_hz) for sensor in vehicle.bus_sensors for signal in sensor.signals]
     biases = generator(seed, "sensor biases").standard_normal(len(signals))
     sensors["count"] = len(signals)
@@ -29,39 +47,39 @@ def set_up_sensors(sensors: Record, vehicle: Vehicle, faults: list[Fault], seed:
         fill(channel, period_s=period_s, noise=signal.noise, bias=signal.bias * bias, stream=(key,))
         if signal.wander:
             key = stream_key(seed, f"{signal.name} wander")
-            start_wander(channel["wander"], signal.wander, WANDER_LAG_S, period_s, key)
-    fill_fault_list(sensors["faults"], sensor_fault_records(vehicle, vehicle.bus_sensors, faults))
+            set_up_gauss_markov(channel["wander"], signal.wander, WANDER_LAG_S, period_s, key)
+    fill_fault_list(sensors["faults"], sensor_fault_states(vehicle, vehicle.bus_sensors, faults))
 
 
-def sensor_fault_records(vehicle: Vehicle, sensors: list[Sensor], faults: list[Fault]) -> list[tuple[Any, ...]]:
+def sensor_fault_states(vehicle: Vehicle, sensors: list[Sensor], faults: list[Fault]) -> list[dict[str, Any]]:
     """The faults of these sensors, with channels counted through the list."""
-    records, first_channel = [], 0
+    states, first_channel = [], 0
     for sensor in sensors:
         for fault in faults:
             if fault.target == sensor.name:
-                records += fault.on_sensor(sensor, vehicle.slots[sensor.name], first_channel)
+                states += fault.on_sensor(sensor, vehicle.slots[sensor.name], first_channel)
         first_channel += len(sensor.signals)
-    return records
+    return states
 
 
 @inline
-def sample(sensors: Record, bus: Record) -> None:
+def sample(sensors: SensorBank, bus: Bus) -> None:
     """Put a reading on the bus for each channel that is due. The vehicle has set every `truth`."""
     for index in range(sensors.count):
         channel = sensors.channels[index]
         bus.fresh[index] = bus.t_s > channel.due_s - 1e-6
         if bus.fresh[index]:
             channel.due_s += channel.period_s
-            error = channel.bias + channel.noise * normal(channel.stream) + advance_wander(channel.wander)
+            error = channel.bias + channel.noise * normal(channel.stream) + advance_gauss_markov(channel.wander)
             bus.sensed[index] = channel.truth + error
     if bus.t_s >= sensors.faults.first_onset_s:
         for fault in sensors.faults.each[: sensors.faults.count]:
             if bus.fresh[fault.channel]:
-                bus.sensed[fault.channel] = misread(fault, bus.sensed[fault.channel], bus.t_s)
+                bus.sensed[fault.channel] = apply_sensor_fault(fault, bus.sensed[fault.channel], bus.t_s)
 
 
 @inline
-def misread(fault: Record, reading: float, t_s: float) -> float:
+def apply_sensor_fault(fault: FaultState, reading: float, t_s: float) -> float:
     """What a faulty sensor reports in place of `reading`."""
     share = strength(fault, t_s)
     if share == 0:
@@ -87,7 +105,7 @@ def misread(fault: Record, reading: float, t_s: float) -> float:
 
 
 @inline
-def reveal_sensors(sensors: Record, health: np.ndarray, t_s: float) -> None:
+def reveal_sensors(sensors: SensorBank, health: Records[Health], t_s: float) -> None:
     """Tell the oracle the truth."""
     faults = sensors.faults.each[: sensors.faults.count]
     for fault in faults:

@@ -1,25 +1,33 @@
 """The accelerometer on each propeller's mount, at 1 kHz, made from the true shaft speed.
 
 Each propeller gives tones at the shaft's and the blades' orders, and broadband flow noise that swells while
-the shaft accelerates. Its mount rings at one frequency. Each sensor also hears the other propellers, the
+the shaft accelerates. Its mount rings at one frequency. Each sensor also picks up the other propellers, the
 sea or the airflow, and its own noise. Damage adds imbalance, and a burst of noise once a turn.
 """
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from limphome.core.compiled import Record, inline, kernel, record
+from limphome.core.compiled import inline, kernel
 from limphome.core.maths import rotate
-from limphome.core.records import fill
+from limphome.core.records import Floats, Record, Records, fill
 from limphome.dynamics.bus import MAX_ACTUATORS
-from limphome.dynamics.faults import Fault, fill_fault_list
-from limphome.dynamics.noise import STREAM, generator, normal, stream_key
+from limphome.dynamics.faults import Fault, SensorFaults, fill_fault_list
+from limphome.dynamics.noise import (
+    RandomStream,
+    Resonator,
+    advance_resonator,
+    free_response,
+    generator,
+    normal,
+    set_up_resonator,
+    stream_key,
+)
 from limphome.dynamics.parts import VIBRATION_RATE_HZ, Vehicle
-from limphome.dynamics.sensors import SENSOR_FAULTS, misread, sensor_fault_records
-from limphome.dynamics.weather import resonator
+from limphome.dynamics.sensors import apply_sensor_fault, sensor_fault_states
 
 SAMPLE_S = 1 / VIBRATION_RATE_HZ
 HIGHEST_TONE_RADPS = 0.45 * math.tau * VIBRATION_RATE_HZ  # the sensor's anti-alias filter
@@ -29,21 +37,38 @@ GAIN_SPREAD = 0.1  # from run to run, in how well a sensor is coupled to its mou
 IMBALANCE_SPREAD = 0.25  # among healthy propellers
 SWELL_S = 1.0  # flow noise doubles in a shaft that would reach full speed in this time
 FOULING_AS_DAMAGE = 0.6
-DRIVERS = ("shaft_radps", "damage", "fouling")  # the actuator fields that `Vibration.shake` takes
-
-MOUNT = record(
-    "max_radps shaft_mps2 blade_mps2 flow_mps2 damage_mps2 echo fade ring_gain "
-    "shaft_radps phase_rad flow ring last_ring ambient",
-    "blades",
-    flow_noise=STREAM,
-    ambient_noise=STREAM,
-    sensor_noise=STREAM,
-    hears=(np.float64, MAX_ACTUATORS),
-)
-SHAKER = record("ambient_mps2", "samples", mounts=(MOUNT, MAX_ACTUATORS), faults=SENSOR_FAULTS)
+DRIVERS = ("shaft_radps", "damage", "fouling")  # the actuator fields that `Vibration.sample` takes
 
 
-class Shaken(NamedTuple):
+class MountState(Record):
+    """A propeller and the accelerometer on its mount. Amplitudes are those of the file's `vibration` table."""
+
+    max_radps: float
+    blades: int
+    shaft_mps2: float
+    blade_mps2: float
+    flow_mps2: float
+    damage_mps2: float
+    resonance: Resonator
+    resonance_gain: float
+    shaft_radps: float  # at the end of the last tick
+    phase_rad: float
+    flow: float  # filtered noise of unit variance
+    ambient: float  # likewise
+    flow_noise: RandomStream
+    ambient_noise: RandomStream
+    sensor_noise: RandomStream
+    coupling: Annotated[Floats, MAX_ACTUATORS]  # the share of each propeller's vibration that reaches this sensor
+
+
+class VibrationState(Record):
+    ambient_mps2: float
+    samples: int  # made so far
+    mounts: Annotated[Records[MountState], MAX_ACTUATORS]
+    faults: SensorFaults
+
+
+class VibrationInput(NamedTuple):
     """What the vibration of one run depends on."""
 
     vehicle: Vehicle
@@ -55,29 +80,31 @@ class Shaken(NamedTuple):
 class Vibration:
     """The vibration sensors of a batch of runs."""
 
-    def __init__(self, runs: Sequence[Shaken], dt_s: float) -> None:
+    def __init__(self, runs: Sequence[VibrationInput], dt_s: float) -> None:
         self._samples_per_tick = round(dt_s * VIBRATION_RATE_HZ)
-        self._shakers = np.zeros(len(runs), SHAKER)
-        for shaker, run in zip(self._shakers, runs, strict=True):
-            _set_up(shaker, run)
+        self._states = VibrationState.zeros(len(runs))
+        for state, run in zip(self._states, runs, strict=True):
+            _set_up(state, run)
 
-    def shake(self, drivers: np.ndarray) -> np.ndarray:
+    def sample(self, drivers: np.ndarray) -> np.ndarray:
         """From (runs, propellers, DRIVERS, ticks), the readings (runs, propellers, samples). NaN stays NaN."""
         runs, propellers, _, ticks = drivers.shape
         readings = np.empty((runs, propellers, ticks * self._samples_per_tick), np.float32)
-        _shake(self._shakers, np.ascontiguousarray(drivers), readings)
+        _sample(self._states, np.ascontiguousarray(drivers), readings)
         return readings
 
 
-def _set_up(shaker: Record, run: Shaken) -> None:
+def _set_up(state: VibrationState, run: VibrationInput) -> None:
     propellers = run.vehicle.propellers
-    shaker["ambient_mps2"] = run.ambient_mps2
-    fill_fault_list(shaker["faults"], sensor_fault_records(run.vehicle, run.vehicle.vibration_sensors, run.faults))
-    for mount, propeller in zip(shaker["mounts"], propellers, strict=False):
+    state["ambient_mps2"] = run.ambient_mps2
+    fill_fault_list(state["faults"], sensor_fault_states(run.vehicle, run.vehicle.vibration_sensors, run.faults))
+    for mount, propeller in zip(state["mounts"], propellers, strict=False):
         levels = propeller.vibration
         gain, imbalance, phase = generator(run.seed, f"{propeller.name} mount").uniform(-1, 1, 3)
-        echo, fade = resonator(math.tau * levels.resonance_hz, levels.resonance_damping, SAMPLE_S)
-        fill(mount, echo=echo, fade=fade, ring_gain=0.5 * (1 - echo + fade), phase_rad=math.pi * phase)
+        a1, a2 = set_up_resonator(
+            mount["resonance"], math.tau * levels.resonance_hz, levels.resonance_damping, SAMPLE_S
+        )
+        fill(mount, resonance_gain=0.5 * (1 - a1 + a2), phase_rad=math.pi * phase)
         fill(mount, max_radps=propeller.max_radps, blades=propeller.blades, blade_mps2=levels.blade_mps2)
         fill(mount, flow_mps2=levels.flow_mps2, damage_mps2=levels.damage_mps2)
         mount["shaft_mps2"] = levels.shaft_mps2 * (1 + IMBALANCE_SPREAD * imbalance)
@@ -86,11 +113,11 @@ def _set_up(shaker: Record, run: Shaken) -> None:
         for index, other in enumerate(propellers):
             distance_m = math.hypot(other.x_m - propeller.x_m, other.y_m - propeller.y_m)
             share = 1 if other is propeller else levels.cross_talk * math.exp(-distance_m / CROSS_TALK_FADE_M)
-            mount["hears"][index] = share * (1 + GAIN_SPREAD * gain)
+            mount["coupling"][index] = share * (1 + GAIN_SPREAD * gain)
 
 
 @inline
-def _radiate(mount: Record, shaft_radps: float, damage: float, out: np.ndarray) -> None:
+def _radiate(mount: MountState, shaft_radps: float, damage: float, out: np.ndarray) -> None:
     """One tick of one propeller, as its shaft goes from the last tick's speed to this one's."""
     tick_s = len(out) * SAMPLE_S
     mean_radps, change_radps = (mount.shaft_radps + shaft_radps) / 2, shaft_radps - mount.shaft_radps
@@ -114,29 +141,28 @@ def _radiate(mount: Record, shaft_radps: float, damage: float, out: np.ndarray) 
         mount.flow = 0.6 * mount.flow + 0.8 * normal(mount.flow_noise)
         speed += speed_step
         force = speed * speed * (tones + mount.flow * (flow + burst * (0.5 + 0.5 * cos) ** 2))
-        ring = mount.echo * mount.ring - mount.fade * mount.last_ring + mount.ring_gain * force
-        mount.last_ring, mount.ring = mount.ring, ring
-        out[index] = 0.5 * force + ring
+        ringing = advance_resonator(mount.resonance, free_response(mount.resonance) + mount.resonance_gain * force)
+        out[index] = 0.5 * force + ringing
     mount.shaft_radps = shaft_radps
     mount.phase_rad = (mount.phase_rad + mean_radps * tick_s) % math.tau
 
 
 @inline
-def _listen(mount: Record, radiated: np.ndarray, ambient_mps2: float, out: np.ndarray) -> None:
+def _measure(mount: MountState, radiated: np.ndarray, ambient_mps2: float, out: np.ndarray) -> None:
     for index in range(len(out)):
         mount.ambient = 0.96 * mount.ambient + 0.28 * normal(mount.ambient_noise)
         reading = ambient_mps2 * mount.ambient + SENSOR_NOISE_MPS2 * normal(mount.sensor_noise)
         for source in range(len(radiated)):
-            reading += mount.hears[source] * radiated[source, index]
+            reading += mount.coupling[source] * radiated[source, index]
         out[index] = reading
 
 
 @kernel
-def _shake(shakers: np.ndarray, drivers: np.ndarray, readings: np.ndarray) -> None:
+def _sample(states: Records[VibrationState], drivers: np.ndarray, readings: np.ndarray) -> None:
     _, propellers, _, ticks = drivers.shape
     per_tick = readings.shape[2] // ticks
     radiated = np.empty((propellers, per_tick))
-    for run, shaker in enumerate(shakers):
+    for run, state in enumerate(states):
         for tick in range(ticks):
             start, stop = tick * per_tick, (tick + 1) * per_tick
             if math.isnan(drivers[run, 0, 0, tick]):
@@ -144,12 +170,12 @@ def _shake(shakers: np.ndarray, drivers: np.ndarray, readings: np.ndarray) -> No
                 continue
             for index in range(propellers):
                 damage = drivers[run, index, 1, tick] + FOULING_AS_DAMAGE * drivers[run, index, 2, tick]
-                _radiate(shaker.mounts[index], drivers[run, index, 0, tick], damage, radiated[index])
+                _radiate(state.mounts[index], drivers[run, index, 0, tick], damage, radiated[index])
             for index in range(propellers):
-                _listen(shaker.mounts[index], radiated, shaker.ambient_mps2, readings[run, index, start:stop])
-            for fault in shaker.faults.each[: shaker.faults.count]:
+                _measure(state.mounts[index], radiated, state.ambient_mps2, readings[run, index, start:stop])
+            for fault in state.faults.each[: state.faults.count]:
                 channel = readings[run, fault.channel]
                 for index in range(per_tick):
-                    t_s = (shaker.samples + index) * SAMPLE_S
-                    channel[start + index] = misread(fault, channel[start + index], t_s)
-            shaker.samples += per_tick
+                    t_s = (state.samples + index) * SAMPLE_S
+                    channel[start + index] = apply_sensor_fault(fault, channel[start + index], t_s)
+            state.samples += per_tick

@@ -5,11 +5,22 @@ from typing import Annotated
 
 from pydantic import Field
 
-from limphome.core.compiled import Record, inline, record
+from limphome.core.compiled import inline
 from limphome.core.maths import GRAVITY_MPS2
-from limphome.core.records import fill
+from limphome.core.records import Record, fill
 from limphome.core.typed_files import Degrees, TomlTable
-from limphome.dynamics.noise import STREAM, WANDER, advance_wander, normal, start_wander, stream_key
+from limphome.dynamics.noise import (
+    GaussMarkov,
+    RandomStream,
+    Resonator,
+    advance_gauss_markov,
+    advance_resonator,
+    free_response,
+    normal,
+    set_up_gauss_markov,
+    set_up_resonator,
+    stream_key,
+)
 
 FETCH_M = 5000.0
 GUST_SHARE = 0.15
@@ -45,37 +56,37 @@ class SeaWeather(Weather):
         return 0.0016 * self.wind_mps * math.sqrt(FETCH_M / GRAVITY_MPS2)
 
 
-SEA = record(
-    "current_north_mps current_east_mps mean_wind_north_mps mean_wind_east_mps wind_north_mps wind_east_mps "
-    "wave_north wave_east wave_number_pm wave_height_m wave_m last_wave_m wave_echo wave_fade wave_kick_m",
-    gust=WANDER,
-    waves=STREAM,
-)
+class Sea(Record):
+    current_north_mps: float
+    current_east_mps: float
+    mean_wind_north_mps: float
+    mean_wind_east_mps: float
+    wind_north_mps: float  # with its gusts
+    wind_east_mps: float
+    gust: GaussMarkov  # as a share of the mean wind
+    wave_north: float  # the unit vector along which the waves run
+    wave_east: float
+    wave_number_pm: float
+    wave_noise_m: float
+    waves: RandomStream
+    elevation: Resonator
 
 
-def set_up_sea(sea: Record, weather: SeaWeather, seed: int, dt_s: float) -> None:
+def set_up_sea(sea: Sea, weather: SeaWeather, seed: int, dt_s: float) -> None:
     sea["current_north_mps"], sea["current_east_mps"] = _towards(weather.current_mps, weather.current_towards_deg)
     sea["mean_wind_north_mps"], sea["mean_wind_east_mps"] = weather.wind_north_east_mps
-    start_wander(sea["gust"], GUST_SHARE, GUST_LAG_S, dt_s, stream_key(seed, "gusts"))
+    set_up_gauss_markov(sea["gust"], GUST_SHARE, GUST_LAG_S, dt_s, stream_key(seed, "gusts"))
     from_deg = weather.wind_from_deg if weather.waves_from_deg is None else weather.waves_from_deg
     sea["wave_north"], sea["wave_east"] = _towards(-1, from_deg)
     # The elevation is white noise through a resonator, scaled to a deviation of a quarter of the height.
     peak_radps, height_m = math.tau / weather.wave_period_s, weather.significant_wave_height_m
-    echo, fade = resonator(peak_radps, WAVE_DAMPING, dt_s)
-    kick_m = height_m / 4 * math.sqrt((1 - fade) * ((1 + fade) ** 2 - echo**2) / (1 + fade))
-    fill(sea, wave_echo=echo, wave_fade=fade, wave_kick_m=kick_m, waves=(stream_key(seed, "waves"),))
-    fill(sea, wave_height_m=height_m, wave_number_pm=peak_radps**2 / GRAVITY_MPS2)
-
-
-def resonator(natural_radps: float, damping: float, dt_s: float) -> tuple[float, float]:
-    """`echo` and `fade` of the damped oscillator y[k] = echo·y[k-1] - fade·y[k-2] + x[k]."""
-    radius = math.exp(-damping * natural_radps * dt_s)
-    return 2 * radius * math.cos(natural_radps * math.sqrt(1 - damping**2) * dt_s), radius**2
+    a1, a2 = set_up_resonator(sea["elevation"], peak_radps, WAVE_DAMPING, dt_s)
+    noise_m = height_m / 4 * math.sqrt((1 - a2) * ((1 + a2) ** 2 - a1**2) / (1 + a2))
+    fill(sea, wave_noise_m=noise_m, waves=(stream_key(seed, "waves"),), wave_number_pm=peak_radps**2 / GRAVITY_MPS2)
 
 
 @inline
-def advance_sea(sea: Record) -> None:
-    gust = 1 + advance_wander(sea.gust)
+def advance_sea(sea: Sea) -> None:
+    gust = 1 + advance_gauss_markov(sea.gust)
     sea.wind_north_mps, sea.wind_east_mps = gust * sea.mean_wind_north_mps, gust * sea.mean_wind_east_mps
-    wave_m = sea.wave_echo * sea.wave_m - sea.wave_fade * sea.last_wave_m + sea.wave_kick_m * normal(sea.waves)
-    sea.last_wave_m, sea.wave_m = sea.wave_m, wave_m
+    advance_resonator(sea.elevation, free_response(sea.elevation) + sea.wave_noise_m * normal(sea.waves))

@@ -1,11 +1,10 @@
 """The running tally that the loop keeps of each run, from the true state."""
 
 from enum import IntEnum
-from typing import Annotated, Any
 
 import numpy as np
 
-from limphome.controllers.guidance import PROGRESS, has_arrived, track
+from limphome.controllers.guidance import RouteProgress, has_arrived, track
 from limphome.core.compiled import inline
 from limphome.core.records import Record
 
@@ -34,7 +33,7 @@ class Scorecard(Record):
     worst_off_track_m: float
     ticks: int
     ending: int  # an Ending
-    progress: Annotated[Any, PROGRESS]
+    progress: RouteProgress
 
 
 @inline

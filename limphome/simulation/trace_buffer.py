@@ -6,7 +6,7 @@ import numpy as np
 
 from limphome.core.errors import InputError, suggest
 from limphome.dynamics.parts import VIBRATION_RATE_HZ
-from limphome.dynamics.vibration import DRIVERS, Shaken, Vibration
+from limphome.dynamics.vibration import DRIVERS, Vibration, VibrationInput
 from limphome.scenarios.scenario import Scenario
 from limphome.simulation.feeds import ChannelBlock
 from limphome.simulation.jobs import Job
@@ -36,12 +36,12 @@ class TraceBuffer:
         if keep_vibration or self._vibration_rows.keys() & monitored:
             drivers = [f"true.{each.name}.{driver}" for each in scenario.vehicle.propellers for driver in DRIVERS]
             tapped = {name: truth[name] for name in drivers}
-            shaken = [
-                Shaken(each.vehicle, job.faults, each.seed, kind.ambient_vibration_mps2(each))
+            inputs = [
+                VibrationInput(each.vehicle, job.faults, each.seed, kind.ambient_vibration_mps2(each))
                 for job in jobs
                 for each in [job.scenario]
             ]
-            self._vibration = Vibration(shaken, scenario.dt_s)
+            self._vibration = Vibration(inputs, scenario.dt_s)
         tapped |= known | truth if keep_trace else {name: known[name] for name in monitored if name in known}
         rows = {name: row for row, name in enumerate(tapped)}
         self._known_rows = {name: rows[name] for name in known if name in rows}
@@ -66,7 +66,7 @@ class TraceBuffer:
             self._kept_ticks.append(recorded)
         if self._vibration:
             drivers = recorded[:, : len(self._vibration_rows) * len(DRIVERS)]
-            readings = self._vibration.shake(drivers.reshape(len(recorded), -1, len(DRIVERS), recorded.shape[2]))
+            readings = self._vibration.sample(drivers.reshape(len(recorded), -1, len(DRIVERS), recorded.shape[2]))
             blocks.append(ChannelBlock(readings, self._vibration_rows, VIBRATION_RATE_HZ))
             if self._keep_vibration:
                 self._kept_vibration.append(readings)

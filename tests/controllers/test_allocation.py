@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import lsq_linear
 
-from limphome.controllers.allocation import ALLOCATOR, allocate
+from limphome.controllers.allocation import Allocator, allocate
 from limphome.controllers.boat.autopilot import SLACK
 from limphome.core.compiled import kernel
 from limphome.core.records import fill
@@ -16,7 +16,7 @@ def _allocate(allocators, demand):
 
 
 def new_allocator(effect, low, high, slack):
-    allocators = np.zeros(1, ALLOCATOR)
+    allocators = np.zeros(1, Allocator.dtype)
     fill(allocators, count=len(effect), slack=slack)
     fill(allocators["each"][0, : len(effect)], effect=effect, low=low, high=high, freedom=1)
     return allocators

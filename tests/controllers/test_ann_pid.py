@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from simple_pid import PID as SimplePid
 
-from limphome.controllers.ann_pid import HIGHEST_GAIN, LOWEST_GAIN, PID, set_up_pid, step_pid
+from limphome.controllers.ann_pid import HIGHEST_GAIN, LOWEST_GAIN, Pid, set_up_pid, step_pid
 
 
 def new_pid(gains=(4.0, 0.4, 4.0), learns=True):
-    pid = np.zeros(1, PID).view(np.recarray)[0]
+    pid = Pid.zeros(1).view(np.recarray)[0]
     set_up_pid(pid, gains, band=0.01, response_s=0.5, learns=learns)
     return pid
 

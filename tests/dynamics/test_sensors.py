@@ -4,8 +4,8 @@ from scipy import signal, stats
 
 import limphome
 from limphome.core.compiled import kernel
-from limphome.dynamics.noise import STREAM, normal, stream_key
-from limphome.dynamics.vibration import Shaken, Vibration
+from limphome.dynamics.noise import RandomStream, normal, stream_key
+from limphome.dynamics.vibration import Vibration, VibrationInput
 
 
 @kernel
@@ -16,7 +16,7 @@ def _draw(streams, out):
 
 def test_noise_is_normal_out_to_its_tails_and_white():
     draws = np.empty(4_000_000)
-    _draw(np.array([(stream_key(1, "test"),)], STREAM), draws)
+    _draw(np.array([(stream_key(1, "test"),)], RandomStream.dtype), draws)
     assert stats.kstest(draws[:200_000], "norm").pvalue > 0.01
     assert np.mean(np.abs(draws) > 4) == pytest.approx(2 * stats.norm.sf(4), rel=0.2)
     assert abs(np.corrcoef(draws[1:], draws[:-1])[0, 1]) < 0.002
@@ -62,7 +62,7 @@ def shake(shaft_hz, damage=0.0):
     """Twenty seconds of usv-3m's three sensors, with only the port shaft turning."""
     drivers = np.zeros((1, 3, 3, 400), np.float32)
     drivers[0, 0, 0], drivers[0, 0, 1] = np.multiply(shaft_hz, 2 * np.pi), damage
-    return Vibration([Shaken(limphome.load_vehicle("usv-3m"), [], 1, 0.02)], 0.05).shake(drivers)[0]
+    return Vibration([VibrationInput(limphome.load_vehicle("usv-3m"), [], 1, 0.02)], 0.05).sample(drivers)[0]
 
 
 def amplitude(samples, frequency_hz):

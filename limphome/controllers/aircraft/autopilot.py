@@ -8,43 +8,53 @@ import math
 
 import numpy as np
 
-from limphome.controllers.aircraft.estimator import FLIGHT_ESTIMATE, estimate_flight
-from limphome.controllers.aircraft.path import FLIGHT_PATH, plan_flight
-from limphome.controllers.aircraft.supervisor import FLIGHT_SUPERVISOR, PITCH, ROLL, YAW, replan_flight, watch_flight
-from limphome.controllers.allocation import ALLOCATOR, allocate
-from limphome.controllers.ann_pid import PID, gain_channels, restart_pid, step_pid
+from limphome.controllers.aircraft.estimator import FlightEstimate, estimate_flight
+from limphome.controllers.aircraft.path import FlightPath, plan_flight
+from limphome.controllers.aircraft.supervisor import PITCH, ROLL, YAW, FlightSupervisor, replan_flight, watch_flight
+from limphome.controllers.allocation import Allocator, allocate
+from limphome.controllers.ann_pid import Pid, gain_channels, restart_pid, step_pid
+from limphome.controllers.guidance import Leg
 from limphome.controllers.readings import beliefs_digest
-from limphome.core.compiled import Record, inline, record
+from limphome.core.compiled import inline
 from limphome.core.maths import GRAVITY_MPS2, approach, clip, wrap
-from limphome.core.vectors import VECTOR, load, store
+from limphome.core.records import Record, Records
+from limphome.core.vectors import StoredVector, load, store
 from limphome.dynamics.aircraft.file import Aircraft
-from limphome.dynamics.aircraft.performance import PERFORMANCE
-from limphome.health import Condition
+from limphome.dynamics.aircraft.performance import Performance
+from limphome.dynamics.bus import Bus
+from limphome.health import Condition, Health
 
 PLANNING_S = 0.1
 RUDDER_ROLL_GAIN = 0.3  # rolling through sideslip is slower
 YAW_TRIM_RATE = 0.5  # of the authority a second, for each radian of sideslip
 STEERING_GAIN, STEERING_LEAD_S = 3.0, 0.3  # of the rudder's authority, for each radian off the runway
 DOUBTFUL_ROLL, DOUBTFUL_ROLL_GAIN = 0.45, 2.0
-WIGGLE_RAD, WIGGLE_S = math.radians(2.5), 0.4
-MIRRORED_WIGGLE_RAD = math.radians(8)  # a sound pair of ailerons that move together cancel, so they can move far
-
-FLIGHT_AUTOPILOT = record(
-    "next_plan_s stall_rad roll_per_yaw yaw_damping yaw_trim excitation_rad "
-    "roll_shortfall_nm pitch_shortfall_nm yaw_shortfall_nm",
-    demand=VECTOR,
-    authority_nm_per_mps2=VECTOR,
-    performance=PERFORMANCE,
-    estimate=FLIGHT_ESTIMATE,
-    path=FLIGHT_PATH,
-    roll_pid=PID,
-    pitch_pid=PID,
-    supervisor=FLIGHT_SUPERVISOR,
-    allocator=ALLOCATOR,
-)
+PROBE_RAD, PROBE_S = math.radians(2.5), 0.4
+MIRRORED_PROBE_RAD = math.radians(8)  # a sound pair of ailerons that move together cancel, so they can move far
 
 
-def flight_autopilot_channels(pilots: np.ndarray, vehicle: Aircraft) -> dict[str, np.ndarray]:
+class FlightAutopilot(Record):
+    next_plan_s: float
+    stall_rad: float
+    roll_per_yaw: float  # the roll that a yaw demand gives once the sideslip has settled
+    yaw_damping: float  # the yaw demand that matches the airframe's own damping, for each rad/s
+    yaw_trim: float
+    excitation_rad: float  # of the square waves that a calibration adds
+    roll_shortfall_nm: float
+    pitch_shortfall_nm: float
+    yaw_shortfall_nm: float
+    demand: StoredVector  # roll, pitch and yaw, as shares of the authority
+    authority_nm_per_mps2: StoredVector  # for each unit of airspeed squared
+    performance: Performance
+    estimate: FlightEstimate
+    path: FlightPath
+    roll_pid: Pid
+    pitch_pid: Pid
+    supervisor: FlightSupervisor
+    allocator: Allocator
+
+
+def flight_autopilot_channels(pilots: Records[FlightAutopilot], vehicle: Aircraft) -> dict[str, np.ndarray]:
     """The fields that a trace shows, by channel name."""
     axes = ("roll", "pitch", "yaw")
     commands = ("roll_command_rad", "pitch_command_rad", "airspeed_command_mps", "altitude_command_m")
@@ -59,7 +69,7 @@ def flight_autopilot_channels(pilots: np.ndarray, vehicle: Aircraft) -> dict[str
 
 
 @inline
-def guide_aircraft(pilot: Record, bus: Record, health: np.ndarray, legs: np.ndarray) -> None:
+def guide_aircraft(pilot: FlightAutopilot, bus: Bus, health: Records[Health], legs: Records[Leg]) -> None:
     estimate, supervisor, allocator, path = pilot.estimate, pilot.supervisor, pilot.allocator, pilot.path
     estimate_flight(estimate, bus, health)
     if bus.t_s > pilot.next_plan_s - 1e-6:
@@ -77,7 +87,7 @@ def guide_aircraft(pilot: Record, bus: Record, health: np.ndarray, legs: np.ndar
 
 
 @inline
-def hold_attitude(pilot: Record, bus: Record) -> None:
+def hold_attitude(pilot: FlightAutopilot, bus: Bus) -> None:
     """From the roll and pitch that are asked for, to shares of the surfaces' authority on each axis."""
     estimate, supervisor, allocator, path = pilot.estimate, pilot.supervisor, pilot.allocator, pilot.path
     airspeed_mps = max(estimate.airspeed_mps, pilot.performance.stall_mps)
@@ -103,12 +113,12 @@ def hold_attitude(pilot: Record, bus: Record) -> None:
 
 
 @inline
-def _blocked(allocator: Record, axis: int) -> float:
+def _blocked(allocator: Allocator, axis: int) -> float:
     return allocator.shortfall[axis] if abs(allocator.shortfall[axis]) > 0.02 else 0.0
 
 
 @inline
-def learn_trim(pilot: Record, bus: Record, lag_s: float) -> None:
+def learn_trim(pilot: FlightAutopilot, bus: Bus, lag_s: float) -> None:
     """Bring the integrators towards the controls that the aircraft is already flying with."""
     roll = pitch = 0.0
     for index in range(pilot.allocator.count):
@@ -119,7 +129,7 @@ def learn_trim(pilot: Record, bus: Record, lag_s: float) -> None:
 
 
 @inline
-def _reallocate(pilot: Record, bus: Record, health: np.ndarray) -> None:
+def _reallocate(pilot: FlightAutopilot, bus: Bus, health: Records[Health]) -> None:
     """Take in the new beliefs. What the roll loop had learnt of a fault, the allocator now knows."""
     supervisor, had_fault = pilot.supervisor, pilot.supervisor.has_surface_fault
     replan_flight(supervisor, pilot.allocator, pilot.performance, bus, health)
@@ -128,7 +138,7 @@ def _reallocate(pilot: Record, bus: Record, health: np.ndarray) -> None:
 
 
 @inline
-def command_surfaces(pilot: Record, bus: Record, health: np.ndarray) -> None:
+def command_surfaces(pilot: FlightAutopilot, bus: Bus, health: Records[Health]) -> None:
     allocator, first = pilot.allocator, pilot.supervisor.engine_count
     for index in range(allocator.count):
         effector, model = allocator.each[index], pilot.supervisor.surfaces[index]
@@ -143,9 +153,9 @@ def command_surfaces(pilot: Record, bus: Record, health: np.ndarray) -> None:
         model, command = pilot.supervisor.surfaces[index], allocator.each[index].setting
         is_suspect = health[first + index].condition == Condition.SUSPECT
         if is_suspect and model.is_mirrored:
-            command += MIRRORED_WIGGLE_RAD * square_wave(bus.t_s, 0)
+            command += MIRRORED_PROBE_RAD * square_wave(bus.t_s, 0)
         elif is_suspect:
-            command += WIGGLE_RAD * square_wave(bus.t_s, index + 1)
+            command += PROBE_RAD * square_wave(bus.t_s, index + 1)
         elif pilot.excitation_rad:
             command += pilot.excitation_rad * square_wave(bus.t_s, index)
         move_surface(pilot, bus, index, command)
@@ -156,7 +166,7 @@ def command_surfaces(pilot: Record, bus: Record, health: np.ndarray) -> None:
 
 
 @inline
-def move_surface(pilot: Record, bus: Record, index: int, command_rad: float) -> None:
+def move_surface(pilot: FlightAutopilot, bus: Bus, index: int, command_rad: float) -> None:
     """No further or faster than its servo can follow, so that a detector can take the command at its word."""
     model, slot = pilot.supervisor.surfaces[index], pilot.supervisor.engine_count + index
     command_rad, last_rad = clip(command_rad, -model.travel_rad, model.travel_rad), bus.command[slot]
@@ -166,5 +176,5 @@ def move_surface(pilot: Record, bus: Record, index: int, command_rad: float) -> 
 @inline
 def square_wave(t_s: float, index: int) -> float:
     """±1, with a period and phase for each surface that its neighbours' waves are orthogonal to."""
-    half_periods = (t_s + 1e-6) / (WIGGLE_S * (1 + index // 2 % 3)) + index % 2 / 2
+    half_periods = (t_s + 1e-6) / (PROBE_S * (1 + index // 2 % 3)) + index % 2 / 2
     return 1.0 if int(half_periods) % 2 else -1.0

@@ -1,14 +1,18 @@
 """The aircraft autopilot's gains and its model of the surfaces, worked out from the vehicle's file."""
 
 import math
+from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
-from limphome.controllers.aircraft.autopilot import FLIGHT_AUTOPILOT
+from limphome.controllers.aircraft.autopilot import FlightAutopilot
 from limphome.controllers.aircraft.supervisor import PITCH, ROLL, YAW
 from limphome.controllers.ann_pid import set_up_pid
-from limphome.core.maths import AIR_DENSITY_KGPM3
-from limphome.core.records import fill
+from limphome.controllers.guidance import Leg
+from limphome.controllers.readings import connect_sensors
+from limphome.core.maths import AIR_DENSITY_KGPM3, GRAVITY_MPS2
+from limphome.core.records import Floats, Records, fill
 from limphome.dynamics.aircraft.file import Aircraft
 from limphome.dynamics.aircraft.performance import performance_of
 
@@ -17,15 +21,42 @@ ROLL_RADPS, PITCH_RADPS = 4.0, 4.0  # the loops' crossover frequencies
 ATTITUDE_BAND_RAD = math.radians(2)
 
 
-def flight_autopilot_for(vehicle: Aircraft, learns: bool, dt_s: float) -> np.ndarray:
-    """One FLIGHT_AUTOPILOT record, with all that follows from the vehicle's file."""
-    pilots = np.zeros(1, FLIGHT_AUTOPILOT)
+def set_up_flight_autopilot(
+    pilot: FlightAutopilot,
+    vehicle: Aircraft,
+    legs: Records[Leg],
+    speed_mps: float,
+    learns: bool,
+    dt_s: float,
+    *,
+    attitude: Floats,
+    landing_sites_m: Sequence[Sequence[float]],
+    excitation_rad: float,
+) -> None:
+    """Design it for the nominal vehicle. It starts as one that has been running: aligned, and knowing where it is."""
+    designed, start = _design(vehicle, learns, dt_s)[0], legs[0]
+    fill(pilot, **{name: designed[name] for name in FlightAutopilot.dtype.names or ()})
+    fill(pilot["estimate"], north_m=start["north_m"], east_m=start["east_m"], altitude_m=start["altitude_m"])
+    fill(pilot["path"], route_speed_mps=speed_mps, settled_mps=speed_mps, lift_mps2=GRAVITY_MPS2)
+    pilot["path"]["is_taking_off"], pilot["path"]["progress"]["last_leg"] = start["altitude_m"] == 0, len(legs) - 1
+    pilot["estimate"]["attitude"], pilot["excitation_rad"] = attitude, excitation_rad
+    pilot["path"]["landing"]["site_count"] = len(landing_sites_m)
+    for index, site in enumerate(landing_sites_m):
+        pilot["path"]["landing"]["sites_m"][index] = site[:2]
+
+
+@lru_cache(maxsize=32)
+def _design(vehicle: Aircraft, learns: bool, dt_s: float) -> Records[FlightAutopilot]:
+    """One autopilot, with all that follows from the vehicle's file."""
+    pilots = FlightAutopilot.zeros(1)
     pilot, frame, aero, surfaces = pilots[0], vehicle.airframe, vehicle.aerodynamics, vehicle.surfaces
     pilot["performance"], cruise_mps = performance_of(vehicle), frame.cruise_speed_mps
     per_mps2 = 0.5 * AIR_DENSITY_KGPM3 * frame.wing_area_m2
     lift_slope, side_slope = per_mps2 * aero.lift_alpha, per_mps2 * (aero.side_beta - aero.drag_least)
     fill(pilot["estimate"], alpha_per_load=frame.mass_kg / lift_slope, beta_per_load=frame.mass_kg / side_slope)
     pilot["estimate"]["alpha_at_no_lift_rad"] = -aero.lift_zero / aero.lift_alpha
+    connect_sensors(pilot["estimate"], vehicle, "gps", "gyro", "accelerometer", "magnetometer", "barometer", "pitot")
+    pilot["estimate"]["velocity_channel"] = vehicle.channel_of("velocity")
 
     roll_per_yaw, travel = -aero.roll_beta / aero.yaw_beta, np.radians([each.travel_deg for each in surfaces])
     direct = np.array([each.roll for each in surfaces])

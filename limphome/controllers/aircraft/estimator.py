@@ -8,82 +8,91 @@ pitot, airspeed is ground speed less the wind; without the GPS, it is the other 
 
 import math
 
-import numpy as np
-
-from limphome.controllers.readings import is_usable
-from limphome.core.compiled import Record, inline, record
+from limphome.controllers.readings import SensorPort, is_usable
+from limphome.core.compiled import inline
 from limphome.core.maths import GRAVITY_MPS2, approach, clip
+from limphome.core.records import Record, Records
 from limphome.core.vectors import (
-    VECTOR,
     ZERO,
+    StoredQuaternion,
+    StoredVector,
     Vector,
     add,
     cross,
     dot,
     euler_of,
     load,
+    load_quaternion,
     rotation_of,
     store,
+    store_quaternion,
     to_body,
     to_earth,
     turned,
 )
-from limphome.dynamics.aircraft import physics as on_bus
 from limphome.dynamics.aircraft.file import EARTH_FIELD_T
-from limphome.dynamics.aircraft.physics import attitude_of, set_attitude
-from limphome.health import Condition
+from limphome.dynamics.bus import Bus
+from limphome.health import Condition, Health
 
 STALE_S = 0.5  # a sensor that has been silent for longer is done without
 VELOCITY_GAIN, TILT_GAIN, HEADING_GAIN = 1.5, 0.6, 0.3  # per second
 WITHOUT_GYRO_GAIN, WITHOUT_ACCELEROMETER_GAIN = 8.0, 0.7
 POSITION_LAG_S, WIND_LAG_S, AIRSPEED_LAG_S = 1.0, 6.0, 0.15
-SENSORS = 6
 
-# The three `per` figures give alpha and beta from the accelerometer, by the nominal lift and side force.
-# A stall hides from that, so `path_alpha_rad` is taken from the attitude and the path instead.
-FLIGHT_ESTIMATE = record(
-    "north_m east_m altitude_m airspeed_mps alpha_rad beta_rad path_alpha_rad "
-    "alpha_at_no_lift_rad alpha_per_load beta_per_load",
-    attitude=(np.float64, 4),
-    euler_rad=VECTOR,
-    down=VECTOR,  # the earth's vertical in body axes
-    rates_radps=VECTOR,
-    specific_force_mps2=VECTOR,
-    velocity_mps=VECTOR,
-    velocity_error_mps=VECTOR,
-    wind_mps=VECTOR,
-    heard_s=(np.float64, SENSORS),
-)
+
+class FlightEstimate(Record):
+    north_m: float
+    east_m: float
+    altitude_m: float
+    airspeed_mps: float
+    alpha_rad: float  # from the accelerometer, by the nominal lift and side force
+    beta_rad: float
+    path_alpha_rad: float  # from the attitude and the path, since a stall hides from the accelerometer
+    alpha_at_no_lift_rad: float
+    alpha_per_load: float  # for each unit of specific force over airspeed squared
+    beta_per_load: float
+    attitude: StoredQuaternion
+    euler_rad: StoredVector
+    down: StoredVector  # the earth's vertical in body axes
+    rates_radps: StoredVector
+    specific_force_mps2: StoredVector
+    velocity_mps: StoredVector  # over the ground, in earth axes
+    velocity_error_mps: StoredVector  # against the last fix
+    wind_mps: StoredVector
+    gps: SensorPort
+    gyro: SensorPort
+    accelerometer: SensorPort
+    magnetometer: SensorPort
+    barometer: SensorPort
+    pitot: SensorPort
+    velocity_channel: int
 
 
 @inline
-def _hears(
-    estimate: Record, bus: Record, health: np.ndarray, sensor: int, first_channel: int, channels: int
-) -> tuple[bool, float]:
+def _poll(sensor: SensorPort, bus: Bus, health: Records[Health]) -> tuple[bool, float]:
     """Whether the sensor is alive, and the time that a new reading from it stands for, or zero without one."""
-    gap_s = bus.t_s + bus.dt_s - estimate.heard_s[sensor - on_bus.GPS]
-    if is_usable(bus, health, sensor, first_channel, channels):
-        estimate.heard_s[sensor - on_bus.GPS] = bus.t_s + bus.dt_s
+    gap_s = bus.t_s + bus.dt_s - sensor.last_s
+    if is_usable(bus, health, sensor):
+        sensor.last_s = bus.t_s + bus.dt_s
         return True, min(gap_s, STALE_S)
-    return gap_s < STALE_S and health[sensor].condition != Condition.FAILED and not math.isnan(
-        bus.sensed[first_channel]
-    ), 0.0
+    is_trusted = health[sensor.slot].condition != Condition.FAILED
+    return gap_s < STALE_S and is_trusted and not math.isnan(bus.sensed[sensor.channel]), 0.0
 
 
 @inline
-def estimate_flight(estimate: Record, bus: Record, health: np.ndarray) -> None:
-    if bus.t_s == 0 and not math.isnan(bus.sensed[on_bus.VELOCITY] + bus.sensed[on_bus.AIRSPEED]):
-        store(estimate.velocity_mps, load(bus.sensed, on_bus.VELOCITY))
-        estimate.airspeed_mps = bus.sensed[on_bus.AIRSPEED]
-    dt_s, rotation = bus.dt_s, rotation_of(attitude_of(estimate))
-    has_gyro, gyro_s = _hears(estimate, bus, health, on_bus.GYRO, on_bus.RATES, 3)
-    has_accelerometer, accelerometer_s = _hears(estimate, bus, health, on_bus.ACCELEROMETER, on_bus.SPECIFIC_FORCE, 3)
-    has_gps, fix_s = _hears(estimate, bus, health, on_bus.GPS, on_bus.POSITION, 6)
-    _, field_s = _hears(estimate, bus, health, on_bus.MAGNETOMETER, on_bus.FIELD, 3)
+def estimate_flight(estimate: FlightEstimate, bus: Bus, health: Records[Health]) -> None:
+    if bus.t_s == 0 and not math.isnan(bus.sensed[estimate.velocity_channel] + bus.sensed[estimate.pitot.channel]):
+        store(estimate.velocity_mps, load(bus.sensed, estimate.velocity_channel))
+        estimate.airspeed_mps = bus.sensed[estimate.pitot.channel]
+    dt_s, rotation = bus.dt_s, rotation_of(load_quaternion(estimate.attitude))
+    has_gyro, gyro_s = _poll(estimate.gyro, bus, health)
+    has_accelerometer, accelerometer_s = _poll(estimate.accelerometer, bus, health)
+    has_gps, fix_s = _poll(estimate.gps, bus, health)
+    _, field_s = _poll(estimate.magnetometer, bus, health)
     last_rates, airspeed_mps = load(estimate.rates_radps), estimate.airspeed_mps
-    rates = load(bus.sensed, on_bus.RATES) if gyro_s else last_rates
+    rates = load(bus.sensed, estimate.gyro.channel) if gyro_s else last_rates
     if accelerometer_s:
-        store(estimate.specific_force_mps2, load(bus.sensed, on_bus.SPECIFIC_FORCE))
+        store(estimate.specific_force_mps2, load(bus.sensed, estimate.accelerometer.channel))
     elif not has_accelerometer:  # what a steady turn at these rates would give
         store(estimate.specific_force_mps2, add(cross(rates, (airspeed_mps, 0.0, 0.0)), rotation[2], -GRAVITY_MPS2))
         estimate.specific_force_mps2[1] = 0.0
@@ -93,7 +102,7 @@ def estimate_flight(estimate: Record, bus: Record, health: np.ndarray) -> None:
     force = to_earth(rotation, load(estimate.specific_force_mps2))
     velocity = add(load(estimate.velocity_mps), (force[0], force[1], force[2] + GRAVITY_MPS2), dt_s)
     if fix_s:
-        store(estimate.velocity_error_mps, add(load(bus.sensed, on_bus.VELOCITY), velocity, -1.0))
+        store(estimate.velocity_error_mps, add(load(bus.sensed, estimate.velocity_channel), velocity, -1.0))
     elif not has_gps:
         store(
             estimate.velocity_error_mps,
@@ -108,7 +117,7 @@ def estimate_flight(estimate: Record, bus: Record, health: np.ndarray) -> None:
     if field_s:
         field_turn = add(
             ZERO,
-            cross(to_earth(rotation, load(bus.sensed, on_bus.FIELD)), EARTH_FIELD_T),
+            cross(to_earth(rotation, load(bus.sensed, estimate.magnetometer.channel)), EARTH_FIELD_T),
             field_s / dot(EARTH_FIELD_T, EARTH_FIELD_T),
         )
     if is_inertial:
@@ -122,8 +131,8 @@ def estimate_flight(estimate: Record, bus: Record, health: np.ndarray) -> None:
     turn = to_body(rotation, turn)
     if not has_gyro:
         rates = add(add(last_rates, last_rates, -dt_s / 0.3), turn, 1 / 0.3)
-    attitude = turned(attitude_of(estimate), add(add(turn, rates, dt_s / 2), last_rates, dt_s / 2), 1.0)
-    set_attitude(estimate, attitude)
+    attitude = turned(load_quaternion(estimate.attitude), add(add(turn, rates, dt_s / 2), last_rates, dt_s / 2), 1.0)
+    store_quaternion(estimate.attitude, attitude)
     store(estimate.rates_radps, rates)
     store(estimate.euler_rad, euler_of(rotation_of(attitude)))
     store(estimate.down, rotation_of(attitude)[2])
@@ -134,7 +143,7 @@ def estimate_flight(estimate: Record, bus: Record, health: np.ndarray) -> None:
 
 
 @inline
-def _direction_through_air(estimate: Record, dt_s: float) -> Vector:
+def _direction_through_air(estimate: FlightEstimate, dt_s: float) -> Vector:
     """In body axes, from the lift and the side force that the accelerometer feels."""
     per_pressure = 1 / max(estimate.airspeed_mps, 5.0) ** 2
     alpha_rad = estimate.alpha_at_no_lift_rad - estimate.alpha_per_load * estimate.specific_force_mps2[2] * per_pressure
@@ -145,15 +154,17 @@ def _direction_through_air(estimate: Record, dt_s: float) -> Vector:
 
 
 @inline
-def _estimate_position(estimate: Record, bus: Record, health: np.ndarray, fix_s: float) -> None:
+def _estimate_position(estimate: FlightEstimate, bus: Bus, health: Records[Health], fix_s: float) -> None:
     estimate.north_m += estimate.velocity_mps[0] * bus.dt_s
     estimate.east_m += estimate.velocity_mps[1] * bus.dt_s
     estimate.altitude_m -= estimate.velocity_mps[2] * bus.dt_s
-    has_barometer, barometer_s = _hears(estimate, bus, health, on_bus.BAROMETER, on_bus.ALTITUDE, 1)
+    has_barometer, barometer_s = _poll(estimate.barometer, bus, health)
     if barometer_s:
-        estimate.altitude_m = approach(estimate.altitude_m, bus.sensed[on_bus.ALTITUDE], barometer_s, POSITION_LAG_S)
+        estimate.altitude_m = approach(
+            estimate.altitude_m, bus.sensed[estimate.barometer.channel], barometer_s, POSITION_LAG_S
+        )
     if fix_s:
-        north_m, east_m, altitude_m = load(bus.sensed, on_bus.POSITION)
+        north_m, east_m, altitude_m = load(bus.sensed, estimate.gps.channel)
         estimate.north_m = approach(estimate.north_m, north_m, fix_s, POSITION_LAG_S)
         estimate.east_m = approach(estimate.east_m, east_m, fix_s, POSITION_LAG_S)
         if not has_barometer:
@@ -161,11 +172,15 @@ def _estimate_position(estimate: Record, bus: Record, health: np.ndarray, fix_s:
 
 
 @inline
-def _estimate_air(estimate: Record, bus: Record, health: np.ndarray, through_air: Vector, fix_s: float) -> None:
-    has_pitot, pitot_s = _hears(estimate, bus, health, on_bus.PITOT, on_bus.AIRSPEED, 1)
+def _estimate_air(
+    estimate: FlightEstimate, bus: Bus, health: Records[Health], through_air: Vector, fix_s: float
+) -> None:
+    has_pitot, pitot_s = _poll(estimate.pitot, bus, health)
     relative = add(load(estimate.velocity_mps), load(estimate.wind_mps), -1.0)
     if pitot_s:
-        estimate.airspeed_mps = approach(estimate.airspeed_mps, bus.sensed[on_bus.AIRSPEED], pitot_s, AIRSPEED_LAG_S)
+        estimate.airspeed_mps = approach(
+            estimate.airspeed_mps, bus.sensed[estimate.pitot.channel], pitot_s, AIRSPEED_LAG_S
+        )
     elif not has_pitot:
         estimate.airspeed_mps = math.sqrt(dot(relative, relative))
     if fix_s:

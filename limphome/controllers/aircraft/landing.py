@@ -1,11 +1,12 @@
 """A landing without power: glide to the site that costs least height, circle it, and turn in when low enough."""
 
 import math
+from typing import Annotated
 
-import numpy as np
-
-from limphome.core.compiled import Record, inline, record
+from limphome.controllers.aircraft.estimator import FlightEstimate
+from limphome.core.compiled import inline
 from limphome.core.maths import GRAVITY_MPS2, clip, length, wrap
+from limphome.core.records import Floats, Record
 from limphome.core.vectors import angle_of
 
 MAX_SITES = 16
@@ -14,7 +15,14 @@ GLIDING_BANK_RAD = math.radians(32)
 HEIGHT_MARGIN = 1.3  # extra speed sheds spare height on the final approach, and nothing makes up for too little
 TOUCHDOWN_SINK_MPS = 1.2
 
-LANDING = record("north_m east_m side", "site_count is_final", sites_m=(np.float64, (MAX_SITES, 2)))
+
+class Landing(Record):
+    north_m: float  # the chosen site
+    east_m: float
+    side: float  # 1 to circle it anticlockwise, or -1
+    is_final: bool  # whether it has turned in
+    site_count: int
+    sites_m: Annotated[Floats, MAX_SITES, 2]
 
 
 @inline
@@ -23,7 +31,7 @@ def _turn_radius_m(airspeed_mps: float) -> float:
 
 
 @inline
-def _time_to_reach(estimate: Record, north_m: float, east_m: float, airspeed_mps: float) -> float:
+def _time_to_reach(estimate: FlightEstimate, north_m: float, east_m: float, airspeed_mps: float) -> float:
     """Straight through the wind, and a share of the time to turn towards it."""
     north_m, east_m = north_m - estimate.north_m, east_m - estimate.east_m
     distance_m = max(length(north_m, east_m), 1e-3)
@@ -35,7 +43,7 @@ def _time_to_reach(estimate: Record, north_m: float, east_m: float, airspeed_mps
 
 
 @inline
-def choose_site(landing: Record, estimate: Record, airspeed_mps: float) -> None:
+def choose_site(landing: Landing, estimate: FlightEstimate, airspeed_mps: float) -> None:
     soonest_s = math.inf
     for index in range(landing.site_count):
         north_m, east_m = landing.sites_m[index, 0], landing.sites_m[index, 1]
@@ -47,7 +55,9 @@ def choose_site(landing: Record, estimate: Record, airspeed_mps: float) -> None:
 
 
 @inline
-def guide_landing(landing: Record, estimate: Record, glide_mps: float, sink_mps: float) -> tuple[float, float, float]:
+def guide_landing(
+    landing: Landing, estimate: FlightEstimate, glide_mps: float, sink_mps: float
+) -> tuple[float, float, float]:
     """The course to fly, its rate of turn, and the sink rate that meets the site: negative for the flattest glide."""
     if landing.site_count == 0:  # into the wind, unless there is none to speak of
         is_calm = length(estimate.wind_mps[0], estimate.wind_mps[1]) < 1

@@ -2,20 +2,22 @@
 
 import math
 
-import numpy as np
-
+from limphome.controllers.aircraft.estimator import FlightEstimate
 from limphome.controllers.aircraft.landing import (
     GLIDING_BANK_RAD,
-    LANDING,
     TOUCHDOWN_SINK_MPS,
+    Landing,
     choose_site,
     guide_landing,
 )
-from limphome.controllers.guidance import PROGRESS, point_ahead, track
-from limphome.core.compiled import Record, inline, record
+from limphome.controllers.aircraft.supervisor import FlightSupervisor
+from limphome.controllers.guidance import Leg, RouteProgress, point_ahead, track
+from limphome.core.compiled import inline
 from limphome.core.maths import GRAVITY_MPS2, approach, clip, length, wrap
+from limphome.core.records import Record, Records
 from limphome.core.vectors import angle_of
-from limphome.dynamics.bus import Mayday
+from limphome.dynamics.aircraft.performance import Performance
+from limphome.dynamics.bus import Bus, Mayday
 
 LOOKAHEAD_S, LOOKAHEAD_UP_TO_MPS = 3.0, 17.0  # any faster, and it grows with the radius of a turn
 FLARE_M, FLARE_S = 4.0, 3.0  # the flare starts at that height, or that long before the ground if that is sooner
@@ -28,22 +30,48 @@ STEEPEST_PITCH_RAD = math.radians(25)
 PHUGOID_DAMPING, CLIMB_GAIN, TURN_COST = 1.0, 0.6, 0.16
 ZOOM_LOAD = 1.6
 
-# Another autopilot may lead: its roll and pitch then stand in for those that the route would ask for.
-LEAD = record("roll_rad pitch_rad", "is_on")
-FLIGHT_PATH = record(
-    "route_speed_mps roll_command_rad pitch_command_rad airspeed_command_mps altitude_command_m throttle "
-    "throttle_trim settled_mps pitching_radps pitch_trim_rad side_force_mps2 lift_mps2 energy_rate_mps glide_sink_mps "
-    "runway_rad",
-    "is_taking_off is_on_runway is_landing",
-    progress=PROGRESS,
-    landing=LANDING,
-    lead=LEAD,
-)
+
+class Lead(Record):
+    """Another autopilot's roll and pitch, which stand in for those that the route would ask for."""
+
+    is_on: bool
+    roll_rad: float
+    pitch_rad: float
+
+
+class FlightPath(Record):
+    route_speed_mps: float
+    roll_command_rad: float
+    pitch_command_rad: float
+    airspeed_command_mps: float
+    altitude_command_m: float
+    throttle: float
+    throttle_trim: float  # the energy loop's integrator
+    pitch_trim_rad: float  # the climb loop's integrator
+    settled_mps: float  # the airspeed, low-pass filtered, as are the next five
+    pitching_radps: float
+    side_force_mps2: float
+    lift_mps2: float
+    energy_rate_mps: float  # of total energy, as a climb rate
+    glide_sink_mps: float
+    runway_rad: float
+    is_taking_off: bool
+    is_on_runway: bool
+    is_landing: bool
+    progress: RouteProgress
+    landing: Landing
+    lead: Lead
 
 
 @inline
 def plan_flight(
-    path: Record, estimate: Record, supervisor: Record, performance: Record, bus: Record, legs: np.ndarray, dt_s: float
+    path: FlightPath,
+    estimate: FlightEstimate,
+    supervisor: FlightSupervisor,
+    performance: Performance,
+    bus: Bus,
+    legs: Records[Leg],
+    dt_s: float,
 ) -> None:
     airspeed_mps, climb_mps = max(estimate.airspeed_mps, 1.0), -estimate.velocity_mps[2]
     speeding_up_mps2 = estimate.specific_force_mps2[0] + GRAVITY_MPS2 * estimate.down[0]
@@ -80,7 +108,11 @@ def plan_flight(
 
 @inline
 def _follow_route(
-    path: Record, estimate: Record, supervisor: Record, performance: Record, legs: np.ndarray
+    path: FlightPath,
+    estimate: FlightEstimate,
+    supervisor: FlightSupervisor,
+    performance: Performance,
+    legs: Records[Leg],
 ) -> tuple[float, float]:
     """The rate of turn onto an arc through a point ahead (Park, Deyst and How 2004), and the climb rate."""
     ground_mps = max(length(estimate.velocity_mps[0], estimate.velocity_mps[1]), 0.5 * performance.glide_mps)
@@ -100,14 +132,19 @@ def _follow_route(
 
 
 @inline
-def _turn_towards(estimate: Record, course_rad: float, gain_per_s: float) -> float:
+def _turn_towards(estimate: FlightEstimate, course_rad: float, gain_per_s: float) -> float:
     off_course_rad = wrap(course_rad - angle_of(estimate.velocity_mps[1], estimate.velocity_mps[0]))
     return gain_per_s * clip(off_course_rad, -1.2, 1.2)
 
 
 @inline
 def _land(
-    path: Record, estimate: Record, supervisor: Record, performance: Record, bus: Record, dt_s: float
+    path: FlightPath,
+    estimate: FlightEstimate,
+    supervisor: FlightSupervisor,
+    performance: Performance,
+    bus: Bus,
+    dt_s: float,
 ) -> tuple[float, float, float, float]:
     """The rate of turn, the bank allowed, the climb rate and the least speed. It also sets the throttle."""
     if not path.is_landing and bus.mayday == Mayday.NO_THRUST:
@@ -134,7 +171,9 @@ def _land(
 
 
 @inline
-def _set_bank(path: Record, estimate: Record, supervisor: Record, turning_rad: float, dt_s: float) -> None:
+def _set_bank(
+    path: FlightPath, estimate: FlightEstimate, supervisor: FlightSupervisor, turning_rad: float, dt_s: float
+) -> None:
     """Bank for the turn, and against the side force of any lasting sideslip."""
     wanted_rad = clip(
         turning_rad - clip(path.side_force_mps2 / GRAVITY_MPS2, -0.6, 0.6), -STEEPEST_BANK_RAD, STEEPEST_BANK_RAD
@@ -152,7 +191,12 @@ def _set_bank(path: Record, estimate: Record, supervisor: Record, turning_rad: f
 
 @inline
 def _set_throttle(
-    path: Record, estimate: Record, supervisor: Record, performance: Record, climb_mps: float, dt_s: float
+    path: FlightPath,
+    estimate: FlightEstimate,
+    supervisor: FlightSupervisor,
+    performance: Performance,
+    climb_mps: float,
+    dt_s: float,
 ) -> None:
     """Ask for the rate of total energy, as a climb rate, that the height and the speed need together."""
     airspeed_mps = max(estimate.airspeed_mps, performance.stall_mps)
@@ -180,7 +224,12 @@ def _set_throttle(
 
 @inline
 def _set_pitch(
-    path: Record, estimate: Record, performance: Record, climb_mps: float, slowest_mps: float, dt_s: float
+    path: FlightPath,
+    estimate: FlightEstimate,
+    performance: Performance,
+    climb_mps: float,
+    slowest_mps: float,
+    dt_s: float,
 ) -> None:
     airspeed_mps = max(estimate.airspeed_mps, performance.stall_mps)
     climb_mps = min(climb_mps, path.energy_rate_mps + _climb_from_spare_speed(estimate, slowest_mps))
@@ -193,13 +242,13 @@ def _set_pitch(
 
 
 @inline
-def _pitch_lost_to_slip(estimate: Record) -> float:
+def _pitch_lost_to_slip(estimate: FlightEstimate) -> float:
     """By how much a banked sideslip puts the path below the nose."""
     return estimate.beta_rad * estimate.down[1]
 
 
 @inline
-def _climb_from_spare_speed(estimate: Record, wanted_mps: float) -> float:
+def _climb_from_spare_speed(estimate: FlightEstimate, wanted_mps: float) -> float:
     return (
         (estimate.airspeed_mps - wanted_mps)
         * max(estimate.airspeed_mps, 0.5 * wanted_mps)

@@ -5,14 +5,20 @@ roll that a yawing moment gives once the sideslip has settled, which lets the ru
 and the ailerons trim out a stuck rudder. A weak or damaged engine, or a surface that drags, slows the flight.
 """
 
-import numpy as np
+from typing import TYPE_CHECKING, Annotated
 
-from limphome.core.compiled import Record, inline, record
+from limphome.controllers.aircraft.estimator import FlightEstimate
+from limphome.controllers.allocation import Allocator
+from limphome.core.compiled import inline
 from limphome.core.maths import clip
-from limphome.core.vectors import VECTOR
-from limphome.dynamics.aircraft.performance import spare_throttle
-from limphome.dynamics.bus import MAX_ACTUATORS, Mayday
-from limphome.health import Condition
+from limphome.core.records import Floats, Record, Records
+from limphome.core.vectors import StoredVector
+from limphome.dynamics.aircraft.performance import Performance, spare_throttle
+from limphome.dynamics.bus import MAX_ACTUATORS, Bus, Mayday
+from limphome.health import Condition, Health
+
+if TYPE_CHECKING:  # it imports this module
+    from limphome.controllers.aircraft.path import FlightPath
 
 ROLL, PITCH, YAW = range(3)
 GENTLE_CLIMB_THROTTLE = 0.3  # what a damaged propeller is allowed beyond level flight
@@ -24,17 +30,36 @@ DIVING_SHARE = 0.5  # of the airspeed: sinking faster leaves no time to wait
 LOWEST_RECOVERY_M = 15.0
 LOST_BANK_RAD, LOST_FOR_S = 1.2, 4.0
 
-SURFACE_MODEL = record("travel_rad reach_rad step_rad direct_roll", "is_mirrored", effect=VECTOR)
-FLIGHT_SUPERVISOR = record(
-    "beliefs direct_roll_share upset_s spare_throttle",
-    "engine_count holds_pitch holds_yaw is_slow doubts_ailerons has_engine_fault has_surface_fault",
-    surfaces=(SURFACE_MODEL, MAX_ACTUATORS),
-    throttle_limits=(np.float64, MAX_ACTUATORS),
-)
+
+class SurfaceModel(Record):
+    travel_rad: float
+    reach_rad: float  # as far as the allocator may move it
+    step_rad: float  # its rate limit, for a tick
+    direct_roll: float  # its share of the ailerons' authority
+    is_mirrored: bool  # whether another surface has the opposite effect
+    effect: StoredVector  # per radian, in shares of each axis's authority
+
+
+class FlightSupervisor(Record):
+    beliefs: float  # the digest of those that it last planned for
+    direct_roll_share: float  # of the ailerons' authority, that is left
+    upset_s: float  # how long the aircraft has been out of hand
+    spare_throttle: float  # beyond level flight
+    engine_count: int
+    holds_pitch: bool
+    holds_yaw: bool
+    is_slow: bool  # whether to fly at the speed of least drag
+    doubts_ailerons: bool
+    has_engine_fault: bool
+    has_surface_fault: bool
+    surfaces: Annotated[Records[SurfaceModel], MAX_ACTUATORS]
+    throttle_limits: Annotated[Floats, MAX_ACTUATORS]
 
 
 @inline
-def replan_flight(supervisor: Record, allocator: Record, performance: Record, bus: Record, health: np.ndarray) -> None:
+def replan_flight(
+    supervisor: FlightSupervisor, allocator: Allocator, performance: Performance, bus: Bus, health: Records[Health]
+) -> None:
     supervisor.spare_throttle, supervisor.has_engine_fault = 0.0, False
     for slot in range(supervisor.engine_count):
         belief, limit = health[slot], 1.0
@@ -73,7 +98,9 @@ def replan_flight(supervisor: Record, allocator: Record, performance: Record, bu
 
 
 @inline
-def watch_flight(supervisor: Record, estimate: Record, path: Record, bus: Record, dt_s: float) -> None:
+def watch_flight(
+    supervisor: FlightSupervisor, estimate: FlightEstimate, path: "FlightPath", bus: Bus, dt_s: float
+) -> None:
     """Give up the route when a known fault keeps the aircraft from holding its height or its wings.
 
     How much thrust a weak engine has left is judged here, by what it does, since an estimate could be off.

@@ -9,15 +9,19 @@ import math
 
 import numpy as np
 
-from limphome.controllers.allocation import ALLOCATOR, allocate
-from limphome.controllers.ann_pid import PID, gain_channels, set_up_pid, step_pid
-from limphome.controllers.boat.estimator import BOAT_ESTIMATE, estimate_boat
-from limphome.controllers.boat.supervisor import BOAT_SUPERVISOR, GENTLE_SPEED, LEAST_YAW, SURGE, YAW, supervise_boat
-from limphome.controllers.guidance import PROGRESS, corner_speed_mps, point_ahead, track
-from limphome.core.compiled import Record, inline, record
+from limphome.controllers.allocation import Allocator, allocate
+from limphome.controllers.ann_pid import Pid, gain_channels, set_up_pid, step_pid
+from limphome.controllers.boat.estimator import BoatEstimate, estimate_boat
+from limphome.controllers.boat.supervisor import GENTLE_SPEED, LEAST_YAW, SURGE, YAW, BoatSupervisor, supervise_boat
+from limphome.controllers.guidance import Leg, RouteProgress, corner_speed_mps, point_ahead, track
+from limphome.controllers.readings import connect_sensors
+from limphome.core.compiled import inline
 from limphome.core.maths import approach, clip, length, rotate, steady_speed, wrap
-from limphome.core.records import fill
+from limphome.core.records import Record, Records, fill
+from limphome.core.vectors import StoredVector
 from limphome.dynamics.boat.file import Boat
+from limphome.dynamics.bus import Bus
+from limphome.health import Health
 
 SLACK = (1e-4, 1e2, 1e-7)  # surge, sway, yaw: steering comes first, then speed, and sway hardly counts
 HEADING_BAND_RAD = math.radians(1)
@@ -30,18 +34,36 @@ BRAKING_SHARE = 0.2  # of full thrust
 LOOKAHEAD_LENGTHS = 0.55  # at least; under way, what it covers in LOOKAHEAD_S and in turning LOOKAHEAD_RAD
 LOOKAHEAD_S, LOOKAHEAD_RAD = 1.6, 0.6
 
-BOAT_MODEL = record("length_m mass_kg surge_damping surge_drag yaw_damping yaw_drag best_surge_n best_yaw_nm")
-BOAT_AUTOPILOT = record(
-    "route_speed_mps yaw_command_rad turn_command_radps speed_command_mps speed_integral_n headway_mps "
-    "water_speed_mps yaw_error_rad surge_shortfall_n yaw_shortfall_nm",
-    demand=(np.float64, 3),
-    model=BOAT_MODEL,
-    estimate=BOAT_ESTIMATE,
-    progress=PROGRESS,
-    heading_pid=PID,
-    supervisor=BOAT_SUPERVISOR,
-    allocator=ALLOCATOR,
-)
+
+class HullModel(Record):
+    length_m: float
+    mass_kg: float  # with the added mass in surge
+    surge_damping: float
+    surge_drag: float
+    yaw_damping: float
+    yaw_drag: float
+    best_surge_n: float
+    best_yaw_nm: float
+
+
+class BoatAutopilot(Record):
+    route_speed_mps: float
+    yaw_command_rad: float
+    turn_command_radps: float
+    speed_command_mps: float
+    speed_integral_n: float
+    headway_mps: float  # along the course
+    water_speed_mps: float
+    yaw_error_rad: float
+    surge_shortfall_n: float
+    yaw_shortfall_nm: float
+    demand: StoredVector  # surge, sway and yaw, as shares of the best
+    model: HullModel
+    estimate: BoatEstimate
+    progress: RouteProgress
+    heading_pid: Pid
+    supervisor: BoatSupervisor
+    allocator: Allocator
 
 
 def heading_response_s(vehicle: Boat) -> float:
@@ -61,7 +83,9 @@ def heading_gains(vehicle: Boat) -> list[float]:
     return [kp, kp / (10 * response_s), 2 * inertia / response_s]
 
 
-def set_up_boat_autopilot(pilot: Record, vehicle: Boat, legs: np.ndarray, speed_mps: float, learns: bool) -> None:
+def set_up_boat_autopilot(
+    pilot: BoatAutopilot, vehicle: Boat, legs: Records[Leg], speed_mps: float, learns: bool
+) -> None:
     hull, best, start = vehicle.hull, vehicle.greatest_effort, legs[0]
     fill(pilot, route_speed_mps=speed_mps, water_speed_mps=speed_mps)
     fill(pilot["model"], length_m=hull.length_m, mass_kg=hull.mass_kg + hull.added_mass_surge_kg)
@@ -70,6 +94,8 @@ def set_up_boat_autopilot(pilot: Record, vehicle: Boat, legs: np.ndarray, speed_
     fill(pilot["model"], best_surge_n=best[SURGE], best_yaw_nm=best[YAW])
     pilot["yaw_command_rad"] = math.atan2(start["east"], start["north"])
     fill(pilot["estimate"], north_m=start["north_m"], east_m=start["east_m"], yaw_rad=pilot["yaw_command_rad"])
+    connect_sensors(pilot["estimate"], vehicle, "gps", "compass", "gyro")
+    pilot["estimate"]["velocity_channel"] = vehicle.channel_of("velocity")
     pilot["progress"]["last_leg"] = len(legs) - 1
     set_up_pid(pilot["heading_pid"], heading_gains(vehicle), HEADING_BAND_RAD, heading_response_s(vehicle), learns)
     fill(pilot["allocator"], count=len(vehicle.thrusters), slack=SLACK)
@@ -82,7 +108,7 @@ def set_up_boat_autopilot(pilot: Record, vehicle: Boat, legs: np.ndarray, speed_
         pilot["supervisor"]["thrusters"][slot] = (ahead, astern, *limits_n, thruster.kill_switch, effect)
 
 
-def boat_autopilot_channels(pilots: np.ndarray, vehicle: Boat) -> dict[str, np.ndarray]:
+def boat_autopilot_channels(pilots: Records[BoatAutopilot], vehicle: Boat) -> dict[str, np.ndarray]:
     """The fields that a trace shows, by channel name."""
     names = ("yaw_command_rad", "yaw_error_rad", "speed_command_mps", "surge_shortfall_n", "yaw_shortfall_nm")
     settings = pilots["allocator"]["each"]["setting"]
@@ -91,10 +117,10 @@ def boat_autopilot_channels(pilots: np.ndarray, vehicle: Boat) -> dict[str, np.n
 
 
 @inline
-def guide_boat(pilot: Record, bus: Record, health: np.ndarray, legs: np.ndarray) -> None:
+def guide_boat(pilot: BoatAutopilot, bus: Bus, health: Records[Health], legs: Records[Leg]) -> None:
     estimate, allocator = pilot.estimate, pilot.allocator
     estimate_boat(estimate, bus, health)
-    blind_s = bus.t_s - min(estimate.fix_s, max(estimate.compass_s, estimate.gyro_s))
+    blind_s = bus.t_s - min(estimate.gps.last_s, max(estimate.compass.last_s, estimate.gyro.last_s))
     if not bus.mayday:
         supervise_boat(pilot.supervisor, allocator, bus, health, pilot.headway_mps, blind_s)
     planned_mps = _follow_route(pilot, legs, bus.dt_s)
@@ -103,7 +129,7 @@ def guide_boat(pilot: Record, bus: Record, health: np.ndarray, legs: np.ndarray)
 
 
 @inline
-def hold_boat(pilot: Record, bus: Record) -> None:
+def hold_boat(pilot: BoatAutopilot, bus: Bus) -> None:
     """From the heading and the speed that are asked for, to shares of the best yaw moment and surge force."""
     error_rad = wrap(pilot.yaw_command_rad - pilot.estimate.yaw_rad)
     error_radps = pilot.turn_command_radps - pilot.estimate.yaw_rate_radps
@@ -113,7 +139,7 @@ def hold_boat(pilot: Record, bus: Record) -> None:
 
 
 @inline
-def _follow_route(pilot: Record, legs: np.ndarray, dt_s: float) -> float:
+def _follow_route(pilot: BoatAutopilot, legs: Records[Leg], dt_s: float) -> float:
     """Set the heading for the line of sight, and return the speed for the coming corners."""
     estimate, model = pilot.estimate, pilot.model
     moment_nm = max(pilot.supervisor.yaw_authority, LEAST_YAW) * model.best_yaw_nm
@@ -129,7 +155,7 @@ def _follow_route(pilot: Record, legs: np.ndarray, dt_s: float) -> float:
 
 
 @inline
-def _steer_course(pilot: Record, course_rad: float, dt_s: float) -> None:
+def _steer_course(pilot: BoatAutopilot, course_rad: float, dt_s: float) -> None:
     """Set the heading that carries the boat, drift and all, along this course."""
     estimate = pilot.estimate
     drift = estimate.drift_north_mps, estimate.drift_east_mps
@@ -147,7 +173,7 @@ def _steer_course(pilot: Record, course_rad: float, dt_s: float) -> None:
 
 
 @inline
-def _hold_speed(pilot: Record, dt_s: float) -> float:
+def _hold_speed(pilot: BoatAutopilot, dt_s: float) -> float:
     """The share of full thrust for the speed over the ground: the hull's known drag, and PI for the rest."""
     model, estimate, command_mps = pilot.model, pilot.estimate, pilot.speed_command_mps
     error_mps = command_mps - math.copysign(length(estimate.surge_mps, estimate.sway_mps), estimate.surge_mps)
@@ -159,7 +185,7 @@ def _hold_speed(pilot: Record, dt_s: float) -> float:
 
 
 @inline
-def command_thrusters(pilot: Record, bus: Record, health: np.ndarray) -> None:
+def command_thrusters(pilot: BoatAutopilot, bus: Bus, health: Records[Health]) -> None:
     if bus.mayday:
         for slot in range(pilot.allocator.count):
             pilot.allocator.each[slot].setting = bus.command[slot] = 0.0

@@ -2,12 +2,12 @@
 
 import math
 
-import numpy as np
-
-from limphome.controllers.readings import is_usable
-from limphome.core.compiled import Record, inline, record
+from limphome.controllers.readings import SensorPort, is_usable
+from limphome.core.compiled import inline
 from limphome.core.maths import approach, clip, length, rotate, wrap
-from limphome.dynamics.boat.physics import COMPASS, EAST, GPS, GYRO, NORTH, VELOCITY_EAST, VELOCITY_NORTH, YAW, YAW_RATE
+from limphome.core.records import Record, Records
+from limphome.dynamics.bus import Bus
+from limphome.health import Health
 
 HEADING_LAG_S = 1.0
 LARGEST_GYRO_BIAS_RADPS = 0.01
@@ -16,36 +16,49 @@ VELOCITY_LAG_S = 0.8
 DRIFT_LAG_S = 4.0
 LONGEST_GAP_S = 1.0  # a reading after a longer gap counts no more than this
 
-# Velocity is over the ground, in body axes. Drift is what current and leeway add to it, in earth axes.
-BOAT_ESTIMATE = record(
-    "north_m east_m yaw_rad yaw_rate_radps surge_mps sway_mps drift_north_mps drift_east_mps "
-    "gyro_bias_radps fix_s compass_s gyro_s"
-)
+
+class BoatEstimate(Record):
+    north_m: float
+    east_m: float
+    yaw_rad: float
+    yaw_rate_radps: float
+    surge_mps: float  # over the ground
+    sway_mps: float
+    drift_north_mps: float  # what current and leeway add to the velocity
+    drift_east_mps: float
+    gyro_bias_radps: float
+    gps: SensorPort
+    compass: SensorPort
+    gyro: SensorPort
+    velocity_channel: int
 
 
 @inline
-def estimate_boat(estimate: Record, bus: Record, health: np.ndarray) -> None:
-    if bus.t_s == 0 and is_usable(bus, health, COMPASS, YAW, 1):
-        estimate.yaw_rad = bus.sensed[YAW]
+def estimate_boat(estimate: BoatEstimate, bus: Bus, health: Records[Health]) -> None:
+    if bus.t_s == 0 and is_usable(bus, health, estimate.compass):
+        estimate.yaw_rad = bus.sensed[estimate.compass.channel]
     _estimate_heading(estimate, bus, health)
     cos, sin = math.cos(estimate.yaw_rad), math.sin(estimate.yaw_rad)
     north_mps, east_mps = rotate(estimate.surge_mps, estimate.sway_mps, cos, sin)
     estimate.north_m += north_mps * bus.dt_s
     estimate.east_m += east_mps * bus.dt_s
-    if is_usable(bus, health, GPS, NORTH, 4):
+    if is_usable(bus, health, estimate.gps):
         _take_fix(estimate, bus, cos, sin)
 
 
 @inline
-def _estimate_heading(estimate: Record, bus: Record, health: np.ndarray) -> None:
-    if is_usable(bus, health, GYRO, YAW_RATE, 1):
-        estimate.yaw_rate_radps, estimate.gyro_s = bus.sensed[YAW_RATE] - estimate.gyro_bias_radps, bus.t_s
+def _estimate_heading(estimate: BoatEstimate, bus: Bus, health: Records[Health]) -> None:
+    if is_usable(bus, health, estimate.gyro):
+        estimate.yaw_rate_radps, estimate.gyro.last_s = (
+            bus.sensed[estimate.gyro.channel] - estimate.gyro_bias_radps,
+            bus.t_s,
+        )
     estimate.yaw_rad = wrap(estimate.yaw_rad + estimate.yaw_rate_radps * bus.dt_s)
-    if not is_usable(bus, health, COMPASS, YAW, 1):
+    if not is_usable(bus, health, estimate.compass):
         return
-    gap_s = min(bus.t_s - estimate.compass_s, LONGEST_GAP_S)
-    surprise_rad, estimate.compass_s = wrap(bus.sensed[YAW] - estimate.yaw_rad), bus.t_s
-    if bus.t_s - estimate.gyro_s < 0.25:
+    gap_s = min(bus.t_s - estimate.compass.last_s, LONGEST_GAP_S)
+    surprise_rad, estimate.compass.last_s = wrap(bus.sensed[estimate.compass.channel] - estimate.yaw_rad), bus.t_s
+    if bus.t_s - estimate.gyro.last_s < 0.25:
         estimate.yaw_rad += approach(0.0, surprise_rad, gap_s, HEADING_LAG_S)
         bias_radps = estimate.gyro_bias_radps - 0.05 * surprise_rad * gap_s / HEADING_LAG_S**2
         estimate.gyro_bias_radps = clip(bias_radps, -LARGEST_GYRO_BIAS_RADPS, LARGEST_GYRO_BIAS_RADPS)
@@ -56,16 +69,18 @@ def _estimate_heading(estimate: Record, bus: Record, health: np.ndarray) -> None
 
 
 @inline
-def _take_fix(estimate: Record, bus: Record, cos: float, sin: float) -> None:
-    gap_s, estimate.fix_s = min(bus.t_s - estimate.fix_s, LONGEST_GAP_S), bus.t_s
-    estimate.north_m = approach(estimate.north_m, bus.sensed[NORTH], gap_s, POSITION_LAG_S)
-    estimate.east_m = approach(estimate.east_m, bus.sensed[EAST], gap_s, POSITION_LAG_S)
-    surge_mps, sway_mps = rotate(bus.sensed[VELOCITY_NORTH], bus.sensed[VELOCITY_EAST], cos, -sin)
+def _take_fix(estimate: BoatEstimate, bus: Bus, cos: float, sin: float) -> None:
+    gap_s, estimate.gps.last_s = min(bus.t_s - estimate.gps.last_s, LONGEST_GAP_S), bus.t_s
+    estimate.north_m = approach(estimate.north_m, bus.sensed[estimate.gps.channel], gap_s, POSITION_LAG_S)
+    estimate.east_m = approach(estimate.east_m, bus.sensed[estimate.gps.channel + 1], gap_s, POSITION_LAG_S)
+    surge_mps, sway_mps = rotate(
+        bus.sensed[estimate.velocity_channel], bus.sensed[estimate.velocity_channel + 1], cos, -sin
+    )
     estimate.surge_mps = approach(estimate.surge_mps, surge_mps, gap_s, VELOCITY_LAG_S)
     estimate.sway_mps = approach(estimate.sway_mps, sway_mps, gap_s, VELOCITY_LAG_S)
     # Only the sideways part of the drift can be seen, and a turn adds a skid that is not drift.
     lag_s = DRIFT_LAG_S * (1 + (estimate.yaw_rate_radps / 0.05) ** 2)
-    if bus.t_s - estimate.compass_s < 2 * LONGEST_GAP_S:
+    if bus.t_s - estimate.compass.last_s < 2 * LONGEST_GAP_S:
         _, expected_mps = rotate(estimate.drift_north_mps, estimate.drift_east_mps, cos, -sin)
         change_mps = approach(0.0, sway_mps - expected_mps, gap_s, lag_s)
         estimate.drift_north_mps -= change_mps * sin

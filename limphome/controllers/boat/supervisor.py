@@ -5,14 +5,16 @@ boat. If they cannot, every damaged one runs gently: an alarm may be false, and 
 propeller that can get the boat home. The gentle limit rises only while the boat makes no headway.
 """
 
-import numpy as np
+from typing import Annotated
 
-from limphome.controllers.allocation import allocate
+from limphome.controllers.allocation import Allocator, allocate
 from limphome.controllers.readings import beliefs_digest
-from limphome.core.compiled import Record, inline, record
+from limphome.core.compiled import inline
 from limphome.core.maths import clip
-from limphome.dynamics.bus import MAX_ACTUATORS, Mayday
-from limphome.health import Condition
+from limphome.core.records import Record, Records
+from limphome.core.vectors import StoredVector
+from limphome.dynamics.bus import MAX_ACTUATORS, Bus, Mayday
+from limphome.health import Condition, Health
 
 SURGE, SWAY, YAW = range(3)
 GENTLE_SPEED = 0.45  # of full shaft speed
@@ -22,16 +24,35 @@ LEAST_HEADWAY_MPS = 0.25
 LEAST_SURGE, LEAST_YAW = 0.03, 0.01  # the authority that a boat needs, as shares of its healthy best
 BLIND_LIMIT_S = 20.0
 
-# A setting is thrust in newtons, as a sound thruster would give it.
-THRUSTER_MODEL = record("ahead astern low_n high_n", "kill_switch", effect=(np.float64, 3))
-BOAT_SUPERVISOR = record(
-    "gentle_speed beliefs yaw_authority", "is_limping turns_under_way", thrusters=(THRUSTER_MODEL, MAX_ACTUATORS)
-)
+
+class ThrusterModel(Record):
+    """The allocator's setting is thrust in newtons, as a sound thruster would give it."""
+
+    ahead: float  # newtons for each (rad/s)²
+    astern: float
+    low_n: float
+    high_n: float
+    kill_switch: bool
+    effect: StoredVector  # of a newton, in shares of the boat's best
+
+
+class BoatSupervisor(Record):
+    gentle_speed: float  # the share of full shaft speed that a damaged thruster is allowed
+    beliefs: float  # the digest of those that it last planned for
+    yaw_authority: float  # as a share of the healthy best
+    is_limping: bool  # whether it needs a damaged thruster
+    turns_under_way: bool  # since a thruster cannot reverse
+    thrusters: Annotated[Records[ThrusterModel], MAX_ACTUATORS]
 
 
 @inline
 def supervise_boat(
-    supervisor: Record, allocator: Record, bus: Record, health: np.ndarray, headway_mps: float, blind_s: float
+    supervisor: BoatSupervisor,
+    allocator: Allocator,
+    bus: Bus,
+    health: Records[Health],
+    headway_mps: float,
+    blind_s: float,
 ) -> None:
     if blind_s > BLIND_LIMIT_S:
         bus.mayday = Mayday.NO_NAVIGATION
@@ -48,7 +69,7 @@ def supervise_boat(
 
 
 @inline
-def _replan(supervisor: Record, allocator: Record, bus: Record, health: np.ndarray) -> None:
+def _replan(supervisor: BoatSupervisor, allocator: Allocator, bus: Bus, health: Records[Health]) -> None:
     """Find the least use of damaged thrusters that leaves the boat its authority."""
     for damaged_speed in (0.0, 1.0):
         _set_limits(supervisor, allocator, bus, health, damaged_speed)
@@ -65,7 +86,7 @@ def _replan(supervisor: Record, allocator: Record, bus: Record, health: np.ndarr
 
 
 @inline
-def _authority(supervisor: Record, allocator: Record) -> tuple[float, float]:
+def _authority(supervisor: BoatSupervisor, allocator: Allocator) -> tuple[float, float]:
     """The yaw moment that the boat can give both ways, and its surge force going straight.
 
     The moment is that on the spot, unless a thruster that cannot reverse makes the boat turn under way.
@@ -83,7 +104,9 @@ def _authority(supervisor: Record, allocator: Record) -> tuple[float, float]:
 
 
 @inline
-def _set_limits(supervisor: Record, allocator: Record, bus: Record, health: np.ndarray, damaged_speed: float) -> None:
+def _set_limits(
+    supervisor: BoatSupervisor, allocator: Allocator, bus: Bus, health: Records[Health], damaged_speed: float
+) -> None:
     for slot in range(allocator.count):
         model, effector, belief = supervisor.thrusters[slot], allocator.each[slot], health[slot]
         share = damaged_speed**2 if belief.condition == Condition.DAMAGED else 1.0

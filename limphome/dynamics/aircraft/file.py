@@ -159,10 +159,10 @@ class Aircraft(Vehicle):
         fitted = self.sensors
         force = fitted.accelerometer_noise_mps2, fitted.accelerometer_bias_mps2, 0.0, 3.0
         field = fitted.magnetometer_noise_ut * 1e-6, fitted.magnetometer_bias_ut * 1e-6, 0.0, 1.5e-5, 1e-6
-        forces = tuple(Signal(f"specific_force_{axis}_mps2", *force) for axis in "xyz")
-        fields = tuple(Signal(f"magnetic_{axis}_t", *field) for axis in "xyz")
-        height = Signal("altitude_m", fitted.barometer_noise_m, fitted.barometer_bias_m, 0.0, 20.0)
-        airspeed = Signal("airspeed_mps", fitted.pitot_noise_mps, fitted.pitot_bias_mps, 0.0, 6.0)
+        forces = tuple(Signal(f"specific_force_{axis}_mps2", "specific_force", *force) for axis in "xyz")
+        fields = tuple(Signal(f"magnetic_{axis}_t", "magnetic_field", *field) for axis in "xyz")
+        height = Signal("altitude_m", "pressure_altitude", fitted.barometer_noise_m, fitted.barometer_bias_m, 0.0, 20.0)
+        airspeed = Signal("airspeed_mps", "airspeed", fitted.pitot_noise_mps, fitted.pitot_bias_mps, 0.0, 6.0)
         return [
             fitted.gps(("north_m", "east_m", "gps_altitude_m"), ("north", "east", "down")),
             fitted.gyro("roll", "pitch", "yaw"),

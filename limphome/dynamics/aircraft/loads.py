@@ -1,12 +1,12 @@
 """The forces and moments on an aircraft, in body axes: from the air, the propellers and the ground."""
 
 import math
+from typing import Annotated
 
-import numpy as np
-
-from limphome.core.compiled import Record, inline, record
+from limphome.core.compiled import inline
 from limphome.core.maths import AIR_DENSITY_KGPM3, GRAVITY_MPS2, clip
-from limphome.core.vectors import VECTOR, ZERO, Rotation, Vector, add, cross, dot, to_body
+from limphome.core.records import Floats, Record
+from limphome.core.vectors import ZERO, Rotation, StoredVector, Vector, add, cross, dot, to_body
 from limphome.dynamics.aircraft.file import POLYNOMIAL_TERMS, Aerodynamics
 
 STALL_WIDTH_RAD = math.radians(6)  # over which the flow leaves the wing
@@ -20,20 +20,47 @@ ROLLING_FRICTION, SLIDING_FRICTION, FRICTION_GRIP_MPS = 0.05, 0.6, 0.3
 
 Loads = tuple[Vector, Vector]
 
-AERODYNAMICS = record(" ".join(Aerodynamics.model_fields) + " induced_drag stall_rad max_sideslip_rad")
-AIRFRAME = record("mass_kg ixx iyy izz ixz wing_area_m2 span_m chord_m aerodynamic_centre_x_m")
-SURFACE = record("neutral_rad floats_with_alpha floats_with_beta", force=VECTOR, moment=VECTOR)  # lift, drag, side
-ENGINE = record(
-    "y_m z_m spin diameter_m inertia_kgm2 max_advance_ratio stopped_drag_share thrust_n",
-    power_w=(np.float64, POLYNOMIAL_TERMS),
-    thrust_coefficient=(np.float64, POLYNOMIAL_TERMS),
-    power_coefficient=(np.float64, POLYNOMIAL_TERMS),
-)
+
+class AirframeConstants(Record):
+    mass_kg: float
+    ixx: float
+    iyy: float
+    izz: float
+    ixz: float
+    wing_area_m2: float
+    span_m: float
+    chord_m: float
+    aerodynamic_centre_x_m: float
+    induced_drag: float  # for each lift coefficient squared
+    stall_rad: float
+    max_sideslip_rad: float
+
+
+class SurfaceCoefficients(Record):
+    neutral_rad: float
+    floats_with_alpha: float
+    floats_with_beta: float
+    force: StoredVector  # lift, drag and side force, per radian
+    moment: StoredVector  # roll, pitch and yaw, per radian
+
+
+class EngineState(Record):
+    y_m: float
+    z_m: float
+    spin: float  # 1 for clockwise from behind, or -1
+    diameter_m: float
+    inertia_kgm2: float
+    max_advance_ratio: float
+    stopped_drag_share: float
+    thrust_n: float
+    power_w: Annotated[Floats, POLYNOMIAL_TERMS]  # of the throttle, in falling powers
+    thrust_coefficient: Annotated[Floats, POLYNOMIAL_TERMS]  # of the advance ratio
+    power_coefficient: Annotated[Floats, POLYNOMIAL_TERMS]
 
 
 @inline
 def air_loads(
-    frame: Record, aero: Record, air_mps: Vector, rates_radps: Vector, surfaces: Loads
+    frame: AirframeConstants, aero: Aerodynamics, air_mps: Vector, rates_radps: Vector, surfaces: Loads
 ) -> tuple[Vector, Vector, Vector]:
     """Force, moment, and (airspeed, alpha, beta). `surfaces` are the coefficients that the controls add."""
     u, v, w = air_mps
@@ -46,9 +73,9 @@ def air_loads(
     (lift, drag, side), (roll, pitch, yaw) = surfaces
 
     lift += aero.lift_zero + aero.lift_alpha * alpha + aero.lift_q * q
-    induced, roll_damping = aero.induced_drag * (lift - aero.drag_least_at_lift) ** 2, aero.roll_p * p
-    if abs(alpha) > aero.stall_rad or u < 0:
-        stalled = 1.0 if u < 0 else min((abs(alpha) - aero.stall_rad) / STALL_WIDTH_RAD, 1.0)
+    induced, roll_damping = frame.induced_drag * (lift - aero.drag_least_at_lift) ** 2, aero.roll_p * p
+    if abs(alpha) > frame.stall_rad or u < 0:
+        stalled = 1.0 if u < 0 else min((abs(alpha) - frame.stall_rad) / STALL_WIDTH_RAD, 1.0)
         stalled *= stalled * (3 - 2 * stalled)
         lift += stalled * (PLATE_FORCE * sin_a * cos_a - lift)
         induced += stalled * (PLATE_FORCE * sin_a * sin_a - induced)
@@ -56,7 +83,7 @@ def air_loads(
     drag += aero.drag_least + induced + aero.drag_beta2 * beta * beta
     side += aero.side_beta * beta + aero.side_p * p + aero.side_r * r
     # A stalled fin gains half as much from more sideslip.
-    beta_on_fin = (beta + clip(beta, -aero.max_sideslip_rad, aero.max_sideslip_rad)) / 2
+    beta_on_fin = (beta + clip(beta, -frame.max_sideslip_rad, frame.max_sideslip_rad)) / 2
     roll += aero.roll_beta * beta_on_fin + roll_damping + aero.roll_r * r
     pitch += aero.pitch_zero + aero.pitch_alpha * alpha + aero.pitch_q * q
     yaw += aero.yaw_beta * beta_on_fin + aero.yaw_p * p + aero.yaw_r * r
@@ -70,7 +97,7 @@ def air_loads(
 
 
 @inline
-def polynomial(coefficients: np.ndarray, x: float) -> float:
+def polynomial(coefficients: Floats, x: float) -> float:
     value = 0.0
     for index in range(POLYNOMIAL_TERMS):
         value = value * x + coefficients[index]
@@ -78,7 +105,7 @@ def polynomial(coefficients: np.ndarray, x: float) -> float:
 
 
 @inline
-def propeller_loads(engine: Record, shaft_radps: float, inflow_mps: float) -> tuple[float, float]:
+def propeller_loads(engine: EngineState, shaft_radps: float, inflow_mps: float) -> tuple[float, float]:
     """Thrust, and the torque that the air takes from the shaft."""
     turns_hz, diameter_m = shaft_radps / math.tau, engine.diameter_m
     # Past the polynomials' range, the blades are taken to meet the air as they do at its end.
@@ -92,7 +119,7 @@ def propeller_loads(engine: Record, shaft_radps: float, inflow_mps: float) -> tu
 
 @inline
 def ground_loads(
-    frame: Record, altitude_m: float, rotation: Rotation, velocity_mps: Vector, rates_radps: Vector
+    frame: AirframeConstants, altitude_m: float, rotation: Rotation, velocity_mps: Vector, rates_radps: Vector
 ) -> Loads:
     """Altitude is zero when the wheels just touch, with the aircraft level."""
     force = moment = ZERO

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from limphome.core.compiled import Record, inline, record
+from limphome.core.compiled import inline
 from limphome.core.maths import AIR_DENSITY_KGPM3, GRAVITY_MPS2
 from limphome.dynamics.aircraft.file import Aircraft
 from limphome.dynamics.aircraft.trimming import bare_aircraft, trim_aircraft
@@ -25,9 +25,6 @@ class Performance(NamedTuple):
     level_throttle: float
     cruise_mps: float
     cruise_throttle: float
-
-
-PERFORMANCE = record(" ".join(Performance._fields))
 
 
 @lru_cache(maxsize=32)
@@ -59,7 +56,7 @@ def performance_of(vehicle: Aircraft) -> Performance:
 
 
 @inline
-def spare_throttle(performance: Record, throttle: float, effectiveness: float) -> float:
+def spare_throttle(performance: Performance, throttle: float, effectiveness: float) -> float:
     """How far past level flight an engine with this much throttle and effect would carry its share."""
     pushing = throttle - performance.no_thrust_throttle
     return (

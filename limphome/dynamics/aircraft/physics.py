@@ -1,115 +1,107 @@
 """A rigid aircraft over a flat earth, in six degrees of freedom with a quaternion attitude."""
 
 import math
+from typing import Annotated
 
 import numpy as np
 
-from limphome.core.compiled import Record, inline, record
+from limphome.core.compiled import inline
 from limphome.core.maths import GRAVITY_MPS2
-from limphome.core.records import fill
+from limphome.core.records import Record, Records, fill
 from limphome.core.vectors import (
-    VECTOR,
     ZERO,
     Quaternion,
+    StoredQuaternion,
+    StoredVector,
     Vector,
     add,
     cross,
     euler_of,
     load,
+    load_quaternion,
     rotation_of,
     store,
+    store_quaternion,
     to_body,
     to_earth,
     turned,
 )
-from limphome.dynamics.actuators import ACTUATORS, SEIZING_DAMAGE, drive
-from limphome.dynamics.aircraft.file import EARTH_FIELD_T, MAX_ENGINES, POLYNOMIAL_TERMS, Aircraft
+from limphome.dynamics.actuators import SEIZING_DAMAGE, ActuatorBank, drive
+from limphome.dynamics.aircraft.file import EARTH_FIELD_T, MAX_ENGINES, Aerodynamics, Aircraft
 from limphome.dynamics.aircraft.loads import (
-    AERODYNAMICS,
-    AIRFRAME,
-    ENGINE,
-    SURFACE,
+    AirframeConstants,
+    EngineState,
     Loads,
+    SurfaceCoefficients,
     air_loads,
     ground_loads,
     polynomial,
     propeller_loads,
 )
-from limphome.dynamics.aircraft.turbulence import AIR, advance_air
-from limphome.dynamics.bus import FIRST_SENSOR, MAX_ACTUATORS
+from limphome.dynamics.aircraft.turbulence import Air, advance_air
+from limphome.dynamics.bus import MAX_ACTUATORS, Bus
 from limphome.dynamics.noise import model_errors
-from limphome.dynamics.sensors import SENSORS, sample
+from limphome.dynamics.sensors import SensorBank, sample
 
-# Channels on the bus, and sensors in the list of parts, in the order of Aircraft.list_sensors.
+# Channels on the bus, in the order of Aircraft.list_sensors.
 POSITION, VELOCITY, RATES, SPECIFIC_FORCE, FIELD = 0, 3, 6, 9, 12
 ALTITUDE, AIRSPEED, FIRST_SHAFT = 15, 16, 17
-GPS, GYRO, ACCELEROMETER, MAGNETOMETER, BAROMETER, PITOT = range(FIRST_SENSOR, FIRST_SENSOR + 6)
-
-# `velocity_mps` is over the ground, in body axes. `euler_rad`, `flow` and `specific_force_mps2` follow from the rest.
-AIRCRAFT = record(
-    "north_m east_m altitude_m sink_mps",
-    "engine_count",
-    attitude=(np.float64, 4),
-    velocity_mps=VECTOR,
-    rates_radps=VECTOR,
-    euler_rad=VECTOR,
-    flow=VECTOR,
-    specific_force_mps2=VECTOR,
-    frame=AIRFRAME,
-    aero=AERODYNAMICS,
-    air=AIR,
-    engines=(ENGINE, MAX_ENGINES),
-    surfaces=(SURFACE, MAX_ACTUATORS),
-    actuators=ACTUATORS,
-    sensors=SENSORS,
-)
 
 
-def set_up_airframe(aircraft: Record, vehicle: Aircraft, seed: int, model_error: float) -> None:
+class AircraftState(Record):
+    north_m: float
+    east_m: float
+    altitude_m: float
+    attitude: StoredQuaternion
+    velocity_mps: StoredVector  # over the ground, in body axes
+    rates_radps: StoredVector
+    sink_mps: float  # this and the next three follow from the state
+    euler_rad: StoredVector
+    flow: StoredVector  # airspeed, alpha and beta
+    specific_force_mps2: StoredVector
+    frame: AirframeConstants
+    aero: Aerodynamics
+    air: Air
+    engine_count: int
+    engines: Annotated[Records[EngineState], MAX_ENGINES]
+    surfaces: Annotated[Records[SurfaceCoefficients], MAX_ACTUATORS]  # by actuator slot
+    actuators: ActuatorBank
+    sensors: SensorBank
+
+
+def set_up_airframe(aircraft: AircraftState, vehicle: Aircraft, seed: int, model_error: float) -> None:
     """Fill in the physics. Each coefficient and inertia is up to `model_error` off the file's."""
-    off, frame = model_errors(seed, model_error), vehicle.airframe
+    off, frame, body = model_errors(seed, model_error), vehicle.airframe, aircraft["frame"]
     roll_off, pitch_off, yaw_off = off(), off(), off()
-    inertias = (
-        frame.roll_inertia_kgm2 * roll_off,
-        frame.pitch_inertia_kgm2 * pitch_off,
-        frame.yaw_inertia_kgm2 * yaw_off,
-    )
-    geometry = frame.wing_area_m2, frame.span_m, frame.chord_m, frame.aerodynamic_centre_x_m
-    aircraft["frame"] = (frame.mass_kg, *inertias, frame.cross_inertia_kgm2 * min(roll_off, yaw_off), *geometry)
-    aero = {name: value * off() for name, value in vehicle.aerodynamics}
-    induced_drag = frame.wing_area_m2 / (math.pi * aero["oswald_efficiency"] * frame.span_m**2)
-    limits_rad = math.radians(frame.stall_angle_deg), math.radians(frame.max_sideslip_deg)
-    aircraft["aero"] = (*aero.values(), induced_drag, *limits_rad)
+    fill(body, mass_kg=frame.mass_kg, ixx=frame.roll_inertia_kgm2 * roll_off, iyy=frame.pitch_inertia_kgm2 * pitch_off)
+    fill(body, izz=frame.yaw_inertia_kgm2 * yaw_off, ixz=frame.cross_inertia_kgm2 * min(roll_off, yaw_off))
+    fill(body, **frame.model_dump(include={"wing_area_m2", "span_m", "chord_m", "aerodynamic_centre_x_m"}))
+    fill(body, stall_rad=math.radians(frame.stall_angle_deg), max_sideslip_rad=math.radians(frame.max_sideslip_deg))
+    fill(aircraft["aero"], **{name: value * off() for name, value in vehicle.aerodynamics})
+    body["induced_drag"] = frame.wing_area_m2 / (math.pi * aircraft["aero"]["oswald_efficiency"] * frame.span_m**2)
     aircraft["engine_count"], aircraft["actuators"]["count"] = len(vehicle.engines), len(vehicle.actuators)
     for slot, each in enumerate(vehicle.engines):
-        curves = [
-            [0.0] * (POLYNOMIAL_TERMS - len(curve)) + [term * share for term in curve]
-            for curve, share in (
-                (each.power_of_throttle_w, off()),
-                (each.thrust_coefficient_of_j, off()),
-                (each.power_coefficient_of_j, off()),
-            )
-        ]
+        engine = aircraft["engines"][slot]
+        fill(engine, y_m=each.y_m, z_m=each.z_m, spin=1 if each.turns == "clockwise" else -1)
+        fill(engine, diameter_m=each.diameter_m, inertia_kgm2=each.rotor_inertia_kgm2)
+        fill(engine, max_advance_ratio=each.max_advance_ratio, stopped_drag_share=each.stopped_drag_share)
+        for field, curve in (
+            ("power_w", each.power_of_throttle_w),
+            ("thrust_coefficient", each.thrust_coefficient_of_j),
+            ("power_coefficient", each.power_coefficient_of_j),
+        ):
+            engine[field][-len(curve) :] = np.multiply(curve, off())
         aircraft["actuators"]["each"][slot]["max_shaft_radps"] = each.max_radps
-        spin = 1 if each.turns == "clockwise" else -1
-        rotor = each.diameter_m, each.rotor_inertia_kgm2, each.max_advance_ratio, each.stopped_drag_share
-        aircraft["engines"][slot] = (each.y_m, each.z_m, spin, *rotor, 0.0, *curves)
     for slot, part in enumerate(vehicle.surfaces, len(vehicle.engines)):
-        force, moment = (
-            [value * off() for value in each]
-            for each in ((part.lift, part.drag, part.side), (part.roll, part.pitch, part.yaw))
-        )
-        aircraft["surfaces"][slot] = (
-            math.radians(part.neutral_deg),
-            part.floats_with_alpha,
-            part.floats_with_beta,
-            force,
-            moment,
-        )
+        surface = aircraft["surfaces"][slot]
+        fill(surface, floats_with_alpha=part.floats_with_alpha, floats_with_beta=part.floats_with_beta)
+        surface["neutral_rad"] = math.radians(part.neutral_deg)
+        surface["force"] = part.lift * off(), part.drag * off(), part.side * off()
+        surface["moment"] = part.roll * off(), part.pitch * off(), part.yaw * off()
     fill(aircraft["actuators"]["each"], effectiveness=1)
 
 
-def aircraft_truth(aircraft: np.ndarray, vehicle: Aircraft) -> dict[str, np.ndarray]:
+def aircraft_truth(aircraft: Records[AircraftState], vehicle: Aircraft) -> dict[str, np.ndarray]:
     """The fields that a trace shows, by channel name."""
     truth = {name: aircraft[name] for name in ("north_m", "east_m", "altitude_m")}
     for field, names in (
@@ -127,18 +119,8 @@ def aircraft_truth(aircraft: np.ndarray, vehicle: Aircraft) -> dict[str, np.ndar
 
 
 @inline
-def attitude_of(holder: Record) -> Quaternion:
-    return holder.attitude[0], holder.attitude[1], holder.attitude[2], holder.attitude[3]
-
-
-@inline
-def set_attitude(holder: Record, attitude: Quaternion) -> None:
-    holder.attitude[0], holder.attitude[1], holder.attitude[2], holder.attitude[3] = attitude
-
-
-@inline
-def sense_aircraft(aircraft: Record, bus: Record) -> None:
-    channels, rotation = aircraft.sensors.channels, rotation_of(attitude_of(aircraft))
+def sense_aircraft(aircraft: AircraftState, bus: Bus) -> None:
+    channels, rotation = aircraft.sensors.channels, rotation_of(load_quaternion(aircraft.attitude))
     velocity_mps = to_earth(rotation, load(aircraft.velocity_mps))
     store(aircraft.euler_rad, euler_of(rotation))
     aircraft.sink_mps = velocity_mps[2]
@@ -157,13 +139,13 @@ def sense_aircraft(aircraft: Record, bus: Record) -> None:
 
 
 @inline
-def step_aircraft(aircraft: Record, bus: Record) -> None:
+def step_aircraft(aircraft: AircraftState, bus: Bus) -> None:
     """One tick of Heun's third-order method, with the controls and the gusts at their mean over the tick."""
     drive(aircraft.actuators, bus)
     advance_air(aircraft.air, aircraft.altitude_m, aircraft.flow[0], aircraft.frame.span_m, bus)
     dt_s, surfaces = bus.dt_s, surface_coefficients(aircraft)
     engines, rotor_momentum = engine_loads(aircraft, dt_s)
-    start = attitude_of(aircraft), load(aircraft.velocity_mps), load(aircraft.rates_radps)
+    start = load_quaternion(aircraft.attitude), load(aircraft.velocity_mps), load(aircraft.rates_radps)
     attitude, velocity, rates = start
     travel_m = turn_rad = gain_mps = gain_radps = ZERO
     for weight, next_reach in ((0.25, 1 / 3), (0.0, 2 / 3), (0.75, 1.0)):
@@ -174,7 +156,7 @@ def step_aircraft(aircraft: Record, bus: Record) -> None:
         gain_mps, gain_radps = (add(gain_mps, acceleration, weight * dt_s), add(gain_radps, spin_up, weight * dt_s))
         attitude = turned(start[0], rates, next_reach * dt_s)
         velocity, rates = (add(start[1], acceleration, next_reach * dt_s), add(start[2], spin_up, next_reach * dt_s))
-    set_attitude(aircraft, turned(start[0], turn_rad, 1.0))
+    store_quaternion(aircraft.attitude, turned(start[0], turn_rad, 1.0))
     store(aircraft.velocity_mps, add(start[1], gain_mps, 1.0))
     store(aircraft.rates_radps, add(start[2], gain_radps, 1.0))
     aircraft.north_m += travel_m[0]
@@ -183,7 +165,7 @@ def step_aircraft(aircraft: Record, bus: Record) -> None:
 
 
 @inline
-def surface_coefficients(aircraft: Record) -> Loads:
+def surface_coefficients(aircraft: AircraftState) -> Loads:
     force = moment = ZERO
     for slot in range(aircraft.engine_count, aircraft.actuators.count):
         servo, surface = aircraft.actuators.each[slot], aircraft.surfaces[slot]
@@ -196,7 +178,7 @@ def surface_coefficients(aircraft: Record) -> Loads:
 
 
 @inline
-def engine_loads(aircraft: Record, dt_s: float) -> tuple[Loads, float]:
+def engine_loads(aircraft: AircraftState, dt_s: float) -> tuple[Loads, float]:
     """The engines' loads and their rotors' angular momentum, as the shafts turn on through `dt_s`."""
     thrust_n, moment, momentum = 0.0, ZERO, 0.0
     for slot in range(aircraft.engine_count):
@@ -226,7 +208,7 @@ def engine_loads(aircraft: Record, dt_s: float) -> tuple[Loads, float]:
 
 @inline
 def motion(
-    aircraft: Record,
+    aircraft: AircraftState,
     attitude: Quaternion,
     velocity: Vector,
     rates: Vector,

@@ -7,19 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from limphome.core.compiled import Record, inline, kernel
+from limphome.core.compiled import inline, kernel
 from limphome.core.errors import InputError, suggest
-from limphome.core.records import fill
-from limphome.core.vectors import Vector, load, quaternion_of, rotation_of, store, to_body
+from limphome.core.records import Records, fill
+from limphome.core.vectors import Vector, load, quaternion_of, rotation_of, store, store_quaternion, to_body
 from limphome.dynamics.aircraft.file import Aircraft
 from limphome.dynamics.aircraft.physics import (
-    AIRCRAFT,
+    AircraftState,
     engine_loads,
     motion,
-    set_attitude,
     set_up_airframe,
     surface_coefficients,
 )
+from limphome.dynamics.bus import Bus
 
 # A point is these, then each engine's shaft speed, then each actuator's position.
 BODY_STATES = (
@@ -47,7 +47,7 @@ class Trim:
     pitch_rad: float
     controls: dict[str, float]
     shafts_radps: dict[str, float]
-    _aircraft: np.ndarray = field(repr=False, compare=False)
+    _aircraft: Records[AircraftState] = field(repr=False, compare=False)
     _point: np.ndarray = field(repr=False, compare=False)
 
 
@@ -61,20 +61,20 @@ class LinearModel(NamedTuple):
 
 
 def trim_aircraft(
-    aircraft: np.ndarray,
+    aircraft: Records[AircraftState],
     vehicle: Aircraft,
     airspeed_mps: float | None,
     climb_mps: float | None,
     stuck: Mapping[str, float],
 ) -> Trim:
-    """Trim one AIRCRAFT record, with as little sideslip and control as will do. What is None is left free."""
+    """Trim one aircraft, with as little sideslip and control as will do. What is None is left free."""
     frame, engines, names = vehicle.airframe, len(vehicle.engines), [each.name for each in vehicle.actuators]
     cruise_mps, stall, slip = (
         frame.cruise_speed_mps,
         math.radians(frame.stall_angle_deg),
         math.radians(frame.max_sideslip_deg),
     )
-    # The unknowns: airspeed, alpha, beta, roll, pitch, shaft speeds, positions. Each: start, low, high, dislike.
+    # The unknowns: airspeed, alpha, beta, roll, pitch, shaft speeds, positions. Each: start, low, high, penalty.
     unknowns: list[tuple[float, ...]] = [
         (cruise_mps, 0.2 * cruise_mps, 4 * cruise_mps, 1),
         (0.05, -stall, stall, 0),
@@ -85,7 +85,7 @@ def trim_aircraft(
     unknowns += [
         ((each.low + each.high) / 2, each.low, each.high, 0.01 if each.propeller else 1.0) for each in vehicle.actuators
     ]
-    start, low, high, dislike = np.array(unknowns).T
+    start, low, high, penalty = np.array(unknowns).T
     fixed = {} if airspeed_mps is None else {0: airspeed_mps}
     for name, position in stuck.items():
         if name not in names:
@@ -97,7 +97,7 @@ def trim_aircraft(
             )
     for index, value in fixed.items():
         start[index] = low[index] = high[index] = value
-    found, worst = _solve(aircraft, start, low, high, dislike, math.nan if climb_mps is None else climb_mps)
+    found, worst = _solve(aircraft, start, low, high, penalty, math.nan if climb_mps is None else climb_mps)
     if not worst < TOLERANCE:
         labels = [
             "airspeed",
@@ -123,12 +123,19 @@ def trim_aircraft(
     return Trim(*found[:5].tolist(), controls, shafts, aircraft, _points(found[None])[0])  # type: ignore[call-arg]
 
 
-def bare_aircraft(vehicle: Aircraft, seed: int = 0, model_error: float = 0.0) -> np.ndarray:
-    """One AIRCRAFT record with only its physics, high up in still air."""
-    aircraft = np.zeros(1, AIRCRAFT)
+def bare_aircraft(vehicle: Aircraft, seed: int = 0, model_error: float = 0.0) -> Records[AircraftState]:
+    """One aircraft with only its physics, high up in still air."""
+    aircraft = AircraftState.zeros(1)
     set_up_airframe(aircraft[0], vehicle, seed, model_error)
-    aircraft["altitude_m"] = 1e3
-    return aircraft
+    return copy_in_still_air(aircraft[0])
+
+
+def copy_in_still_air(aircraft: AircraftState) -> Records[AircraftState]:
+    """A copy that a trim may pose, clear of the ground."""
+    copy = AircraftState.zeros(1)
+    copy[0] = aircraft
+    copy["altitude_m"], copy["air"]["wind_mps"] = 1e3, 0.0
+    return copy
 
 
 def linearize(trim: Trim) -> LinearModel:
@@ -140,7 +147,7 @@ def linearize(trim: Trim) -> LinearModel:
     return LinearModel(slopes[:, : len(states)], slopes[:, len(states) :], states, tuple(trim.controls))
 
 
-def start_in(aircraft: Record, bus: Record, trim: Trim, course_rad: float) -> None:
+def start_in(aircraft: AircraftState, bus: Bus, trim: Trim, course_rad: float) -> None:
     """Put a run's aircraft in this trim, crabbed so that it follows the course in its wind."""
     north_mps, east_mps, _ = aircraft["air"]["wind_mps"]
     crab = (east_mps * math.cos(course_rad) - north_mps * math.sin(course_rad)) / trim.airspeed_mps
@@ -155,11 +162,16 @@ def start_in(aircraft: Record, bus: Record, trim: Trim, course_rad: float) -> No
 
 
 def _solve(
-    aircraft: np.ndarray, start: np.ndarray, low: np.ndarray, high: np.ndarray, dislike: np.ndarray, climb_mps: float
+    aircraft: Records[AircraftState],
+    start: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+    penalty: np.ndarray,
+    climb_mps: float,
 ) -> tuple[np.ndarray, float]:
     """Gauss-Newton within limits. SciPy's solvers take longer than a whole run does, and every run needs a trim."""
     scale, found = np.maximum(np.abs(start), 1), start.copy()
-    probes, weights = np.vstack([np.zeros(len(start)), 1e-5 * np.diag(scale)]), 1e-3 * dislike
+    probes, weights = np.vstack([np.zeros(len(start)), 1e-5 * np.diag(scale)]), 1e-3 * penalty
     balanced = [U, V, W, P, Q, R, *range(FIRST_SHAFT, FIRST_SHAFT + aircraft["engine_count"][0])]
     balanced += [] if math.isnan(climb_mps) else [ALTITUDE]
     for iteration in range(40):
@@ -198,7 +210,7 @@ def _points(unknowns: np.ndarray) -> np.ndarray:
     return points
 
 
-def rates_at(aircraft: np.ndarray, points: np.ndarray) -> np.ndarray:
+def rates_at(aircraft: Records[AircraftState], points: np.ndarray) -> np.ndarray:
     """The states' rates of change at each point. The record is left posed at the last."""
     rates = np.empty((len(points), FIRST_SHAFT + aircraft["engine_count"][0]))
     _rates_at(aircraft, points, rates)
@@ -206,11 +218,11 @@ def rates_at(aircraft: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _rates_at(aircraft: np.ndarray, points: np.ndarray, out: np.ndarray) -> None:
+def _rates_at(aircraft: Records[AircraftState], points: np.ndarray, out: np.ndarray) -> None:
     craft = aircraft[0]
     for row in range(len(points)):
         point, rates, attitude = points[row], out[row], quaternion_of(*load(points[row], ROLL))
-        set_attitude(craft, attitude)
+        store_quaternion(craft.attitude, attitude)
         for _ in range(2):  # the first pass gives the flow that the propellers meet
             for slot in range(craft.actuators.count):
                 craft.actuators.each[slot].mean_position = point[FIRST_SHAFT + craft.engine_count + slot]

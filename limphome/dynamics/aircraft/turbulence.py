@@ -3,11 +3,12 @@
 import math
 from typing import Literal
 
-from limphome.core.compiled import Record, inline, record
+from limphome.core.compiled import inline
 from limphome.core.maths import clip
-from limphome.core.records import fill
-from limphome.core.vectors import VECTOR
-from limphome.dynamics.noise import STREAM, normal, stream_key
+from limphome.core.records import Record, fill
+from limphome.core.vectors import StoredVector
+from limphome.dynamics.bus import Bus
+from limphome.dynamics.noise import GaussMarkov, advance_gauss_markov, stream_key
 from limphome.dynamics.weather import Weather
 
 FOOT_M = 0.3048
@@ -20,29 +21,33 @@ class AirWeather(Weather):
     turbulence: Literal["none", "light", "moderate", "severe"] = "light"
 
 
-# Each gust is unit-variance noise through one lag (`first`) or two, scaled by `deviation`.
-GUST = record("deviation keep kick first second", stream=STREAM)
-AIR = record(
-    "vertical_mps retune_s roll_gust_radps",
-    wind_mps=VECTOR,
-    gust_mps=VECTOR,
-    along=GUST,
-    across=GUST,
-    down=GUST,
-    roll=GUST,
-)
+class Gust(Record):
+    unit: GaussMarkov  # noise of unit variance through one lag
+    lagged: float  # and through a second
+    deviation: float
 
 
-def set_up_air(air: Record, weather: AirWeather, seed: int) -> None:
+class Air(Record):
+    wind_mps: StoredVector  # in earth axes
+    gust_mps: StoredVector  # in body axes
+    roll_gust_radps: float
+    vertical_mps: float  # the vertical gusts' standard deviation
+    retune_s: float  # when the filters next follow the height and the speed
+    along: Gust
+    across: Gust
+    down: Gust
+    roll: Gust
+
+
+def set_up_air(air: Air, weather: AirWeather, seed: int) -> None:
     vertical_mps = 0.1 * WIND_AT_20_FT_KN[weather.turbulence] * KNOT_MPS
     fill(air, wind_mps=(*weather.wind_north_east_mps, 0.0), vertical_mps=vertical_mps)
     for gust in ("along", "across", "down", "roll"):
-        air[gust]["stream"] = (stream_key(seed, f"{gust} gusts"),)
+        air[gust]["unit"]["stream"] = (stream_key(seed, f"{gust} gusts"),)
 
 
 @inline
-def advance_air(air: Record, altitude_m: float, airspeed_mps: float, span_m: float, bus: Record) -> None:
-    """Gusts are in body axes."""
+def advance_air(air: Air, altitude_m: float, airspeed_mps: float, span_m: float, bus: Bus) -> None:
     if air.vertical_mps == 0:
         return
     if bus.t_s >= air.retune_s:
@@ -59,20 +64,19 @@ def advance_air(air: Record, altitude_m: float, airspeed_mps: float, span_m: flo
 
 
 @inline
-def _tune(gust: Record, deviation: float, scale_lengths_per_tick: float) -> None:
-    gust.deviation, gust.keep = deviation, math.exp(-scale_lengths_per_tick)
-    gust.kick = math.sqrt(1 - gust.keep**2)
+def _tune(gust: Gust, deviation: float, scale_lengths_per_tick: float) -> None:
+    gust.deviation, gust.unit.decay = deviation, math.exp(-scale_lengths_per_tick)
+    gust.unit.noise_gain = math.sqrt(1 - gust.unit.decay**2)
 
 
 @inline
-def _first_order(gust: Record) -> float:
-    gust.first = gust.keep * gust.first + gust.kick * normal(gust.stream)
-    return gust.deviation * gust.first
+def _first_order(gust: Gust) -> float:
+    return gust.deviation * advance_gauss_markov(gust.unit)
 
 
 @inline
-def _second_order(gust: Record) -> float:
+def _second_order(gust: Gust) -> float:
     """The filter (1 + √3 τs) / (1 + τs)², as a blend of one lag and two."""
     _first_order(gust)
-    gust.second += (1 - gust.keep) * (gust.first - gust.second)
-    return gust.deviation * (math.sqrt(1.5) * gust.first + (1 - math.sqrt(3)) / math.sqrt(2) * gust.second)
+    gust.lagged += (1 - gust.unit.decay) * (gust.unit.value - gust.lagged)
+    return gust.deviation * (math.sqrt(1.5) * gust.unit.value + (1 - math.sqrt(3)) / math.sqrt(2) * gust.lagged)

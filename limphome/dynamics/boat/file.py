@@ -112,7 +112,7 @@ class Boat(Vehicle):
 
     def list_sensors(self) -> list[Sensor]:
         fitted = self.sensors
-        heading = angular("yaw_rad", fitted.compass_noise_deg, fitted.compass_bias_deg, 45)
+        heading = angular("yaw_rad", "heading", fitted.compass_noise_deg, fitted.compass_bias_deg, 45)
         compass = Sensor("compass", "compass", fitted.compass_rate_hz, (heading,))
         return [
             fitted.gps(("north_m", "east_m"), ("north", "east")),

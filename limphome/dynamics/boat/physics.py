@@ -1,48 +1,77 @@
 """A boat in surge, sway and yaw: M ν̇ + C(ν) ν + D(ν) ν = τ, with ν taken through the water (Fossen 2021)."""
 
 import math
+from typing import Annotated
 
 import numpy as np
 
-from limphome.core.compiled import Record, inline, record
+from limphome.core.compiled import inline
 from limphome.core.maths import AIR_DENSITY_KGPM3, GRAVITY_MPS2, rotate, wrap
-from limphome.core.records import fill
-from limphome.dynamics.actuators import ACTUATORS, drive, set_up_actuators
+from limphome.core.records import Record, Records, fill
+from limphome.dynamics.actuators import ActuatorBank, drive, set_up_actuators
 from limphome.dynamics.boat.file import Boat
-from limphome.dynamics.bus import FIRST_SENSOR, MAX_ACTUATORS
+from limphome.dynamics.bus import MAX_ACTUATORS, Bus
 from limphome.dynamics.faults import Fault
 from limphome.dynamics.noise import model_errors
-from limphome.dynamics.sensors import SENSORS, sample, set_up_sensors
-from limphome.dynamics.weather import SEA, SeaWeather, advance_sea, set_up_sea
+from limphome.dynamics.sensors import SensorBank, sample, set_up_sensors
+from limphome.dynamics.weather import Sea, SeaWeather, advance_sea, set_up_sea
 
-# Channels on the bus, and sensors in the list of parts, in the order of Boat.list_sensors.
+# Channels on the bus, in the order of Boat.list_sensors.
 NORTH, EAST, VELOCITY_NORTH, VELOCITY_EAST, YAW, YAW_RATE, FIRST_SHAFT = range(7)
-GPS, COMPASS, GYRO = range(FIRST_SENSOR, FIRST_SENSOR + 3)
 
 WAVE_REFLECTION = 0.3  # the share of a wave's amplitude that a small hull sends back
 
 Motion = tuple[float, float, float, float]  # yaw, then surge, sway and yaw rate
 Effort = tuple[float, float, float]  # surge force, sway force and yaw moment
 
-HULL = record(
-    "m11 m22 m23 m33 surge_damping sway_damping yaw_damping surge_drag sway_drag yaw_drag "
-    "frontal_windage_m2 side_windage_m2 windage_centre_x_m wave_force_npm wave_moment_nmpm wave_drift_n"
-)
-THRUSTER = record("ahead astern surge sway yaw max_power_w thrust_n")
-BOAT = record(
-    "north_m east_m yaw_rad surge_mps sway_mps yaw_rate_radps",
-    hull=HULL,
-    sea=SEA,
-    thrusters=(THRUSTER, MAX_ACTUATORS),
-    actuators=ACTUATORS,
-    sensors=SENSORS,
-)
+
+class HullCoefficients(Record):
+    m11: float  # the mass matrix, with the added mass: surge
+    m22: float  # sway
+    m23: float  # sway with yaw
+    m33: float  # yaw
+    surge_damping: float  # linear in speed
+    sway_damping: float
+    yaw_damping: float
+    surge_drag: float  # quadratic in speed
+    sway_drag: float
+    yaw_drag: float
+    frontal_windage_m2: float
+    side_windage_m2: float
+    windage_centre_x_m: float
+    wave_force_npm: float  # for each metre of elevation
+    wave_moment_nmpm: float
+    wave_drift_n: float
+
+
+class ThrusterState(Record):
+    ahead: float  # newtons for each (rad/s)²
+    astern: float
+    surge: float  # the force and moment for each newton of thrust
+    sway: float
+    yaw: float
+    max_power_w: float
+    thrust_n: float
+
+
+class BoatState(Record):
+    north_m: float
+    east_m: float
+    yaw_rad: float
+    surge_mps: float  # through the water
+    sway_mps: float
+    yaw_rate_radps: float
+    hull: HullCoefficients
+    sea: Sea
+    thrusters: Annotated[Records[ThrusterState], MAX_ACTUATORS]
+    actuators: ActuatorBank
+    sensors: SensorBank
 
 
 def set_up_boat(
-    boat: Record, vehicle: Boat, weather: SeaWeather, faults: list[Fault], seed: int, model_error: float, dt_s: float
+    boat: BoatState, vehicle: Boat, weather: SeaWeather, faults: list[Fault], seed: int, model_error: float, dt_s: float
 ) -> None:
-    """Fill a BOAT record, at rest in the water. Each coefficient is up to `model_error` off the file's."""
+    """Put the boat at rest in the water. Each coefficient is up to `model_error` off the file's."""
     set_up_actuators(boat["actuators"], vehicle, faults, dt_s)
     set_up_sensors(boat["sensors"], vehicle, faults, seed, dt_s)
     set_up_sea(boat["sea"], weather, seed, dt_s)
@@ -79,7 +108,7 @@ def set_up_boat(
         boat["thrusters"][index] = (ahead, astern, *thruster.effect, thruster.max_power_w, 0.0)
 
 
-def boat_truth(boats: np.ndarray, vehicle: Boat) -> dict[str, np.ndarray]:
+def boat_truth(boats: Records[BoatState], vehicle: Boat) -> dict[str, np.ndarray]:
     """The fields that a trace shows, by channel name."""
     names = ("north_m", "east_m", "yaw_rad", "surge_mps", "sway_mps", "yaw_rate_radps")
     thrusts = {
@@ -89,7 +118,7 @@ def boat_truth(boats: np.ndarray, vehicle: Boat) -> dict[str, np.ndarray]:
 
 
 @inline
-def sense_boat(boat: Record, bus: Record) -> None:
+def sense_boat(boat: BoatState, bus: Bus) -> None:
     channels = boat.sensors.channels
     north_mps, east_mps = rotate(boat.surge_mps, boat.sway_mps, math.cos(boat.yaw_rad), math.sin(boat.yaw_rad))
     channels[NORTH].truth, channels[EAST].truth = boat.north_m, boat.east_m
@@ -104,7 +133,7 @@ def sense_boat(boat: Record, bus: Record) -> None:
 
 
 @inline
-def step_boat(boat: Record, bus: Record) -> None:
+def step_boat(boat: BoatState, bus: Bus) -> None:
     """One tick of the classical Runge-Kutta method, with the thrust at its mean over the tick."""
     drive(boat.actuators, bus)
     advance_sea(boat.sea)
@@ -112,22 +141,22 @@ def step_boat(boat: Record, bus: Record) -> None:
     start = (boat.yaw_rad, boat.surge_mps, boat.sway_mps, boat.yaw_rate_radps)
     rates = mean_rates = (0.0, 0.0, 0.0, 0.0)
     for reach, weight in ((0.0, 1 / 6), (0.5, 1 / 3), (0.5, 1 / 3), (1.0, 1 / 6)):
-        north_mps, east_mps, rates = _rates(boat, _ahead(start, rates, reach * dt_s), thrust)
-        mean_rates = _ahead(mean_rates, rates, weight)
+        north_mps, east_mps, rates = _rates(boat, _euler_step(start, rates, reach * dt_s), thrust)
+        mean_rates = _euler_step(mean_rates, rates, weight)
         boat.north_m += weight * dt_s * north_mps
         boat.east_m += weight * dt_s * east_mps
-    yaw_rad, boat.surge_mps, boat.sway_mps, boat.yaw_rate_radps = _ahead(start, mean_rates, dt_s)
+    yaw_rad, boat.surge_mps, boat.sway_mps, boat.yaw_rate_radps = _euler_step(start, mean_rates, dt_s)
     boat.yaw_rad = wrap(yaw_rad)
 
 
 @inline
-def _ahead(state: Motion, rates: Motion, dt_s: float) -> Motion:
+def _euler_step(state: Motion, rates: Motion, dt_s: float) -> Motion:
     yaw, surge, sway, turn = state
     return yaw + rates[0] * dt_s, surge + rates[1] * dt_s, sway + rates[2] * dt_s, turn + rates[3] * dt_s
 
 
 @inline
-def _thrust(boat: Record, dt_s: float) -> Effort:
+def _thrust(boat: BoatState, dt_s: float) -> Effort:
     surge_n = sway_n = yaw_nm = 0.0
     for slot in range(boat.actuators.count):
         shaft, thruster = boat.actuators.each[slot], boat.thrusters[slot]
@@ -142,7 +171,7 @@ def _thrust(boat: Record, dt_s: float) -> Effort:
 
 
 @inline
-def _rates(boat: Record, state: Motion, thrust: Effort) -> tuple[float, float, Motion]:
+def _rates(boat: BoatState, state: Motion, thrust: Effort) -> tuple[float, float, Motion]:
     """The velocity over the ground, and the rates of change of the state."""
     hull, (yaw_rad, surge, sway, turn) = boat.hull, state
     cos, sin = math.cos(yaw_rad), math.sin(yaw_rad)
@@ -150,7 +179,7 @@ def _rates(boat: Record, state: Motion, thrust: Effort) -> tuple[float, float, M
     north_mps, east_mps = north_mps + boat.sea.current_north_mps, east_mps + boat.sea.current_east_mps
     water = _hull_reaction(hull, surge, sway, turn)
     wind = _wind_load(hull, *rotate(boat.sea.wind_north_mps - north_mps, boat.sea.wind_east_mps - east_mps, cos, -sin))
-    waves = _wave_load(hull, boat.sea.wave_m, *rotate(boat.sea.wave_north, boat.sea.wave_east, cos, -sin))
+    waves = _wave_load(hull, boat.sea.elevation.value, *rotate(boat.sea.wave_north, boat.sea.wave_east, cos, -sin))
     surge_n = thrust[0] + water[0] + wind[0] + waves[0]
     sway_n = thrust[1] + water[1] + wind[1] + waves[1]
     yaw_nm = thrust[2] + water[2] + wind[2] + waves[2]
@@ -161,7 +190,7 @@ def _rates(boat: Record, state: Motion, thrust: Effort) -> tuple[float, float, M
 
 
 @inline
-def _hull_reaction(hull: Record, surge: float, sway: float, turn: float) -> Effort:
+def _hull_reaction(hull: HullCoefficients, surge: float, sway: float, turn: float) -> Effort:
     """Coriolis terms, the Munk moment among them, and damping."""
     surge_momentum, sway_momentum = hull.m11 * surge, hull.m22 * sway + hull.m23 * turn
     return (
@@ -172,13 +201,13 @@ def _hull_reaction(hull: Record, surge: float, sway: float, turn: float) -> Effo
 
 
 @inline
-def _wind_load(hull: Record, forward_mps: float, right_mps: float) -> Effort:
+def _wind_load(hull: HullCoefficients, forward_mps: float, right_mps: float) -> Effort:
     pressure_per_mps = 0.5 * AIR_DENSITY_KGPM3 * math.sqrt(forward_mps**2 + right_mps**2)
     sway_n = pressure_per_mps * hull.side_windage_m2 * right_mps
     return pressure_per_mps * hull.frontal_windage_m2 * forward_mps, sway_n, sway_n * hull.windage_centre_x_m
 
 
 @inline
-def _wave_load(hull: Record, wave_m: float, forward: float, right: float) -> Effort:
+def _wave_load(hull: HullCoefficients, wave_m: float, forward: float, right: float) -> Effort:
     push_n = hull.wave_force_npm * wave_m + hull.wave_drift_n
     return push_n * forward, push_n * right, hull.wave_moment_nmpm * wave_m * forward * right

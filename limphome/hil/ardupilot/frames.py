@@ -10,7 +10,7 @@ from limphome.core.maths import GRAVITY_MPS2, rotate
 from limphome.dynamics.actuators import reveal_actuators
 from limphome.dynamics.aircraft import physics as aircraft
 from limphome.dynamics.boat import physics as boat
-from limphome.dynamics.bus import BUS, MAX_CHANNELS
+from limphome.dynamics.bus import MAX_CHANNELS, Bus
 from limphome.dynamics.sensors import reveal_sensors
 from limphome.hil.ardupilot import wire
 
@@ -18,7 +18,7 @@ from limphome.hil.ardupilot import wire
 FRAME_S = 1 / wire.FRAME_RATE_HZ + 1e-9
 
 # `bus` is the plant's own, at the frame rate. `errors` is each sensor's latest reading less the truth.
-HARNESS = record("north_mps east_mps", "frames is_held shafts", bus=BUS, errors=(np.float64, MAX_CHANNELS))
+HARNESS = record("north_mps east_mps", "frames is_held shafts", bus=Bus.dtype, errors=(np.float64, MAX_CHANNELS))
 
 
 def compile_frames(

@@ -1,26 +1,22 @@
 """Aircraft in the loop: their set-up, scores and plots."""
 
 import math
-from functools import lru_cache
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 
 from limphome.controllers.aircraft import autopilot
-from limphome.controllers.aircraft.design import flight_autopilot_for
+from limphome.controllers.aircraft.design import set_up_flight_autopilot
 from limphome.controllers.guidance import point_ahead
 from limphome.core.compiled import inline
-from limphome.core.maths import GRAVITY_MPS2
 from limphome.core.records import Record, fill
-from limphome.core.vectors import quaternion_of
-from limphome.dynamics.actuators import SEIZING_DAMAGE, set_up_actuators
+from limphome.dynamics.actuators import SEIZING_DAMAGE
 from limphome.dynamics.aircraft.file import Aircraft
-from limphome.dynamics.aircraft.performance import PERFORMANCE, performance_of, spare_throttle
-from limphome.dynamics.aircraft.physics import AIRCRAFT, aircraft_truth, sense_aircraft, step_aircraft
-from limphome.dynamics.aircraft.trimming import NoTrimError, bare_aircraft, start_in, trim_aircraft
-from limphome.dynamics.aircraft.turbulence import set_up_air
+from limphome.dynamics.aircraft.performance import Performance, performance_of, spare_throttle
+from limphome.dynamics.aircraft.physics import AircraftState, aircraft_truth, sense_aircraft, step_aircraft
+from limphome.dynamics.aircraft.set_up import place_aircraft, set_up_aircraft
+from limphome.dynamics.aircraft.trimming import NoTrimError
 from limphome.dynamics.faults import Fault
-from limphome.dynamics.sensors import set_up_sensors
 from limphome.scenarios.aircraft import AIRBORNE_M, FlightScenario
 from limphome.simulation.kernel import Run, compile_loop
 from limphome.simulation.kinds.kind import Comparison, KindPlots, VehicleKind
@@ -29,7 +25,7 @@ from limphome.simulation.scores import root_mean_square
 
 CRASH_SINK_MPS = 3.0
 CRASH_BANK_RAD = math.radians(30)
-# Wiggling the surfaces in still air shows their effect; the rest shows what healthy flight can look like.
+# Probing the surfaces in still air shows their effect; the rest shows what healthy flight can look like.
 CALIBRATION_AIR = (("none", 2), ("none", 2), ("none", 0), ("light", 0), ("light", 0), ("light", 2), ("moderate", 0))
 
 
@@ -39,59 +35,34 @@ class FlightTally(Record):
     airspeed_mps2: float  # likewise
     most_alpha_rad: float
     has_flown: bool
-    performance: Annotated[Any, PERFORMANCE]
+    performance: Performance
 
 
 class FlightRun(Run):
-    plant: Annotated[Any, AIRCRAFT]
-    pilot: Annotated[Any, autopilot.FLIGHT_AUTOPILOT]
+    plant: AircraftState
+    pilot: autopilot.FlightAutopilot
     tally: FlightTally
 
 
-_autopilot_for = lru_cache(maxsize=32)(flight_autopilot_for)
-
-
 def _set_up(run: FlightRun, scenario: FlightScenario, faults: list[Fault]) -> None:
-    vehicle, route, start = scenario.vehicle, scenario.route, scenario.route.legs[0]
-    course_rad, is_taking_off = math.atan2(start["east"], start["north"]), start["altitude_m"] == 0
-    true_aircraft = bare_aircraft(vehicle, scenario.seed, scenario.model_error)
-    run["plant"] = true_aircraft[0]
+    vehicle, route, aircraft, start = scenario.vehicle, scenario.route, run["plant"], scenario.route.legs[0]
+    course_rad, learns = math.atan2(start["east"], start["north"]), scenario.controller != "pid"
+    set_up_aircraft(aircraft, vehicle, scenario.weather, faults, scenario.seed, scenario.model_error, scenario.dt_s)
     try:
-        run["pilot"] = _autopilot_for(scenario.nominal_vehicle, scenario.controller != "pid", scenario.dt_s)[0]
-        level_flight = trim_aircraft(true_aircraft, vehicle, route.speed_mps, 0.0, {})
+        place_aircraft(aircraft, run["bus"], vehicle, start.item()[:3], course_rad, route.speed_mps)
+        set_up_flight_autopilot(
+            run["pilot"],
+            scenario.nominal_vehicle,
+            route.legs,
+            route.speed_mps,
+            learns,
+            scenario.dt_s,
+            attitude=aircraft["attitude"],
+            landing_sites_m=route.landing_sites_m,
+            excitation_rad=math.radians(scenario.excitation_deg),
+        )
     except NoTrimError as error:
         raise NoTrimError(f"{scenario.source}: {scenario.vehicle_name} cannot fly this. {error}") from None
-    aircraft, pilot = run["plant"], run["pilot"]
-    set_up_actuators(aircraft["actuators"], vehicle, faults, scenario.dt_s)
-    set_up_sensors(aircraft["sensors"], vehicle, faults, scenario.seed, scenario.dt_s)
-    set_up_air(aircraft["air"], scenario.weather, scenario.seed)
-    if is_taking_off:
-        fill(aircraft, attitude=quaternion_of(0.0, 0.0, course_rad), specific_force_mps2=(0, 0, -GRAVITY_MPS2))
-    else:
-        start_in(aircraft, run["bus"], level_flight, course_rad)
-    # The autopilot starts as one that has been flying: aligned, and knowing where it is.
-    for holder in (aircraft, pilot["estimate"]):
-        fill(
-            holder,
-            north_m=start["north_m"],
-            east_m=start["east_m"],
-            altitude_m=start["altitude_m"],
-            attitude=aircraft["attitude"],
-        )
-    fill(
-        pilot["path"],
-        route_speed_mps=route.speed_mps,
-        settled_mps=route.speed_mps,
-        is_taking_off=is_taking_off,
-        lift_mps2=GRAVITY_MPS2,
-    )
-    pilot["path"]["progress"]["last_leg"], pilot["excitation_rad"] = (
-        len(route.legs) - 1,
-        math.radians(scenario.excitation_deg),
-    )
-    pilot["path"]["landing"]["site_count"] = len(route.landing_sites_m)
-    for index, site in enumerate(route.landing_sites_m):
-        pilot["path"]["landing"]["sites_m"][index] = site[:2]
     fill(run["tally"], performance=performance_of(vehicle), most_alpha_rad=-math.inf)
     run["card"]["corner_m"] = CORNER_S * route.speed_mps
 
@@ -115,7 +86,7 @@ def _score(run: FlightRun, legs: np.ndarray) -> None:
 
 
 @inline
-def _has_power(aircraft: Any, performance: Any) -> bool:
+def _has_power(aircraft: AircraftState, performance: Performance) -> bool:
     """Whether the engines could still hold level flight."""
     spare = 0.0
     for slot in range(aircraft.engine_count):
@@ -131,7 +102,7 @@ def _scores(run: FlightRun, scenario: FlightScenario) -> dict[str, Any]:
     misses_m = [
         math.dist(site[:2], (aircraft["north_m"], aircraft["east_m"])) for site in scenario.route.landing_sites_m
     ]
-    margin_deg = math.degrees(aircraft["aero"]["stall_rad"] - tally["most_alpha_rad"])
+    margin_deg = math.degrees(aircraft["frame"]["stall_rad"] - tally["most_alpha_rad"])
     return {
         "height_rms_m": root_mean_square(tally["height_m2"], card),
         "airspeed_rms_mps": root_mean_square(tally["airspeed_mps2"], card),

@@ -1,7 +1,7 @@
 """Boats in the loop: their set-up, scores and plots."""
 
 import math
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from limphome.core.maths import RADPS_PER_RPM, wrap
 from limphome.core.records import Record, fill
 from limphome.detectors.shaft_watch import ShaftWatch
 from limphome.dynamics.boat.file import Boat
-from limphome.dynamics.boat.physics import BOAT, boat_truth, sense_boat, set_up_boat, step_boat
+from limphome.dynamics.boat.physics import BoatState, boat_truth, sense_boat, set_up_boat, step_boat
 from limphome.dynamics.faults import Fault
 from limphome.scenarios.boat import BoatScenario
 from limphome.simulation.kernel import Run, compile_loop
@@ -28,8 +28,8 @@ class BoatTally(Record):
 
 
 class BoatRun(Run):
-    plant: Annotated[Any, BOAT]
-    pilot: Annotated[Any, autopilot.BOAT_AUTOPILOT]
+    plant: BoatState
+    pilot: autopilot.BoatAutopilot
     tally: BoatTally
 
 

@@ -10,8 +10,8 @@ from scipy.spatial.transform import Rotation
 import limphome
 from limphome.core import vectors
 from limphome.core.compiled import kernel
-from limphome.dynamics.aircraft.turbulence import AIR, AirWeather, advance_air, set_up_air
-from limphome.dynamics.bus import BUS
+from limphome.dynamics.aircraft.turbulence import Air, AirWeather, advance_air, set_up_air
+from limphome.dynamics.bus import Bus
 from limphome.simulation.batch import Batch
 from limphome.simulation.jobs import Job, RunOptions
 from limphome.simulation.kernel import MOVE, SCORE, SENSE
@@ -126,7 +126,7 @@ def _gusts(air, bus, out):
 
 
 def test_light_turbulence_at_100_ft_has_the_standards_strength_and_scale():
-    air, bus, gusts = np.zeros(1, AIR), np.zeros(1, BUS), np.empty((400_000, 3))
+    air, bus, gusts = np.zeros(1, Air.dtype), np.zeros(1, Bus.dtype), np.empty((400_000, 3))
     set_up_air(air[0], AirWeather(turbulence="light"), 1)
     bus["dt_s"] = 0.01  # a metre a tick
     _gusts(air, bus, gusts)

@@ -9,8 +9,8 @@ from scipy.optimize import fsolve
 
 from limphome import load_vehicle
 from limphome.core.compiled import kernel
-from limphome.dynamics.boat.physics import BOAT, set_up_boat, step_boat
-from limphome.dynamics.bus import BUS
+from limphome.dynamics.boat.physics import BoatState, set_up_boat, step_boat
+from limphome.dynamics.bus import Bus
 from limphome.dynamics.faults import Fault
 from limphome.dynamics.weather import SeaWeather
 
@@ -28,7 +28,7 @@ def _sail(boats, buses, ticks):
 
 class OpenLoop:
     def __init__(self, name, overrides=None, dt_s=0.05, faults=(), **weather):
-        self._boats, self._buses = np.zeros(1, BOAT), np.zeros(1, BUS)
+        self._boats, self._buses = np.zeros(1, BoatState.dtype), np.zeros(1, Bus.dtype)
         self.boat, self._buses["dt_s"] = self._boats[0], dt_s
         self.shafts = self.boat["actuators"]["each"]
         faults = [Fault(**fault) for fault in faults]
