@@ -112,7 +112,7 @@ def test_an_idle_boat_goes_with_the_current_and_away_from_the_wind():
 
 def test_the_sea_has_the_significant_height_and_period_that_were_asked_for():
     sailing = OpenLoop("usv-3m", wave_height_m=0.4, wave_period_s=3)
-    elevation_m = np.array([sailing.sail(0.25)["sea"]["wave_m"] for _ in range(20_000)])
+    elevation_m = np.array([sailing.sail(0.25)["sea"]["elevation"]["value"] for _ in range(20_000)])
     assert 4 * elevation_m.std() == pytest.approx(0.4, rel=0.06)
     assert 5000 / np.sum((elevation_m[:-1] < 0) & (elevation_m[1:] >= 0)) == pytest.approx(3, rel=0.1)
 
