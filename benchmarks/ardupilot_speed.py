@@ -7,16 +7,16 @@ import time
 from trials import row, table
 
 import limphome
-from limphome.hil.ardupilot.wire import FRAME_RATE_HZ, Wire
+from limphome.hil.ardupilot.json_backend import FRAME_RATE_HZ, JsonBackend
 
 REPEATS = 3
 frames = 0
 
 
-def counted(wire, states, exchange=Wire.exchange):
+def counted(backend, states, exchange=JsonBackend.exchange):
     global frames
     frames += len(states)
-    exchange(wire, states)
+    exchange(backend, states)
 
 
 def clocks_s():
@@ -31,7 +31,7 @@ def timed(scenario):
     return [now - then for now, then in zip(clocks_s(), before, strict=True)]
 
 
-Wire.exchange = counted
+JsonBackend.exchange = counted
 table(
     "Detectors", "× real time, by the wall clock", "× real time, by both sides' CPU time", "Our share of the CPU time"
 )

@@ -5,7 +5,7 @@ from typing import Annotated, Any, TypeVar
 
 import numpy as np
 
-from limphome.core.compiled import kernel
+from limphome.core.compiled import inline, kernel
 from limphome.core.records import Record, Records
 from limphome.dynamics.actuators import reveal_actuators
 from limphome.dynamics.bus import MAX_PARTS, Bus
@@ -37,6 +37,14 @@ PlantState = TypeVar("PlantState")
 PilotState = TypeVar("PilotState")
 
 
+@inline
+def inform_oracle(run: Any, t_s: float) -> None:
+    """In the oracle variant, put the true faults in the health records."""
+    if run.is_oracle:
+        reveal_actuators(run.plant.actuators, run.health)
+        reveal_sensors(run.plant.sensors, run.health, t_s)
+
+
 def compile_loop(
     sense: Callable[[PlantState, Bus], None],
     guide: Callable[[PilotState, Bus, Any, Any], None],
@@ -65,9 +73,7 @@ def compile_loop(
                 if stages & SENSE:
                     run.bus.t_s = run.tick / run.rate_hz
                     sense(run.plant, run.bus)
-                    if run.is_oracle:
-                        reveal_actuators(run.plant.actuators, run.health)
-                        reveal_sensors(run.plant.sensors, run.health, run.bus.t_s)
+                    inform_oracle(run, run.bus.t_s)
                 if stages & GUIDE:
                     guide(run.pilot, run.bus, run.health, legs)
                 if stages & HOLD:

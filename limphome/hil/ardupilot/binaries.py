@@ -3,7 +3,6 @@
 import os
 import platform
 import shutil
-import tempfile
 from http.client import HTTPException
 from pathlib import Path
 from typing import Any
@@ -12,11 +11,10 @@ from urllib.request import urlopen
 from platformdirs import user_data_path
 
 from limphome.core.errors import InputError, suggest
-from limphome.core.output import make_way, progress
+from limphome.core.output import progress, whole_file
 
 FIRMWARE_SERVER = "https://firmware.ardupilot.org"
 PROGRAMS = {"plane": "arduplane", "rover": "ardurover"}
-FIRMWARE_OF_KIND = {"aircraft": "plane", "boat": "rover"}
 _ELF = b"\x7fELF"
 
 
@@ -53,12 +51,9 @@ def install(firmware: str, release: str, server: str, folder: Path) -> dict[str,
         )
     program, channel = PROGRAMS[firmware], f"stable-{release}" if release[:1].isdigit() else release
     url = f"{server.rstrip('/')}/{firmware.title()}/{channel}/SITL_x86_64_linux_gnu/{program}"
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        partial = Path(scratch, program)
-        partial.write_bytes(content := _download(url))
-        partial.chmod(0o755)
-        partial.replace(make_way(folder / program))
+    with whole_file(folder / program) as scratch:
+        scratch.write_bytes(content := _download(url))
+        scratch.chmod(0o755)
     return {"file": str(folder / program), "url": url, "bytes": len(content)}
 
 

@@ -13,28 +13,12 @@ from functools import partial
 from pathlib import Path
 
 from limphome.core.output import make_way
-from limphome.hil.ardupilot.parameter_files import parameter_text
+from limphome.hil.ardupilot.parameters import parameter_text
 from limphome.hil.mavlink.link import LOOPBACK
 from limphome.hil.mavlink.station import LinkError
 
 SERIAL_PORTS = (0, 1, 2, 5, 6, 7, 8)  # by default each listens on every interface; 3 and 4 hold the GPS
 _PR_SET_PDEATHSIG = 1
-
-
-class Sitl:
-    """The running program."""
-
-    def __init__(self, process: subprocess.Popen[bytes], console: Path) -> None:
-        self.process, self._console = process, console
-
-    def check(self) -> None:
-        if (status := self.process.poll()) is not None:
-            cause = signal.Signals(-status).name if status < 0 else f"status {status}"
-            raise LinkError(f"ArduPilot ended with {cause}.")
-
-    def last_lines(self) -> list[str]:
-        lines = [line.strip() for line in self._console.read_text(errors="replace").splitlines()]
-        return list(dict.fromkeys(filter(None, lines)))[-8:]
 
 
 @contextmanager
@@ -44,8 +28,11 @@ def started(
     parameters: Mapping[str, float],
     mavlink_ports: Sequence[int],
     log: Path | None,
-) -> Iterator[Sitl]:
-    """Its first serial ports call these TCP ports. However it ends, its DataFlash log is kept as `log`."""
+) -> Iterator[Callable[[], None]]:
+    """Its first serial ports call these TCP ports. However it ends, its DataFlash log is kept as `log`.
+
+    Yields a function that raises if the process has ended.
+    """
     with tempfile.TemporaryDirectory(prefix="limphome-sitl-") as name, socket.socket(type=socket.SOCK_DGRAM) as rc:
         rc.bind((LOOPBACK, 0))  # SITL would take RC input on every interface, and cannot while this is held
         folder, devices = Path(name), [f"tcpclient:{LOOPBACK}:{port}" for port in mavlink_ports]
@@ -63,16 +50,22 @@ def started(
                 process_group=0,
                 preexec_fn=_dying_with_parent(),
             )
-        sitl = Sitl(process, folder / "console.txt")
         try:
-            yield sitl
+            yield partial(_require_running, process)
         except LinkError as error:
-            raise LinkError("\n  ".join([f"{error}\nThe end of {binary.name}'s output:", *sitl.last_lines()])) from None
+            lines = (folder / "console.txt").read_text(errors="replace").splitlines()
+            last_lines = list(dict.fromkeys(filter(None, map(str.strip, lines))))[-8:]
+            raise LinkError("\n  ".join([f"{error}\nThe end of {binary.name}'s output:", *last_lines])) from None
         finally:
             process.kill()  # it ignores gentler signals while it waits for physics
             process.wait()
             if log and (logs := sorted(folder.glob("logs/*.BIN"))):
                 shutil.move(logs[-1], make_way(log))
+
+
+def _require_running(process: subprocess.Popen[bytes]) -> None:
+    if (status := process.poll()) is not None:
+        raise LinkError(f"ArduPilot ended with {signal.Signals(-status).name if status < 0 else f'status {status}'}.")
 
 
 def _dying_with_parent() -> Callable[[], int] | None:

@@ -1,19 +1,19 @@
 """Faults on ArduPilot's own models, which it makes by `SIM_*` parameter (Table 2 of the TS-MSCNN paper)."""
 
-from typing import NamedTuple
-
 from limphome.core.errors import InputError, suggest
-from limphome.hil.ardupilot import servos
+from limphome.hil.ardupilot.mapping import HIGH_US, MIDDLE_US, mapping_of
 from limphome.hil.mavlink.station import LinkError, Station
 from limphome.scenarios.missions import METRES_PER_DEGREE
+from limphome.simulation.kinds import KINDS
 
 Firmware = tuple[int, int, int, str]
 
 RENAMED_IN = (4, 7)  # SIM_ENGINE_FAIL went from an index to a mask, and the GPS parameters got new names
 FOLLOWS_TRIM = 135  # the SERVOn_FUNCTION that holds an output at SERVOn_TRIM
 VIBRATION_HZ = 130
-MOTOR_OUTPUTS = {"engine": servos.THROTTLE, "left-thruster": servos.LEFT, "right-thruster": servos.RIGHT}
-SURFACE_OUTPUTS = {"aileron": servos.AILERON, "elevator": servos.ELEVATOR, "rudder": servos.RUDDER}
+MOTOR_OUTPUTS = {"engine": 2, "left-thruster": 0, "right-thruster": 2}  # as its own models are wired, from 0
+SURFACE_OUTPUTS = {"aileron": 0, "elevator": 1, "rudder": 3}
+OUTPUTS = MOTOR_OUTPUTS | SURFACE_OUTPUTS
 
 # Each fault, what its value means, and the least, usual and greatest value.
 FAULTS = {
@@ -29,15 +29,16 @@ FAULTS = {
 }
 
 
-class GpsNames(NamedTuple):
-    cut: tuple[str, int]  # the switch, and the value that cuts the fix
-    glitch: str
-
-
-def gps_names(firmware: Firmware) -> GpsNames:
+def gps_names(firmware: Firmware) -> tuple[tuple[str, int], str]:
+    """The switch with the value that cuts the fix, and the glitch less its axis."""
     if firmware[:2] >= RENAMED_IN:
-        return GpsNames(("SIM_GPS1_ENABLE", 0), "SIM_GPS1_GLTCH")
-    return GpsNames(("SIM_GPS_DISABLE", 1), "SIM_GPS_GLITCH")
+        return ("SIM_GPS1_ENABLE", 0), "SIM_GPS1_GLTCH"
+    return ("SIM_GPS_DISABLE", 1), "SIM_GPS_GLITCH"
+
+
+def named_for(firmware: Firmware, parameters: dict[str, float]) -> dict[str, float]:
+    earlier = {"ALT_SLOPE_MIN": "GLIDE_SLOPE_MIN"} if firmware[:2] < RENAMED_IN else {}
+    return {earlier.get(name, name): value for name, value in parameters.items()}
 
 
 def checked_value(fault: str, value: float | None) -> float:
@@ -56,13 +57,13 @@ def parameters_of(fault: str, value: float, firmware: Firmware) -> dict[str, flo
         return {"SIM_ENGINE_FAIL": 1 << output if firmware[:2] >= RENAMED_IN else output, "SIM_ENGINE_MUL": value}
     if fault in SURFACE_OUTPUTS:
         servo = f"SERVO{SURFACE_OUTPUTS[fault] + 1}"
-        width_us = round(servos.MIDDLE_US + value * (servos.HIGH_US - servos.MIDDLE_US))
+        width_us = round(MIDDLE_US + value * (HIGH_US - MIDDLE_US))
         return {f"{servo}_FUNCTION": FOLLOWS_TRIM, f"{servo}_TRIM": width_us}
-    gps = gps_names(firmware)
+    gps_cut, gps_glitch = gps_names(firmware)
     tones = {f"SIM_VIB_FREQ_{axis}": VIBRATION_HZ for axis in "XYZ"}
     others: dict[str, dict[str, float]] = {
         "vibration": {**tones, "SIM_ACC1_RND": value, "SIM_ACC2_RND": value},  # neither half does anything alone
-        "gps": {f"{gps.glitch}_X": value / METRES_PER_DEGREE} if value else dict([gps.cut]),
+        "gps": {f"{gps_glitch}_X": value / METRES_PER_DEGREE} if value else dict([gps_cut]),
         "compass": {f"SIM_MAG{number}_FAIL": 1 for number in (1, 2, 3)},  # 2 should freeze it, but runs away
         "airspeed": {"SIM_ARSPD_FAIL": value},
         "accelerometer": {"SIM_ACCEL1_FAIL": value},
@@ -75,17 +76,13 @@ def parameters_of(fault: str, value: float, firmware: Firmware) -> dict[str, flo
 def healthy_values(station: Station, fault: str, parameters: dict[str, float]) -> dict[str, float]:
     """What these parameters are now. Raises unless this vehicle can have the fault."""
     station.require_simulation("inject a fault")
-    of_aircraft = fault in ("engine", "airspeed", *SURFACE_OUTPUTS)
-    if (of_aircraft or fault.endswith("thruster")) and of_aircraft != station.is_aircraft:
+    owner = next((each for each in map(mapping_of, KINDS) if fault in each.own_faults), None)
+    if owner and station.latest["HEARTBEAT"].type not in owner.mav_types:
         raise LinkError(f"This vehicle has no {fault}.")
-    needed = dict.fromkeys(parameters)
-    if (output := (MOTOR_OUTPUTS | SURFACE_OUTPUTS).get(fault)) is not None:
-        needed[f"SERVO{output + 1}_FUNCTION"] = None
-    values = station.read_parameters(*needed)
+    functions = [f"SERVO{OUTPUTS[fault] + 1}_FUNCTION"] if fault in OUTPUTS else []
+    values = station.read_parameters(*(needed := dict.fromkeys([*parameters, *functions])))
     if missing := [name for name in needed if name not in values]:
         raise LinkError(f"This firmware cannot make the fault '{fault}': it has no {', '.join(missing)}.")
-    if output is not None:
-        function = servos.FUNCTIONS["aircraft" if of_aircraft else "boat"][output]
-        if values[f"SERVO{output + 1}_FUNCTION"] not in (function, FOLLOWS_TRIM):
-            raise LinkError(f"Output {output + 1} of this vehicle is not its {fault}.")
+    if owner and any(values[name] not in (owner.functions[fault], FOLLOWS_TRIM) for name in functions):
+        raise LinkError(f"Output {OUTPUTS[fault] + 1} of this vehicle is not its {fault}.")
     return {name: values[name] for name in parameters}

@@ -160,6 +160,7 @@ FLIGHTS = VehicleKind(
     calibration_runs=144,
     shipped_methods=("orders", "residual", "cae-svdd", "ts-mscnn"),
     standing_monitors={},
+    ardupilot="limphome.hil.ardupilot.plane:ARDUPLANE",
     plots=KindPlots(
         errors=(
             Comparison("Height error (m)", "true.altitude_m", "true.route_altitude_m"),

@@ -93,6 +93,7 @@ BOATS = VehicleKind(
     calibration_runs=48,
     shipped_methods=("orders", "lstm-ae", "residual"),
     standing_monitors={"shaft watch": lambda boat, runs, rate_hz: ShaftWatch([boat] * runs, rate_hz)},
+    ardupilot="limphome.hil.ardupilot.rover:ARDUROVER",
     plots=KindPlots(
         errors=(Comparison("Heading error (°)", "true.yaw_rad", "yaw_command_rad", math.degrees(1)),),
         efforts=(

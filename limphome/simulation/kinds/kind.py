@@ -48,4 +48,5 @@ class VehicleKind:
     calibration_runs: int
     shipped_methods: tuple[str, ...]
     standing_monitors: Mapping[str, Callable[..., Any]]  # by name: (vehicle, runs, rate_hz); they join any detector
+    ardupilot: str  # its ArduPilotMapping as "module:NAME", which is imported only when it is used
     plots: KindPlots

@@ -16,8 +16,9 @@ import pytest
 
 import limphome
 from limphome.core.errors import InputError
-from limphome.hil.ardupilot import calibration, process, tuning
+from limphome.hil.ardupilot import calibration, process
 from limphome.hil.ardupilot.binaries import find_binary
+from limphome.hil.ardupilot.parameters import accelerometers
 from limphome.hil.mavlink.link import connect, mavutil
 from limphome.hil.mavlink.station import LinkError, Station
 
@@ -57,11 +58,11 @@ def test_arduplane_takes_off_with_its_checks_on_and_flies_the_route(tmp_path):
     parameters = {each.Name: each.Value for each in logged(tmp_path / "healthy.BIN", "PARM")}
     assert parameters["ROLL_LIMIT_DEG"] == 33
     assert parameters.get("ARMING_CHECK", 1) == 1 and parameters.get("ARMING_SKIPCHK", 0) == 0
-    # What the detectors hear is what a reader finds in the .tlog.
+    # What the detectors get is what a reader finds in the .tlog.
     log = limphome.read(tmp_path / "healthy.tlog")
     for name in ("pitch_rate_radps", "specific_force_z_mps2", "magnetic_x_t"):
-        heard, kept = result.trace[name][100:-100:50].to_numpy(), log.channel(name).values
-        assert np.abs(heard[:, None] - kept).min(axis=1).max() <= 1e-5 * np.abs(kept).max(), name
+        fed, kept = result.trace[name][100:-100:50].to_numpy(), log.channel(name).values
+        assert np.abs(fed[:, None] - kept).min(axis=1).max() <= 1e-5 * np.abs(kept).max(), name
 
 
 def test_the_detector_takes_a_stuck_rudder_off_ardupilots_hands(monkeypatch, tmp_path):
@@ -92,7 +93,7 @@ def test_without_an_engine_it_is_guided_to_the_landing_site(physics):
     assert aided["touchdown_miss_m"] < 50 < stock["touchdown_miss_m"]
 
 
-def test_a_damaged_propeller_is_heard_and_throttled_back(tmp_path):
+def test_a_damaged_propeller_is_detected_and_throttled_back(tmp_path):
     result = fly("plane-propeller", "aided", detector="orders", out=tmp_path)
     limits = [each.Value for each in logged(tmp_path / "aided.BIN", "PARM") if each.Name == "THR_MAX"]
     assert result.scores["aided"]["detection_delay_s"] <= 2 and limits[-1] < limits[0]
@@ -215,7 +216,7 @@ def users_sitl():
 
     threading.Thread(target=bridge, daemon=True).start()
     ports = [each.getsockname()[1] for each in servers]
-    parameters = tuning.accelerometers(2) | {"INS_GYR_CAL": 0, "RC_PROTOCOLS": 2, "THR_FAILSAFE": 0, "ARSPD_USE": 1}
+    parameters = accelerometers(2) | {"INS_GYR_CAL": 0, "RC_PROTOCOLS": 2, "THR_FAILSAFE": 0, "ARSPD_USE": 1}
     with process.started(
         binary("plane"), ["--model=plane", "--speedup=20", "--home=47,8,400,0"], parameters, ports[:1], None
     ):

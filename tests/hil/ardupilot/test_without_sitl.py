@@ -1,4 +1,4 @@
-"""All that can be tested with no ArduPilot binary: the wire, the mixer, parameters, processes and downloads."""
+"""All that can be tested with no ArduPilot binary: the JSON backend, the mixer, parameters, processes and downloads."""
 
 import functools
 import http.server
@@ -20,12 +20,16 @@ from hypothesis.extra.numpy import arrays
 import limphome
 from limphome.api.sitl import install_sitl
 from limphome.core.errors import InputError
-from limphome.hil.ardupilot import binaries, itinerary, wire
-from limphome.hil.ardupilot.injection import Schedule
-from limphome.hil.ardupilot.parameter_files import parameter_text, read_parameters
-from limphome.hil.ardupilot.servos import Servos
+from limphome.hil.ardupilot import assembly, binaries, json_backend, mission, sim_faults
+from limphome.hil.ardupilot.fault_schedule import FaultSchedule
+from limphome.hil.ardupilot.mapping import mapping_of
+from limphome.hil.ardupilot.parameters import parameter_text, read_parameters
+from limphome.hil.ardupilot.servos import ServoMixer
 from limphome.hil.mavlink.station import LinkError
-from limphome.simulation.jobs import Job
+from limphome.simulation.batch import Batch
+from limphome.simulation.jobs import Job, RunOptions
+from limphome.simulation.kinds import KINDS
+from limphome.simulation.monitors import MonitorBank
 
 UNWATCHED = {"controller": "ardupilot", "detector": "none", "variants": ["unaided"], "require": {}}
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="SITL's official builds are for Linux")
@@ -38,21 +42,21 @@ def servo_packet(count, first_us=1500, channels=16):
 
 
 def commands_at(vehicle, pulses_us):
-    return Servos(vehicle).commands(np.array(pulses_us, np.uint16))
+    return ServoMixer(vehicle).commands(np.array(pulses_us, np.uint16))
 
 
 def exchange(states, packets):
     """The replies that these packets get, and the pulses at the end."""
-    with closing(wire.Wire(lambda: None)) as physics, socket.socket(type=socket.SOCK_DGRAM) as sitl:
+    with closing(json_backend.JsonBackend(lambda: None)) as physics, socket.socket(type=socket.SOCK_DGRAM) as sitl:
         sitl.connect(("127.0.0.1", physics.port))
         for packet in packets:
             sitl.send(packet)
-        physics.meet()
+        physics.wait_for_sitl()
         physics.exchange(states)
         return [sitl.recv(4096) for _ in states], physics.pulses_us
 
 
-@given(arrays(float, (1, wire.STATE_SIZE), elements=st.floats(-1e6, 1e6)))
+@given(arrays(float, (1, json_backend.STATE_SIZE), elements=st.floats(-1e6, 1e6)))
 def test_a_state_is_json_in_the_form_that_sitl_parses(states):
     [reply], _ = exchange(states, [servo_packet(0), servo_packet(1)])
     assert reply[:1] == reply[-1:] == b"\n" and b" " not in reply
@@ -70,8 +74,8 @@ def test_a_dead_or_wild_reading_is_still_json():
 
 @pytest.mark.parametrize("channels", [16, 32])
 def test_a_repeated_frame_does_not_move_the_physics_on(channels):
-    states = np.zeros((2, wire.STATE_SIZE))
-    states[:, wire.TIME] = 1, 2
+    states = np.zeros((2, json_backend.STATE_SIZE))
+    states[:, json_backend.TIME] = 1, 2
     replies, pulses_us = exchange(states, [servo_packet(count, 1000 + count, channels) for count in (0, 0, 1, 2)])
     assert [json.loads(each)["timestamp"] for each in replies] == [1, 2]
     assert pulses_us[:2].tolist() == [1002, 0]
@@ -79,7 +83,7 @@ def test_a_repeated_frame_does_not_move_the_physics_on(channels):
 
 def test_another_protocol_is_refused():
     with pytest.raises(LinkError, match="JSON backend"):
-        exchange(np.zeros((1, wire.STATE_SIZE)), [bytes(40)])
+        exchange(np.zeros((1, json_backend.STATE_SIZE)), [bytes(40)])
 
 
 @pytest.mark.parametrize(("output", "moment"), [(0, "roll"), (1, "pitch"), (3, "yaw")])
@@ -107,13 +111,42 @@ def test_a_quarter_pulse_is_a_quarter_of_the_thrust():
 
 def test_the_mission_takes_off_behind_the_route_and_runs_out_past_it():
     scenario = limphome.load_scenario("plane-healthy", {"route.waypoints_m": [[0, 0, 100], [0, 500, 80]]})
-    items = itinerary.mission_for(scenario, itinerary.DEFAULT_ORIGIN)
+    items = mission.mission_for(scenario, mission.DEFAULT_ORIGIN)
     assert [(each.command, each.altitude_m) for each in items[1:]] == [(22, 10), *[(16, 100)] * 2, *[(16, 80)] * 2]
     north_m, east_m = np.transpose(
-        [itinerary.DEFAULT_ORIGIN.metres_to(*each[1:3]) for each in items if each.command == 16]
+        [mission.DEFAULT_ORIGIN.metres_to(*each[1:3]) for each in items if each.command == 16]
     )
     assert np.abs(north_m).max() < 0.01 and (np.diff(east_m) > 100).all()
     assert east_m[2:4] == pytest.approx([0, 500], abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("plane-healthy", {"vehicle.airframe.mass_kg": 2.4, "vehicle.surfaces.0.travel_deg": 15}),
+        ("usv-healthy", {"vehicle.hull.mass_kg": 150, "vehicle.thrusters.0.max_rpm": 1400}),
+    ],
+)
+def test_ardupilot_is_told_only_of_the_nominal_vehicle(name, change):
+    def sides(overrides):
+        scenario = limphome.load_scenario(name, UNWATCHED | overrides)
+        batch = Batch([Job(scenario, "unaided")], RunOptions())
+        plant, _ = assembly.plant_and_controller(batch, MonitorBank(batch, []))
+        plant.pulses_us = lambda: np.full(4, 1800, np.uint16)
+        told = plant.parameters, mission.mission_for(scenario, plant.origin), plant.commands().tolist()
+        return told, plant.run["plant"].tobytes()
+
+    (told_of_file, filed), (told, true) = sides({}), sides(change)
+    assert told == told_of_file and true != filed
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_kind_brings_a_whole_mapping(kind):
+    mapping = mapping_of(kind)
+    assert mapping.firmware in binaries.PROGRAMS and mapping.physics.keys() == {"limphome", "ardupilot"}
+    assert len(mapping.rest_us) == len(mapping.functions) and {*mapping.own_faults} <= sim_faults.FAULTS.keys()
+    wired = {name: output for output, name in enumerate(mapping.functions) if name in mapping.own_faults}
+    assert wired and wired.items() <= sim_faults.OUTPUTS.items()
 
 
 def test_parameter_files_of_each_tool_are_read(tmp_path):
@@ -155,7 +188,7 @@ def test_parameters_survive_a_file(tmp_path_factory, values):
 )
 def test_ardupilots_own_models_refuse_what_they_cannot_have(name, overrides, complaint):
     with pytest.raises(InputError, match=complaint):
-        Schedule(Job(limphome.load_scenario(name, overrides), "unaided"))
+        FaultSchedule(Job(limphome.load_scenario(name, overrides), "unaided"))
 
 
 @pytest.fixture
@@ -185,13 +218,22 @@ def test_the_binary_comes_from_its_variable_then_from_path(no_binary, monkeypatc
 
 @needs_linux
 @pytest.mark.parametrize(
-    ("ending", "complaint"), [("os.abort()", "ended with SIGABRT"), ("time.sleep(60)", "has hung")]
+    ("ending", "patience_s", "complaint"),
+    [("os.abort()", 600, "ended with SIGABRT"), ("time.sleep(600)", 0.25, "has hung")],
 )
-def test_a_crash_or_a_hang_is_reported_with_the_output_and_leaves_the_log(monkeypatch, tmp_path, ending, complaint):
+def test_a_crash_or_a_hang_is_reported_with_the_output_and_leaves_the_log(
+    monkeypatch, tmp_path, ending, patience_s, complaint
+):
+    def wait_once_it_has_printed(backend, wait=json_backend.JsonBackend.wait_for_sitl):
+        printed.read_text()
+        wait(backend)
+
+    os.mkfifo(printed := tmp_path / "printed")
     body = "import os, sys, time\nos.mkdir('logs')\nopen('logs/1.BIN', 'w').write(str(os.getpid()))\n"
-    body += f"print(*sys.argv[1:], flush=True)\n{ending}"
+    body += f"print(*sys.argv[1:], flush=True)\nopen({str(printed)!r}, 'w').close()\n{ending}"
     monkeypatch.setenv("LIMPHOME_ARDUROVER", str(program(tmp_path / "ardurover", body)))
-    monkeypatch.setattr(wire, "PATIENCE_S", 2.0)
+    monkeypatch.setattr(json_backend, "PATIENCE_S", patience_s)
+    monkeypatch.setattr(json_backend.JsonBackend, "wait_for_sitl", wait_once_it_has_printed)
     with pytest.raises(LinkError, match=f"(?s){complaint}.*--serial0=tcpclient:127.0.0.1:") as error:
         limphome.run("usv-healthy", UNWATCHED, out=tmp_path / "results")
     assert str(error.value).count("=none") == 6

@@ -1,12 +1,13 @@
 """Our supervisor, ANN-PID and allocator beside ArduPilot: they shadow it until an alarm, and then step in."""
 
+import math
 from abc import abstractmethod
 
 import numpy as np
 
 from limphome.health import Condition
+from limphome.hil.ardupilot.plant import SitlPlant
 from limphome.hil.ardupilot.start_up import get_on_route, get_ready
-from limphome.hil.ardupilot.world import World
 from limphome.hil.mavlink.remedies import SENSOR_REMEDIES
 from limphome.simulation.contracts import Controller
 from limphome.simulation.jobs import Outcome
@@ -15,34 +16,33 @@ from limphome.simulation.monitors import MonitorBank
 ADVICE_PERIOD_S = 0.1
 
 
-class Aid(Controller):
+class ServoOverride(Controller):
     """ArduPilot as the loop's controller. `open` arms it and gets it to the start of the route."""
 
-    def __init__(self, world: World, monitors: MonitorBank) -> None:
-        super().__init__(world.batch)
-        self._world, self._monitors, self._vehicle = world, monitors, world.scenario.nominal_vehicle
-        self._pilot, self._bus = world.run["pilot"], world.run["bus"]
+    def __init__(self, plant: SitlPlant, monitors: MonitorBank) -> None:
+        super().__init__(plant.batch)
+        self._plant, self._monitors, self._vehicle = plant, monitors, plant.scenario.nominal_vehicle
+        self._pilot, self._bus = plant.run["pilot"], plant.run["bus"]
         self._commands = self._bus["command"][: len(self._vehicle.actuators)]
-        self._conditions = world.run["health"]["condition"]
-        self._known, self._legs = self._conditions.copy(), world.batch.legs
-        self._has_servos, self._is_alert, self._done = False, False, set[str]()
-        self._advice_ticks = round(ADVICE_PERIOD_S * world.scenario.rate_hz)
+        self._conditions = plant.run["health"]["condition"]
+        self._known, self._legs = self._conditions.copy(), plant.batch.legs
+        self._has_servos, self._belief_tick, self._done = False, math.inf, set[str]()
+        self._advice_ticks = round(ADVICE_PERIOD_S * plant.scenario.rate_hz)
         self.batch.run(ticks=0)  # any compiling happens now, and not in mid-air
 
     def open(self) -> None:
-        self._firmware = get_ready(self._world)
-        get_on_route(self._world)
-        self._station, self._telemetry = self._world.station, self._world.telemetry
+        self._firmware = get_ready(self._plant)
+        get_on_route(self._plant)
+        self._station, self._telemetry = self._plant.station, self._plant.telemetry
 
     def step(self) -> None:
         if self._conditions.tobytes() != self._known.tobytes():
-            self._is_alert = True
-            self._take_in_news()
+            self._respond_to_beliefs()
         elif self.batch.ticks % self._advice_ticks == 0:
             self._station.check()
-            if self._is_alert and self.batch.ticks - self._news_tick >= self._advice_ticks:  # it has planned
+            if self.batch.ticks - self._belief_tick >= self._advice_ticks:  # the supervisor has planned
                 self._advise()
-        self.steer(self._world.commands())
+        self.steer(self._plant.commands())
 
     def annotate(self, run: int, outcome: Outcome) -> None:
         outcome.scores["firmware"] = self._firmware
@@ -59,13 +59,16 @@ class Aid(Controller):
     def _advise(self) -> None:
         """Pass on what the supervisor has decided, over MAVLink."""
 
-    def _take_in_news(self) -> None:
-        for part, slot in self._vehicle.slots.items():
+    def _respond_to_beliefs(self) -> None:
+        for name, slot in self._vehicle.slots.items():
             if self._conditions[slot] != self._known[slot]:
-                self._station.say(f"{part} {Condition(self._conditions[slot]).name.lower()}")
-            if self._conditions[slot] == Condition.FAILED and part in SENSOR_REMEDIES:
-                self._set_once(*SENSOR_REMEDIES[part])
-        self._known, self._news_tick = self._conditions.copy(), self.batch.ticks
+                self._station.say(f"{name} {Condition(self._conditions[slot]).name.lower()}")
+            if (
+                self._conditions[slot] == Condition.FAILED
+                and (role := self._vehicle.parts[name].role) in SENSOR_REMEDIES
+            ):
+                self._set_once(*SENSOR_REMEDIES[role])
+        self._known, self._belief_tick = self._conditions.copy(), self.batch.ticks
         wants_servos = self.batch.scenario.ardupilot.reaches_servos and self._needs_servos()
         if wants_servos != self._has_servos:
             self._has_servos = wants_servos
@@ -76,7 +79,7 @@ class Aid(Controller):
 
     def _announce(self, text: str) -> None:
         self._station.say(text)
-        self._world.events.append((round(float(self._bus["t_s"]), 6), f"limphome is {text}"))
+        self._plant.events.append((round(float(self._bus["t_s"]), 6), f"limphome is {text}"))
 
     def _is_new(self, action: str) -> bool:
         """Announces an action the first time that it comes up."""

@@ -8,7 +8,8 @@ import numpy as np
 from limphome.core.errors import InputError
 from limphome.dynamics.faults import Fault
 from limphome.dynamics.parts import Actuator
-from limphome.hil.ardupilot import servos, sim_faults
+from limphome.hil.ardupilot import sim_faults
+from limphome.hil.ardupilot.mapping import HIGH_US, MIDDLE_US, mapping_of
 from limphome.hil.mavlink.station import Station
 from limphome.scenarios.scenario import Scenario
 from limphome.simulation.jobs import Job
@@ -38,13 +39,12 @@ class _Injection:
     is_confirmed: bool = field(default=False, compare=False)
 
 
-class Schedule:
+class FaultSchedule:
     """Refuses, when it is made, any fault that these models cannot have."""
 
     def __init__(self, job: Job) -> None:
-        self._injections = _injections(job.scenario)
-        if job.variant == "healthy":
-            self._injections = []
+        injections = _injections(job.scenario)
+        self._injections = [] if job.variant == "healthy" else injections
 
     def prepare(self, station: Station) -> None:
         self._firmware = station.firmware()
@@ -83,16 +83,16 @@ def _present_value(fault: str, station: Station) -> float:
     if fault == "airspeed":
         return station.latest["VFR_HUD"].airspeed
     width_us = getattr(station.latest["SERVO_OUTPUT_RAW"], f"servo{sim_faults.SURFACE_OUTPUTS[fault] + 1}_raw")
-    return (width_us - servos.MIDDLE_US) / (servos.HIGH_US - servos.MIDDLE_US)
+    return (width_us - MIDDLE_US) / (HIGH_US - MIDDLE_US)
 
 
 def _injections(scenario: Scenario) -> list[_Injection]:
     by_part = [(fault.target, _translate(fault, index, scenario)) for index, fault in enumerate(scenario.faults)]
-    mixer, actuators = servos.mixer_of(scenario.vehicle), scenario.vehicle.actuators
-    outputs, injections = sim_faults.MOTOR_OUTPUTS | sim_faults.SURFACE_OUTPUTS, list[_Injection]()
+    vehicle, outputs, injections = scenario.nominal_vehicle, sim_faults.OUTPUTS, list[_Injection]()
+    rows = list(zip(vehicle.actuators, mapping_of(vehicle.kind).mixer(vehicle), strict=True))
     for _, injection in by_part:
         if injection.fault in outputs:
-            linked = [part.name for part, row in zip(actuators, mixer, strict=True) if row[outputs[injection.fault]]]
+            linked = [part.name for part, row in rows if row[outputs[injection.fault]]]
             if any((name, injection) not in by_part for name in linked):
                 raise InputError(
                     f"{scenario.source}: ArduPilot's own model moves {' and '.join(linked)} as one, so they can only "
@@ -120,13 +120,9 @@ def _translate(fault: Fault, index: int, scenario: Scenario) -> _Injection:
 def _on_actuator(fault: Fault, part: Actuator, scenario: Scenario) -> tuple[str, float] | None:
     if fault.kind == "propeller_damage":
         return "vibration", fault.severity * sim_faults.checked_value("vibration", None)
-    row = servos.mixer_of(scenario.vehicle)[scenario.vehicle.slots[part.name]]
-    names = sim_faults.SURFACE_OUTPUTS if part.role == "surface" else sim_faults.MOTOR_OUTPUTS
-    found = [
-        (name, row[output])
-        for name, output in names.items()
-        if row[output] and part.role in (*name.split("-"), "surface")
-    ]
+    vehicle, mapping = scenario.nominal_vehicle, mapping_of(scenario.vehicle.kind)
+    shares = zip(mapping.functions, mapping.mixer(vehicle)[vehicle.slots[part.name]], strict=True)
+    found = [(name, share) for name, share in shares if share and name in mapping.own_faults]
     if len(found) != 1:
         return None
     [(name, sign)] = found

@@ -34,7 +34,7 @@ _send: Any = types.ExternalFunction("send", _TRANSFER)
 _receive: Any = types.ExternalFunction("recv", _TRANSFER)
 
 
-class Wire:
+class JsonBackend:
     """The physics' end. `on_silence` is called while SITL keeps it waiting, and may raise.
 
     `pulses_us` holds the latest widths. An unused channel is zero.
@@ -45,21 +45,17 @@ class Wire:
         self._socket.bind((LOOPBACK, 0))
         self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", 0, int(CHECK_EVERY_S * 1e6)))
         self.port: int = self._socket.getsockname()[1]
-        self._on_silence, self._text, self._packets = (
-            on_silence,
-            np.zeros(_LONGEST_TEXT, np.uint8),
-            np.zeros(1, _SERVOS),
-        )
+        self._text, self._packets = np.zeros(_LONGEST_TEXT, np.uint8), np.zeros(1, _SERVOS)
+        self._on_silence, self._frame = on_silence, 0
         self.pulses_us = self._packets["pulses_us"][0]
         _exchange(0, np.empty((0, STATE_SIZE)), self._text, self._packets, 0)  # compiles it
-        self._frame = 0
 
     def close(self) -> None:
         self._socket.close()
 
-    def meet(self) -> None:
-        """Wait for the first servo packet, and from then on hear only its sender."""
-        self._patiently(self._has_met)
+    def wait_for_sitl(self) -> None:
+        """Wait for the first servo packet, and from then on accept only its sender."""
+        self._patiently(self._has_connected)
 
     def exchange(self, states: np.ndarray) -> None:
         """Answer a frame with each row, and wait until SITL has taken them all and asks for more.
@@ -73,7 +69,7 @@ class Wire:
                 lambda: _exchange(self._socket.fileno(), states[:0], self._text, self._packets, self._frame)
             )
 
-    def _has_met(self) -> bool:
+    def _has_connected(self) -> bool:
         try:
             size, sender = self._socket.recvfrom_into(self._packets.view(np.uint8).data)
         except BlockingIOError:
@@ -84,9 +80,9 @@ class Wire:
         self._frame = int(self._packets["frame"][0])
         return True
 
-    def _patiently(self, has_heard: Callable[[], bool]) -> None:
+    def _patiently(self, has_answered: Callable[[], bool]) -> None:
         for _ in range(round(PATIENCE_S / CHECK_EVERY_S)):
-            if has_heard():
+            if has_answered():
                 return
             self._on_silence()
         raise LinkError(f"ArduPilot has hung: it asked for no physics for {PATIENCE_S:g} s.")

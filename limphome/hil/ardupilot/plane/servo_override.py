@@ -1,51 +1,93 @@
-"""Aid for ArduPlane."""
+"""ArduPlane's telemetry, and our servo override beside it."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from limphome.controllers.aircraft.autopilot import learn_trim, move_surface, square_wave
 from limphome.controllers.guidance import legs_of
 from limphome.core.compiled import kernel
+from limphome.core.maths import GRAVITY_MPS2
+from limphome.core.records import Records
 from limphome.core.vectors import quaternion_of
 from limphome.dynamics.bus import Mayday
-from limphome.hil.ardupilot.aid import Aid
-from limphome.hil.ardupilot.world import World
+from limphome.hil.ardupilot.plant import SitlPlant
+from limphome.hil.ardupilot.servo_override import ServoOverride
+from limphome.hil.ardupilot.telemetry import Readers, Telemetry
 from limphome.simulation.kernel import ALLOCATE, GUIDE, HOLD
+from limphome.simulation.kinds.aircraft import FlightRun
 from limphome.simulation.monitors import MonitorBank
 
+MILLI_G, MILLIGAUSS = GRAVITY_MPS2 / 1000, 1e-7
 TRIM_LAG_S = 3.0  # slow enough that ArduPilot's first fight with a fault is not taken for the trim
 ROLL_PITCH_AND_THROTTLE = 0b00111100  # SET_ATTITUDE_TARGET's mask: ArduPlane reads a cleared rate bit as that angle
 
 
-class FlightAid(Aid):
+class PlaneTelemetry(Telemetry):
+    attitude_rad: tuple[float, float, float] | None = None  # until it has been used
+    roll_target_rad = pitch_target_rad = height_error_m = 0.0
+
+    def subscribe(self, fast_hz: int) -> Readers:
+        self._ground_hpa = self.request("SCALED_PRESSURE").press_abs
+        self._pitot_ratio = self.station.read_parameters("ARSPD_RATIO").get("ARSPD_RATIO", math.nan)
+        return {
+            "RAW_IMU": (fast_hz, self._imu),
+            "ATTITUDE": (10, self._attitude),  # in between, our estimate follows the gyro
+            "LOCAL_POSITION_NED": (10, self._position),
+            "SCALED_PRESSURE": (25, self._pressures),
+            "NAV_CONTROLLER_OUTPUT": (25, self._targets),
+        }
+
+    def _imu(self, imu: Any) -> None:
+        """The field is never fresh, since headings come from ArduPilot's attitude."""
+        self.put("body_rate", imu.xgyro / 1000, imu.ygyro / 1000, imu.zgyro / 1000)
+        self.put("specific_force", imu.xacc * MILLI_G, imu.yacc * MILLI_G, imu.zacc * MILLI_G)
+        self.put("magnetic_field", imu.xmag * MILLIGAUSS, imu.ymag * MILLIGAUSS, imu.zmag * MILLIGAUSS, is_fresh=False)
+
+    def _attitude(self, message: Any) -> None:
+        self.attitude_rad = message.roll, message.pitch, message.yaw
+
+    def _position(self, message: Any) -> None:
+        self.put("position", *self.position_m, -message.z)
+        self.put("velocity", message.vx, message.vy, message.vz)
+
+    def _pressures(self, message: Any) -> None:
+        """The pitot's own pressure, since the airspeed in VFR_HUD lags by a quarter of a second."""
+        self.put("airspeed", math.sqrt(abs(100 * message.press_diff) * self._pitot_ratio))
+        self.put("pressure_altitude", 44330.8 * (1 - (message.press_abs / self._ground_hpa) ** 0.190263))  # ISA
+
+    def _targets(self, message: Any) -> None:
+        self.roll_target_rad, self.pitch_target_rad = math.radians(message.nav_roll), math.radians(message.nav_pitch)
+        self.height_error_m = message.alt_error
+
+
+class PlaneOverride(ServoOverride):
     """A faulty surface takes the servos. An engine's faults need only MAVLink."""
 
-    def __init__(self, world: World, monitors: MonitorBank) -> None:
-        super().__init__(world, monitors)
-        self._path, self._estimate, self._supervisor = (
-            self._pilot[name] for name in ("path", "estimate", "supervisor")
-        )
+    def __init__(self, plant: SitlPlant, monitors: MonitorBank) -> None:
+        super().__init__(plant, monitors)
+        self._path, self._estimate, self._supervisor = map(self._pilot.__getitem__, ("path", "estimate", "supervisor"))
         self._engines, self._mayday, self._is_guided = len(self._vehicle.propellers), Mayday.NONE, False
-        self._pilot["excitation_rad"] *= world.scenario.ardupilot.reaches_servos
-        self._trim_rad = math.radians(world.parameters.get("PTCH_TRIM_DEG", 0))  # left out of pitch on the link
+        self._pilot["excitation_rad"] *= plant.scenario.ardupilot.reaches_servos
+        self._trim_rad = math.radians(plant.parameters.get("PTCH_TRIM_DEG", 0))  # left out of pitch on the link
         _follow(self.batch.runs.copy(), self._commands.copy(), 0.0, 0.0, False)  # compiles it
         # ArduPilot navigates. All that our guidance knows of the route is the height that it asks for.
         self._legs, self._path["progress"]["last_leg"] = legs_of([[0, 0, 0], [1, 0, 0]]), 0
         self._height_target_m, self._path["is_taking_off"] = self._legs["altitude_m"], False
 
     def steer(self, asked: np.ndarray) -> None:
-        told, runs = self._telemetry, self.batch.runs
-        if told.attitude_rad:
-            roll_rad, pitch_rad, yaw_rad = told.attitude_rad
+        telemetry, runs = self._telemetry, self.batch.runs
+        if telemetry.attitude_rad:
+            (roll_rad, pitch_rad, yaw_rad), telemetry.attitude_rad = telemetry.attitude_rad, None
             self._estimate["attitude"] = quaternion_of(roll_rad, pitch_rad + self._trim_rad, yaw_rad)
-            self._height_target_m[0] = self._estimate["altitude_m"] + told.height_error_m
+            self._height_target_m[0] = self._estimate["altitude_m"] + telemetry.height_error_m
         self._stages(GUIDE | HOLD | ALLOCATE if self._has_servos else GUIDE)
-        _follow(runs, asked, told.roll_target_rad, told.pitch_target_rad + self._trim_rad, self._has_servos)
+        _follow(runs, asked, telemetry.roll_target_rad, telemetry.pitch_target_rad + self._trim_rad, self._has_servos)
 
     def _needs_servos(self) -> bool:
         """After an alarm they are kept, since ArduPilot's integrators have wound up against our flying."""
-        surfaces = {part.name for part in self._vehicle.actuators[self._engines :]}
+        surfaces = {part.name for part in self._vehicle.actuators if part.role == "surface"}
         has_alarm = any(each.target in surfaces for each in self._monitors.alarms[0])
         return has_alarm or bool(self._conditions[self._engines : len(self._commands)].any())
 
@@ -85,7 +127,7 @@ class FlightAid(Aid):
 
 
 @kernel
-def _follow(runs: np.ndarray, asked: np.ndarray, roll_rad: float, pitch_rad: float, has_servos: bool) -> None:
+def _follow(runs: Records[FlightRun], asked: np.ndarray, roll_rad: float, pitch_rad: float, has_servos: bool) -> None:
     """Take ArduPilot's targets as the lead, and pass on those of its commands that are not ours to give."""
     pilot, bus = runs[0].pilot, runs[0].bus
     supervisor, lead = pilot.supervisor, pilot.path.lead

@@ -1,42 +1,74 @@
-"""Aid for ArduRover, as a boat."""
+"""ArduRover's telemetry, and our servo override beside it."""
+
+import math
+from typing import Any
 
 import numpy as np
 
 from limphome.controllers.boat.supervisor import GENTLE_SPEED
 from limphome.core.maths import clip, wrap
-from limphome.dynamics.boat.file import Boat
 from limphome.health import Condition
-from limphome.hil.ardupilot.aid import Aid
-from limphome.hil.ardupilot.tuning import boat_navigation
-from limphome.hil.ardupilot.world import World
+from limphome.hil.ardupilot.plant import SitlPlant
+from limphome.hil.ardupilot.rover.tuning import navigation
+from limphome.hil.ardupilot.servo_override import ServoOverride
+from limphome.hil.ardupilot.telemetry import Readers, Telemetry
 from limphome.simulation.kernel import ALLOCATE, GUIDE, HOLD
 from limphome.simulation.monitors import MonitorBank
 
+STEERING_AXIS, SPEED_AXIS = 5, 4  # of PID_TUNING
 HEADING_LEAD_RAD = 0.2  # the furthest that the heading asked of a boat may run ahead of its bow
 
 
-class BoatAid(Aid):
+class RoverTelemetry(Telemetry):
+    turn_target_radps = speed_target_mps = 0.0
+
+    def subscribe(self, fast_hz: int) -> Readers:
+        self.station.set_parameters({"GCS_PID_MASK": 3})
+        return {
+            "ATTITUDE": (fast_hz, self._heading),
+            "LOCAL_POSITION_NED": (5, self._position),
+            "PID_TUNING": (fast_hz, self._targets),
+        }
+
+    def _heading(self, message: Any) -> None:
+        self.put("heading", message.yaw)
+        self.put("body_rate", message.yawspeed)
+
+    def _position(self, message: Any) -> None:
+        self.put("position", *self.position_m)
+        self.put("velocity", message.vx, message.vy)
+
+    def _targets(self, message: Any) -> None:
+        if message.axis == STEERING_AXIS:
+            self.turn_target_radps = math.radians(message.desired)
+        elif message.axis == SPEED_AXIS:
+            self.speed_target_mps = message.desired
+
+
+class RoverOverride(ServoOverride):
     """ArduRover asks for a rate of turn, which adds up to the heading that the ANN-PID holds."""
 
-    def __init__(self, world: World, monitors: MonitorBank) -> None:
-        super().__init__(world, monitors)
+    def __init__(self, plant: SitlPlant, monitors: MonitorBank) -> None:
+        super().__init__(plant, monitors)
         self._heading_rad, count = float(self._pilot["yaw_command_rad"]), len(self._commands)
         self._is_replanning = self._had_servos = False
         self._thrusts_n = self._pilot["allocator"]["each"]["setting"][:count]
         self._thrust_laws = self._pilot["supervisor"]["thrusters"][["ahead", "astern"]][:count].tolist()
 
     def steer(self, asked: np.ndarray) -> None:
-        pilot, told = self._pilot, self._telemetry
+        pilot, telemetry = self._pilot, self._telemetry
         self._stages(GUIDE)
         yaw_rad = pilot["estimate"]["yaw_rad"]
         if self._has_servos and not self._had_servos:
             self._heading_rad, pilot["heading_pid"]["integral"], pilot["speed_integral_n"] = yaw_rad, 0.0, 0.0
         self._had_servos = self._has_servos
-        lead_rad = wrap(self._heading_rad + told.turn_target_radps * self._bus["dt_s"] - yaw_rad)
-        pilot["yaw_command_rad"] = self._heading_rad = wrap(
-            yaw_rad + clip(lead_rad, -HEADING_LEAD_RAD, HEADING_LEAD_RAD)
+        lead_rad = wrap(self._heading_rad + telemetry.turn_target_radps * self._bus["dt_s"] - yaw_rad)
+        self._heading_rad = wrap(yaw_rad + clip(lead_rad, -HEADING_LEAD_RAD, HEADING_LEAD_RAD))
+        pilot["yaw_command_rad"] = self._heading_rad
+        pilot["turn_command_radps"], pilot["speed_command_mps"] = (
+            telemetry.turn_target_radps,
+            telemetry.speed_target_mps,
         )
-        pilot["turn_command_radps"], pilot["speed_command_mps"] = told.turn_target_radps, told.speed_target_mps
         if self._has_servos:
             self._stages(HOLD | ALLOCATE)
         else:
@@ -50,14 +82,13 @@ class BoatAid(Aid):
         return bool(self._conditions[: len(self._commands)].any())
 
     def _advise(self) -> None:
-        authority, boat = round(self._pilot["supervisor"]["yaw_authority"], 1), self._vehicle
+        authority = round(self._pilot["supervisor"]["yaw_authority"], 1)
         if self._bus["mayday"]:
             if self._is_new("stopping the boat"):
                 self._station.set_mode("HOLD")
-        elif isinstance(boat, Boat) and 0 < authority < 1 and Condition.SUSPECT not in self._conditions:
-            navigation = boat_navigation(boat, self.batch.scenario.route.speed_mps, authority)
+        elif 0 < authority < 1 and Condition.SUSPECT not in self._conditions:
             if self._is_new(f"navigating with {authority:.0%} of the steering"):
-                self._station.set_parameters(navigation)
+                self._station.set_parameters(navigation(self._vehicle, self.batch.scenario.route.speed_mps, authority))
                 self._station.set_mode("HOLD")
                 self._is_replanning = True
             elif self._is_replanning and self._station.is_settled:  # it plans its corners as it enters AUTO

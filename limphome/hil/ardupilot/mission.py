@@ -1,21 +1,19 @@
-"""A route as ArduPilot's mission, with the take-off that brings an aircraft to its start."""
+"""A route as ArduPilot's mission, with the run-up that brings the vehicle to its start."""
 
 import math
 from typing import NamedTuple
 
-from limphome.dynamics.aircraft.file import Aircraft
-from limphome.dynamics.aircraft.performance import performance_of
+from limphome.hil.ardupilot.mapping import mapping_of
 from limphome.hil.mavlink.station import MissionItem
-from limphome.scenarios.missions import TAKEOFF, WAYPOINT, Origin, mission_origin
+from limphome.scenarios.missions import WAYPOINT, Origin, mission_origin
 from limphome.scenarios.scenario import Scenario
 
 DEFAULT_ORIGIN = Origin(-35.363261, 149.165230)  # the model airfield at which ArduPilot's own tools start
-SETTLING_S = 12.0  # of level flight along the first leg's line, before the route starts
-TAKEOFF_HEIGHT_M, TAKEOFF_PITCH_DEG = 10.0, 10.0
+SETTLING_S = 12.0  # of steady travel along the first leg's line, before the route starts
 RUN_OUT_S = 12.0  # the mission goes on past the route's end, which ArduPilot would otherwise turn short of
 
 
-class Start(NamedTuple):
+class LaunchPoint(NamedTuple):
     """Where the vehicle rests while ArduPilot boots, and how far that is before the route."""
 
     north_m: float
@@ -35,12 +33,10 @@ def origin_of(scenario: Scenario) -> Origin:
     return mission_origin(scenario.locate(file)) if file else DEFAULT_ORIGIN
 
 
-def start_of(scenario: Scenario) -> Start:
-    leg, run_up_m = scenario.route.legs[0], 0.0
-    if isinstance(scenario.vehicle, Aircraft) and leg["altitude_m"]:
-        climb_s = leg["altitude_m"] / (0.55 * performance_of(scenario.vehicle).best_climb_mps)
-        run_up_m = float(climb_s + SETTLING_S) * _fastest_mps(scenario)
-    return Start(*_before(scenario, run_up_m), math.atan2(leg["east"], leg["north"]), run_up_m)
+def start_of(scenario: Scenario) -> LaunchPoint:
+    leg, vehicle = scenario.route.legs[0], scenario.nominal_vehicle
+    run_up_m = mapping_of(vehicle.kind).run_up_s(vehicle, scenario.route) * _fastest_mps(scenario)
+    return LaunchPoint(*_before(scenario, run_up_m), math.atan2(leg["east"], leg["north"]), run_up_m)
 
 
 def mission_for(scenario: Scenario, origin: Origin) -> list[MissionItem]:
@@ -48,11 +44,9 @@ def mission_for(scenario: Scenario, origin: Origin) -> list[MissionItem]:
         return MissionItem(WAYPOINT, *origin.degrees_at(north_m, east_m), altitude_m)
 
     start, (first, *others), last_leg = start_of(scenario), scenario.route.waypoints_m, scenario.route.legs[-1]
-    items = [waypoint(start.north_m, start.east_m)]
-    if isinstance(scenario.vehicle, Aircraft):
-        items.append(MissionItem(TAKEOFF, 0, 0, min(TAKEOFF_HEIGHT_M, others[0][2]), TAKEOFF_PITCH_DEG))
+    items = [waypoint(start.north_m, start.east_m), *mapping_of(scenario.vehicle.kind).departure(scenario.route)]
     if start.run_up_m:
-        items += [waypoint(*_before(scenario, SETTLING_S * _fastest_mps(scenario)), first[2]), waypoint(*first)]
+        items += [waypoint(*_before(scenario, SETTLING_S * _fastest_mps(scenario)), *first[2:]), waypoint(*first)]
     (north_m, east_m, *altitude_m), run_out_m = others[-1], RUN_OUT_S * scenario.route.speed_mps
     beyond = north_m + run_out_m * last_leg["north"], east_m + run_out_m * last_leg["east"]
     return [*items, *(waypoint(*each) for each in others), waypoint(*beyond, *altitude_m)]

@@ -1,0 +1,40 @@
+"""What a kind of vehicle brings to ArduPilot. Shared code asks its mapping, and never which kind it has."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+
+from limphome.hil.mavlink.station import MissionItem
+from limphome.simulation.kinds import KINDS
+
+LOW_US, MIDDLE_US, HIGH_US = 1000, 1500, 2000
+
+
+@dataclass(frozen=True)
+class ArduPilotMapping:
+    """Its functions get the nominal vehicle. Only the plants in `physics` have the true one."""
+
+    firmware: str  # as `sitl install` calls it
+    mav_types: tuple[int, ...]  # those that its heartbeat may give
+    functions: Mapping[str, int]  # the outputs from SERVO1 on: the name of each, and its SERVOn_FUNCTION
+    rest_us: tuple[int, ...]  # the pulse width of each at rest
+    mixer: Callable[[Any], np.ndarray]  # (actuators, outputs): the share of each output that moves each actuator
+    tune: Callable[[Any, float], dict[str, float]]  # (vehicle, speed)
+    radio_failsafe: str  # the parameter that switches it on
+    physics: Mapping[str, Callable[..., Any]]  # a SitlPlant for each value of `ardupilot.physics`
+    telemetry: Callable[..., Any]  # a Telemetry
+    servo_override: Callable[..., Any]  # a ServoOverride
+    own_faults: tuple[str, ...]  # those of `sitl inject` that no other kind has
+    command_exponent: float = 1.0  # a command is the mixer's level to this power
+    arming_mode: str = "AUTO"
+    run_up_s: Callable[[Any, Any], float] = lambda vehicle, route: 0.0  # from rest until it can start the route
+    departure: Callable[[Any], list[MissionItem]] = lambda route: []  # the mission's first items
+    calibration_overrides: Sequence[Mapping[str, Any]] = ({},)  # taken in turn by the calibration runs
+    is_fit_to_learn: Callable[[Mapping[str, Any]], bool] = lambda scores: True  # of a calibration run
+
+
+def mapping_of(kind: str) -> ArduPilotMapping:
+    return resolve_name(KINDS[kind].ardupilot)

@@ -1,0 +1,40 @@
+"""An aircraft under ArduPlane."""
+
+from limphome.dynamics.aircraft.file import Aircraft
+from limphome.dynamics.aircraft.performance import performance_of
+from limphome.hil.ardupilot.mapping import ArduPilotMapping
+from limphome.hil.ardupilot.mission import SETTLING_S
+from limphome.hil.ardupilot.plane import physics, servo_override, tuning
+from limphome.hil.mavlink.station import MissionItem
+from limphome.scenarios.aircraft import AirRoute
+from limphome.scenarios.missions import TAKEOFF
+from limphome.simulation.kinds.aircraft import CALIBRATION_AIR
+
+TAKEOFF_HEIGHT_M, TAKEOFF_PITCH_DEG = 10.0, 10.0
+
+
+def _run_up_s(vehicle: Aircraft, route: AirRoute) -> float:
+    height_m = route.waypoints_m[0][2]
+    return height_m and float(height_m / (0.55 * performance_of(vehicle).best_climb_mps) + SETTLING_S)
+
+
+ARDUPLANE = ArduPilotMapping(
+    firmware="plane",
+    mav_types=(1,),  # MAV_TYPE_FIXED_WING
+    functions={"aileron": 4, "elevator": 19, "engine": 70, "rudder": 21},
+    rest_us=(1500, 1500, 1000, 1500),
+    mixer=tuning.mixer,
+    tune=tuning.tune,
+    radio_failsafe="THR_FAILSAFE",
+    physics={"limphome": physics.AircraftBehindSitl, "ardupilot": physics.SitlPlane},
+    telemetry=servo_override.PlaneTelemetry,
+    servo_override=servo_override.PlaneOverride,
+    own_faults=("aileron", "elevator", "engine", "rudder", "airspeed"),
+    run_up_s=_run_up_s,
+    departure=lambda route: [
+        MissionItem(TAKEOFF, 0, 0, min(TAKEOFF_HEIGHT_M, route.waypoints_m[1][2]), TAKEOFF_PITCH_DEG)
+    ],
+    # So few random draws could leave out calm air.
+    calibration_overrides=[{"weather.turbulence": air, "excitation_deg": angle} for air, angle in CALIBRATION_AIR],
+    is_fit_to_learn=lambda scores: (scores["stall_margin_deg"] or 0) >= 0,
+)

@@ -1,0 +1,70 @@
+"""ArduPlane's mixer and tune, from an aircraft's file."""
+
+import math
+
+import numpy as np
+
+from limphome.core.maths import AIR_DENSITY_KGPM3, GRAVITY_MPS2
+from limphome.dynamics.aircraft.file import Aircraft
+from limphome.dynamics.aircraft.performance import performance_of
+
+AILERON, ELEVATOR, THROTTLE, RUDDER = range(4)
+LEAST_SHARE = 0.25  # of the strongest surface's effect on an axis: a weaker one, such as a flap, is not mixed in
+FULL_OUTPUT_RAD = math.radians(45)  # what ArduPlane's rate loops call a servo's full travel
+
+
+def mixer(vehicle: Aircraft) -> np.ndarray:
+    shares, engines = np.zeros((len(vehicle.actuators), 4)), len(vehicle.engines)
+    roll, pitch, yaw = np.array([(each.roll, each.pitch, each.yaw) for each in vehicle.surfaces]).T
+    rolls = np.abs(roll) > np.abs(yaw)
+    for output, effect in {
+        AILERON: roll * rolls if rolls.any() else yaw,
+        ELEVATOR: pitch,
+        RUDDER: yaw * ~rolls,
+    }.items():
+        shares[engines:, output] = np.sign(effect) * (np.abs(effect) >= LEAST_SHARE * np.abs(effect).max())
+    shares[:engines, THROTTLE] = 1
+    return shares
+
+
+def tune(vehicle: Aircraft, speed_mps: float) -> dict[str, float]:
+    """Each rate loop's feed-forward is the output that holds a unit rate, as AUTOTUNE would find it."""
+    frame, aero, flight = vehicle.airframe, vehicle.aerodynamics, performance_of(vehicle)
+    cruise_mps, shares = frame.cruise_speed_mps, mixer(vehicle)[len(vehicle.engines) :]
+    effects = [np.radians(each.travel_deg) * np.array([each.roll, each.pitch, each.yaw]) for each in vehicle.surfaces]
+    ailerons, elevator, rudder = shares.T[[AILERON, ELEVATOR, RUDDER]] @ effects
+    roll = max(ailerons[0], ailerons[0] - aero.roll_beta / aero.yaw_beta * ailerons[2])
+    lift_per_mps2 = 0.5 * AIR_DENSITY_KGPM3 * frame.wing_area_m2 * aero.lift_alpha
+    pitch_damping = -aero.pitch_alpha * frame.mass_kg / lift_per_mps2 - aero.pitch_q * frame.chord_m / 2
+    gains: dict[str, float] = {}
+    for axis, full_radps in (
+        ("RLL", roll * cruise_mps / (-aero.roll_p * frame.span_m / 2)),
+        ("PTCH", elevator[1] * cruise_mps / pitch_damping),
+    ):
+        forward = FULL_OUTPUT_RAD / full_radps
+        gains |= {f"{axis}_RATE_FF": forward, f"{axis}_RATE_P": 0.4 * forward, f"{axis}_RATE_I": forward}
+        gains |= {f"{axis}_RATE_D": 0.005 * forward, f"{axis}_RATE_IMAX": 1, f"{axis}2SRV_TCONST": 0.3}
+    level_alpha_rad = frame.mass_kg * GRAVITY_MPS2 / (lift_per_mps2 * speed_mps**2) - aero.lift_zero / aero.lift_alpha
+    return gains | {
+        "SCALING_SPEED": cruise_mps,
+        "KFF_RDDRMIX": float(np.clip(-ailerons[2] / rudder[2], 0, 1)) if rudder[2] else 0,
+        "YAW2SRV_DAMP": 0.2,
+        "YAW2SRV_SLIP": 1,
+        "YAW2SRV_INT": 1,
+        "ROLL_LIMIT_DEG": 45,
+        "PTCH_TRIM_DEG": math.degrees(level_alpha_rad),
+        "NAVL1_PERIOD": 11 * max(speed_mps / 17, 1),
+        "WP_RADIUS": round(speed_mps**2 / 6),
+        "ALT_SLOPE_MIN": 1,  # climb evenly along every leg, as a route does
+        "ARSPD_USE": 1,
+        "ARSPD_SKIP_CAL": 1,
+        "AIRSPEED_CRUISE": speed_mps,
+        "AIRSPEED_MIN": min(round(1.2 * flight.stall_mps), math.floor(speed_mps)),
+        "AIRSPEED_MAX": math.ceil(1.3 * max(speed_mps, cruise_mps)),
+        "TRIM_THROTTLE": round(100 * flight.cruise_throttle),
+        "TECS_CLMB_MAX": 0.7 * flight.best_climb_mps,
+        "TECS_SINK_MIN": flight.glide_sink_mps,
+        "TECS_SINK_MAX": 2 * flight.glide_sink_mps,
+        "TECS_TIME_CONST": 4,
+        "TKOFF_ROTATE_SPD": 1.2 * flight.stall_mps,
+    }
