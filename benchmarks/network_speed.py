@@ -8,11 +8,12 @@ import torch
 from trials import row, table
 
 from limphome.detectors.cleaning.network import Predictor
-from limphome.detectors.flight import autoencoders, sensor_networks
-from limphome.detectors.flight.sensor_faults import Estimates
-from limphome.detectors.flight.slice_networks import SliceNetwork
 from limphome.detectors.learning import to_onnx
+from limphome.detectors.methods.cae_svdd import autoencoders
 from limphome.detectors.methods.lstm_ae.network import LstmAutoencoder
+from limphome.detectors.methods.mlstm import networks as sensor_networks
+from limphome.detectors.methods.mlstm.sensor_faults import Estimates
+from limphome.detectors.methods.ts_mscnn.networks import SliceNetwork
 from limphome.detectors.networks import Network
 
 CHANNELS, MONITORED = 18, 15  # as for `ultrastick`

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.svm import OneClassSVM
 from trials import row, table
 
-from limphome.detectors.flight.svdd import hinge_svdd, mean_distance, zero_one_svdd
+from limphome.detectors.methods.cae_svdd.svdd import hinge_svdd, mean_distance, zero_one_svdd
 
 POINTS, SEEDS = 600, range(5)
 WINDOWS, CHANNELS = 100_000, 20

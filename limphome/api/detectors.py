@@ -1,6 +1,7 @@
 """Training a detector on recordings or a scenario, and running one over recordings."""
 
 import logging
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from limphome.core.errors import InputError, suggest
-from limphome.core.output import make_way, write_json
+from limphome.core.output import output_file, output_folder, whole_files, write_json
 from limphome.detectors import METHODS, SUFFIX, Detection, Detector, detect_in, fit, load_detector
 from limphome.detectors.detector import SHIPPED_BY_NAME
 from limphome.recordings import ReadOptions, Recording, read_all
@@ -58,18 +59,22 @@ def train(
         _check_destination(Path(out), sources)
     if reading.channels:
         fit_options.setdefault("channels", reading.channels)
+    with output_file(out) as path:
+        detector = _fit_to(method, sources, reading, fit_options)
+        if path:
+            detector.save(path)
+    return detector
+
+
+def _fit_to(method: str, sources: list[Source], reading: ReadOptions, fit_options: dict[str, Any]) -> Detector:
     scenarios = [each for each in sources if not isinstance(each, Recording) and is_scenario(each)]
     if not scenarios:
-        detector = fit(method, read_sources(sources, reading), **fit_options)
-    elif len(sources) == 1 and replace(reading, channels=()) == ReadOptions():
-        from limphome.simulation.calibration import train_on_scenario
-
-        detector = train_on_scenario(method, scenarios[0], **fit_options)
-    else:
+        return fit(method, read_sources(sources, reading), **fit_options)
+    if len(sources) > 1 or replace(reading, channels=()) != ReadOptions():
         raise InputError(f"{scenarios[0]} is a scenario, so it takes no other data and no options for reading.")
-    if out is not None:
-        detector.save(out)
-    return detector
+    from limphome.simulation.calibration import train_on_scenario
+
+    return train_on_scenario(method, scenarios[0], **fit_options)
 
 
 def detect(
@@ -85,9 +90,14 @@ def detect(
     With `out`, write `detection.json`, `scores.parquet` and a plot for each recording to that folder.
     """
     detector = detector if isinstance(detector, Detector) else load_detector(find_detector(detector))
-    check_folder(out)
+    with output_folder(out) as folder:
+        found = _detections(detector, listed(data), reading)
+        return _save(found, folder) if folder else found
+
+
+def _detections(detector: Detector, sources: list[Source], reading: ReadOptions | None) -> Detections:
     stands_in = bool(reading and reading.channels)
-    recordings = read_sources(listed(data), reading, read_each)  # one at a time, so that a season's logs fit in memory
+    recordings = read_sources(sources, reading, read_each)  # one at a time, so that a season's logs fit in memory
     found = Detections(
         [detect_in(detector, _renamed(each, detector.channels) if stands_in else each) for each in recordings]
     )
@@ -99,7 +109,7 @@ def detect(
             "Nothing could be judged. The data is too short or idle throughout, or its sensor is silent, "
             "frozen, clipped, or on another scale than the one that the detector was trained on."
         )
-    return found if out is None else _save(found, Path(out))
+    return found
 
 
 def listed(data: Source | Sequence[Source]) -> list[Source]:
@@ -121,18 +131,12 @@ def read_sources(
         yield from read(paths, reading)
 
 
-def check_folder(out: str | Path | None) -> None:
-    if out is not None and Path(out).is_file():
-        raise InputError(f"{out} is a file. Give a folder for the results.")
-
-
 def _check_destination(out: Path, sources: list[Source]) -> None:
     """Fail now rather than after minutes of training."""
     if out.is_dir():
         raise InputError(f"{out} is a folder. Give the name of a file, such as {out / ('mine' + SUFFIX)}.")
     if any(not isinstance(each, Recording) and Path(each).resolve() == out.resolve() for each in sources):
         raise InputError(f"{out} is the data to train on. Give the detector another name.")
-    out.parent.mkdir(parents=True, exist_ok=True)
 
 
 def find_detector(name: str | Path) -> Path:
@@ -163,16 +167,19 @@ def _save(found: Detections, folder: Path) -> Detections:
     import polars as pl
 
     from limphome.reports.detection import plot_detection
-    from limphome.reports.panels import plot_files
 
-    found = replace(found, plots=plot_files(folder, "detection", len(found.each)))
-    for detection, path in zip(found.each, found.plots, strict=True):
-        path.write_bytes(plot_detection(detection))
+    count = len(found.each)
+    plots = [f"detection{f'-{number}' * (count > 1)}.png" for number in range(1, count + 1)]
+    found = replace(found, plots=[folder / name for name in plots])
+    stale = {path.name for path in folder.iterdir() if re.fullmatch(r"detection(-\d+)?\.png", path.name)}
     tables = [
         pl.DataFrame({"source": each.source, "target": target, "t_s": each.t_s, "score": scores}, nan_to_null=True)
         for each in found.each
         for target, scores in zip(each.detector.targets, each.scores, strict=True)
     ]
-    pl.concat(tables).write_parquet(make_way(folder / "scores.parquet"))
-    write_json(found.summary(), folder / "detection.json")
+    with whole_files(folder, [*sorted(stale | {*plots}), "scores.parquet", "detection.json"]) as scratch:
+        for detection, name in zip(found.each, plots, strict=True):
+            (scratch / name).write_bytes(plot_detection(detection))
+        pl.concat(tables).write_parquet(scratch / "scores.parquet")
+        write_json(found.summary(), scratch / "detection.json")
     return found

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from limphome.api.detectors import Source, check_folder, listed, read_sources
+from limphome.api.detectors import Source, listed, read_sources
 from limphome.core.errors import InputError, suggest
-from limphome.core.output import make_way, write_json
+from limphome.core.output import output_folder, whole_files, write_json
 from limphome.detectors.evaluation import Evaluation, PaperFigures, by_paper_protocol, cross_validate
 from limphome.detectors.methods import implementation
 from limphome.recordings import ReadOptions
@@ -37,19 +37,19 @@ def evaluate(
         raise InputError(f"There is no protocol '{protocol}'. {suggest(protocol, PROTOCOLS)}")
     if protocol == "paper" and options:
         raise InputError(f"A paper's protocol makes its own choices, so it takes no {' or '.join(options)}.")
-    check_folder(out)
-    recordings = list(read_sources(listed(data), reading))
-    if protocol == "paper":
-        figures = by_paper_protocol(method, recordings, seed)
-        if out is not None:
-            write_json(figures.summary(), Path(out, "paper-protocol.json"))
-        return figures
-    if reading and reading.channels:
-        options.setdefault("channels", ["*"])  # those chosen, less any that give the label away
-    evaluation = cross_validate(method, recordings, seed=seed, **options)
-    if out is not None:
-        _save(evaluation, Path(out))
-    return evaluation
+    with output_folder(out) as folder:
+        recordings = list(read_sources(listed(data), reading))
+        if protocol == "paper":
+            figures = by_paper_protocol(method, recordings, seed)
+            if folder:
+                write_json(figures.summary(), folder / "paper-protocol.json")
+            return figures
+        if reading and reading.channels:
+            options.setdefault("channels", ["*"])  # those chosen, less any that give the label away
+        evaluation = cross_validate(method, recordings, seed=seed, **options)
+        if folder:
+            _save(evaluation, folder)
+        return evaluation
 
 
 def _save(evaluation: Evaluation, folder: Path) -> None:
@@ -57,8 +57,6 @@ def _save(evaluation: Evaluation, folder: Path) -> None:
 
     from limphome.reports.evaluation import plot_evaluation
 
-    write_json(evaluation.summary(), folder / "evaluation.json")
-    make_way(folder / "evaluation.png").write_bytes(plot_evaluation(evaluation))
     tables = [
         pl.DataFrame(
             {"source": each.source, "t_s": each.t_s, "score": each.scores, "faulty": each.faulty},
@@ -66,4 +64,7 @@ def _save(evaluation: Evaluation, folder: Path) -> None:
         )
         for each in evaluation.trials
     ]
-    pl.concat(tables).write_parquet(make_way(folder / "scores.parquet"))
+    with whole_files(folder, ["scores.parquet", "evaluation.png", "evaluation.json"]) as scratch:
+        pl.concat(tables).write_parquet(scratch / "scores.parquet")
+        (scratch / "evaluation.png").write_bytes(plot_evaluation(evaluation))
+        write_json(evaluation.summary(), scratch / "evaluation.json")

@@ -21,14 +21,18 @@ class Network:
         self._session = _session(graph)
 
     def __call__(self, batch: np.ndarray) -> np.ndarray:
-        return self._session.run(None, {"input": np.ascontiguousarray(batch, np.float32)})[0]
+        try:
+            return self._session.run(None, {"input": np.ascontiguousarray(batch, np.float32)})[0]
+        except Exception as error:  # ONNX Runtime's errors share no other base
+            raise InputError(f"The detector's network cannot be run: {error}") from error
 
 
 @lru_cache(maxsize=8)
 def _session(graph: bytes) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4  # an error is raised, and need not be printed too
     options.intra_op_num_threads = 1  # batches are small, and sweeps use a process a core
     try:
         return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
-    except Exception as error:  # ONNX Runtime's errors share no other base
+    except Exception as error:
         raise InputError(f"The detector's network cannot be loaded: {error}") from error

@@ -1,54 +1,70 @@
 """The check that comes with any detector on a boat: does each shaft do as it is told?
 
-It follows the command through the thruster's nominal lag, and compares the tachometer with that. A lasting
+It follows the command through the thruster's nominal limits and lag, and compares the tachometer with that. A lasting
 mismatch could as well be the tachometer's, so the thruster is only suspected until its power has been cut:
 a real shaft then stops, and a false reading does not.
 """
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
-from limphome.core.compiled import Record, inline, kernel, record
-from limphome.core.maths import RADPS_PER_RPM
-from limphome.core.records import fill
+from limphome.core.compiled import inline, kernel
+from limphome.core.maths import clip
+from limphome.core.records import Record, Records, fill
 from limphome.detectors.streaming import Alarm, Assessment
-from limphome.dynamics.boat.file import Boat
-from limphome.health import Condition, all_healthy
+from limphome.dynamics.parts import Vehicle
+from limphome.health import Condition, Health, all_healthy
 
 TOLERANCE = 0.05  # of full speed
 SLOWEST_FOULED = 0.6  # a fouled shaft turns slowly, and is left to the vibration detectors
 PERSISTENCE_S = 0.3
 SPIN_DOWN_LAGS = 5.0
 
-SHAFT = record(
-    "keep tolerance slack_ticks patience_s spin_down_s expected moving last_reading mismatch_s silence_s unpowered_s",
-    "has_noise kill_switch",
-)
+
+class WatchedShaft(Record):
+    low: float  # the limits of its command, in rad/s like every speed here
+    high: float
+    keep: float  # the share of its speed that the lag keeps in a tick
+    tolerance: float
+    slack_ticks: float  # how old a reading may be
+    patience_s: float  # how long a mismatch or a silence must last
+    spin_down_s: float
+    has_noise: bool  # so that a repeated reading is a frozen one
+    kill_switch: bool
+    expected: float
+    moving: float  # the recent peak of the expected change in a tick
+    last_reading: float
+    mismatch_s: float
+    silence_s: float
+    unpowered_s: float
 
 
 class ShaftWatch:
-    """A Monitor whose targets are the thrusters, then their tachometers."""
+    """A Monitor whose targets are the nominal vehicle's thrusters, then their tachometers. It may have none."""
 
-    def __init__(self, boats: Sequence[Boat], rate_hz: float) -> None:
-        names = [thruster.name for thruster in boats[0].thrusters]
-        self.channels = [f"{name}.{signal}_radps" for signal in ("command", "shaft") for name in names]
-        self.targets = names + [f"{name}_tachometer" for name in names]
-        self.health = all_healthy(len(boats), len(self.targets))
-        self._shafts, self._rate_hz, self._samples = np.zeros((len(boats), len(names)), SHAFT), rate_hz, 0
-        for shafts, boat in zip(self._shafts, boats, strict=True):
-            noise, period_s = (boat.sensors.tachometer_noise_rpm * RADPS_PER_RPM, 1 / boat.sensors.tachometer_rate_hz)
+    def __init__(self, vehicle: Vehicle, runs: int, rate_hz: float) -> None:
+        driven = [part for part in vehicle.actuators if part.propeller]
+        tachometers = [sensor for sensor in vehicle.bus_sensors if sensor.role == "tachometer"]
+        pairs = [(part, sensor) for part, sensor in zip(driven, tachometers, strict=True) if part.role == "thruster"]
+        self.channels = [part.command_channel for part, _ in pairs] + [sensor.signals[0].name for _, sensor in pairs]
+        self.targets = [part.name for part, _ in pairs] + [sensor.name for _, sensor in pairs]
+        self.health = all_healthy(runs, len(self.targets))
+        self._shafts, self._rate_hz, self._samples = np.zeros((runs, len(pairs)), WatchedShaft.dtype), rate_hz, 0
+        for shafts, (thruster, tachometer) in zip(self._shafts.T, pairs, strict=True):
+            noise, period_s = tachometer.signals[0].noise, 1 / tachometer.rate_hz
             fill(
-                shafts, has_noise=noise > 0, slack_ticks=1 + period_s * rate_hz, patience_s=PERSISTENCE_S + 2 * period_s
+                shafts,
+                low=np.float32(thruster.low),  # rounded as the samples are
+                high=np.float32(thruster.high),
+                keep=math.exp(-1 / (rate_hz * thruster.lag_s)),
+                tolerance=TOLERANCE * thruster.high + 4 * noise,
+                slack_ticks=1 + period_s * rate_hz,
+                patience_s=PERSISTENCE_S + 2 * period_s,
+                spin_down_s=SPIN_DOWN_LAGS * thruster.lag_s + period_s,
+                has_noise=noise > 0,
+                kill_switch=getattr(thruster.propeller, "kill_switch", False),
             )
-            for shaft, thruster in zip(shafts, boat.thrusters, strict=True):
-                fill(shaft, keep=math.exp(-1 / (rate_hz * thruster.lag_s)), kill_switch=thruster.kill_switch)
-                fill(
-                    shaft,
-                    tolerance=TOLERANCE * thruster.max_radps + 4 * noise,
-                    spin_down_s=SPIN_DOWN_LAGS * thruster.lag_s + period_s,
-                )
 
     def update(self, samples: np.ndarray) -> Assessment:
         t_s = (self._samples + np.arange(1, samples.shape[2] + 1)) / self._rate_hz
@@ -63,15 +79,15 @@ class ShaftWatch:
 
 @kernel
 def _watch(
-    shafts: np.ndarray,
-    health: np.ndarray,
+    shafts: Records[WatchedShaft],
+    health: Records[Health],
     samples: np.ndarray,
     t_s: np.ndarray,
     dt_s: float,
     scores: np.ndarray,
     raised: np.ndarray,
 ) -> bool:
-    runs, count = shafts.shape
+    runs, count = len(shafts), samples.shape[1] // 2
     any_raised = False
     for run in range(runs):
         for index in range(count):
@@ -92,7 +108,7 @@ def _watch(
 
 
 @inline
-def _compare(shaft: Record, command: float, reading: float, dt_s: float) -> None:
+def _compare(shaft: WatchedShaft, command: float, reading: float, dt_s: float) -> None:
     is_silent = math.isnan(reading) or (shaft.has_noise and reading == shaft.last_reading)
     shaft.silence_s = shaft.silence_s + dt_s if is_silent else 0.0
     if not is_silent:
@@ -102,13 +118,13 @@ def _compare(shaft: Record, command: float, reading: float, dt_s: float) -> None
         shaft.mismatch_s = min(max(shaft.mismatch_s + (dt_s if is_off else -dt_s), 0.0), 2 * shaft.patience_s)
     shaft.last_reading = reading
     shaft.unpowered_s = shaft.unpowered_s + dt_s if command == 0 else 0.0
-    step = (command - shaft.expected) * (1 - shaft.keep)
+    step = (clip(command, shaft.low, shaft.high) - shaft.expected) * (1 - shaft.keep)
     shaft.expected += step
     shaft.moving = max(abs(step), shaft.moving * shaft.keep)
 
 
 @inline
-def _conclude(shaft: Record, thruster: Record, tachometer: Record, reading: float) -> None:
+def _conclude(shaft: WatchedShaft, thruster: Health, tachometer: Health, reading: float) -> None:
     has_spun_down = thruster.condition == Condition.SUSPECT and shaft.unpowered_s >= shaft.spin_down_s
     is_standing = abs(reading) < shaft.tolerance
     if shaft.silence_s >= shaft.patience_s or (has_spun_down and abs(reading) >= shaft.tolerance):

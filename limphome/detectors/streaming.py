@@ -39,6 +39,11 @@ class Monitor(Protocol):
         ...
 
 
+def check_shape(samples: np.ndarray, runs: int, channels: int) -> None:
+    if samples.ndim != 3 or samples.shape[:2] != (runs, channels):
+        raise InputError(f"Samples must have the shape ({runs}, {channels}, any), not {samples.shape}.")
+
+
 class Framer:
     """Cuts chunks of any length into frames of `window` samples, one every `hop` samples.
 
@@ -53,8 +58,7 @@ class Framer:
     def frames(self, samples: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
         """Yield the count of samples so far, and the frame (runs, channels, window), valid until the next."""
         runs, channels, window = self._frame.shape
-        if samples.ndim != 3 or samples.shape[:2] != (runs, channels):
-            raise InputError(f"Samples must have the shape ({runs}, {channels}, any), not {samples.shape}.")
+        check_shape(samples, runs, channels)
         while samples.shape[2]:
             wanted = self._hop - self._taken % self._hop
             piece, samples = samples[..., :wanted], samples[..., wanted:]

@@ -4,7 +4,7 @@ import inspect
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,6 +13,10 @@ from limphome.detectors.detector import Detector
 from limphome.detectors.inputs import conform
 from limphome.detectors.methods import implementation
 from limphome.recordings import Recording
+
+if TYPE_CHECKING:
+    from limphome.detectors.methods.residual.relations import VehicleRelations
+    from limphome.dynamics.parts import Actuator
 
 FALSE_ALARMS_PER_HOUR = 0.05
 DOUBTFUL_S = 1.0  # a label may lag its fault, so this long before an onset is not learnt as healthy
@@ -30,6 +34,8 @@ class Training:
     seed: int
     vehicle: str
     rate_is_stated: bool = False  # whether the user gave the false-alarm rate, or it is the default
+    relations: "VehicleRelations | None" = None
+    actuators: tuple["Actuator", ...] = ()
 
     def __post_init__(self) -> None:
         if not 0 < self.false_alarms_per_hour < math.inf:
@@ -41,6 +47,10 @@ class Training:
         if not 0 <= self.seed < 2**32:
             raise InputError(f"The seed must be from 0 to {2**32 - 1}, not {self.seed}.")
 
+    def false_alarm_rate(self, for_logs: float) -> float:
+        """An hour. Logs are too short to vouch for the default, so a method has a default of its own for them."""
+        return self.false_alarms_per_hour if self.rate_is_stated or self.vehicle else for_logs
+
 
 def fit(
     method: str,
@@ -51,6 +61,8 @@ def fit(
     threshold: str = THRESHOLD_RULES[0],
     seed: int = 0,
     vehicle: str = "",
+    relations: "VehicleRelations | None" = None,
+    actuators: Sequence["Actuator"] = (),
     **options: Any,
 ) -> Detector:
     """Train a detector. Stretches with a fault label are never learnt as healthy.
@@ -63,6 +75,8 @@ def fit(
         threshold: "false-alarms" sets it from that rate; "precision-recall" from the labelled faults;
             "paper" as the paper of a method for flight channels does.
         vehicle: kept in the detector, to tell which simulated vehicle it belongs to.
+        relations, actuators: those of the vehicle's kind and of the nominal vehicle, when training on a scenario.
+            The detector then reads each command within its actuator's limits.
         options: the method's own.
     """
     fit_method = implementation(method).fit
@@ -75,8 +89,12 @@ def fit(
         raise InputError("There are no recordings to train on.")
     chosen = dict.fromkeys(name for each in recordings for name in each.select(channels or ()).channels)
     per_hour = FALSE_ALARMS_PER_HOUR if false_alarms_per_hour is None else false_alarms_per_hour
-    training = Training(method, tuple(chosen), per_hour, threshold, seed, vehicle, false_alarms_per_hour is not None)
-    return fit_method(recordings, training, **options)
+    is_stated = false_alarms_per_hour is not None
+    training = Training(
+        method, tuple(chosen), per_hour, threshold, seed, vehicle, is_stated, relations, tuple(actuators)
+    )
+    detector = fit_method(recordings, training, **options)
+    return detector.limited_to(actuators) if actuators else detector
 
 
 def labelled_faulty(recording: Recording, t_s: np.ndarray, target: str | None = None) -> np.ndarray:

@@ -148,7 +148,11 @@ def train_on_scenario(method: str, scenario: str | Path | Scenario, **fit_option
     recordings = healthy_recordings(plain, seed=seed, vibration=learns_from == "everything")
     if learns_from == "faults":
         recordings += faulty_recordings(plain, seed=seed)
-    return fit(method, recordings, vehicle=scenario.vehicle.identity, **fit_options)
+    vehicle = scenario.vehicle
+    relations = KINDS[vehicle.kind].relations
+    return fit(
+        method, recordings, vehicle=vehicle.identity, relations=relations, actuators=vehicle.actuators, **fit_options
+    )
 
 
 def detector_for(method: str, scenario: Scenario) -> Detector:

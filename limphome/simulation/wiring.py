@@ -75,4 +75,4 @@ def _from_file(name: str, scenario: Scenario) -> Detector:
         )
     if not detector.vehicle:
         log.warning("%s was trained on recordings, which may not be of %s.", name, scenario.vehicle_name)
-    return detector
+    return detector.limited_to(scenario.nominal_vehicle.actuators)

@@ -65,7 +65,7 @@ def test_the_shipped_pair_names_the_rudder_and_meets_its_scenario():
     assert result["variants"]["healthy"]["false_alarms"] == 0
 
 
-def test_a_wiggle_tells_the_left_aileron_stuck_down_from_the_right_one_stuck_up():
+def test_active_probing_tells_the_left_aileron_stuck_down_from_the_right_one_stuck_up():
     common = {"detector": "ts-mscnn", "duration_s": 40}
     faults = [
         {"faults.0.target": "left_aileron", "faults.0.angle_deg": 15},

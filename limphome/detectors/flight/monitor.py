@@ -1,4 +1,4 @@
-"""The monitor of any method that judges window after window, and the thresholds that they share."""
+"""The monitor of any method that scores window after window, and the thresholds that they share."""
 
 from abc import ABC, abstractmethod
 
@@ -72,9 +72,7 @@ def threshold_for(training: Training, healthy: np.ndarray, step_s: float, papers
         return papers
     if training.threshold != "false-alarms":
         raise InputError(f"{training.method} takes its threshold by the rule false-alarms or paper.")
-    is_as_asked = training.rate_is_stated or training.vehicle
-    per_hour = training.false_alarms_per_hour if is_as_asked else RECORDED_FALSE_ALARMS_PER_HOUR
-    level = thresholds.for_false_alarm_rate(healthy, step_s, per_hour)
+    level = thresholds.for_false_alarm_rate(healthy, step_s, training.false_alarm_rate(RECORDED_FALSE_ALARMS_PER_HOUR))
     if np.isnan(level):
         raise InputError("There is too little healthy data to set a threshold. Give more, or longer, recordings.")
     return max(level, 1e-9)

@@ -1,7 +1,8 @@
 """The detection methods: ours by name, and a user's own as "module:NAME".
 
 A method is a module, class or object with two functions: `fit(recordings, training) -> Detector`, which may take
-options of its own by keyword, and `start(detector, runs) -> Monitor`.
+options of its own by keyword, and `start(detector, runs) -> Monitor`. If it has a third,
+`migrate(detector, format_version) -> Detector`, every detector read from a file passes through that.
 """
 
 import sys
@@ -59,6 +60,10 @@ def is_method(name: str) -> bool:
     """Whether a name that a user gave is that of a method, rather than of a file."""
     module, colon, attribute = name.partition(":")
     return name in METHODS or (bool(colon) and all(each.isidentifier() for each in (*module.split("."), attribute)))
+
+
+def is_ours(method: str) -> bool:
+    return method in METHODS and METHODS[method].module.startswith(__name__)
 
 
 def implementation(method: str) -> Any:

@@ -7,9 +7,9 @@ import numpy as np
 
 from limphome.core.errors import InputError
 from limphome.detectors.detector import Detector
-from limphome.detectors.flight.novelty import Novelty
 from limphome.detectors.flight.windows import scaled
 from limphome.detectors.methods import PAIR, cae_svdd, ts_mscnn
+from limphome.detectors.methods.cae_svdd.novelty import Novelty
 from limphome.detectors.streaming import Recent
 from limphome.detectors.training import Training
 from limphome.recordings import Recording

@@ -7,11 +7,13 @@ error far outside those seen so far. It knows nothing of the aircraft, so it can
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Annotated
 
 import numpy as np
 
-from limphome.core.compiled import Record, inline, kernel, record
+from limphome.core.compiled import inline, kernel
 from limphome.core.errors import InputError
+from limphome.core.records import Floats, Record, Records
 from limphome.detectors import thresholds
 from limphome.detectors.detector import Detector
 from limphome.detectors.streaming import Assessment, Framer, latch
@@ -30,13 +32,16 @@ SETTLING = 50  # samples to fit the model, and as many again to learn the size o
 Z_SCORE = 4.5
 LEAST_ERROR_RAD = 1e-6  # below this, errors are rounding
 
-_MODEL = record(
-    "mean squares",
-    "count",
-    weights=(np.float64, TERMS),
-    gain=(np.float64, TERMS),
-    covariance=(np.float64, (TERMS, TERMS)),
-)
+
+class ArxModel(Record):
+    """One axis's response, as a weighted sum of earlier commands and responses."""
+
+    mean: float  # of the prediction errors
+    squares: float  # their summed squared deviations
+    count: int
+    weights: Annotated[Floats, TERMS]
+    gain: Annotated[Floats, TERMS]
+    covariance: Annotated[Floats, TERMS, TERMS]
 
 
 def fit(recordings: Sequence[Recording], training: Training) -> Detector:
@@ -62,7 +67,7 @@ class RlsMonitor:
         self.health = all_healthy(runs, 1)
         self._targets, self._threshold = detector.targets, detector.settings["threshold"]
         self._framer = Framer(runs, len(CHANNELS), ORDER + 1, 1)
-        self._models = np.zeros(2 * runs, _MODEL)
+        self._models = ArxModel.zeros(2 * runs)
         self._models["covariance"] = FIRST_COVARIANCE * np.eye(TERMS)
 
     def update(self, samples: np.ndarray) -> Assessment:
@@ -77,12 +82,11 @@ class RlsMonitor:
         return Assessment(np.array(times), scores, alarms)
 
 
-def start(detector: Detector, runs: int) -> RlsMonitor:
-    return RlsMonitor(detector, runs)
+start = RlsMonitor
 
 
 @kernel
-def _step(models: np.ndarray, frames: np.ndarray, z_scores: np.ndarray) -> None:
+def _step(models: Records[ArxModel], frames: np.ndarray, z_scores: np.ndarray) -> None:
     """Each frame holds an axis's commands and then its responses, so the last value is the one to predict."""
     for axis in range(len(models)):
         error = _learn(models[axis], frames[axis])
@@ -90,7 +94,7 @@ def _step(models: np.ndarray, frames: np.ndarray, z_scores: np.ndarray) -> None:
 
 
 @inline
-def _learn(model: Record, frame: np.ndarray) -> float:
+def _learn(model: ArxModel, frame: np.ndarray) -> float:
     """One step of recursive least squares. Returns the error before it, or NaN if a sample is missing."""
     error, spread = np.float64(frame[TERMS]), 1.0
     for row in range(TERMS):
@@ -109,7 +113,7 @@ def _learn(model: Record, frame: np.ndarray) -> float:
 
 
 @inline
-def _standardised(model: Record, error: float) -> float:
+def _standardised(model: ArxModel, error: float) -> float:
     """The error against those before it, whose mean and variance are kept by Welford's method."""
     model.count += 1
     earlier = model.count - SETTLING - 1

@@ -31,6 +31,9 @@ class VibrationMonitor:
         self._measured = settings.measured
         self._baseline = VibrationBaseline(*(detector.arrays[name] for name in VibrationBaseline._fields))
         self._weights = detector.arrays["weights"]
+        shape = len(self._baseline.part), FEATURES + len(self._weights)
+        if not self._baseline.centre.shape == self._baseline.spread.shape == shape:  # compiled code checks no index
+            raise ValueError("the arrays of its baseline do not match")
         self._thresholds = np.array([detector.settings["thresholds"][target] for target in detector.targets])
         self._frames, self._distances = Recent(settings.smoothing), Recent(max(CONFIRMING_FRAMES))
 

@@ -10,6 +10,7 @@ from limphome.controllers.aircraft.design import set_up_flight_autopilot
 from limphome.controllers.guidance import point_ahead
 from limphome.core.compiled import inline
 from limphome.core.records import Record, fill
+from limphome.detectors.methods.residual.kinds.aircraft import AIRCRAFT_RELATIONS
 from limphome.dynamics.actuators import SEIZING_DAMAGE
 from limphome.dynamics.aircraft.file import Aircraft
 from limphome.dynamics.aircraft.performance import Performance, performance_of, spare_throttle
@@ -158,6 +159,7 @@ FLIGHTS = VehicleKind(
     manoeuvre=_manoeuvre,
     loops={"roll": 0, "pitch": 1, "yaw": 2},
     calibration_runs=144,
+    relations=AIRCRAFT_RELATIONS,
     shipped_methods=("orders", "residual", "cae-svdd", "ts-mscnn"),
     standing_monitors={},
     ardupilot="limphome.hil.ardupilot.plane:ARDUPLANE",

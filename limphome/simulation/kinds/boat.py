@@ -9,6 +9,7 @@ from limphome.controllers.boat import autopilot
 from limphome.core.compiled import inline
 from limphome.core.maths import RADPS_PER_RPM, wrap
 from limphome.core.records import Record, fill
+from limphome.detectors.methods.residual.kinds.boat import BOAT_RELATIONS
 from limphome.detectors.shaft_watch import ShaftWatch
 from limphome.dynamics.boat.file import Boat
 from limphome.dynamics.boat.physics import BoatState, boat_truth, sense_boat, set_up_boat, step_boat
@@ -91,8 +92,9 @@ BOATS = VehicleKind(
     manoeuvre=_manoeuvre,
     loops={"speed": 0, "heading": 2},
     calibration_runs=48,
+    relations=BOAT_RELATIONS,
     shipped_methods=("orders", "lstm-ae", "residual"),
-    standing_monitors={"shaft watch": lambda boat, runs, rate_hz: ShaftWatch([boat] * runs, rate_hz)},
+    standing_monitors={"shaft watch": ShaftWatch},
     ardupilot="limphome.hil.ardupilot.rover:ARDUROVER",
     plots=KindPlots(
         errors=(Comparison("Heading error (°)", "true.yaw_rad", "yaw_command_rad", math.degrees(1)),),

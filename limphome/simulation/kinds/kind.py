@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from limphome.detectors.methods.residual.relations import VehicleRelations
 from limphome.dynamics.parts import Vehicle
 from limphome.scenarios.scenario import Scenario
 from limphome.simulation.kernel import Run
@@ -46,6 +47,7 @@ class VehicleKind:
     ambient_vibration_mps2: Callable[..., float]  # (scenario)
     manoeuvre: Callable[..., dict[str, Any]]  # (vehicle, generator): overrides for a random healthy run
     calibration_runs: int
+    relations: VehicleRelations  # those that `residual` checks
     shipped_methods: tuple[str, ...]
     standing_monitors: Mapping[str, Callable[..., Any]]  # by name: (vehicle, runs, rate_hz); they join any detector
     ardupilot: str  # its ArduPilotMapping as "module:NAME", which is imported only when it is used

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 import limphome
 from limphome import Channel, InputError, Recording
 from limphome.detectors import detect_in, fit, load_detector, samples_for
-from limphome.detectors.flight.slices import axial_first
 from limphome.detectors.flight.windows import Windows
+from limphome.detectors.methods.ts_mscnn.slices import axial_first
 from limphome.health import Condition
 
 NOVELTIES = ["cae-svdd", "svdd", "ae", "lstm-ae"]
@@ -131,7 +131,7 @@ def test_three_axis_channels_form_their_own_image():
 def test_the_convolution_equals_pytorchs():
     import torch
 
-    from limphome.detectors.flight.slice_networks import PLANES, Convolution
+    from limphome.detectors.methods.ts_mscnn.networks import PLANES, Convolution
 
     layer, image = Convolution(2, 3, 7, 4).eval(), torch.randn(5, 2, 3, 7, generator=torch.Generator().manual_seed(0))
     kernels = layer.depthwise.permute(0, 2, 1).reshape(8, 1, 3, 3)
@@ -149,7 +149,7 @@ def test_alfas_roll_command_and_position_are_not_learnt_from(shared_data):
 
 
 def test_the_papers_protocol_reaches_table_4_for_a_stuck_aileron(shared_data):
-    from limphome.detectors.flight.novelty_paper import by_fault, figures_of, split_windows
+    from limphome.detectors.methods.cae_svdd.paper import by_fault, figures_of, split_windows
 
     flights = by_fault(limphome.read_all(sorted((shared_data / "alfa").glob("*both_ailerons*"))))
     split = split_windows(flights["left_aileron stuck + right_aileron stuck"], 25, 1, seed=0)

@@ -1,0 +1,80 @@
+"""`residual`: what the vehicle did, against what its commands should have made it do.
+
+With a command for each actuator, as in simulation, it names the part and estimates the fault, by the relations of
+the vehicle's kind (`kinds`). Flight logs that hold only attitude commands get the form in `attitude`.
+"""
+
+import logging
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from limphome.core.errors import InputError
+from limphome.detectors.detector import Detector
+from limphome.detectors.methods.residual.attitude import fitting as attitude
+from limphome.detectors.methods.residual.attitude.monitor import AttitudeMonitor
+from limphome.detectors.methods.residual.calibration import calibrate
+from limphome.detectors.methods.residual.kinds import RELATIONS
+from limphome.detectors.methods.residual.layout import RelationLayout
+from limphome.detectors.methods.residual.monitor import ResidualMonitor
+from limphome.detectors.methods.residual.relations import CommandedPart, VehicleRelations
+from limphome.detectors.streaming import Monitor
+from limphome.detectors.training import Training
+from limphome.recordings import Recording
+
+JUDGES_RESPONSE = True  # commands serve only to predict the motion, so `evaluate` may show them all
+
+log = logging.getLogger(__name__)
+
+
+def fit(recordings: Sequence[Recording], training: Training) -> Detector:
+    channels, kind = training.channels or list(recordings[0].channels), training.relations
+    if kind is None:
+        parts = [part for each in RELATIONS.values() for part in each.parts_in(channels)]
+    else:
+        parts = [CommandedPart(each.name, each.role, each.command_channel) for each in training.actuators]
+        parts = [part for part in parts if part.channel in channels]
+    if not parts:
+        return attitude.fit(recordings, training)
+    if training.threshold != "false-alarms":
+        raise InputError("residual sets its thresholds from healthy runs, by the false-alarms rule alone.")
+    kind = kind or _kind_that_fits(channels, recordings[0].channels)
+    if left_out := [part.name for part in parts if part.role not in kind.command_endings]:
+        log.warning(
+            "The %s relations have no term for %s, so residual leaves that out.", kind.name, ", ".join(left_out)
+        )
+    parts = [part for part in parts if part.role in kind.command_endings]
+    return _with_relations(calibrate(RelationLayout(kind.for_parts(parts)), recordings, training), kind, parts)
+
+
+def start(detector: Detector, runs: int) -> Monitor:
+    if detector.settings["form"] == "attitude":
+        return AttitudeMonitor(detector, runs)
+    if (name := detector.settings["relations"]) not in RELATIONS:
+        raise InputError(f"This limphome has no relations for a '{name}'. Upgrade it, or train the detector again.")
+    parts = [CommandedPart(**each) for each in detector.settings["actuators"]]
+    return ResidualMonitor(detector, RelationLayout(RELATIONS[name].for_parts(parts)), runs)
+
+
+def migrate(detector: Detector, format_version: int) -> Detector:
+    """Format 1 recorded neither relations nor parts. Its channels are exactly those of one kind's relations."""
+    if format_version > 1 or detector.settings["form"] == "attitude":
+        return detector
+    kind = _kind_that_fits(detector.channels, detector.channels)
+    return _with_relations(detector, kind, kind.parts_in(detector.channels))
+
+
+def _with_relations(detector: Detector, kind: VehicleRelations, parts: list[CommandedPart]) -> Detector:
+    relations = {"relations": kind.name, "actuators": [part._asdict() for part in parts]}
+    return replace(detector, settings=detector.settings | relations)
+
+
+def _kind_that_fits(commands: Sequence[str], present: Collection[str]) -> VehicleRelations:
+    """Of the kinds whose relations find all their channels, the one that reads the most."""
+    needs = {
+        name: kind.for_parts(parts).channels for name, kind in RELATIONS.items() if (parts := kind.parts_in(commands))
+    }
+    lacks = {name: [each for each in channels if each not in present] for name, channels in needs.items()}
+    if all(lacks.values()):
+        reasons = "".join(f" The {name} relations also need {', '.join(each)}." for name, each in lacks.items())
+        raise InputError(f"residual has no relations that fit these channels.{reasons}")
+    return RELATIONS[max((name for name in needs if not lacks[name]), key=lambda name: len(needs[name]))]

@@ -1,1 +1,0 @@
-"""The `residual` method where actuator commands are known: relations that healthy motion obeys, and who broke them."""

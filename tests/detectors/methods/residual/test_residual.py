@@ -1,0 +1,123 @@
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import limphome
+from limphome import load_scenario, run_batch
+from limphome.core.records import fill
+from limphome.detectors import samples_for
+from limphome.detectors.methods.residual.fits import FaultFit, fit_choices
+from limphome.detectors.methods.residual.tracker import EffectBelief
+from limphome.simulation.calibration import detector_for, healthy_recordings, recording_of
+
+OFF_NOMINAL = {"model_error": 0.2, "duration_s": 55}
+
+
+def runs_with(fault, name="plane-healthy", seeds=range(3), **overrides):
+    faults = [{"at_s": 30, **fault}] if fault else []
+    settings = OFF_NOMINAL | {"detector": "residual", "faults": faults} | overrides
+    return run_batch([load_scenario(name, settings | {"seed": seed}) for seed in seeds])
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"target": "engine", "kind": "dead"},
+        {"target": "engine", "kind": "lost_effectiveness", "severity": 0.5},
+        {"target": "left_aileron", "kind": "stuck", "angle_deg": 10},
+        {"target": "right_aileron", "kind": "stuck", "angle_deg": -10},
+        {"target": "elevator", "kind": "stuck"},
+        {"target": "rudder", "kind": "stuck", "angle_deg": -3},
+        {"target": "pitot", "kind": "blocked"},
+        {"target": "gyro", "kind": "bias"},
+        {"target": "accelerometer", "kind": "impulse"},
+        {"target": "magnetometer", "kind": "freeze"},
+        {"target": "barometer", "kind": "bias"},
+        {"target": "gps", "kind": "cut"},
+        {"target": "engine_tachometer", "kind": "bias"},
+    ],
+    ids=lambda fault: f"{fault['target']} {fault['kind']}",
+)
+def test_it_names_the_part_in_an_aircraft_that_differs_from_its_file(fault):
+    runs = runs_with(fault)
+    assert [(run["isolated"], run["false_alarms"]) for run in runs] == [(True, 0)] * 3
+    assert max(run["detection_delay_s"] for run in runs) < 3
+
+
+def test_it_suspects_both_ailerons_until_a_probe_tells_them_apart():
+    (run,) = runs_with({"target": "right_aileron", "kind": "stuck", "angle_deg": 10}, seeds=[1])
+    said = [(alarm["target"], alarm["condition"]) for alarm in run["alarms"]]
+    assert {("left_aileron", "suspect"), ("right_aileron", "suspect")} <= set(said[:-1])
+    assert said[-1] == ("right_aileron", "stuck")
+
+
+def test_an_hour_of_healthy_flight_raises_no_alarm():
+    runs = runs_with(None, seeds=range(32), duration_s=120)
+    assert [run["alarms"] for run in runs] == [[]] * 32
+
+
+@pytest.fixture(scope="module")
+def stuck_rudder():
+    overrides = {"variants": ["aided"], "duration_s": 45, "faults.0.angle_deg": 4}
+    result = limphome.run("plane-rudder-stuck", overrides)
+    detector = detector_for("residual", result.scenario)
+    return detector, samples_for(detector, recording_of(result.outcomes["aided"], "trace"))[1][None], result
+
+
+def test_a_replay_in_any_chunks_repeats_the_loops_alarms_and_finds_the_angle(stuck_rudder):
+    detector, samples, result = stuck_rudder
+    whole, pieces = detector.start(), detector.start()
+    at_once = whole.update(samples)
+    parts = [pieces.update(chunk) for chunk in np.array_split(samples, 333, axis=2)]
+    assert np.array_equal(np.concatenate([each.scores for each in parts], axis=2), at_once.scores, equal_nan=True)
+    assert [alarm.t_s for alarm in at_once.alarms] == pytest.approx(
+        [each["t_s"] for each in result.scores["aided"]["alarms"]]
+    )
+    assert math.degrees(whole.health["estimate"][0, detector.targets.index("rudder")]) == pytest.approx(4, abs=1)
+
+
+@pytest.mark.parametrize(
+    "fault", [{"target": "bow", "kind": "lost_effectiveness", "severity": 0.8}, {"target": "compass", "kind": "bias"}]
+)
+def test_on_a_boat_it_finds_faults_that_make_no_noise(fault):
+    runs = runs_with(fault, "usv-healthy", model_error=0.0, duration_s=300)
+    assert [(run["isolated"], run["completed"]) for run in runs] == [(True, True)] * 3
+
+
+@pytest.mark.parametrize("delay", [0, 2])
+def test_calibration_finds_how_late_the_sensors_are(delay):
+    def late(name, channel):
+        return channel if "command" in name else replace(channel, values=np.roll(channel.values, delay))
+
+    flights = healthy_recordings("plane-healthy", runs=12, duration_s=60, vibration=False)
+    flights = [
+        replace(each, channels={name: late(name, one) for name, one in each.channels.items()}) for each in flights
+    ]
+    assert limphome.train("residual", flights).settings["delay_samples"] == delay
+
+
+@given(st.integers(0, 10**6))
+def test_the_fitted_sizes_of_two_effects_are_those_of_least_squares(seed):
+    random = np.random.default_rng(seed)
+    shown = np.column_stack([random.standard_normal((40, 5)), np.ones(40)])  # as `Tracker.evidence`, for two effects
+    given_nothing = shown[:, 3:5] @ random.uniform(-1, 1, 2) + random.random(40)
+    shown[:, 0] = given_nothing - shown[:, 1] - shown[:, 2]
+    choices, beliefs = np.zeros(1, FaultFit.dtype), np.array([(1.0, 0.0)] * 2, EffectBelief.dtype)
+    fill(choices, effects=(0, 1), columns=(3, 4), low=-np.inf, high=np.inf)
+    fit_choices(choices, (shown.T @ shown)[None], np.array([40.0]), beliefs)
+    sizes, (squares,), *_ = np.linalg.lstsq(shown[:, 3:5], given_nothing)
+    assert choices["sizes"][0] == pytest.approx(sizes, abs=5e-3)
+    gain = 20 * np.log((40 + shown[:, 0] @ shown[:, 0]) / (40 + squares))
+    assert choices["support"][0] == pytest.approx(gain, rel=1e-3)
+
+
+def test_it_is_calibrated_for_a_users_aircraft_that_has_little_power_to_spare(tmp_path):
+    heavy = limphome.new(tmp_path / "heavy.toml", "ultrastick")
+    text = heavy.read_text(encoding="utf-8").replace("mass_kg = 1.959", "mass_kg = 2.6")
+    heavy.write_text(text.replace("cruise_speed_mps = 17", "cruise_speed_mps = 19"), encoding="utf-8")
+    runs = runs_with({"target": "rudder", "kind": "stuck", "angle_deg": 3}, vehicle=heavy, model_error=0.0)
+    assert [(run["isolated"], run["false_alarms"]) for run in runs] == [(True, 0)] * 3
