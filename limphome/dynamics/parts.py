@@ -2,8 +2,9 @@
 
 import hashlib
 import json
+import logging
 from abc import abstractmethod
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
@@ -31,6 +32,12 @@ Quantity = Literal[
     "vibration",
 ]
 Gains = Annotated[list[NonNegative], Field(min_length=3, max_length=3)]  # kp, ki, kd
+
+
+@cache
+def warn_of_inertia(problem: str) -> None:
+    """Once, and without refusing the file: published figures can be like this, and the equations still solve."""
+    logging.getLogger(__name__).warning("No rigid body has this inertia: %s", problem)
 
 
 class Mount(TomlTable):

@@ -1,12 +1,18 @@
 """An aircraft's scenario file."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
 from typing import Annotated, ClassVar, Self
 
+import numpy as np
 from pydantic import Field, InstanceOf, model_validator
 
 from limphome.controllers.aircraft.landing import MAX_SITES
 from limphome.core.typed_files import Positive
+from limphome.dynamics.aircraft.envelope import check_route
 from limphome.dynamics.aircraft.file import Aircraft
+from limphome.dynamics.aircraft.trimming import NoTrimError
 from limphome.dynamics.aircraft.turbulence import AirWeather
 from limphome.scenarios.scenario import MAX_WAYPOINTS, Coordinate, Route, Scenario
 from limphome.scenarios.score_table import COMMON_SCORES
@@ -25,6 +31,10 @@ class AirRoute(Route):
     landing_sites_m: Annotated[
         list[Annotated[list[Coordinate], Field(min_length=2, max_length=3)]], Field(max_length=MAX_SITES)
     ] = Field(default_factory=list)
+
+    @cached_property
+    def points_m(self) -> np.ndarray:
+        return np.array(self.waypoints_m)
 
     @model_validator(mode="after")
     def _is_above_flat_ground(self) -> Self:
@@ -50,3 +60,14 @@ class FlightScenario(Scenario):
     excitation_deg: Annotated[float, Field(ge=0, le=10)] = 0.0
     route: AirRoute
     weather: AirWeather = Field(default_factory=AirWeather)
+
+    def check_route(self) -> None:
+        with self.naming_trim_errors():
+            check_route(self.nominal_vehicle, self.route.points_m, self.route.speed_mps, self.route.arrival_radius_m)
+
+    @contextmanager
+    def naming_trim_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except NoTrimError as error:
+            raise NoTrimError(f"{self.source}: {self.vehicle_name} cannot fly this. {error}") from None

@@ -161,6 +161,9 @@ class Scenario(Document):
     def route_table(cls) -> type[Route]:
         return cast(type[Route], cls.model_fields["route"].annotation)
 
+    def check_route(self) -> None:
+        """Raise InputError if the nominal vehicle cannot follow the route. It is asked before each run."""
+
     def user_class(self, name: str) -> Any:
         """The class of the user's that the scenario calls by this name, or None."""
         return self._origin.classes.get(name)

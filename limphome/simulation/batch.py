@@ -88,6 +88,7 @@ class Batch:
         fill(card, from_s=scenario.first_onset_s, duration_s=scenario.duration_s)
         card["arrival_radius_m"], card["progress"]["last_leg"] = route.arrival_radius_m, len(route.legs) - 1
         run["bus"]["dt_s"] = scenario.dt_s
+        scenario.check_route()
         self.kind.set_up(run, scenario, job.faults)
 
     def _outcome(self, index: int, run: Any, job: Job) -> Outcome:

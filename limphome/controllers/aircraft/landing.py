@@ -8,10 +8,10 @@ from limphome.core.compiled import inline
 from limphome.core.maths import GRAVITY_MPS2, clip, length, wrap
 from limphome.core.records import Floats, Record
 from limphome.core.vectors import angle_of
+from limphome.dynamics.aircraft.performance import GLIDING_BANK_RAD
 
 MAX_SITES = 16
 CIRCLE_TURN_RADII = 3.5
-GLIDING_BANK_RAD = math.radians(32)
 HEIGHT_MARGIN = 1.3  # extra speed sheds spare height on the final approach, and nothing makes up for too little
 TOUCHDOWN_SINK_MPS = 1.2
 

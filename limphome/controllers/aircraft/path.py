@@ -4,7 +4,6 @@ import math
 
 from limphome.controllers.aircraft.estimator import FlightEstimate
 from limphome.controllers.aircraft.landing import (
-    GLIDING_BANK_RAD,
     TOUCHDOWN_SINK_MPS,
     Landing,
     choose_site,
@@ -16,7 +15,7 @@ from limphome.core.compiled import inline
 from limphome.core.maths import GRAVITY_MPS2, approach, clip, length, wrap
 from limphome.core.records import Record, Records
 from limphome.core.vectors import angle_of
-from limphome.dynamics.aircraft.performance import Performance
+from limphome.dynamics.aircraft.performance import GLIDING_BANK_RAD, Performance, climb_limits_mps
 from limphome.dynamics.bus import Bus, Mayday
 
 LOOKAHEAD_S, LOOKAHEAD_UP_TO_MPS = 3.0, 17.0  # any faster, and it grows with the radius of a turn
@@ -128,7 +127,8 @@ def _follow_route(
         min(path.route_speed_mps, 1.04 * performance.glide_mps) if supervisor.is_slow else path.route_speed_mps
     )
     climb_mps = (coming_altitude_m - estimate.altitude_m) / HEIGHT_LAG_S
-    return turn_radps, clip(climb_mps, -1.5 * performance.glide_sink_mps, 0.7 * performance.best_climb_mps)
+    most_sink_mps, most_climb_mps = climb_limits_mps(performance)
+    return turn_radps, clip(climb_mps, -most_sink_mps, most_climb_mps)
 
 
 @inline

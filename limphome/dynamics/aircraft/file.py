@@ -3,15 +3,27 @@
 import math
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 from pydantic import Field, model_validator
 
 from limphome.core.maths import RAD_PER_DEG
 from limphome.core.typed_files import NonNegative, Positive, Share, TomlTable
 from limphome.dynamics.bus import MAX_ACTUATORS
-from limphome.dynamics.parts import Actuator, CommonSensors, Gains, PartTable, Propeller, Sensor, Signal, Vehicle
+from limphome.dynamics.parts import (
+    Actuator,
+    CommonSensors,
+    Gains,
+    PartTable,
+    Propeller,
+    Sensor,
+    Signal,
+    Vehicle,
+    warn_of_inertia,
+)
 
 MAX_ENGINES = 4
 POLYNOMIAL_TERMS = 5
+ROUNDING = 1.01  # a flat body is at the limit of the triangle inequality, and its figures are rounded
 EARTH_FIELD_T = (2.0e-5, 0.0, 4.6e-5)  # mid-northern latitudes, with no declination
 
 Negative = Annotated[float, Field(lt=0)]
@@ -34,8 +46,21 @@ class Airframe(TomlTable):
 
     @model_validator(mode="after")
     def _is_physical(self) -> Self:
-        if self.cross_inertia_kgm2**2 >= self.roll_inertia_kgm2 * self.yaw_inertia_kgm2:
-            raise ValueError("cross_inertia_kgm2 is too large for these roll and yaw inertias.")
+        roll, pitch, yaw = self.roll_inertia_kgm2, self.pitch_inertia_kgm2, self.yaw_inertia_kgm2
+        if abs(cross := self.cross_inertia_kgm2) >= (most := math.sqrt(roll * yaw)):
+            raise ValueError(
+                f"no rigid body has cross_inertia_kgm2 = {cross:g}: with these roll and yaw inertias, "
+                f"its size must be under {most:.3g}."
+            )
+        moments = {"roll_inertia_kgm2": roll, "pitch_inertia_kgm2": pitch, "yaw_inertia_kgm2": yaw}
+        largest = max(moments, key=moments.__getitem__)
+        principal = np.linalg.eigvalsh([[roll, 0, -cross], [0, pitch, 0], [-cross, 0, yaw]])
+        if moments[largest] > ROUNDING * (others := roll + pitch + yaw - moments[largest]):
+            warn_of_inertia(f"{largest} = {moments[largest]:g} exceeds the sum of the other two, {others:.4g}.")
+        elif principal[2] > ROUNDING * principal[:2].sum():
+            warn_of_inertia(f"cross_inertia_kgm2 = {cross:g} makes one principal moment exceed the sum of the others.")
+        elif roll > (most := self.mass_kg * self.span_m**2 / 2):
+            warn_of_inertia(f"roll_inertia_kgm2 = {roll:g} is over {most:.3g}, so mass_kg would lie beyond span_m.")
         return self
 
 

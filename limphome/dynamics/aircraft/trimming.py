@@ -1,7 +1,7 @@
 """Steady straight flight, and the linear model about it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -28,12 +28,17 @@ BODY_STATES = (
 )
 U, V, W, P, Q, R, ROLL, PITCH, YAW, NORTH, EAST, ALTITUDE, FIRST_SHAFT = range(13)
 TOLERANCE = 1e-3  # in m/s², rad/s² and m/s
+SHAFT_SCALES = (1e2, 1e4)  # the shaft's rad/s² that count as one of those; a light rotor needs the second
 MOST_BANK_RAD = math.radians(60)
 _INSTANT_S = 1e-4
 
 
 class NoTrimError(InputError):
     """The aircraft has no steady flight of the kind that was asked for."""
+
+    def __init__(self, message: str, limits: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.limits = list(limits)  # the angles and parts that would pass theirs
 
 
 @dataclass(frozen=True)
@@ -97,8 +102,11 @@ def trim_aircraft(
             )
     for index, value in fixed.items():
         start[index] = low[index] = high[index] = value
-    found, worst = _solve(aircraft, start, low, high, penalty, math.nan if climb_mps is None else climb_mps)
-    if not worst < TOLERANCE:
+    for shaft_scale in SHAFT_SCALES:
+        found, worst = _solve(aircraft, start, low, high, penalty, climb_mps, shaft_scale)
+        if worst < TOLERANCE:
+            break
+    else:
         labels = [
             "airspeed",
             "angle of attack",
@@ -116,7 +124,8 @@ def trim_aircraft(
         speed = "any speed" if airspeed_mps is None else f"{airspeed_mps:g} m/s"
         raise NoTrimError(
             f"There is no steady straight flight at {speed}"
-            + (f": {' and '.join(limits)} would pass the limit." if limits else ".")
+            + (f": {' and '.join(limits)} would pass the limit." if limits else "."),
+            limits,
         )
     shafts = dict(zip(names, found[5 : 5 + engines].tolist(), strict=False))
     controls = dict(zip(names, found[5 + engines :].tolist(), strict=True))
@@ -167,17 +176,18 @@ def _solve(
     low: np.ndarray,
     high: np.ndarray,
     penalty: np.ndarray,
-    climb_mps: float,
+    climb_mps: float | None,
+    shaft_scale: float,
 ) -> tuple[np.ndarray, float]:
     """Gauss-Newton within limits. SciPy's solvers take longer than a whole run does, and every run needs a trim."""
     scale, found = np.maximum(np.abs(start), 1), start.copy()
     probes, weights = np.vstack([np.zeros(len(start)), 1e-5 * np.diag(scale)]), 1e-3 * penalty
     balanced = [U, V, W, P, Q, R, *range(FIRST_SHAFT, FIRST_SHAFT + aircraft["engine_count"][0])]
-    balanced += [] if math.isnan(climb_mps) else [ALTITUDE]
+    balanced += [] if climb_mps is None else [ALTITUDE]
     for iteration in range(40):
         rates = rates_at(aircraft, _points(found + probes))
-        rates[:, ALTITUDE] -= climb_mps
-        rates[:, FIRST_SHAFT:] /= 100
+        rates[:, ALTITUDE] -= climb_mps or 0.0
+        rates[:, FIRST_SHAFT:] /= shaft_scale
         errors = rates[0, balanced]
         slopes = (rates[1:, balanced] - errors) / 1e-5
         normal = slopes @ slopes.T + np.diag(weights**2 + 1e-12)

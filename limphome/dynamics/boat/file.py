@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 from limphome.core.maths import RADPS_PER_RPM, steady_speed
 from limphome.core.typed_files import Degrees, NonNegative, Positive, TomlTable
 from limphome.dynamics.bus import MAX_ACTUATORS
-from limphome.dynamics.parts import Actuator, CommonSensors, Gains, Propeller, Sensor, Vehicle, angular
+from limphome.dynamics.parts import Actuator, CommonSensors, Gains, Propeller, Sensor, Vehicle, angular, warn_of_inertia
 
 LEAST_STRAIGHT_SHARE = 0.03  # of the greatest surge force, which must be left with no turning moment
 
@@ -44,6 +44,11 @@ class Hull(TomlTable):
             )
         if self.yaw_inertia_kgm2 <= (least := self.mass_kg * self.centre_of_mass_x_m**2):
             raise ValueError(f"yaw_inertia_kgm2 is about the origin, so it must exceed {least:g}.")
+        if self.yaw_inertia_kgm2 > (most := least + self.mass_kg * self.length_m**2 / 2):  # a square hull's corners
+            warn_of_inertia(
+                f"yaw_inertia_kgm2 = {self.yaw_inertia_kgm2:g} is over {most:.3g}, so mass_kg would lie outside a hull "
+                "of that length_m."
+            )
         if self.surge_damping_nspm == self.surge_drag_ns2pm2 == 0:
             raise ValueError("surge_damping_nspm and surge_drag_ns2pm2 cannot both be zero.")
         return self

@@ -16,7 +16,6 @@ from limphome.dynamics.aircraft.file import Aircraft
 from limphome.dynamics.aircraft.performance import Performance, performance_of, spare_throttle
 from limphome.dynamics.aircraft.physics import AircraftState, aircraft_truth, sense_aircraft, step_aircraft
 from limphome.dynamics.aircraft.set_up import place_aircraft, set_up_aircraft
-from limphome.dynamics.aircraft.trimming import NoTrimError
 from limphome.dynamics.faults import Fault
 from limphome.scenarios.aircraft import AIRBORNE_M, FlightScenario
 from limphome.simulation.kernel import Run, compile_loop
@@ -49,7 +48,8 @@ def _set_up(run: FlightRun, scenario: FlightScenario, faults: list[Fault]) -> No
     vehicle, route, aircraft, start = scenario.vehicle, scenario.route, run["plant"], scenario.route.legs[0]
     course_rad, learns = math.atan2(start["east"], start["north"]), scenario.controller != "pid"
     set_up_aircraft(aircraft, vehicle, scenario.weather, faults, scenario.seed, scenario.model_error, scenario.dt_s)
-    try:
+    with scenario.naming_trim_errors():
+        fill(run["tally"], performance=performance_of(vehicle), most_alpha_rad=-math.inf)
         place_aircraft(aircraft, run["bus"], vehicle, start.item()[:3], course_rad, route.speed_mps)
         set_up_flight_autopilot(
             run["pilot"],
@@ -62,9 +62,6 @@ def _set_up(run: FlightRun, scenario: FlightScenario, faults: list[Fault]) -> No
             landing_sites_m=route.landing_sites_m,
             excitation_rad=math.radians(scenario.excitation_deg),
         )
-    except NoTrimError as error:
-        raise NoTrimError(f"{scenario.source}: {scenario.vehicle_name} cannot fly this. {error}") from None
-    fill(run["tally"], performance=performance_of(vehicle), most_alpha_rad=-math.inf)
     run["card"]["corner_m"] = CORNER_S * route.speed_mps
 
 
@@ -128,7 +125,7 @@ def _manoeuvre(vehicle: Aircraft, random: np.random.Generator) -> dict[str, Any]
     waypoints_m = np.column_stack([np.cumsum(legs, axis=0), random.uniform(50, 130) + random.uniform(-20, 20, 200)])
     turbulence, excitation_deg = CALIBRATION_AIR[random.integers(len(CALIBRATION_AIR))]
     return {
-        "route": {"waypoints_m": waypoints_m, "speed_mps": speed_mps},
+        "route": {"waypoints_m": waypoints_m, "speed_mps": speed_mps, "arrival_radius_m": 45.0},
         "weather": {
             "wind_mps": random.uniform(0, 0.4) * speed_mps,
             "wind_from_deg": random.uniform(0, 360),

@@ -1,0 +1,67 @@
+"""Whether an aircraft can fly a route, in still air: fast enough for its turns, and with climbs that it can follow."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from limphome.dynamics.aircraft.file import Aircraft
+from limphome.dynamics.aircraft.performance import GLIDING_BANK_RAD, climb_limits_mps, performance_of
+from limphome.dynamics.aircraft.trimming import NoTrimError, bare_aircraft, trim_aircraft
+
+STALL_MARGIN = 1.25  # times the stall speed at the turn's load factor
+FULL_BANK_TURN_RAD = math.radians(45)  # a gentler corner takes less bank
+
+
+def check_route(vehicle: Aircraft, waypoints_m: np.ndarray, speed_mps: float, height_tolerance_m: float) -> None:
+    """Raise NoTrimError, with what the aircraft can do, if the route asks for more."""
+    steps_m = np.diff(waypoints_m, axis=0)
+    courses_rad = np.unwrap(np.arctan2(steps_m[:, 1], steps_m[:, 0]))
+    _check_speed(vehicle, speed_mps, np.abs(np.diff(courses_rad)).max(initial=0.0))
+    lengths_m, (sink_mps, climb_mps) = np.hypot(steps_m[:, 0], steps_m[:, 1]), climb_limits_mps(performance_of(vehicle))
+    for verb, rises_m, best_mps in (("climbs", steps_m[:, 2], climb_mps), ("descends", -steps_m[:, 2], sink_mps)):
+        # What it falls behind on one leg, it makes up on the next if that is gentler.
+        excess_m = np.cumsum([0.0, *(rises_m - best_mps * lengths_m / speed_mps)])
+        behind_m = excess_m - np.minimum.accumulate(excess_m)
+        if behind_m[end := int(np.argmax(behind_m > height_tolerance_m))] > height_tolerance_m:
+            raise NoTrimError(
+                f"The route is too steep: it {verb} {rises_m[end - 1]:.0f} m in the {lengths_m[end - 1]:.0f} m before "
+                f"waypoint {end}. The aircraft {verb} at up to {best_mps:.1f} m/s, which at {speed_mps:g} m/s is "
+                f"{100 * best_mps / speed_mps:.0f} m in 100 m, so it would be {behind_m[end]:.0f} m off there. "
+                f"The most allowed is arrival_radius_m = {height_tolerance_m:g}."
+            )
+
+
+def _check_speed(vehicle: Aircraft, speed_mps: float, sharpest_turn_rad: float) -> None:
+    performance, bank_rad = performance_of(vehicle), GLIDING_BANK_RAD * min(sharpest_turn_rad / FULL_BANK_TURN_RAD, 1)
+    least_mps = math.ceil(10 * STALL_MARGIN * performance.stall_mps / math.sqrt(math.cos(bank_rad))) / 10
+    if speed_mps >= least_mps and _flies_level(vehicle, speed_mps):
+        return
+    if speed_mps > max(performance.cruise_mps, performance.glide_mps):
+        top_mps = _last_level_speed(vehicle, performance.cruise_mps, speed_mps)
+        raise NoTrimError(f"route.speed_mps = {speed_mps:g} is too fast. Its top speed is {top_mps:g} m/s.")
+    least_mps = _last_level_speed(vehicle, performance.glide_mps, least_mps)
+    raise NoTrimError(
+        f"route.speed_mps = {speed_mps:g} is too slow. The least speed at which it can fly this route is "
+        f"{least_mps:g} m/s, which leaves a margin over the stall{' in the turns' if bank_rad > 0.1 else ''}."
+    )
+
+
+@lru_cache(maxsize=256)
+def _flies_level(vehicle: Aircraft, speed_mps: float) -> bool:
+    try:
+        trim_aircraft(bare_aircraft(vehicle), vehicle, speed_mps, 0.0, {})
+    except NoTrimError:
+        return False
+    return True
+
+
+def _last_level_speed(vehicle: Aircraft, flyable_mps: float, towards_mps: float) -> float:
+    """How near to `towards_mps` it can fly level, by bisection in tenths of a m/s."""
+    good, bad = round(10 * flyable_mps), round(10 * min(towards_mps, 1e4))
+    if _flies_level(vehicle, bad / 10):
+        return bad / 10
+    while abs(good - bad) > 1:
+        middle = (good + bad) // 2
+        good, bad = (middle, bad) if _flies_level(vehicle, middle / 10) else (good, middle)
+    return good / 10
