@@ -1,7 +1,6 @@
 """Detectors that have learnt what healthy telemetry looks like, with its filters, delays and rounding."""
 
 import logging
-from collections.abc import Callable
 from itertools import cycle
 
 from limphome.core.output import progress
@@ -11,22 +10,20 @@ from limphome.hil.ardupilot.mission import origin_of
 from limphome.recordings import Recording
 from limphome.scenarios.scenario import Scenario
 from limphome.simulation import calibration
-from limphome.simulation.jobs import Job, Outcome, RunOptions
+from limphome.simulation.batches import run_jobs
+from limphome.simulation.jobs import Job, RunOptions
 from limphome.simulation.loading import as_nominal, load_scenario
 
 FLIGHTS, FLIGHT_S = 28, 90.0
 UNPACED_SPEEDUP = 200
 
-Fly = Callable[[Job, RunOptions], Outcome]
-
 log = logging.getLogger(__name__)
 
 
-def detector_under_ardupilot(method: str, scenario: Scenario, fly: Fly) -> Detector:
+def detector_for(method: str, scenario: Scenario) -> Detector:
     """The usual detector if it reads only sensors of its own, or else one calibrated once on telemetry."""
-    scenario = as_nominal(scenario)
-    usual, physics = calibration.detector_for(method, scenario), scenario.ardupilot.physics
-    vehicle = scenario.nominal_vehicle
+    scenario, vehicle, physics = as_nominal(scenario), scenario.nominal_vehicle, scenario.ardupilot.physics
+    usual = calibration.detector_for(method, scenario)
     on_shafts = [each for each in vehicle.bus_sensors if each.role == "tachometer"] + vehicle.vibration_sensors
     own = {each.signals[0].name for each in on_shafts} | {each.command_channel for each in vehicle.actuators}
     if own.issuperset(usual.channels):
@@ -35,22 +32,25 @@ def detector_under_ardupilot(method: str, scenario: Scenario, fly: Fly) -> Detec
     key = f"{vehicle.identity}.telemetry-{physics}-{latitude_deg}-{longitude_deg}"
     if not (path := calibration.cache_path(method, key)).exists():
         log.info("Calibrating %s on %d healthy flights under ArduPilot. This is done once.", method, FLIGHTS)
-        calibration.save_whole(fit(method, healthy_telemetry(scenario, fly), vehicle=vehicle.identity), path)
+        calibration.save_whole(fit(method, healthy_telemetry(scenario), vehicle=vehicle.identity), path)
     return calibration.cached_load(path)
 
 
-def healthy_telemetry(scenario: Scenario, fly: Fly) -> list[Recording]:
+def healthy_telemetry(scenario: Scenario) -> list[Recording]:
     """Random routes, speeds, weather and airframes, on seeds kept for training."""
     physics, origin, mapping = scenario.ardupilot.physics, origin_of(scenario), mapping_of(scenario.vehicle.kind)
     table = {"physics": physics} | ({"speedup": UNPACED_SPEEDUP} if physics == "ardupilot" else {})
     usual = dict.fromkeys(["rig", "rate_hz", "model_error"])
-    plain = load_scenario(scenario, {"ardupilot": table, "faults": [], "route.speed_mps": 0.1, **usual})
+    plain = load_scenario(
+        scenario, {"ardupilot": table, "detector": "none", "faults": [], "route.speed_mps": 0.1, **usual}
+    )
     seeds = range(calibration.FIRST_CALIBRATION_SEED, calibration.FIRST_CALIBRATION_SEED + FLIGHTS)
     recordings: list[Recording] = []
     with progress("Calibrating", FLIGHTS) as advance:
         for each, more in zip(calibration.manoeuvres(plain, seeds, FLIGHT_S), cycle(mapping.calibration_overrides)):
             changes = {"route.waypoints_m": each.route.waypoints_m[:20], "ardupilot.origin_deg": origin, **more}
-            outcome = fly(Job(load_scenario(each, changes), "healthy"), RunOptions(trace=True, advance=advance))
+            job = Job(load_scenario(each, changes), "unaided")
+            [outcome] = run_jobs([job], RunOptions(trace=True, is_quiet=True, advance=advance))
             if mapping.is_fit_to_learn(outcome.scores):
                 recordings.append(calibration.recording_of(outcome, f"healthy flight {len(recordings)}"))
     return recordings

@@ -51,8 +51,7 @@ class ExternalPhysics(SitlPlant):
         self._bridges, self._states = Bridge.zeros(1), np.zeros((FRAME_RATE_HZ // scenario.rate_hz, STATE_SIZE))
         self._bridge, self._commands[:], self.ticks, self._due_s = self._bridges[0], 0, 0, 0.0
         fill(self._bridge, is_held=True, first_shaft=vehicle.channel_of("shaft_speed"))
-        self._bridge["bus"]["dt_s"] = 1 / FRAME_RATE_HZ
-        self._sensor_faults = SitlSensorFaults(vehicle, self.job.faults, self._bridge["errors"])
+        self._bridge["bus"]["dt_s"], self._errors = 1 / FRAME_RATE_HZ, self._bridge["errors"]
 
     @abstractmethod
     def put_at_rest(self, plant: Any) -> None:
@@ -73,7 +72,8 @@ class ExternalPhysics(SitlPlant):
         self._backend.wait_for_sitl()
 
     def prepare(self) -> None:
-        self._sensor_faults.prepare(self.station)
+        faulty = {fault.target for fault in self.job.faults}
+        self._sensor_faults = SitlSensorFaults(self.station, self.scenario.vehicle, faulty)
 
     def release(self) -> None:
         self._bridge["is_held"] = False
@@ -85,7 +85,7 @@ class ExternalPhysics(SitlPlant):
         plant["sensors"]["channels"]["due_s"] = plant["actuators"]["energy_j"] = self._bridge["bus"]["t_s"] = 0
 
     def advance(self) -> list[Any]:
-        self._sensor_faults.update(self.station)
+        self._sensor_faults.update(self._errors)
         self._tick()
         return self.station.receive()
 

@@ -24,7 +24,7 @@ class ArduPilotMapping:
     mixer: Callable[[Any], np.ndarray]  # (actuators, outputs): the share of each output that moves each actuator
     tune: Callable[[Any, float], dict[str, float]]  # (vehicle, speed)
     radio_failsafe: str  # the parameter that switches it on
-    physics: Mapping[str, Callable[..., Any]]  # a SitlPlant for each value of `ardupilot.physics`
+    physics: Mapping[str, Any]  # a class of SitlPlant for each value of `ardupilot.physics`
     telemetry: Callable[..., Any]  # a Telemetry
     servo_override: Callable[..., Any]  # a ServoOverride
     own_faults: tuple[str, ...]  # those of `sitl inject` that no other kind has

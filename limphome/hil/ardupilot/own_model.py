@@ -32,8 +32,9 @@ class OwnModel(SitlPlant):
 
     name: ClassVar[str]  # as SITL's --model
     speed_parameter: ClassVar[str]
+    fittings: ClassVar[Parameters]  # for a SITL that we start
     why_no_detector: ClassVar[str] = ""
-    telemetry_hz, has_vibration, unknown_scores = 25, False, ("energy_wh", "damaged_revolutions")
+    telemetry_hz, unknown_scores = 25, ("energy_wh", "damaged_revolutions")
 
     def __init__(self, batch: Batch) -> None:
         super().__init__(batch)
@@ -43,7 +44,7 @@ class OwnModel(SitlPlant):
         _follow_faults(batch.runs[:0])  # compiles it
         self._start_s = self.ground_m = self._radio_due_s = 0.0
         self._has_radio = table.rc_loss_at_s is not None and not table.address
-        fittings = accelerometers(2) | self.fittings() | output_parameters(self.mapping) | {"INS_GYR_CAL": 0}
+        fittings = accelerometers(2) | self.fittings | output_parameters(self.mapping) | {"INS_GYR_CAL": 0}
         tune = ({} if table.address else fittings) | {self.speed_parameter: scenario.route.speed_mps}
         wind = {"SIM_WIND_SPD": weather.wind_mps, "SIM_WIND_DIR": weather.wind_from_deg % 360, "SIM_WIND_T": 1}
         wiring = output_parameters(self.mapping, FIRST_MIRROR) | wind | self.weather_parameters(weather)
@@ -54,10 +55,6 @@ class OwnModel(SitlPlant):
         FaultSchedule(job)
         if cls.why_no_detector and job.scenario.detector:
             raise InputError(f'{job.scenario.source}: {cls.why_no_detector} Set detector = "none".')
-
-    @abstractmethod
-    def fittings(self) -> Parameters:
-        """For a SITL that we start."""
 
     @abstractmethod
     def weather_parameters(self, weather: Any) -> Parameters:

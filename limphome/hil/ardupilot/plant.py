@@ -30,7 +30,6 @@ class SitlPlant(Plant):
     """A plant whose readings are ArduPilot's telemetry. `open` starts SITL, or connects to it."""
 
     telemetry_hz: ClassVar[int]
-    has_vibration: ClassVar[bool] = True  # whether it drives an accelerometer on each shaft
     unknown_scores: ClassVar[tuple[str, ...]] = ()
     station: Station
     parameters: Parameters

@@ -63,11 +63,9 @@ class ServoOverride(Controller):
         for name, slot in self._vehicle.slots.items():
             if self._conditions[slot] != self._known[slot]:
                 self._station.say(f"{name} {Condition(self._conditions[slot]).name.lower()}")
-            if (
-                self._conditions[slot] == Condition.FAILED
-                and (role := self._vehicle.parts[name].role) in SENSOR_REMEDIES
-            ):
-                self._set_once(*SENSOR_REMEDIES[role])
+            remedy = SENSOR_REMEDIES.get(self._vehicle.parts[name].role)
+            if remedy and self._conditions[slot] == Condition.FAILED:
+                self._set_once(*remedy)
         self._known, self._belief_tick = self._conditions.copy(), self.batch.ticks
         wants_servos = self.batch.scenario.ardupilot.reaches_servos and self._needs_servos()
         if wants_servos != self._has_servos:

@@ -29,16 +29,17 @@ FAULTS = {
 }
 
 
-def gps_names(firmware: Firmware) -> tuple[tuple[str, int], str]:
-    """The switch with the value that cuts the fix, and the glitch less its axis."""
-    if firmware[:2] >= RENAMED_IN:
-        return ("SIM_GPS1_ENABLE", 0), "SIM_GPS1_GLTCH"
-    return ("SIM_GPS_DISABLE", 1), "SIM_GPS_GLITCH"
-
-
 def named_for(firmware: Firmware, parameters: dict[str, float]) -> dict[str, float]:
-    earlier = {"ALT_SLOPE_MIN": "GLIDE_SLOPE_MIN"} if firmware[:2] < RENAMED_IN else {}
-    return {earlier.get(name, name): value for name, value in parameters.items()}
+    """Parameters of 4.7, as this firmware has them."""
+    if firmware[:2] >= RENAMED_IN:
+        return parameters
+    earlier = {"ALT_SLOPE_MIN": "GLIDE_SLOPE_MIN"} | {
+        f"SIM_GPS1_GLTCH_{axis}": f"SIM_GPS_GLITCH_{axis}" for axis in "XZ"
+    }
+    return dict(
+        ("SIM_GPS_DISABLE", 1 - value) if name == "SIM_GPS1_ENABLE" else (earlier.get(name, name), value)
+        for name, value in parameters.items()
+    )
 
 
 def checked_value(fault: str, value: float | None) -> float:
@@ -59,18 +60,17 @@ def parameters_of(fault: str, value: float, firmware: Firmware) -> dict[str, flo
         servo = f"SERVO{SURFACE_OUTPUTS[fault] + 1}"
         width_us = round(MIDDLE_US + value * (HIGH_US - MIDDLE_US))
         return {f"{servo}_FUNCTION": FOLLOWS_TRIM, f"{servo}_TRIM": width_us}
-    gps_cut, gps_glitch = gps_names(firmware)
     tones = {f"SIM_VIB_FREQ_{axis}": VIBRATION_HZ for axis in "XYZ"}
     others: dict[str, dict[str, float]] = {
         "vibration": {**tones, "SIM_ACC1_RND": value, "SIM_ACC2_RND": value},  # neither half does anything alone
-        "gps": {f"{gps_glitch}_X": value / METRES_PER_DEGREE} if value else dict([gps_cut]),
+        "gps": {"SIM_GPS1_GLTCH_X": value / METRES_PER_DEGREE} if value else {"SIM_GPS1_ENABLE": 0},
         "compass": {f"SIM_MAG{number}_FAIL": 1 for number in (1, 2, 3)},  # 2 should freeze it, but runs away
         "airspeed": {"SIM_ARSPD_FAIL": value},
         "accelerometer": {"SIM_ACCEL1_FAIL": value},
         "gyro": {"SIM_GYR_FAIL_MSK": 1},  # with every gyro stopped, SITL hangs
         "rc": {"SIM_RC_FAIL": 1},
     }
-    return others[fault]
+    return named_for(firmware, others[fault])
 
 
 def healthy_values(station: Station, fault: str, parameters: dict[str, float]) -> dict[str, float]:

@@ -1,7 +1,7 @@
 """What ArduPlane flies: our aircraft behind its JSON backend, or its own `plane`."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -64,11 +64,11 @@ class AircraftBehindSitl(ExternalPhysics):
 
 class SitlPlane(OwnModel):
     name, speed_parameter = "plane", "AIRSPEED_CRUISE"
-
-    def fittings(self) -> dict[str, float]:
-        """Without noise on the compass, straight flight would look like a frozen one."""
-        sensors = {"ARSPD_TYPE": SITL_PITOT, "ARSPD_USE": 1, "ARSPD_SKIP_CAL": 1, "RPM1_TYPE": SITL_TACHOMETER}
-        return {**sensors, "SIM_MAG_RND": 5, "NAVL1_PERIOD": 14, "WP_RADIUS": 50}
+    fittings: ClassVar = {
+        **{"ARSPD_TYPE": SITL_PITOT, "ARSPD_USE": 1, "ARSPD_SKIP_CAL": 1, "RPM1_TYPE": SITL_TACHOMETER},
+        **{"NAVL1_PERIOD": 14, "WP_RADIUS": 50},
+        "SIM_MAG_RND": 5,  # milligauss: without noise, straight flight looks like a frozen compass
+    }
 
     def weather_parameters(self, weather: Any) -> dict[str, float]:
         return {"SIM_WIND_TURB": max(float(self.run["plant"]["air"]["vertical_mps"]), LEAST_GUSTS_MPS)}

@@ -1,7 +1,7 @@
 """What ArduRover steers: our boat behind its JSON backend, or its own `motorboat-skid`."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -44,9 +44,7 @@ class BoatBehindSitl(ExternalPhysics):
 class SitlBoat(OwnModel):
     name, speed_parameter = "motorboat-skid", "WP_SPEED"
     why_no_detector = "ArduPilot's own boat has no shaft sensors."
-
-    def fittings(self) -> dict[str, float]:
-        return {"FRAME_CLASS": 2, "WP_RADIUS": 1}
+    fittings: ClassVar = {"FRAME_CLASS": 2, "WP_RADIUS": 1}
 
     def weather_parameters(self, weather: Any) -> dict[str, float]:
         return {"SIM_TIDE_SPEED": weather.current_mps, "SIM_TIDE_DIR": (weather.current_towards_deg + 180) % 360}
