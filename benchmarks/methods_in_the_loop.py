@@ -11,6 +11,7 @@ from aircraft_trials import ALFA_FAULTS, aircraft_trials
 from trials import column, median_delay_s, row, seeds, table
 
 import limphome
+from limphome.core.fingerprint import fingerprint
 from limphome.detectors.methods import PAIR
 from limphome.simulation.calibration import cache_path, detector_for, save_whole, train_on_scenario
 
@@ -29,7 +30,7 @@ def detector_file(method, scenario):
     """On a simulated aircraft `lstm-ae` would listen to the engine, so here it is given the flight channels."""
     if method != "lstm-ae":
         return method, detector_for(method, scenario)
-    path = cache_path("lstm-ae-on-flight", scenario.vehicle.identity)
+    path = cache_path("lstm-ae-on-flight", fingerprint(scenario.vehicle))
     if not path.exists():
         save_whole(train_on_scenario(method, scenario, channels=detector_for("cae-svdd", scenario).channels), path)
     return str(path), limphome.load_detector(path)

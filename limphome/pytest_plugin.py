@@ -12,8 +12,7 @@ from typing import Any
 import pytest
 
 import limphome
-
-_SCENARIO_MARKS = re.compile(r"^[ \t]*(vehicle\s*=|waypoints_m\s*=|\[route\]|\[require\b|\[\[faults\]\])", re.MULTILINE)
+from limphome.simulation.recognition import is_plainly_a_scenario
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -24,18 +23,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     """A scenario file. One that `search` left in a results folder must be asked for."""
-    if file_path.suffix != ".toml" or not _looks_like_a_scenario(file_path):
+    if file_path.suffix != ".toml" or not is_plainly_a_scenario(file_path):
         return None
     folders = takewhile(lambda folder: not parent.session.isinitpath(folder), [file_path, *file_path.parents])
     if any(folder.name == "results" for folder in folders):
         return None
     return ScenarioFile.from_parent(parent, path=file_path)
-
-
-def _looks_like_a_scenario(path: Path) -> bool:
-    """Any two marks will do, in any encoding, so that a mistake in the file fails its test and does not drop it."""
-    text = path.read_bytes().replace(b"\0", b"").decode("ascii", errors="ignore")
-    return len(set(_SCENARIO_MARKS.findall(text))) >= (1 if path.name.startswith("test_") else 2)
 
 
 class ScenarioFile(pytest.File):
@@ -48,7 +41,8 @@ class ScenarioItem(pytest.Item):
         _run_and_judge(self, self.path, {}, self.path.with_suffix(".baseline.json"), is_baseline_needed=False)
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
-        return str(excinfo.value) if isinstance(excinfo.value, limphome.InputError) else super().repr_failure(excinfo)
+        is_explained = isinstance(excinfo.value, limphome.InputError | OSError)
+        return str(excinfo.value) if is_explained else super().repr_failure(excinfo)
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, f"scenario {self.name}"

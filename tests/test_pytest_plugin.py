@@ -74,3 +74,10 @@ def test_each_call_has_its_own_baseline_and_an_emptied_one_fails(tmp_path):
     shown = pytest_in(tmp_path).stdout
     assert "differ from test_two.py_test_it.2.json" in shown
     assert "+ aided, which has no pinned scores" in shown
+
+
+def test_another_tools_file_is_not_collected_and_its_code_is_not_run(tmp_path):
+    (tmp_path / "plugin.py").write_text("open('ran', 'w')")
+    (tmp_path / "test_fleet.toml").write_text('vehicle = "van"\ncontroller = "plugin:X"\n[route]\nto = "depot"\n')
+    assert pytest_in(tmp_path).returncode == pytest.ExitCode.NO_TESTS_COLLECTED
+    assert not (tmp_path / "ran").exists()

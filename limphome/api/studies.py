@@ -1,13 +1,19 @@
 """Many runs, one answer: sweep, search and compare."""
 
 from pathlib import Path
+from typing import Any
 
-from limphome.core.output import output_folder, whole_files
+from limphome.core.errors import InputError
+from limphome.core.output import output_folder, whole_files, write_json
 from limphome.scenarios.overriding import Overrides
+from limphome.scenarios.saving import as_toml
 from limphome.scenarios.scenario import Scenario
 from limphome.simulation.loading import load_scenario
+from limphome.studies.compare import compare_runs, sweep_each
+from limphome.studies.judged_runs import read_runs
+from limphome.studies.search import Search, find_mildest_failure
 from limphome.studies.space import Vary
-from limphome.studies.sweep import FORMAT_VERSION, Sweep, plan_sweep
+from limphome.studies.sweep import Sweep, SweepPlan
 
 
 def sweep(
@@ -32,16 +38,67 @@ def sweep(
         out: a folder for `results.parquet` and `report.html`. A sweep that was cut short there goes on.
         export: a folder for each run's labelled recording, to train on.
     """
-    plan = plan_sweep(load_scenario(scenario, overrides), vary, runs, grid, export)
-    with output_folder(out) as folder, plan.carried_out(folder, workers, scheduler) as swept:
+    plan = SweepPlan(load_scenario(scenario, overrides), vary, runs, grid, Path(export).absolute() if export else None)
+    with output_folder(out) as folder, plan.run(folder, workers, scheduler) as swept:
         if folder:
-            _write_sweep(swept, folder)
+            from limphome.reports.sweep_page import render_sweep
+
+            with whole_files(folder, ["results.parquet", "report.html"]) as scratch:
+                swept.save(scratch / "results.parquet")
+                (scratch / "report.html").write_text(render_sweep(swept), encoding="utf-8")
     return swept
 
 
-def _write_sweep(swept: Sweep, folder: Path) -> None:
-    from limphome.reports.sweep_page import render_sweep
+def search(
+    scenario: str | Path | Scenario,
+    vary: Vary,
+    runs: int = 400,
+    *,
+    overrides: Overrides | None = None,
+    search_seed: int = 0,
+    out: str | Path | None = None,
+) -> Search:
+    """Look for the mildest case that breaks a scenario's requirements.
 
-    with whole_files(folder, ["results.parquet", "report.html"]) as scratch:
-        swept.table.write_parquet(scratch / "results.parquet", metadata={"limphome_sweep_version": str(FORMAT_VERSION)})
-        (scratch / "report.html").write_text(render_sweep(swept), encoding="utf-8")
+    The mildest failure is the nearest to the scenario's own values, or to a range's low end where it has none.
+    `search_seed` varies the search itself, and not the runs' noise.
+    With `out`, the case is written to `worst.toml` in that folder.
+    """
+    scenario = load_scenario(scenario, overrides)
+    with output_folder(out) as folder:
+        found = find_mildest_failure(scenario, vary, runs, search_seed)
+        if folder:  # even if nothing failed, as an earlier file would pass for this search's
+            with whole_files(folder, ["worst.toml"]) as scratch:
+                if found.worst:
+                    (scratch / "worst.toml").write_text(as_toml(found.worst, folder), encoding="utf-8")
+    return found
+
+
+def compare(
+    first: str | Path | type,
+    second: str | Path | type,
+    *,
+    scenario: str | Path | Scenario | None = None,
+    vary: Vary | None = None,
+    runs: int = 50,
+    overrides: Overrides | None = None,
+    workers: int | None = None,
+    out: str | Path | None = None,
+) -> dict[str, Any]:
+    """With a scenario, sweep it under each of two controllers. Without, read two results of `run` or `sweep`.
+
+    `variants` has both means of each score, and the second less the first with a paired 95% interval.
+    `regressions` lists where the second is clearly worse, and `passed` is whether there are none.
+    With `out`, that is also written to `comparison.json` in that folder.
+    """
+    if scenario is None and (vary or overrides):
+        raise InputError("Finished results cannot be changed by --set or --vary. To run again, give --scenario.")
+    with output_folder(out) as folder:
+        if scenario is None:
+            both = [read_runs(Path(str(each))) for each in (first, second)]
+        else:
+            both = sweep_each([first, second], scenario, vary, runs, overrides, workers)
+        comparison = compare_runs(*both)
+        if folder:
+            write_json(comparison, folder / "comparison.json")
+    return comparison

@@ -2,7 +2,10 @@
 
 import io
 import logging
+import os
 import sys
+import traceback
+from contextlib import suppress
 
 import typer
 
@@ -21,14 +24,32 @@ for commands in (scenarios, sweeps, detectors, evaluation, cleaning, logs, rig, 
 
 
 def main() -> None:
-    """Run a command. Exit status: 0 done, 1 a requirement failed, 2 bad input."""
+    """Run a command. Exit status: 0 done, 1 a requirement failed, 2 bad input or a fault of the machine."""
     log = logging.getLogger("limphome")
     log.addHandler(logging.StreamHandler(sys.stderr))
     log.setLevel(logging.INFO)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a terminal that lacks "°" should not end the command
     try:
-        app()
-    except (InputError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        try:
+            app()
+        finally:
+            print(end="", flush=True)  # a full disk under a redirection shows here
+    except Exception as error:
+        with suppress(OSError):
+            print(f"Error: {_explain(error)}", file=sys.stderr, flush=True)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python tries the failed write again as it exits
         sys.exit(2)
+
+
+def _explain(error: Exception) -> str:
+    """Whatever it is, it must not end in Python's status 1, which here is a verdict."""
+    if isinstance(error, InputError | OSError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return f"The machine ran out of memory. {error}".strip()
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return (
+        f"{type(error).__name__}: {error} ({place.filename}, line {place.lineno})\n"
+        "limphome did not expect this. The same call of its Python API shows the whole traceback."
+    )

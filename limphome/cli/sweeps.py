@@ -1,7 +1,7 @@
 """The commands sweep, search and compare."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -83,26 +83,34 @@ def compare(
     out: Annotated[Path | None, typer.Option(help="Also write comparison.json to this folder.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Set two controllers, or two results, side by side on the same seeds."""
+    """Compare two controllers, or two results, on the same seeds. Exit with 1 if the second is clearly worse."""
     sweeping = {"vary": parse_varied(vary), "runs": runs, "overrides": parse_settings(settings), "workers": workers}
     with only_json(as_json):
         comparison = limphome.compare(first, second, scenario=scenario, out=out, **sweeping)
     if as_json:
-        return print_json(comparison)
+        print_json(comparison)
+    else:
+        _print_comparison(comparison)
+    raise typer.Exit(0 if comparison["passed"] else 1)
+
+
+def _print_comparison(comparison: dict[str, Any]) -> None:
+    first, second, means = comparison["first"], comparison["second"], ("first", "second", "difference")
     for variant, scores in comparison["variants"].items():
         rows = [
-            [
-                name,
-                *(f"{each[key]:.4g}" for key in ("first", "second", "difference")),
-                _interval(each["interval"]),
-                str(each["pairs"]),
-            ]
+            [name, *(f"{each[key]:.4g}" for key in means), _interval(each["interval"]), str(each["pairs"])]
             for name, each in scores.items()
             if each["pairs"]
         ]
         print_table([variant, first, second, "Difference", "95% interval", "Pairs"], rows)
         print()
-    return None
+    pairs = f"{comparison['pairs']} pair{'s' * (comparison['pairs'] > 1)} of runs"
+    if comparison["passed"]:
+        print(f"PASSED: over {pairs}, {second} is not clearly worse than {first}.")
+    else:
+        print(f"FAILED: over {pairs}, {second} is clearly worse than {first}.")
+    for each in comparison["regressions"]:
+        print(f"  FAIL  {each['score']}: {each['reason']}")
 
 
 def _interval(limits: list[float] | None) -> str:

@@ -73,12 +73,18 @@ def _scratch(scratch: Path, target: Path) -> Iterator[Path]:
         scratch.mkdir()
         yield scratch
     except Exception as error:
-        from_polars = re.search(r"\(os error (\d+)\)", str(error))
-        if not (number := int(from_polars[1]) if from_polars else getattr(error, "errno", None)):
+        if not (number := _error_number(error)):
             raise
         raise OSError(f"{target} could not be written, and is left as it was: {os.strerror(number)}.") from error
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _error_number(error: BaseException) -> int | None:
+    """Polars has it only in its message, and a write within another has it in its cause."""
+    if from_polars := re.search(r"\(os error (\d+)\)", str(error)):
+        return int(from_polars[1])
+    return getattr(error, "errno", None) or (_error_number(error.__cause__) if error.__cause__ else None)
 
 
 def _is_device(path: Path) -> bool:

@@ -35,8 +35,6 @@ AnyTable = TypeVar("AnyTable", bound=TomlTable)
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise InputError(f"{path} is over the limit of {MAX_FILE_BYTES // 10**6} MB for a TOML file.")
     text = read_text(path)
     try:
         return tomllib.loads(text)
@@ -45,11 +43,19 @@ def read_toml(path: Path) -> dict[str, Any]:
         line = text.split("\n")[int(place[1]) - 1].strip() if place else ""
         hint = "\nWrite a path with / in place of \\." if "\\" in line else ""
         raise InputError(f"{path} is not valid TOML: {error}\n    {line:.100}{hint}".rstrip()) from None
+    except RecursionError:
+        raise InputError(f"{path} nests its lists or tables too deeply to be read.") from None
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, most_bytes: int = MAX_FILE_BYTES) -> str:
+    with path.open("rb") as file:
+        content = file.read(most_bytes + 1)
+    if len(content) > most_bytes:
+        raise InputError(f"{path} is over the limit of {most_bytes // 10**6} MB for this kind of file.")
+    if content.startswith((b"PK\x03\x04", b"\x1f\x8b")):
+        raise InputError(f"{path} is compressed. Unpack it, and name the file inside.")
     try:
-        return path.read_text(encoding="utf-8-sig")
+        return content.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError:
         raise InputError(f"{path} is not text in UTF-8. Save it again with that encoding.") from None
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from limphome.core.errors import InputError, suggest
+from limphome.core.output import whole_file
 
 _PACKAGE = Path(__file__).parent.parent
 SCENARIOS = {path.stem: path for path in sorted((_PACKAGE / "scenarios" / "library").glob("*.toml"))}
@@ -35,6 +36,6 @@ def new(file: str | Path, source: str = "usv-port-propeller") -> Path:
     path = Path(file)
     if path.exists():
         raise InputError(f"{path} already exists. Choose another name, or remove it first.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(built_in[source].read_bytes())
+    with whole_file(path) as scratch:
+        scratch.write_bytes(built_in[source].read_bytes())
     return path

@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from limphome.core.errors import InputError
+from limphome.core.typed_files import read_text
 from limphome.scenarios.scenario import MAX_WAYPOINTS
 
+MAX_MISSION_BYTES = 20_000_000  # twice a .plan of MAX_WAYPOINTS
 METRES_PER_DEGREE = 111318.845  # on ArduPilot's sphere, so that a route goes back to it unchanged
 
 # MAV_CMD and MAV_FRAME numbers.
@@ -81,10 +83,10 @@ def _origin(home: _Item, items: list[_Item]) -> Origin:
 
 
 def _read(path: Path) -> tuple[_Item, list[_Item]]:
+    text = read_text(path, MAX_MISSION_BYTES).strip()
     try:
-        text = path.read_text(encoding="utf-8-sig").strip()
         home, *items = _plan_items(json.loads(text)) if text.startswith("{") else _text_items(text)
-    except (KeyError, TypeError, IndexError) as error:
+    except (KeyError, TypeError, IndexError, OverflowError, RecursionError) as error:
         raise InputError(f"{path} is not a whole QGroundControl plan ({error!r}).") from None
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None

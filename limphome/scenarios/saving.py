@@ -9,6 +9,7 @@ import tomli_w
 
 from limphome.detectors import METHODS
 from limphome.scenarios.catalogue import VEHICLES
+from limphome.scenarios.class_names import NamedClass
 from limphome.scenarios.overriding import PATH_KEYS
 from limphome.scenarios.scenario import Scenario
 
@@ -19,14 +20,21 @@ def as_toml(scenario: Scenario, folder: Path) -> str:
             return {name: moved(name, each) for name, each in value.items()}
         if isinstance(value, list):
             return [moved(key, each) for each in value]
-        if isinstance(value, str) and (users_class := scenario.user_class(value)):
-            file = getattr(sys.modules.get(users_class.__module__), "__file__", None)
-            is_installed = file is None or Path(file).is_relative_to(sys.prefix)
-            return value if is_installed else f"{_relative(Path(str(file)), folder)}:{users_class.__name__}"
+        if isinstance(value, str) and (code := scenario.user_code.get(value)):
+            file = _file_of(code)
+            if file and not file.is_relative_to(sys.prefix):
+                return f"{_relative(file, folder)}:{value.rpartition(':')[2]}"
         is_path = key in PATH_KEYS and isinstance(value, str) and value not in (*VEHICLES, *METHODS, "none")
         return _relative(scenario.locate(value), folder) if is_path and scenario.locate(value).exists() else value
 
     return tomli_w.dumps({"format_version": 1} | moved("", scenario.settings))
+
+
+def _file_of(code: NamedClass | type) -> Path | None:
+    if isinstance(code, NamedClass):
+        return code.file
+    file = getattr(sys.modules.get(code.__module__), "__file__", None)
+    return Path(file) if file else None
 
 
 def _relative(path: Path, folder: Path) -> str:

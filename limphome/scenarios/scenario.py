@@ -6,7 +6,7 @@ import math
 import shlex
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -21,7 +21,7 @@ from limphome.core.typed_files import Document, Positive, TomlTable
 from limphome.dynamics.faults import MAX_FAULTS, Fault
 from limphome.dynamics.parts import Vehicle
 from limphome.scenarios.ardupilot_table import ArduPilotTable
-from limphome.scenarios.class_names import names_a_class
+from limphome.scenarios.class_names import NamedClass, names_a_class
 from limphome.scenarios.requirements import Requirement, check_requirements
 from limphome.scenarios.rig_table import RIG_SCORES, RigTable
 
@@ -164,9 +164,23 @@ class Scenario(Document):
     def check_route(self) -> None:
         """Raise InputError if the nominal vehicle cannot follow the route. It is asked before each run."""
 
+    @property
+    def user_code(self) -> dict[str, NamedClass | type]:
+        """The user's classes that serve as its controller or detectors."""
+        classes = self._origin.classes
+        return {name: classes[name] for name in (*self.detector, self.controller) if name in classes}
+
     def user_class(self, name: str) -> Any:
         """The class of the user's that the scenario calls by this name, or None."""
-        return self._origin.classes.get(name)
+        code = self._origin.classes.get(name)
+        return code.value if isinstance(code, NamedClass) else code
+
+    def with_classes_of(self, others: Sequence["Scenario"]) -> Self:
+        """A copy whose variations use the classes that `others` have loaded, and do not load them again."""
+        classes = {name: code for each in [self, *others][::-1] for name, code in each._origin.classes.items()}
+        copy = self.model_copy()
+        copy._origin = self._origin._replace(classes=classes)
+        return copy
 
     def command(self, more: Mapping[str, Any] | None = None) -> str:
         """The shell command that runs this scenario, with its overrides and any more."""
@@ -174,15 +188,6 @@ class Scenario(Document):
         options = [word for key, value in settings.items() for word in ("--set", f"{key}={as_typed(value)}")]
         join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
         return join(["limphome", "run", self._origin.given, *options])
-
-    def fingerprint(self) -> str:
-        """A digest of its settings, and of the files that they name."""
-        modules = [sys.modules.get(each.__module__) for each in self._origin.classes.values()]
-        files = [*(Path(getattr(each, "__file__", None) or "") for each in modules), *map(self.locate, self.detector)]
-        digest = hashlib.sha256(json.dumps([self.settings, self._origin.filed.values], default=str).encode())
-        for content in [self.route.legs.tobytes(), *(file.read_bytes() for file in files if file.is_file())]:
-            digest.update(content)
-        return digest.hexdigest()
 
     def locate(self, path: str) -> Path:
         """A path in a scenario file counts from that file's folder."""

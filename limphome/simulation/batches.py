@@ -17,6 +17,7 @@ from limphome.simulation.jobs import Job, Outcome, RunOptions
 from limphome.simulation.loading import load_scenario
 from limphome.simulation.loop import run_loop, simulate
 from limphome.simulation.monitors import LoopMonitor, MonitorBank, channels_of
+from limphome.simulation.users.classes import users_imports
 from limphome.simulation.users.controllers import ClassController
 from limphome.simulation.wiring import check_detector_names, monitors_for
 
@@ -47,7 +48,8 @@ def run_jobs(jobs: Sequence[Job], options: RunOptions) -> list[Outcome]:
     outcomes: dict[int, Outcome] = {}
     with nullcontext(options.advance) if options.is_quiet else progress("Simulating", len(batches)) as advance:
         for indices in batches:
-            finished = _run_together([jobs[index] for index in indices], options._replace(advance=advance))
+            with users_imports(jobs[indices[0]].scenario):
+                finished = _run_together([jobs[index] for index in indices], options._replace(advance=advance))
             outcomes |= zip(indices, finished, strict=True)
     return [outcomes[index] for index in range(len(jobs))]
 

@@ -3,7 +3,7 @@
 import logging
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import lru_cache
 from importlib.metadata import version
@@ -14,6 +14,7 @@ import numpy as np
 from platformdirs import user_cache_path
 
 from limphome.core.errors import InputError, MissingExtraError
+from limphome.core.fingerprint import code_of, fingerprint
 from limphome.core.units import unit_in_name
 from limphome.detectors import METHODS, Assessment, Detector, fit, load_detector
 from limphome.detectors.detector import SHIPPED
@@ -37,7 +38,7 @@ FIRST_FAULTY_SEED = 2**62 + 2**61
 FAULTY_RUNS_A_PART = 200
 FAULT_ONSETS_S, FAULTY_FOR_S = (3.0, 16.0), 5.0
 TEST_DELAYS_S = (0.2, 3.0)
-_USERS_DETECTORS: dict[tuple[Any, str], Detector] = {}
+_USERS_DETECTORS: dict[str, Detector] = {}
 
 log = logging.getLogger(__name__)
 
@@ -156,39 +157,46 @@ def train_on_scenario(method: str, scenario: str | Path | Scenario, **fit_option
 
 
 def detector_for(method: str, scenario: Scenario) -> Detector:
-    """The shipped detector if the vehicle is a built-in one, or else one calibrated once and cached.
-
-    A user's own method is calibrated once in each process, as its code may have changed.
-    """
+    """The shipped detector if the vehicle is a built-in one, or else one calibrated once and cached."""
     if method == PAIR:
         return implementation(PAIR).joined(*(detector_for(each, scenario) for each in PAIR.split("+")))
-    if method not in METHODS or not METHODS[method].module.startswith("limphome."):
-        return _calibrated_in_memory(method, scenario)
-    identity = scenario.nominal_vehicle.identity
-    for path in SHIPPED.glob(f"*.{method}.detector"):
-        if (shipped := cached_load(path)).vehicle == identity:
+    vehicle = scenario.nominal_vehicle
+    for path in SHIPPED.glob(f"*.{method}.detector") if method in METHODS else ():
+        if (shipped := cached_load(path)).vehicle == vehicle.identity:
             return shipped
-    path = cache_path(method, identity)
-    if not path.exists():
-        log.info("Calibrating %s for %s from simulated runs. This is done once.", method, scenario.vehicle_name)
-        try:
-            save_whole(train_on_scenario(method, scenario), path)
-        except MissingExtraError as error:
-            raise InputError(f'{error}\nOr set detector = "orders" or "residual", which need no extra.') from error
+    doing = f"Calibrating {method} for {scenario.vehicle_name} from simulated runs"
+    try:
+        return trained_once(method, [vehicle], doing, lambda: train_on_scenario(method, scenario))
+    except MissingExtraError as error:
+        raise InputError(f'{error}\nOr set detector = "orders" or "residual", which need no extra.') from error
+
+
+def trained_once(method: str, inputs: list[Any], doing: str, train: Callable[[], Detector]) -> Detector:
+    """What `train` gives, cached under a fingerprint of the method and of `inputs`, which must be all that shapes it.
+
+    A user's own method is kept only in this process, since nothing says that its detector can be saved.
+    """
+    key = fingerprint(method, code := users_code_of(method), inputs)
+    if code:
+        if key not in _USERS_DETECTORS:
+            log.info("%s.", doing)
+            _USERS_DETECTORS[key] = train()
+        return _USERS_DETECTORS[key]
+    if not (path := cache_path(method, key)).exists():
+        log.info("%s. This is done once.", doing)
+        save_whole(train(), path)
     return cached_load(path)
 
 
-def _calibrated_in_memory(method: str, scenario: Scenario) -> Detector:
-    key = implementation(method), scenario.nominal_vehicle.identity
-    if key not in _USERS_DETECTORS:
-        log.info("Calibrating %s for %s from simulated runs.", method, scenario.vehicle_name)
-        _USERS_DETECTORS[key] = train_on_scenario(method, scenario)
-    return _USERS_DETECTORS[key]
+def users_code_of(method: str) -> list[Any]:
+    """For a fingerprint, which covers our own methods already."""
+    is_ours = method in METHODS and METHODS[method].module.startswith("limphome.")
+    return [] if is_ours else [code_of(implementation(method)), METHODS.get(method)]
 
 
-def cache_path(method: str, identity: str) -> Path:
+def cache_path(method: str, key: str) -> Path:
     folder = Path(os.environ.get("LIMPHOME_CACHE") or user_cache_path("limphome"))
-    return folder / version("limphome") / f"{identity}.{method}.detector"
+    return folder / version("limphome") / f"{key}.{method}.detector"
 
 
 def save_whole(detector: Detector, path: Path) -> None:
@@ -200,9 +208,10 @@ def save_whole(detector: Detector, path: Path) -> None:
 
 
 def cached_load(path: Path) -> Detector:
-    return _load(path, path.stat().st_mtime_ns)
+    status = path.stat()
+    return _load(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
 
 
 @lru_cache(maxsize=16)
-def _load(path: Path, modified_ns: int) -> Detector:
+def _load(path: Path, edition: tuple[int, ...]) -> Detector:
     return load_detector(path)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from limphome.core.errors import InputError, suggest
-from limphome.core.typed_files import read_toml, validate
+from limphome.core.typed_files import read_text, read_toml, validate
 from limphome.dynamics.parts import Vehicle
 from limphome.scenarios.catalogue import SCENARIOS, VEHICLES, find
 from limphome.scenarios.class_names import names_a_class
@@ -13,7 +13,7 @@ from limphome.scenarios.missions import read_mission
 from limphome.scenarios.overriding import Overrides, anchored, overridden, plain
 from limphome.scenarios.scenario import Provenance, Scenario, VehicleFile
 from limphome.simulation.kinds import KINDS
-from limphome.simulation.users.classes import find_class
+from limphome.simulation.users.classes import find_classes
 
 
 def load_scenario(source: str | Path | Scenario, overrides: Overrides | None = None) -> Scenario:
@@ -40,10 +40,14 @@ def load_scenario(source: str | Path | Scenario, overrides: Overrides | None = N
     elif isinstance(route, dict) and "file" in route:
         own_values["route"] = _route_from_file(route, path, vehicle)
     scenario = validate(KINDS[vehicle.kind].scenario_file, own_values | {"vehicle": vehicle}, path)
-    _find_classes(scenario, classes, path)
+    unloaded = [
+        name for name in (scenario.controller, *scenario.detector) if names_a_class(name) and name not in classes
+    ]
+    classes |= find_classes(unloaded, path.parent)
     given, earlier = (before.given, before.overrides) if before else (str(source), {})
     kept = {key: value for key, value in earlier.items() if key not in changes}
     scenario._origin = Provenance(given, path, values, kept | changes, filed, nominal, classes)
+    _check_classes(scenario)
     return scenario
 
 
@@ -62,18 +66,16 @@ def as_nominal(scenario: Scenario) -> Scenario:
 def load_vehicle(source: str | Path, overrides: Overrides | None = None) -> Vehicle:
     """Load a built-in name or a TOML path."""
     path = find(source, VEHICLES, "vehicle")
-    return _varied(_read_vehicle(path, path.read_bytes()), plain(overrides or {}, {}))
+    return _varied(_read_vehicle(path, read_text(path)), plain(overrides or {}, {}))
 
 
-def _find_classes(scenario: Scenario, classes: dict[str, Any], source: Path) -> None:
-    """Add the user's classes that the scenario names to `classes`."""
-    for name in filter(names_a_class, [scenario.controller, *scenario.detector]):
-        classes[name] = classes.get(name) or find_class(name, source.parent)
-    if scenario.controller in classes and not hasattr(classes[scenario.controller], "step"):
-        raise InputError(f"{source}: the controller {scenario.controller} needs a method step(self, signals, health).")
-    for name in classes.keys() & scenario.detector:
-        if not hasattr(classes[name], "update") and not hasattr(classes[name], "fit"):
-            raise InputError(f"{source}: the detector {name} needs a method update(self, signals).")
+def _check_classes(scenario: Scenario) -> None:
+    for name in scenario.user_code:
+        found = scenario.user_class(name)
+        if name == scenario.controller and not hasattr(found, "step"):
+            raise InputError(f"{scenario.source}: the controller {name} needs a method step(self, signals, health).")
+        if name in scenario.detector and not hasattr(found, "update") and not hasattr(found, "fit"):
+            raise InputError(f"{scenario.source}: the detector {name} needs a method update(self, signals).")
 
 
 def _filed_vehicle(values: dict[str, Any], source: Path) -> VehicleFile:
@@ -83,11 +85,11 @@ def _filed_vehicle(values: dict[str, Any], source: Path) -> VehicleFile:
         path = find(name, VEHICLES, "vehicle", source.parent)
     except InputError as error:
         raise InputError(f"{source}: vehicle: {error}") from None
-    return _read_vehicle(path, path.read_bytes())
+    return _read_vehicle(path, read_text(path))
 
 
 @lru_cache(maxsize=32)
-def _read_vehicle(path: Path, content: bytes) -> VehicleFile:
+def _read_vehicle(path: Path, content: str) -> VehicleFile:
     """The runs of a batch share one vehicle, for as long as its file has this content."""
     values = read_toml(path)
     return VehicleFile(path, values, _checked_vehicle(values, path))

@@ -1,7 +1,5 @@
 """A propeller's sensor played from recordings: a healthy run, then a damaged one while the fault lasts."""
 
-import hashlib
-import logging
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,11 +10,9 @@ from limphome.core.errors import InputError
 from limphome.detectors import METHODS, Detector, fit, running_samples
 from limphome.recordings import read, read_all
 from limphome.scenarios.scenario import RecordedSensor, Scenario
-from limphome.simulation.calibration import cache_path, cached_load, save_whole
+from limphome.simulation.calibration import cached_load, trained_once
 from limphome.simulation.feeds import Feed, Span, sample_range
 from limphome.simulation.jobs import Job
-
-log = logging.getLogger(__name__)
 
 
 def recorded_detector(recorded: RecordedSensor, scenario: Scenario) -> Detector:
@@ -39,15 +35,8 @@ def recorded_detector(recorded: RecordedSensor, scenario: Scenario) -> Detector:
 
 def _trained(method: str, paths: list[Path]) -> Detector:
     recordings = read_all(paths)
-    digest = hashlib.sha256(repr([each.faults for each in recordings]).encode())
-    for recording in recordings:
-        for name, channel in recording.channels.items():
-            digest.update(name.encode() + channel.t_s.tobytes() + channel.values.tobytes())
-    path = cache_path(method, digest.hexdigest()[:16])
-    if not path.exists():
-        log.info("Training %s on %d recordings. This is done once.", method, len(recordings))
-        save_whole(fit(method, recordings), path)
-    return cached_load(path)
+    doing = f"Training {method} on {len(recordings)} recordings"
+    return trained_once(method, [recordings], doing, lambda: fit(method, recordings))
 
 
 class RecordedFeed(Feed):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from limphome.core.output import make_way_in
+from limphome.core.output import whole_files
 from limphome.scenarios.requirements import Verdict, judge
 from limphome.scenarios.scenario import Scenario
 from limphome.simulation.jobs import Outcome
@@ -71,13 +71,13 @@ class Result:
 
     def save(self, folder: str | Path) -> None:
         """Write `scores.json`, `trace.parquet` and, if there is any, `vibration.parquet`."""
-        make_way_in(Path(folder), FILES)
-        scores, trace, vibration = (Path(folder, name) for name in FILES)
-        scores.write_text(json.dumps(self.summary(), indent=2, allow_nan=False), encoding="utf-8")
         metadata = {"limphome_trace_version": str(FORMAT_VERSION)}
-        for path, tables in ((trace, self._trace_tables()), (vibration, self._vibration_tables())):
-            if tables:  # streamed, since the columns of text would take more memory than all the rest
-                self._stack(tables).sink_parquet(path, compression="lz4", metadata=metadata)
+        with whole_files(Path(folder), FILES) as scratch:
+            scores, trace, vibration = (scratch / name for name in FILES)
+            scores.write_text(json.dumps(self.summary(), indent=2, allow_nan=False), encoding="utf-8")
+            for path, tables in ((trace, self._trace_tables()), (vibration, self._vibration_tables())):
+                if tables:  # streamed, since the columns of text would take more memory than all the rest
+                    self._stack(tables).sink_parquet(path, compression="lz4", metadata=metadata)
 
     def _trace_tables(self) -> dict[str, dict[str, Any]]:
         return {variant: outcome.trace for variant, outcome in self.outcomes.items()}

@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import Field
 
 from limphome.core.errors import InputError, suggest
+from limphome.core.output import whole_file
 from limphome.core.typed_files import Document, NonNegative, TomlTable, read_text, validate
 from limphome.simulation.result import Result
 
@@ -28,8 +29,8 @@ class Baseline(Document):
 def pin(result: Result, path: Path) -> None:
     """Write the result's scores, and keep any tolerances that the file has."""
     baseline = (_read(path, result) if path.exists() else Baseline()).model_dump(exclude={"description"})
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps(baseline | {"scores": _scores(result)}, indent=2) + "\n", encoding="utf-8")
+    with whole_file(path, keep_earlier=False) as scratch:
+        scratch.write_text(json.dumps(baseline | {"scores": _scores(result)}, indent=2) + "\n", encoding="utf-8")
 
 
 def differences(result: Result, path: Path) -> list[str]:

@@ -1,108 +1,91 @@
 """Two controllers, or two results, side by side on the same seeds."""
 
-import json
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from limphome.core.errors import InputError
-from limphome.core.output import make_folder, write_json
-from limphome.core.typed_files import read_text
 from limphome.scenarios.overriding import Overrides
 from limphome.scenarios.scenario import Scenario
 from limphome.simulation.loading import load_scenario
+from limphome.studies.judged_runs import JudgedRuns
+from limphome.studies.regressions import find_regressions
 from limphome.studies.space import Vary
 from limphome.studies.statistics import paired_difference
-from limphome.studies.sweep import FORMAT_VERSION, plan_sweep
+from limphome.studies.sweep import FORMAT_VERSION, SweepPlan
 
 log = logging.getLogger(__name__)
 
 
-def compare(
-    first: str | Path | type,
-    second: str | Path | type,
-    *,
-    scenario: str | Path | Scenario | None = None,
-    vary: Vary | None = None,
-    runs: int = 50,
-    overrides: Overrides | None = None,
-    workers: int | None = None,
-    out: str | Path | None = None,
-) -> dict[str, Any]:
-    """With a scenario, sweep it under each of two controllers. Without, read two results of `run` or `sweep`.
+def sweep_each(
+    controllers: Sequence[str | Path | type],
+    scenario: str | Path | Scenario,
+    vary: Vary | None,
+    runs: int,
+    overrides: Overrides | None,
+    workers: int | None,
+) -> list[JudgedRuns]:
+    if "controller" in (vary or {}):
+        raise InputError("The controller cannot be varied, since it is what is compared.")
+    scenarios = [load_scenario(scenario, {**(overrides or {}), "controller": each}) for each in controllers]
+    results = []
+    for controller, plan in zip(controllers, [SweepPlan(each, vary, runs) for each in scenarios], strict=True):
+        with plan.run(None, workers) as swept:
+            name, judged = getattr(controller, "__name__", str(controller)), swept.space.scenario
+            results.append(JudgedRuns(name, swept.table, judged.judged_variant, judged.require))
+    return results
 
-    For each variant and score it gives both means, and the second less the first with a paired 95% interval.
-    With `out`, that is also written to `comparison.json` in that folder.
-    """
-    folder = None if out is None else make_folder(out)
-    if scenario is None:
-        if vary or overrides:
-            raise InputError("Finished results cannot be changed by --set or --vary. To run again, give --scenario.")
-        tables = [_read_result(Path(str(each))) for each in (first, second)]
-    else:
-        if "controller" in (vary or {}):
-            raise InputError("The controller cannot be varied, since it is what is compared.")
-        both = [load_scenario(scenario, {**(overrides or {}), "controller": each}) for each in (first, second)]
-        tables = []
-        for plan in [plan_sweep(each, vary, runs) for each in both]:
-            with plan.carried_out(None, workers) as swept:
-                tables.append(swept.table)
-    for name, table in zip((first, second), tables, strict=True):
+
+def compare_runs(first: JudgedRuns, second: JudgedRuns) -> dict[str, Any]:
+    """The content of `comparison.json`."""
+    for name, table, *_ in (first, second):
         if len(errors := table["error"].drop_nulls()):
             log.warning("%s: %d of %d runs ended in an error. The first: %s", name, len(errors), len(table), errors[0])
-    # Both tables hold the varied values before `passed`, and the scores from there on.
-    keys, others = (table.columns[: table.columns.index("passed")] for table in tables)
-    if lone := sorted({*keys} ^ {*others}):
-        raise InputError(f"{first} and {second} cannot be paired, since only one of them varies {', '.join(lone)}.")
-    pairs = tables[0].join(tables[1], on=keys, suffix=" second", maintain_order="left")
-    if pairs.is_empty():
-        raise InputError(f"{first} and {second} have no run in common: none agrees in {', '.join(keys)}.")
-    scores = [
-        name for name, kind in tables[0].schema.items() if f"{name} second" in pairs.columns and kind != pl.String
-    ]
+    before, after = _paired(first, second)
+    if not before["error"].null_count() and not after["error"].null_count():
+        raise InputError(f"Nothing can be compared, since every run of {first.name} and {second.name} had an error.")
+    scores = [name for name in before.columns[2:] if name in after and name not in ("unmet", "ending", "error")]
     variants = {
-        str(variant): {
-            name: paired_difference(*(rows[column].cast(pl.Float64).to_numpy() for column in (name, f"{name} second")))
+        variant: {
+            name: paired_difference(*(_numbers(each.filter(variant=variant)[name]) for each in (before, after)))
             for name in scores
+            if before[name].dtype != pl.String
         }
-        for (variant,), rows in pairs.group_by("variant", maintain_order=True)
+        for variant in before["variant"].unique(maintain_order=True)
     }
-    names = [each.__name__ if isinstance(each, type) else str(each) for each in (first, second)]
-    comparison = {"format_version": FORMAT_VERSION, "first": names[0], "second": names[1], "variants": variants}
-    if folder:
-        write_json(comparison, folder / "comparison.json")
-    return comparison
+    regressions = find_regressions(before, after, first.variant, second.require | first.require)
+    return {
+        "format_version": FORMAT_VERSION,
+        "first": first.name,
+        "second": second.name,
+        "passed": not regressions,
+        "pairs": len(before.filter(variant=first.variant)),
+        "regressions": regressions,
+        "variants": variants,
+    }
 
 
-def _read_result(path: Path) -> pl.DataFrame:
-    files = [each for each in (path / "results.parquet", path / "scores.json", path) if each.is_file()]
-    if not files:
-        raise InputError(f"{path} holds no results.parquet or scores.json. To compare controllers, give --scenario.")
-    file = files[0]
+def _paired(first: JudgedRuns, second: JudgedRuns) -> list[pl.DataFrame]:
+    """The number, the variant and the scores of the runs that both have, row for row."""
+    both = f"{first.name} and {second.name}"
+    keys, others = (each.table.columns[: each.table.columns.index("passed")] for each in (first, second))
+    if lone := sorted({*keys} ^ {*others}):
+        raise InputError(f"{both} cannot be paired, since only one of them varies {', '.join(lone)}.")
+    if first.variant != second.variant:
+        raise InputError(f"{both} were judged on different variants: {first.variant} and {second.variant}.")
+    places = [each.table.select(keys).with_row_index(name) for name, each in (("first", first), ("second", second))]
     try:
-        written, table = _read_sweep(file) if file.suffix == ".parquet" else _read_run(file)
-        table.select("run", "variant", "seed", "passed", "error")
-    except (ValueError, LookupError, TypeError, AttributeError, pl.exceptions.PolarsError) as error:
-        cause = f"it has no {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0]
-        raise InputError(f"{file} is damaged, or is not a result of run or sweep: {cause}") from error
-    if written > FORMAT_VERSION:
-        raise InputError(f"{file} has format {written}, which is unknown to this release. Upgrade limphome.")
-    return table
+        pairs = places[0].join(places[1], on=keys, maintain_order="left")
+    except pl.exceptions.SchemaError as error:
+        raise InputError(f"{both} cannot be paired, since their varied values differ in type: {error}") from None
+    if pairs.filter(variant=first.variant).is_empty():
+        raise InputError(f"{both} have no run in common: none agrees in {', '.join(keys)}.")
+    tables = first.table[pairs["first"]], second.table[pairs["second"]]
+    return [table.select("run", "variant", *table.columns[len(keys) :]) for table in tables]
 
 
-def _read_sweep(file: Path) -> tuple[int, pl.DataFrame]:
-    return int(pl.read_parquet_metadata(file)["limphome_sweep_version"]), pl.read_parquet(file, glob=False)
-
-
-def _read_run(file: Path) -> tuple[int, pl.DataFrame]:
-    """As a sweep of one run, in which only the judged variant has a verdict."""
-    summary = json.loads(read_text(file))
-    head = {"run": 0, "seed": summary["settings"].get("seed", 1)}
-    verdicts = {summary["judged_variant"]: summary["passed"]}
-    rows = [
-        head | {"variant": name, "passed": verdicts.get(name)} | scores | {"alarms": ""}
-        for name, scores in summary["variants"].items()
-    ]
-    return int(summary["format_version"]), pl.DataFrame(rows)
+def _numbers(column: pl.Series) -> Any:
+    return column.cast(pl.Float64).to_numpy()

@@ -4,17 +4,14 @@ import logging
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy.optimize import differential_evolution
 
 from limphome.core.errors import InputError
-from limphome.core.output import make_folder, make_way, progress
-from limphome.scenarios.overriding import Overrides
+from limphome.core.output import progress
 from limphome.scenarios.requirements import why_it_failed
-from limphome.scenarios.saving import as_toml
 from limphome.scenarios.scenario import Scenario
 from limphome.simulation.loading import load_scenario
 from limphome.studies.rows import Row, cell, run_points
@@ -46,47 +43,32 @@ class Search:
         }
 
 
-def search(
-    scenario: str | Path | Scenario,
-    vary: Vary,
-    runs: int = 400,
-    *,
-    overrides: Overrides | None = None,
-    search_seed: int = 0,
-    out: str | Path | None = None,
-) -> Search:
-    """Use differential evolution, a batch a generation, first to reach a failure and then to make it milder.
-
-    The mildest failure is the nearest to the scenario's own values, or to a range's low end where it has none.
-    `search_seed` varies the search itself, and not the runs' noise.
-    With `out`, the case is written to `worst.toml` in that folder.
-    """
-    scenario = load_scenario(scenario, overrides)
+def find_mildest_failure(scenario: Scenario, vary: Vary, runs: int, seed: int) -> Search:
+    """Use differential evolution, a batch a generation, first to reach a failure and then to make it milder."""
     if not scenario.require or not vary:
         raise InputError("A search needs a [require] table to break, and at least one value to vary.")
     if not FEWEST_RUNS <= runs <= MAX_RUNS:
         raise InputError(f"A search takes from {FEWEST_RUNS} to {MAX_RUNS:,} runs, not {runs:,}.")
     space = Space(load_scenario(scenario, {"variants": [scenario.judged_variant]}), vary)
     size = min(max(FEWEST_RUNS, 4 * len(space.axes), runs // 40), runs, 512)
-    folder = None if out is None else make_folder(out)
+    settings = {"maxiter": runs // size - 1, "tol": 0, "atol": -1, "polish": False, "recombination": 0.9}
+    bounds, start = [(0, 1)] * len(space.axes), space.sobol(0, size, seed)
     with progress("Searching", runs) as advance:
-        hunt = _Hunt(space, advance)
-        settings = {"maxiter": runs // size - 1, "tol": 0, "atol": -1, "polish": False, "recombination": 0.9}
-        bounds, start = [(0, 1)] * len(space.axes), space.spread(0, size, search_seed)
-        differential_evolution(
-            hunt.costs, bounds, init=start, seed=search_seed, vectorized=True, updating="deferred", **settings
-        )
-    if hunt.unusable:
-        log.warning("%d of %d runs could not be made. The first: %s", hunt.unusable, hunt.runs, hunt.first_error)
-    worst = None if hunt.values is None else load_scenario(scenario, hunt.values)
-    if folder:
-        path = make_way(folder / "worst.toml")  # even if nothing failed, as an earlier one would pass for this one's
-        if worst:
-            path.write_text(as_toml(worst, folder), encoding="utf-8")
-    return Search(hunt.runs, hunt.runs_to_first_failure, hunt.values, hunt.unmet, worst)
+        objective = _Objective(space, advance)
+        try:
+            differential_evolution(
+                objective.costs, bounds, init=start, seed=seed, vectorized=True, updating="deferred", **settings
+            )
+        except RuntimeError as error:  # SciPy wraps any ValueError, as an InputError is
+            raise error.__cause__ or error from None
+    if objective.unusable:
+        counts = objective.unusable, objective.runs
+        log.warning("%d of %d runs could not be made. The first: %s", *counts, objective.first_error)
+    worst = None if objective.values is None else load_scenario(scenario, objective.values)
+    return Search(objective.runs, objective.runs_to_first_failure, objective.values, objective.unmet, worst)
 
 
-class _Hunt:
+class _Objective:
     """Runs each generation, and remembers the mildest failure so far."""
 
     def __init__(self, space: Space, advance: Callable[[float], None]) -> None:

@@ -41,7 +41,7 @@ class Space:
     def __init__(self, scenario: Scenario, vary: Vary) -> None:
         if not isinstance(vary, Mapping):
             raise InputError(f"vary takes a dict of ranges or choices by key, not {vary!r:.60}.")
-        self.scenario, self.axes = scenario, [_axis(key, values) for key, values in vary.items()]
+        self.axes = [_axis(key, values) for key, values in vary.items()]
         middle = self.point([0.5] * len(self.axes))
         self.middle = load_scenario(scenario, middle)
         self.extremes = [
@@ -49,11 +49,12 @@ class Space:
             for axis in self.axes
             for value in ((axis.at(0), axis.at(1)) if axis.is_range else axis.values)
         ]
+        self.scenario = scenario.with_classes_of([self.middle, *self.extremes])
 
     def point(self, shares: Sequence[float] | np.ndarray) -> dict[str, Any]:
         return {axis.key: axis.at(share) for axis, share in zip(self.axes, shares, strict=True)}
 
-    def spread(self, first: int, count: int, seed: int) -> np.ndarray:
+    def sobol(self, first: int, count: int, seed: int) -> np.ndarray:
         """(count, axes) shares from a Sobol sequence, which covers the space evenly however early it is cut."""
         if not self.axes:
             return np.empty((count, 0))

@@ -24,7 +24,7 @@ def binned(table: pl.DataFrame, axis: Axis, runs_a_bin: int) -> tuple[np.ndarray
     return np.digitize(column.to_numpy(), edges[1:-1]), ((edges[:-1] + edges[1:]) / 2).tolist()
 
 
-def influences(table: pl.DataFrame, axes: Sequence[Axis]) -> dict[str, float]:
+def main_effects(table: pl.DataFrame, axes: Sequence[Axis]) -> dict[str, float]:
     """The share of the variance in passing that each value explains alone, less what chance would. Most first."""
     passed, shares = table["passed"].to_numpy().astype(float), {}
     for axis in axes:
@@ -48,3 +48,22 @@ def paired_difference(first: np.ndarray, second: np.ndarray) -> dict[str, Any]:
         "interval": interval,
         "pairs": int(both.sum()),
     }
+
+
+def sign_test(worsening: np.ndarray) -> float:
+    """The chance of so many pairs above zero, if above and below are as likely. For yes or no, McNemar's exact test."""
+    worse, better = np.sum(worsening > 0), np.sum(worsening < 0)
+    return float(stats.binom.sf(worse - 1, worse + better, 0.5))
+
+
+def shift_test(worsening: np.ndarray, margin: float) -> float:
+    """The p-value of a mean worsening of more than `margin`.
+
+    Student's test finds a large change in few pairs, and the sign test a steady one among outliers. Taking the
+    better of the two doubles the p-value.
+    """
+    if len(worsening) < 2 or worsening.mean() <= margin:
+        return 1.0
+    error = stats.sem(worsening)
+    student = stats.t.sf((worsening.mean() - margin) / error, len(worsening) - 1) if error else 0.0
+    return float(min(2 * student, 2 * sign_test(worsening * (np.abs(worsening) > margin)), 1))

@@ -1,6 +1,5 @@
 """Running a scenario over many values and seeds, resumably."""
 
-import hashlib
 import json
 import logging
 import math
@@ -9,26 +8,28 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from limphome.core.errors import DivergenceError, InputError
-from limphome.core.output import progress
+from limphome.core.fingerprint import fingerprint
+from limphome.core.output import output_folder, progress, whole_file
 from limphome.detectors.evaluation.metrics import wilson_interval
 from limphome.scenarios.requirements import YES_OR_NO_SCORES
 from limphome.scenarios.scenario import Scenario
 from limphome.simulation.batches import run_batch
 from limphome.simulation.loading import load_scenario
 from limphome.simulation.trace_buffer import MAX_KEPT_VALUES, check_trace_size, values_kept
+from limphome.studies.inputs import inputs_of
 from limphome.studies.rows import cell, run_points
 from limphome.studies.space import MAX_RUNS, Space, Vary
-from limphome.studies.statistics import influences
-from limphome.studies.workers import Task, finish
+from limphome.studies.statistics import main_effects
+from limphome.studies.workers import Task, run_tasks
 
 FORMAT_VERSION = 1
+VERSION_KEY, JUDGING_KEY = "limphome_sweep_version", "limphome_judging"  # in the metadata of results.parquet
 LARGEST_CHUNK, LARGEST_EXPORTING_CHUNK = 500, 16
 SMALLEST_CHUNK = 32  # a batch costs as much Python as some thirty runs cost compiled code
 SMALLEST_LIVE_CHUNK = 16  # under ArduPilot or a rig, where a batch saves nothing
@@ -48,6 +49,13 @@ class Sweep:
     def judged(self) -> pl.DataFrame:
         return self.table.filter(variant=self.space.scenario.judged_variant)
 
+    def save(self, path: Path) -> None:
+        """Write the table, with what it was judged by."""
+        scenario = self.space.scenario
+        require = {name: each.model_dump() for name, each in scenario.require.items()}
+        judging = json.dumps({"variant": scenario.judged_variant, "require": require})
+        self.table.write_parquet(path, metadata={VERSION_KEY: str(FORMAT_VERSION), JUDGING_KEY: judging})
+
     def summary(self) -> dict[str, Any]:
         judged = self.judged
         passed, errors = int(judged["passed"].sum()), judged["error"].drop_nulls()
@@ -61,62 +69,66 @@ class Sweep:
             "failed_to_run": len(errors),
             "first_error": errors.first(),
             "simulated_s": float(self.table["time_s"].sum()),
-            "influence": influences(judged, self.space.axes),
+            "influence": main_effects(judged, self.space.axes),
         }
 
 
-def plan_sweep(
-    scenario: Scenario, vary: Vary | None, runs: int | None, grid: bool = False, export: str | Path | None = None
-) -> "Plan":
-    """Check what is asked for, and divide it into chunks."""
-    if "variants" not in scenario.settings:
-        scenario = load_scenario(scenario, {"variants": ["aided"]})
-    space = Space(scenario, vary or {})
-    has_range = any(axis.is_range for axis in space.axes)
-    if runs is None and (has_range or not space.axes):
-        raise InputError("Say how many runs to make, with --runs.")
-    combinations = math.prod(len(axis.values) for axis in space.axes)
-    runs = combinations if runs is None else runs
-    if not 1 <= runs <= MAX_RUNS:
-        raise InputError(f"A sweep takes from 1 to {MAX_RUNS:,} runs, not {runs:,}.")
-    shape = space.grid_shape(runs) if grid or (not has_range and runs >= combinations) else None
-    return Plan(space, runs, shape, Path(export).absolute() if export else None)
-
-
-class Plan:
+class SweepPlan:
     """The runs in chunks. Each finished chunk is a file in a folder named after all that decides the rows."""
 
-    def __init__(self, space: Space, runs: int, shape: list[int] | None, export: Path | None) -> None:
-        self._space, self._runs, self._shape, self._export = space, runs, shape, export
+    def __init__(
+        self, scenario: Scenario, vary: Vary | None, runs: int | None, grid: bool = False, export: Path | None = None
+    ) -> None:
+        if "variants" not in scenario.settings:
+            scenario = load_scenario(scenario, {"variants": ["aided"]})
+        space = self._space = Space(scenario, vary or {})
+        has_range = any(axis.is_range for axis in space.axes)
+        if runs is None and (has_range or not space.axes):
+            raise InputError("Say how many runs to make, with --runs.")
+        combinations = math.prod(len(axis.values) for axis in space.axes)
+        runs = combinations if runs is None else runs
+        if not 1 <= runs <= MAX_RUNS:
+            raise InputError(f"A sweep takes from 1 to {MAX_RUNS:,} runs, not {runs:,}.")
+        self._shape = space.grid_shape(runs) if grid or (not has_range and runs >= combinations) else None
+        self._runs, self._export = runs, export
         self._is_live = space.middle.controller == "ardupilot" or bool(space.middle.rig)
         self._size = self._chunk_size()
-        self._chunks = range(math.ceil(runs / self._size))
-        fingerprints = [each.fingerprint() for each in (space.middle, *space.extremes)]
-        axes = [(axis.key, list(map(cell, axis.values))) for axis in space.axes]
-        decisive = [version("limphome"), fingerprints, axes, runs, self._size, shape, str(export)]
-        self._name = f"unfinished-{hashlib.sha256(json.dumps(decisive).encode()).hexdigest()[:12]}"
 
     @contextmanager
-    def carried_out(self, folder: Path | None, workers: int | None, scheduler: str | None = None) -> Iterator[Sweep]:
+    def run(self, folder: Path | None, workers: int | None, scheduler: str | None = None) -> Iterator[Sweep]:
         """The sweep's result. Its chunks stay in `folder`, to go on from, until the block has ended well."""
-        with tempfile.TemporaryDirectory() as scratch:
-            self.parts = Path(folder or scratch, self._name)
-            yield Sweep(self._space, self._run(workers, scheduler))
-            shutil.rmtree(self.parts)
+        with tempfile.TemporaryDirectory() as scratch, output_folder(self._export):
+            self._try_out()
+            parts = Path(folder or scratch, f"unfinished-{self._fingerprint()}")
+            if not parts.exists():
+                self._start_afresh(parts)
+            paths = [parts / f"{chunk}.parquet" for chunk in range(math.ceil(self._runs / self._size))]
+            self._fill(paths, workers, scheduler)
+            yield Sweep(self._space, pl.read_parquet(paths, glob=False))
+            shutil.rmtree(parts)
 
-    def _run(self, workers: int | None, scheduler: str | None) -> pl.DataFrame:
-        if self._export and not self.parts.exists() and any(self._export.glob("run-*.parquet")):
+    def _fingerprint(self) -> str:
+        space = self._space
+        axes = [(axis.key, axis.is_range, list(map(cell, axis.values))) for axis in space.axes]
+        inputs = inputs_of([space.middle, *space.extremes])
+        return fingerprint(inputs, space.scenario.seed, axes, self._runs, self._size, self._shape, str(self._export))
+
+    def _start_afresh(self, parts: Path) -> None:
+        if self._export and any(self._export.glob("run-*.parquet")):
             raise InputError(f"{self._export} already holds exported runs. Choose another folder, or empty it.")
-        self._try_out()
-        self.parts.mkdir(exist_ok=True)
-        missing = [chunk for chunk in self._chunks if not self._is_done(chunk)]
-        if done := len(self._chunks) - len(missing):
-            log.info("Going on from an earlier sweep, of which %d of %d parts are done.", done, len(self._chunks))
+        if any(parts.parent.glob("unfinished-*/*.parquet")):
+            log.info("Starting afresh: the unfinished sweep in %s had other code, files or values.", parts.parent)
+        parts.mkdir()
+
+    def _fill(self, paths: list[Path], workers: int | None, scheduler: str | None) -> None:
+        missing = [chunk for chunk, path in enumerate(paths) if not _is_whole(path)]
+        if done := len(paths) - len(missing):
+            log.info("Going on from an earlier sweep, of which %d of %d parts are done.", done, len(paths))
         with progress("Sweeping", len(missing)) as advance:
-            for rows in finish(self._tasks(missing), len(missing), workers, scheduler):
-                pl.DataFrame(rows, self._schema()).write_parquet(self._path(rows[0]["run"] // self._size))
+            for rows in run_tasks(map(self._task, missing), len(missing), workers, scheduler):
+                with whole_file(paths[rows[0]["run"] // self._size], keep_earlier=False) as scratch:
+                    pl.DataFrame(rows, self._schema()).write_parquet(scratch)
                 advance(1)
-        return pl.read_parquet([self._path(chunk) for chunk in self._chunks], glob=False)
 
     def _chunk_size(self) -> int:
         if self._export:
@@ -135,27 +147,12 @@ class Plan:
             with suppress(DivergenceError):
                 run_batch([brief], brief.judged_variant)
 
-    def _is_done(self, chunk: int) -> bool:
-        """A file that a kill or a full disk cut short has no footer, and cannot be read."""
-        try:
-            return not pl.read_parquet(self._path(chunk), glob=False).is_empty()
-        except (FileNotFoundError, pl.exceptions.PolarsError):
-            return False
-
-    def _path(self, chunk: int) -> Path:
-        return self.parts / f"{chunk}.parquet"
-
-    def _tasks(self, chunks: list[int]) -> Iterator[Task]:
-        space = self._space
-        for first in (chunk * self._size for chunk in chunks):
-            count = min(self._size, self._runs - first)
-            shares = (
-                space.spread(first, count, space.scenario.seed)
-                if self._shape is None
-                else space.grid(self._shape, first, count)
-            )
-            points = [{"seed": space.scenario.seed + first + at} | space.point(each) for at, each in enumerate(shares)]
-            yield run_points, (space.scenario, points, first, self._export)
+    def _task(self, chunk: int) -> Task:
+        space, seed, first = self._space, self._space.scenario.seed, chunk * self._size
+        count = min(self._size, self._runs - first)
+        shares = space.sobol(first, count, seed) if self._shape is None else space.grid(self._shape, first, count)
+        points = [{"seed": seed + first + at} | space.point(each) for at, each in enumerate(shares)]
+        return run_points, (space.scenario, points, first, self._export)
 
     def _schema(self) -> dict[str, Any]:
         schema: dict[str, Any] = {"run": pl.Int64, "variant": pl.String, "seed": pl.Int64}
@@ -168,3 +165,11 @@ class Plan:
                 pl.Boolean if name in YES_OR_NO_SCORES else pl.Int64 if name == "false_alarms" else pl.Float64
             )
         return schema | {"ending": pl.String, "error": pl.String}
+
+
+def _is_whole(chunk: Path) -> bool:
+    """A file that a power cut left short has no footer, and cannot be read."""
+    try:
+        return not pl.read_parquet(chunk, glob=False).is_empty()
+    except (FileNotFoundError, pl.exceptions.PolarsError):
+        return False

@@ -18,7 +18,7 @@ from limphome.core.errors import InputError, import_extra
 Task = tuple[Callable[..., Any], tuple[Any, ...]]
 
 
-def finish(tasks: Iterable[Task], count: int, workers: int | None, scheduler: str | None) -> Iterator[Any]:
+def run_tasks(tasks: Iterable[Task], count: int, workers: int | None, scheduler: str | None) -> Iterator[Any]:
     """The result of each of `count` tasks, in any order. Only a few are under way at once, so memory stays flat."""
     if workers is not None and (workers < 1 or scheduler):
         raise InputError("Give --workers as 1 or more, or --scheduler, but not both.")
@@ -51,7 +51,8 @@ def _local(workers: int) -> Iterator[tuple[Executor, int]]:
         yield executor, 2 * workers
     except loky.BrokenProcessPool as error:
         raise InputError(
-            "A worker process died. The finished runs are kept: the same command goes on from them."
+            "A worker process died: its code crashed or exited, or memory ran out. A sweep's finished runs are kept, "
+            "and the same command goes on from them."
         ) from error
     finally:
         executor.shutdown(kill_workers=True)

@@ -1,11 +1,10 @@
 """Detectors that have learnt what healthy telemetry looks like, with its filters, delays and rounding."""
 
-import logging
 from itertools import cycle
 
 from limphome.core.output import progress
 from limphome.detectors import Detector, fit
-from limphome.hil.ardupilot.mapping import mapping_of
+from limphome.hil.ardupilot.mapping import binary_for, mapping_of
 from limphome.hil.ardupilot.mission import origin_of
 from limphome.recordings import Recording
 from limphome.scenarios.scenario import Scenario
@@ -17,8 +16,6 @@ from limphome.simulation.loading import as_nominal, load_scenario
 FLIGHTS, FLIGHT_S = 28, 90.0
 UNPACED_SPEEDUP = 200
 
-log = logging.getLogger(__name__)
-
 
 def detector_for(method: str, scenario: Scenario) -> Detector:
     """The usual detector if it reads only sensors of its own, or else one calibrated once on telemetry."""
@@ -29,11 +26,12 @@ def detector_for(method: str, scenario: Scenario) -> Detector:
     if own.issuperset(usual.channels):
         return usual
     latitude_deg, longitude_deg = (round(each) for each in origin_of(scenario))  # for the earth's field
-    key = f"{vehicle.identity}.telemetry-{physics}-{latitude_deg}-{longitude_deg}"
-    if not (path := calibration.cache_path(method, key)).exists():
-        log.info("Calibrating %s on %d healthy flights under ArduPilot. This is done once.", method, FLIGHTS)
-        calibration.save_whole(fit(method, healthy_telemetry(scenario), vehicle=vehicle.identity), path)
-    return calibration.cached_load(path)
+    return calibration.trained_once(
+        method,
+        [vehicle, physics, latitude_deg, longitude_deg, binary_for(scenario)],
+        f"Calibrating {method} on {FLIGHTS} healthy flights under ArduPilot",
+        lambda: fit(method, healthy_telemetry(scenario), vehicle=vehicle.identity),
+    )
 
 
 def healthy_telemetry(scenario: Scenario) -> list[Recording]:

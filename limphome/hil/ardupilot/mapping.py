@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 
+from limphome.hil.ardupilot.binaries import find_binary
 from limphome.hil.mavlink.station import MissionItem
+from limphome.scenarios.scenario import Scenario
 from limphome.simulation.kinds import KINDS
 
 LOW_US, MIDDLE_US, HIGH_US = 1000, 1500, 2000
@@ -38,3 +41,7 @@ class ArduPilotMapping:
 
 def mapping_of(kind: str) -> ArduPilotMapping:
     return resolve_name(KINDS[kind].ardupilot)
+
+
+def binary_for(scenario: Scenario) -> Path:
+    return find_binary(mapping_of(scenario.vehicle.kind).firmware)

@@ -1,18 +1,17 @@
 """Finding a user's class by its name in a scenario, and making one of it."""
 
-import hashlib
 import inspect
-import sys
 import traceback
-from functools import cache
-from importlib import import_module, util
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import takewhile
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
-import cloudpickle
-
 from limphome.core.errors import InputError, suggest
+from limphome.core.local_modules import LocalModules
+from limphome.scenarios.class_names import NamedClass
+from limphome.scenarios.scenario import Scenario
 
 USERS_ERRORS = (Exception, SystemExit)  # a sys.exit() in their code must not end a test run as if all were well
 
@@ -31,41 +30,63 @@ class Signals(dict[str, Any]):
 
 def explain(error: BaseException) -> str:
     """The error on one line, and then the part of its traceback that is the user's."""
-    whole, ours = traceback.TracebackException.from_exception(error), Path(__file__).parent
+    whole, ours = traceback.TracebackException.from_exception(error), Path(__file__).parents[2]
     whole.stack[:] = [
-        frame for frame in whole.stack if Path(frame.filename).parent != ours and "importlib" not in frame.filename
+        each
+        for each in whole.stack
+        if not Path(each.filename).is_relative_to(ours) and "importlib" not in each.filename
     ]
     return "\n".join([f"{type(error).__name__}: {error}", "".join(whole.format()) if whole.stack else ""]).strip()
 
 
-def find_class(name: str, folder: Path) -> Any:
-    """The module is looked for beside the scenario, then in the working folder, then among those installed."""
-    source, _, attribute = name.rpartition(":")
-    file = source if source.endswith(".py") else source.replace(".", "/") + ".py"
-    paths = [path.resolve() for path in (folder / file, Path(file)) if path.is_file()]
-    if not paths and source.endswith(".py"):
-        raise InputError(f"There is no file {folder / file} for '{name}'.")
-    try:
-        module = _run_file(paths[0], paths[0].read_bytes()) if paths else import_module(source)
-    except USERS_ERRORS as error:
-        raise InputError(f"'{name}' cannot be imported. {explain(error)}") from error
-    if not hasattr(module, attribute):
-        classes = [each for each, value in vars(module).items() if isinstance(value, type)]
-        raise InputError(f"{source} has no class '{attribute}'. {suggest(attribute, classes)}")
-    return getattr(module, attribute)
+def find_classes(names: Iterable[str], folder: Path) -> dict[str, NamedClass]:
+    """Load each afresh. Those of one folder share their modules with each other, and with nothing else."""
+    found, shared = {}, dict[tuple[Path, ...], LocalModules]()
+    for name in names:
+        source, _, attribute = name.rpartition(":")
+        file, module, own_folders = _locate(source, folder)
+        folders = tuple(dict.fromkeys([*own_folders, folder.resolve(), Path.cwd()]))
+        modules = shared.setdefault(folders, LocalModules(folders))
+        found[name] = NamedClass(modules, modules.name_for(file, module) if file else module, attribute)
+        try:
+            loaded = modules.load(found[name].module)
+        except USERS_ERRORS as error:
+            raise InputError(f"'{name}' cannot be imported. {explain(error)}") from error
+        if not hasattr(loaded, attribute):
+            classes = [each for each, value in vars(loaded).items() if isinstance(value, type)]
+            raise InputError(f"{source} has no class '{attribute}'. {suggest(attribute, classes)}")
+    return found
 
 
-@cache
-def _run_file(path: Path, content: bytes) -> ModuleType:
-    """Under a name of its own, since two projects may each have a controllers.py. Workers get it by value."""
-    name = f"{path.stem}_{hashlib.sha256(bytes(path) + content).hexdigest()[:12]}"
-    module = sys.modules[name] = util.module_from_spec(util.spec_from_loader(name, None))  # type: ignore[arg-type]
-    module.__file__ = str(path)
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))  # for the files beside it that it imports
-    exec(compile(content, path, "exec"), vars(module))
-    cloudpickle.register_pickle_by_value(module)
-    return module
+def _locate(source: str, folder: Path) -> tuple[Path | None, str, list[Path]]:
+    """Its file, its module's name, and the folders that it imports from.
+
+    It is looked for beside the scenario, then in the working folder. With no file there, Python is left to find it.
+    """
+    is_file = source.endswith(".py")
+    relative = Path(source).expanduser() if is_file else source.replace(".", "/") + ".py"
+    root = next((each.resolve() for each in (folder, Path()) if (each / relative).is_file()), None)
+    if root is None:
+        if is_file:
+            raise InputError(f"There is no file {folder / relative} for '{source}'.")
+        return None, source, []
+    file = (root / relative).resolve()
+    if is_file:
+        packages = list(takewhile(lambda each: (each / "__init__.py").is_file(), file.parents))
+        root = file.parents[len(packages)]
+        source = ".".join(file.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
+    return file, source, [root, file.parent]
+
+
+@contextmanager
+def users_imports(scenario: Scenario) -> Iterator[None]:
+    """While a scenario runs, `importlib` and `pickle` too find its own modules."""
+    with ExitStack() as stack:
+        for modules in dict.fromkeys(
+            each.modules for each in scenario.user_code.values() if isinstance(each, NamedClass)
+        ):
+            stack.enter_context(modules.active())
+        yield
 
 
 def instance_of(users_class: type, **offered: Any) -> Any:

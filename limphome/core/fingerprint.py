@@ -1,0 +1,91 @@
+"""The key of anything that is kept for later: a digest of all that shaped it, limphome's own code included."""
+
+import hashlib
+import re
+import secrets
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import fields, is_dataclass
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import cloudpickle
+import numpy as np
+from pydantic import BaseModel
+
+from limphome.core.local_modules import LocalModules, local_modules_now
+
+_PACKAGE = Path(__file__).parent.parent
+_LIBRARIES = ("numba", "numpy", "onnxruntime", "scipy")
+_CLASS_ID = re.compile(rb"\x8c\x20[0-9a-f]{32}")  # cloudpickle draws one at random for each class
+
+
+def fingerprint(*inputs: Any) -> str:
+    """Equal only for equal inputs under the same limphome. A `Path` stands for what its file or folder holds."""
+    return _digest([_own_code(), inputs])
+
+
+def code_of(imported: Any) -> list[Any]:
+    """An input for a user's class, object or module that is already in memory, where it may differ from its files."""
+    module = imported if isinstance(imported, ModuleType) else sys.modules.get(imported.__module__)
+    name, file = getattr(module, "__name__", ""), getattr(module, "__file__", None) or ""
+    script = {f"{name}_file": file} if file.endswith(".py") and Path(file).is_file() else {}  # no import finds one
+    return [_pickled(imported), LocalModules([], script).contents(name)]
+
+
+def unrepeatable() -> str:
+    """An input for what cannot be inspected, so that nothing that it shaped is used again."""
+    return secrets.token_hex()
+
+
+@cache
+def _own_code() -> str:
+    files = sorted(each for each in _PACKAGE.rglob("*.*") if "__pycache__" not in each.parts)
+    return _digest([files, [version(each) for each in _LIBRARIES]])
+
+
+def _digest(value: Any) -> str:
+    digest = hashlib.sha256()
+    for piece in _pieces(value):
+        digest.update(b"%d:" % len(piece) + piece)
+    return digest.hexdigest()[:24]
+
+
+def _pieces(value: Any) -> Iterator[bytes]:
+    if isinstance(value, bytes):
+        yield value
+    elif isinstance(value, Path) and value.is_file():
+        with value.open("rb") as file:
+            yield hashlib.file_digest(file, "sha256").digest()
+    elif isinstance(value, Path):
+        yield from _pieces({str(each.relative_to(value)): each for each in sorted(value.rglob("*")) if each.is_file()})
+    elif isinstance(value, np.ndarray):
+        yield from (f"{value.dtype}{value.shape}".encode(), value.tobytes())
+    elif isinstance(value, BaseModel):
+        yield from _pieces(value.model_dump())
+    elif is_dataclass(value):
+        yield from _pieces([getattr(value, each.name) for each in fields(value)])
+    elif isinstance(value, Mapping | list | tuple):
+        yield b"[%d" % len(value)
+        for each in value.items() if isinstance(value, Mapping) else value:
+            yield from _pieces(each)
+    else:
+        yield repr(value).encode()
+
+
+def _pickled(imported: Any) -> bytes | str:
+    """With all that it refers to in local modules."""
+    by_value = cloudpickle.list_registry_pickle_by_value()
+    modules = [module for name, module in local_modules_now().items() if name == module.__name__ not in by_value]
+    for module in modules:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        return _CLASS_ID.sub(b"", cloudpickle.dumps(imported))
+    except Exception:  # it holds a lock, a session or the like
+        return unrepeatable()
+    finally:
+        for module in modules:
+            cloudpickle.unregister_pickle_by_value(module)
