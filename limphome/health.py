@@ -6,6 +6,8 @@ import numpy as np
 
 from limphome.core.records import Record
 
+NO_PART = "aircraft"  # the target of a detector that finds a fault, and cannot say where
+
 
 class Condition(IntEnum):
     """What is believed of a part. Where detectors disagree, the larger value wins."""

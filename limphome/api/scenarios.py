@@ -1,6 +1,5 @@
 """Running scenarios, and listing what is built in."""
 
-import logging
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +16,6 @@ from limphome.simulation.jobs import Job, RunOptions
 from limphome.simulation.loading import load_scenario, load_vehicle
 from limphome.simulation.result import FILES, Result
 from limphome.simulation.trace_buffer import check_trace_size
-
-log = logging.getLogger(__name__)
 
 
 def run(
@@ -48,12 +45,7 @@ def write_results(result: Result, folder: Path) -> None:
 def _run_variants(scenario: Scenario, folder: Path | None) -> Result:
     options = RunOptions(trace=True, vibration=bool(scenario.detector), folder=folder)
     outcomes = run_jobs([Job(scenario, variant) for variant in scenario.variants], options)
-    result = Result(scenario, dict(zip(scenario.variants, outcomes, strict=True)))
-    judged = result.scores[scenario.judged_variant]
-    for fault in scenario.faults:
-        if fault.at_s > (end_s := judged["time_s"]) and not judged["error"]:
-            log.warning("The run ended at %g s, before the fault of '%s' at %g s.", end_s, fault.target, fault.at_s)
-    return result
+    return Result(scenario, dict(zip(scenario.variants, outcomes, strict=True)))
 
 
 def list_built_in(*, out: str | Path | None = None) -> dict[str, Any]:

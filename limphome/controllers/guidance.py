@@ -17,13 +17,13 @@ class Leg(Record):
     east: float
     climb: float  # metres up for each metre along
     length_m: float
+    start_m: float  # how far along the route
 
 
 class RouteProgress(Record):
     leg: int
     last_leg: int
     along_m: float  # from the leg's start
-    off_track_m: float
 
 
 def legs_of(waypoints_m: list[list[float]]) -> np.ndarray:
@@ -31,11 +31,11 @@ def legs_of(waypoints_m: list[list[float]]) -> np.ndarray:
     points[:, : len(waypoints_m[0])] = waypoints_m
     steps = np.diff(points, axis=0)
     lengths = np.hypot(steps[:, :1], steps[:, 1:2])
-    return np.hstack([points[:-1], steps / lengths, lengths]).view(Leg.dtype)[:, 0]
+    return np.hstack([points[:-1], steps / lengths, lengths, lengths.cumsum(axis=0) - lengths]).view(Leg.dtype)[:, 0]
 
 
 @inline
-def _project(leg: Leg, north_m: float, east_m: float) -> tuple[float, float]:
+def project(leg: Leg, north_m: float, east_m: float) -> tuple[float, float]:
     """How far along the leg a position is, and its distance from the leg."""
     north_m, east_m = north_m - leg.north_m, east_m - leg.east_m
     along_m = north_m * leg.north + east_m * leg.east
@@ -46,19 +46,17 @@ def _project(leg: Leg, north_m: float, east_m: float) -> tuple[float, float]:
 @inline
 def track(progress: RouteProgress, legs: Records[Leg], north_m: float, east_m: float, corner_m: float) -> None:
     """Move on along the route. Within `corner_m` of a leg's end, the next one takes over once it is as near."""
-    along_m, distance_m = _project(legs[progress.leg], north_m, east_m)
+    along_m, distance_m = project(legs[progress.leg], north_m, east_m)
     while progress.leg < progress.last_leg:
         left_m = legs[progress.leg].length_m - along_m
         if left_m > corner_m:
             break
-        next_along_m, next_distance_m = _project(legs[progress.leg + 1], north_m, east_m)
+        next_along_m, next_distance_m = project(legs[progress.leg + 1], north_m, east_m)
         if left_m > 0 and next_distance_m > distance_m + 1e-6:
             break
         progress.leg += 1
         along_m, distance_m = next_along_m, next_distance_m
-    if progress.leg > 0 and along_m < corner_m:
-        distance_m = min(distance_m, _project(legs[progress.leg - 1], north_m, east_m)[1])
-    progress.along_m, progress.off_track_m = along_m, distance_m
+    progress.along_m = along_m
 
 
 @inline

@@ -3,41 +3,23 @@
 from collections.abc import Mapping
 from typing import Any
 
-from limphome.scenarios.rig_table import RIG_SCORES
+from limphome.scenarios.score_table import RIG_SCORES, SCORES
 from limphome.simulation.result import Result
+from limphome.simulation.verdicts import Verdict
 
 MOST_ALARMS = 40
-
-_ROWS = {
-    "completed": ("Route finished", ""),
-    "crashed": ("Crashed", ""),
-    "time_s": ("Time (s)", ".1f"),
-    "cross_track_rms_m": ("Cross-track RMS (m)", ".2f"),
-    "cross_track_max_m": ("Cross-track max (m)", ".2f"),
-    "heading_rms_deg": ("Heading error RMS (°)", ".1f"),
-    "height_rms_m": ("Height error RMS (m)", ".2f"),
-    "airspeed_rms_mps": ("Airspeed error RMS (m/s)", ".2f"),
-    "stall_margin_deg": ("Least stall margin (°)", ".1f"),
-    "touchdown_miss_m": ("Touchdown miss (m)", ".1f"),
-    "touchdown_sink_mps": ("Touchdown sink rate (m/s)", ".1f"),
-    "energy_wh": ("Energy (Wh)", ".1f"),
-    "damaged_revolutions": ("Revolutions on a damaged propeller", ".0f"),
-    "detection_delay_s": ("Detection delay (s)", ".2f"),
-    "isolated": ("Right part named", ""),
-    "false_alarms": ("False alarms", "d"),
-} | RIG_SCORES
 
 
 def show(score: str, value: Any) -> str:
     if value is None:
         return "-"
-    return ("yes" if value else "no") if isinstance(value, bool) else format(value, _ROWS[score][1])
+    return ("yes" if value else "no") if isinstance(value, bool) else format(value, SCORES[score].format)
 
 
 def score_rows(scores: Mapping[str, Mapping[str, Any]]) -> list[list[str]]:
     """A row a score and a column a variant, less the rows that say nothing."""
     rows = []
-    for name, (label, _) in _ROWS.items():
+    for name, (label, *_) in SCORES.items():
         values = [each.get(name) for each in scores.values()]
         is_zero_news = name in ("completed", "false_alarms", *RIG_SCORES) and values != [None] * len(values)
         if any(values) or is_zero_news:
@@ -49,6 +31,10 @@ def headline(result: Result) -> str:
     verdicts, variant = result.verdicts, result.scenario.judged_variant
     if failed := [name for name, scores in result.scores.items() if scores.get("error")]:
         return f"FAILED: the {failed[0]} run ended in an error."
+    if result.judgement.objections:
+        return f"FAILED: the {variant} run did not test what the scenario asks."
+    if not result.scenario.require and verdicts:
+        return f"FAILED: the {verdicts[0].variant} run crashed."
     if not verdicts:
         return "No requirements were set."
     met = sum(verdict.passed for verdict in verdicts)
@@ -60,7 +46,7 @@ def events(result: Result) -> list[str]:
     scenario = result.scenario
     judged = result.scores[scenario.judged_variant]
     faults = [] if scenario.judged_variant == "healthy" else scenario.faults
-    faults = [fault for fault in faults if fault.at_s <= judged["time_s"]]
+    faults = [fault for index, fault in enumerate(faults) if index not in judged["faults_never_came"]]
     timed = [(fault.at_s, f"fault: {fault.target}, {fault.kind.replace('_', ' ')}") for fault in faults]
     timed += [
         (each["t_s"], f"alarm: {each['target']} is {each['condition']}, says {each['detector']}")
@@ -75,13 +61,18 @@ def events(result: Result) -> list[str]:
     return [f"{t_s:7.1f} s  {text}" for t_s, text in sorted(timed, key=lambda event: event[0])]
 
 
+def shown_value(result: Result, verdict: Verdict) -> str:
+    elsewhere = f" in the {verdict.variant} run" * (verdict.variant != result.scenario.judged_variant)
+    return show(verdict.score, verdict.value) + elsewhere
+
+
 def verdict_lines(result: Result) -> list[str]:
     lines = [
-        f"  {'ok  ' if each.passed else 'FAIL'}  {each.score} = {show(each.score, each.value)} "
-        f"(required: {each.required})"
+        f"  {'ok  ' if each.passed else 'FAIL'}  {each.score} = {shown_value(result, each)} (required: {each.required})"
         for each in result.verdicts
     ]
-    return [headline(result), *lines, *errors(result)]
+    lines += [f"  FAIL  {each}" for each in result.judgement.objections.values()]
+    return [headline(result), *lines, *(f"  note  {each}" for each in result.caveats), *errors(result)]
 
 
 def errors(result: Result) -> list[str]:

@@ -15,7 +15,7 @@ from limphome.dynamics.aircraft.file import Aircraft
 from limphome.dynamics.aircraft.trimming import NoTrimError
 from limphome.dynamics.aircraft.turbulence import AirWeather
 from limphome.scenarios.scenario import MAX_WAYPOINTS, Coordinate, Route, Scenario
-from limphome.scenarios.score_table import COMMON_SCORES
+from limphome.scenarios.score_table import COMMON_SCORES, FLIGHT_SCORES
 
 AIRBORNE_M = 2.0  # a take-off may bounce below this
 
@@ -49,10 +49,7 @@ class AirRoute(Route):
 
 
 class FlightScenario(Scenario):
-    score_names: ClassVar[tuple[str, ...]] = (
-        *COMMON_SCORES,
-        *("height_rms_m", "airspeed_rms_mps", "stall_margin_deg", "touchdown_miss_m", "touchdown_sink_mps"),
-    )
+    score_names: ClassVar[tuple[str, ...]] = (*COMMON_SCORES, *FLIGHT_SCORES)
 
     vehicle: InstanceOf[Aircraft]
     detector: list[str] = Field(default_factory=lambda: ["residual"])

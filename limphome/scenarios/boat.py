@@ -7,11 +7,11 @@ from pydantic import Field, InstanceOf, model_validator
 from limphome.dynamics.boat.file import Boat
 from limphome.dynamics.weather import SeaWeather
 from limphome.scenarios.scenario import Scenario
-from limphome.scenarios.score_table import COMMON_SCORES
+from limphome.scenarios.score_table import BOAT_SCORES, COMMON_SCORES
 
 
 class BoatScenario(Scenario):
-    score_names: ClassVar[tuple[str, ...]] = (*COMMON_SCORES, "heading_rms_deg")
+    score_names: ClassVar[tuple[str, ...]] = (*COMMON_SCORES, *BOAT_SCORES)
 
     vehicle: InstanceOf[Boat]
     rate_hz: int = 20

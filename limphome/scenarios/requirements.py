@@ -1,18 +1,17 @@
-"""The `[require]` table, and its verdict on a run's scores."""
+"""The `[require]` table."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 from pydantic import model_validator
 
 from limphome.core.errors import suggest
 from limphome.core.typed_files import TomlTable
-
-YES_OR_NO_SCORES = ("completed", "crashed", "isolated")
+from limphome.scenarios.score_table import SCORES
 
 
 class Requirement(TomlTable):
-    """Limits on one score. A file's plain `true` or `false` becomes `equals`."""
+    """Limits on one score. A file's plain `true` or `false` becomes `equals`, and `"any"` sets none."""
 
     min: float | None = None
     max: float | None = None
@@ -34,14 +33,7 @@ class Requirement(TomlTable):
         if self.equals is not None:
             return "yes" if self.equals else "no"
         limits = (("at least", self.min), ("at most", self.max))
-        return " and ".join(f"{word} {limit:g}" for word, limit in limits if limit is not None)
-
-
-class Verdict(NamedTuple):
-    score: str
-    required: str
-    value: float | None
-    passed: bool
+        return " and ".join(f"{word} {limit:g}" for word, limit in limits if limit is not None) or "any"
 
 
 def check_requirements(require: Any, score_names: tuple[str, ...]) -> Any:
@@ -51,20 +43,17 @@ def check_requirements(require: Any, score_names: tuple[str, ...]) -> Any:
     for name, wanted in require.items():
         if name not in score_names:
             raise ValueError(f"there is no score '{name}'. {suggest(name, score_names)}")
-        if name in YES_OR_NO_SCORES and not isinstance(wanted, bool):
-            raise ValueError(f"{name} takes true or false, not {wanted!r}.")
-        if name not in YES_OR_NO_SCORES and (not isinstance(wanted, dict) or not wanted or "equals" in wanted):
+        if SCORES[name].type is bool:
+            if not isinstance(wanted, bool) and (name, wanted) != ("crashed", "any"):
+                raise ValueError(f"{name} takes true or false, not {wanted!r}.")
+        elif not isinstance(wanted, dict) or not wanted or "equals" in wanted:
             raise ValueError(f"{name} takes limits such as {{ max = 1.0 }}, not {wanted!r}.")
-    return {name: {"equals": wanted} if isinstance(wanted, bool) else wanted for name, wanted in require.items()}
+    return {
+        name: {"equals": wanted} if isinstance(wanted, bool) else {} if wanted == "any" else wanted
+        for name, wanted in require.items()
+    }
 
 
 def why_it_failed(row: Mapping[str, Any]) -> str:
     """One line for a row of a sweep. An error comes first, since it is what left the requirements unmet."""
     return row["error"].splitlines()[0] if row["error"] else row["unmet"]
-
-
-def judge(require: Mapping[str, Requirement], scores: Mapping[str, Any]) -> list[Verdict]:
-    return [
-        Verdict(name, str(wanted), scores.get(name), wanted.is_met_by(scores.get(name)))
-        for name, wanted in require.items()
-    ]

@@ -6,14 +6,6 @@ from pydantic import Field, model_validator
 
 from limphome.core.typed_files import Positive, TomlTable
 
-RIG_SCORES: dict[str, tuple[str, str]] = {  # name: its label and number format in a report
-    "latency_p99_ms": ("Window to command, p99 (ms)", ".1f"),
-    "jitter_p99_ms": ("Tick jitter, p99 (ms)", ".1f"),
-    "missed_deadlines": ("Missed deadlines", "d"),
-    "dropped_samples": ("Lost samples", "d"),
-    "sensor_faults": ("Sensor faults", "d"),
-}
-
 
 class RigSensor(TomlTable):
     """One `[[rig.sensors]]` table: a live source, its detector, and the propellers that it stands for."""

@@ -23,7 +23,8 @@ from limphome.dynamics.parts import Vehicle
 from limphome.scenarios.ardupilot_table import ArduPilotTable
 from limphome.scenarios.class_names import NamedClass, names_a_class
 from limphome.scenarios.requirements import Requirement, check_requirements
-from limphome.scenarios.rig_table import RIG_SCORES, RigTable
+from limphome.scenarios.rig_table import RigTable
+from limphome.scenarios.score_table import RIG_SCORES
 
 MAX_DURATION_S = 12 * 3600
 MAX_WAYPOINTS = 10_000

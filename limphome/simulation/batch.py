@@ -76,7 +76,7 @@ class Batch:
     def interrupt(self) -> None:
         """End every run where it is."""
         endings, self.running = self.runs["card"]["ending"], 0
-        endings[endings == Ending.RUNNING] = Ending.STOPPED
+        endings[endings == Ending.RUNNING] = Ending.INTERRUPTED
 
     def outcomes(self) -> list[Outcome]:
         self.options.advance(1 - self.ticks / self.scenario.rate_hz / self._longest_s)

@@ -64,3 +64,4 @@ class Outcome:
     detector_scores: list[ScoreTrace] = field(default_factory=list)
     played: dict[str, tuple[np.ndarray, float]] = field(default_factory=dict)  # recorded vibration, and its rate
     events: list[tuple[float, str]] = field(default_factory=list)  # more lines for the timeline
+    caveats: list[str] = field(default_factory=list)  # what qualifies its scores

@@ -11,7 +11,7 @@ from limphome.dynamics.actuators import reveal_actuators
 from limphome.dynamics.bus import MAX_PARTS, Bus
 from limphome.dynamics.sensors import reveal_sensors
 from limphome.health import Health
-from limphome.simulation.scorecard import Ending, Scorecard
+from limphome.simulation.scorecard import Ending, Scorecard, score_commands
 
 # The stages of a tick, as bits. GUIDE estimates, supervises and sets targets; HOLD turns those into the autopilot's
 # `demand`; ALLOCATE turns that into commands; SCORE also records and counts the tick; MOVE steps the vehicle.
@@ -82,6 +82,7 @@ def compile_loop(
                     allocate(run.pilot, run.bus, run.health)
                 if stages & SCORE:
                     score(run, legs)
+                    score_commands(run.card, run.plant.actuators, run.bus)
                     for row in range(len(taps)):
                         buffer[index, row, tick] = words[index, taps[row]]
                     run.tick += 1

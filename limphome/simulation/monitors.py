@@ -9,9 +9,9 @@ import numpy as np
 from limphome.detectors.streaming import Assessment, Monitor
 from limphome.simulation.batch import Batch
 from limphome.simulation.contracts import LoopPart
+from limphome.simulation.detection_scores import RaisedAlarm, detection_scores
 from limphome.simulation.feeds import Feed, Span
 from limphome.simulation.jobs import Outcome, ScoreTrace
-from limphome.simulation.scores import RaisedAlarm, detection_scores
 
 
 class LoopMonitor:
@@ -26,6 +26,7 @@ class LoopMonitor:
         self.slots = [slots[part] for part in parts.values() if part and part in slots]
         self.columns = [column for column, part in enumerate(parts.values()) if part in slots]
         self.failures: dict[int, str] = {}  # by run: what went wrong in a user's detector
+        self.caveats: list[str] = []  # why it may not be trusted here
 
     def update(self, span: Span) -> Assessment | None:
         """After each span of ticks."""
@@ -86,9 +87,10 @@ class MonitorBank(LoopPart):
 
     def annotate(self, run: int, outcome: Outcome) -> None:
         job, end_s = self.batch.jobs[run], outcome.scores["time_s"]
-        alarms = sorted(each for each in self.alarms[run] if each.t_s <= end_s)
+        alarms = sorted((each for each in self.alarms[run] if each.t_s <= end_s), key=lambda each: each.t_s)
         outcome.scores |= detection_scores(self.batch.runs[run], job.scenario.vehicle, job.faults, alarms)
         for monitor in self._monitors:
+            outcome.caveats += monitor.caveats
             outcome.detector_scores += self._score_traces(monitor, run, end_s)
             if self.batch.options.vibration:
                 outcome.played |= monitor.played(run, end_s)
@@ -100,7 +102,9 @@ class MonitorBank(LoopPart):
                 continue
             for alarm in assessment.alarms:
                 if part := monitor.parts[alarm.target]:
-                    self.alarms[alarm.run].append(RaisedAlarm(round(alarm.t_s, 6), part, alarm.condition, monitor.name))
+                    estimate = monitor.health["estimate"][alarm.run, list(monitor.parts).index(alarm.target)]
+                    raised = RaisedAlarm(round(alarm.t_s, 6), part, alarm.condition, monitor.name, estimate)
+                    self.alarms[alarm.run].append(raised)
             for run, error in monitor.failures.items():
                 self.batch.fail(run, error)
             if self.batch.options.trace:

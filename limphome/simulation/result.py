@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from limphome.core.output import whole_files
-from limphome.scenarios.requirements import Verdict, judge
 from limphome.scenarios.scenario import Scenario
 from limphome.simulation.jobs import Outcome
+from limphome.simulation.verdicts import Judgement, Verdict, caveats_on, judge
 
 if TYPE_CHECKING:
     import polars as pl
@@ -35,13 +35,23 @@ class Result:
         return {variant: outcome.scores for variant, outcome in self.outcomes.items()}
 
     @property
+    def judgement(self) -> Judgement:
+        return judge(self.scenario, self.scores, self.scenario.judged_variant)
+
+    @property
     def verdicts(self) -> list[Verdict]:
-        return judge(self.scenario.require, self.scores[self.scenario.judged_variant])
+        return self.judgement.verdicts
+
+    @property
+    def caveats(self) -> list[str]:
+        """What a reader of the verdict should know, though it fails nothing."""
+        variant = self.scenario.judged_variant
+        return [*caveats_on(self.scenario, self.scores[variant]), *self.outcomes[variant].caveats]
 
     @property
     def passed(self) -> bool:
         has_error = any(scores.get("error") for scores in self.scores.values())
-        return not has_error and all(verdict.passed for verdict in self.verdicts)
+        return not has_error and self.judgement.passed
 
     @cached_property
     def trace(self) -> "pl.DataFrame":
@@ -65,6 +75,8 @@ class Result:
             "passed": self.passed,
             "judged_variant": self.scenario.judged_variant,
             "requirements": [verdict._asdict() for verdict in self.verdicts],
+            "objections": self.judgement.objections,
+            "caveats": self.caveats,
             "variants": self.scores,
             "settings": self.scenario.settings,
         }

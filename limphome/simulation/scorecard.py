@@ -1,12 +1,15 @@
 """The running tally that the loop keeps of each run, from the true state."""
 
 from enum import IntEnum
+from typing import Annotated
 
-import numpy as np
-
-from limphome.controllers.guidance import RouteProgress, has_arrived, track
+from limphome.controllers.guidance import Leg, RouteProgress, has_arrived, track
 from limphome.core.compiled import inline
-from limphome.core.records import Record
+from limphome.core.maths import clip
+from limphome.core.records import Floats, Record, Records
+from limphome.dynamics.actuators import ActuatorBank
+from limphome.dynamics.bus import MAX_ACTUATORS, Bus
+from limphome.simulation.cross_track import CrossTrack, measure_cross_track
 
 CORNER_S = 12.0  # a turn that starts longer than this before its waypoint has left the route
 
@@ -15,11 +18,12 @@ class Ending(IntEnum):
     RUNNING = 0
     ARRIVED = 1
     OUT_OF_TIME = 2
-    STOPPED = 3
+    STOPPED = 3  # out of time, having given up
     LANDED = 4
     CRASHED = 5
     DIVERGED = 6
     FAILED = 7  # in the user's own code
+    INTERRUPTED = 8
 
 
 class Scorecard(Record):
@@ -29,15 +33,18 @@ class Scorecard(Record):
     duration_s: float
     arrival_radius_m: float
     corner_m: float
-    off_track_m2: float
-    worst_off_track_m: float
+    cross_track_m2: float
+    worst_cross_track_m: float
     ticks: int
     ending: int  # an Ending
     progress: RouteProgress
+    cross_track: CrossTrack
+    last_commands: Annotated[Floats, MAX_ACTUATORS]
+    travelled: Annotated[Floats, MAX_ACTUATORS]  # by each command
 
 
 @inline
-def score_track(card: Scorecard, legs: np.ndarray, t_s: float, north_m: float, east_m: float) -> bool:
+def score_track(card: Scorecard, legs: Records[Leg], t_s: float, north_m: float, east_m: float) -> bool:
     """Tally the distance from the route, and end a run that has arrived or run out of time.
 
     Returns whether this tick is scored.
@@ -46,6 +53,7 @@ def score_track(card: Scorecard, legs: np.ndarray, t_s: float, north_m: float, e
         card.ending = Ending.DIVERGED
         return False
     track(card.progress, legs, north_m, east_m, card.corner_m)
+    measure_cross_track(card.cross_track, legs[: card.progress.last_leg + 1], north_m, east_m)
     if has_arrived(card.progress, legs, north_m, east_m, card.arrival_radius_m):
         card.ending = Ending.ARRIVED
     elif t_s >= card.duration_s:
@@ -53,6 +61,15 @@ def score_track(card: Scorecard, legs: np.ndarray, t_s: float, north_m: float, e
     if t_s < card.from_s:
         return False
     card.ticks += 1
-    card.off_track_m2 += card.progress.off_track_m**2
-    card.worst_off_track_m = max(card.worst_off_track_m, card.progress.off_track_m)
+    card.cross_track_m2 += card.cross_track.distance_m**2
+    card.worst_cross_track_m = max(card.worst_cross_track_m, card.cross_track.distance_m)
     return True
+
+
+@inline
+def score_commands(card: Scorecard, actuators: ActuatorBank, bus: Bus) -> None:
+    for slot in range(actuators.count):
+        command = clip(bus.command[slot], actuators.each[slot].low, actuators.each[slot].high)
+        if card.ticks > 1:
+            card.travelled[slot] += abs(command - card.last_commands[slot])
+        card.last_commands[slot] = command

@@ -1,11 +1,11 @@
 """From the detector names in a scenario to monitors in the loop."""
 
-import logging
 from collections.abc import Callable, Collection, Sequence
 
 from limphome.core.errors import InputError, suggest
 from limphome.detectors import METHODS, Detector
 from limphome.detectors.methods import is_method
+from limphome.health import NO_PART
 from limphome.scenarios.scenario import Scenario
 from limphome.simulation.calibration import cached_load, detector_for
 from limphome.simulation.feeds import SimulatedFeed
@@ -13,12 +13,9 @@ from limphome.simulation.jobs import Job
 from limphome.simulation.kinds import KINDS
 from limphome.simulation.monitors import FedMonitor, LoopMonitor
 from limphome.simulation.recorded_feed import RecordedFeed, recorded_detector
-from limphome.simulation.scores import NO_PART
 from limphome.simulation.users.detectors import monitor_for_class
 
 Finder = Callable[[str, Scenario], Detector]  # from a method's name
-
-log = logging.getLogger(__name__)
 
 
 def monitors_for(jobs: Sequence[Job], live: Collection[str] = (), find: Finder = detector_for) -> list[LoopMonitor]:
@@ -41,6 +38,10 @@ def monitors_for(jobs: Sequence[Job], live: Collection[str] = (), find: Finder =
         parts = {each: None if each in ignored else each for each in detector.targets}
         feed = SimulatedFeed(detector.channels, detector.rate_hz)
         monitors.append(FedMonitor(detector.method, detector.start(runs), feed, parts, vehicle.slots))
+        if not detector.vehicle:
+            monitors[-1].caveats.append(
+                f"{name} was trained on recordings, which may not be of {scenario.vehicle_name}."
+            )
     for recorded in scenario.recordings:
         detector = recorded_detector(recorded, scenario)
         name, parts = f"{detector.method} (recorded)", {detector.targets[0]: recorded.target}
@@ -73,6 +74,4 @@ def _from_file(name: str, scenario: Scenario) -> Detector:
             f"{name} watches '{strangers[0]}', which is no part of {scenario.vehicle_name}. "
             "A detector trained on a real sensor belongs in a [[recordings]] table."
         )
-    if not detector.vehicle:
-        log.warning("%s was trained on recordings, which may not be of %s.", name, scenario.vehicle_name)
     return detector.limited_to(scenario.nominal_vehicle.actuators)

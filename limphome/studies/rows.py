@@ -8,12 +8,12 @@ from typing import Any
 from limphome.core.errors import InputError
 from limphome.recordings import FaultLabel, write
 from limphome.scenarios.overriding import plain
-from limphome.scenarios.requirements import judge
 from limphome.scenarios.scenario import Scenario, as_typed
 from limphome.simulation.batches import run_jobs
 from limphome.simulation.calibration import recording_of
 from limphome.simulation.jobs import Job, RunOptions
 from limphome.simulation.loading import load_scenario
+from limphome.simulation.verdicts import judge
 
 Row = dict[str, Any]
 
@@ -38,9 +38,11 @@ def run_points(
     rows = []
     for index, (job, outcome) in enumerate(zip(jobs, outcomes, strict=True)):
         run = index // len(scenario.variants)
-        unmet = [each.score for each in judge(job.scenario.require, outcome.scores) if not each.passed]
-        verdict = {"passed": not unmet and not outcome.scores["error"], "unmet": ", ".join(unmet)}
-        scores = {name: value for name, value in outcome.scores.items() if name != "alarms"}
+        together = outcomes[run * len(scenario.variants) :][: len(scenario.variants)]
+        by_variant = {variant: each.scores for variant, each in zip(scenario.variants, together, strict=True)}
+        judgement = judge(job.scenario, by_variant, job.variant)
+        verdict = {"passed": judgement.passed, "unmet": ", ".join(judgement.unmet)}
+        scores = {name: value for name, value in outcome.scores.items() if not isinstance(value, list)}
         rows.append(_head(first + run, points[run], scenario, job.variant) | verdict | scores)
         if export:  # a chunk that was cut short writes its files again
             (path := export / f"run-{first + run:06d}-{job.variant}.parquet").unlink(missing_ok=True)

@@ -17,8 +17,8 @@ from limphome.core.errors import DivergenceError, InputError
 from limphome.core.fingerprint import fingerprint
 from limphome.core.output import output_folder, progress, whole_file
 from limphome.detectors.evaluation.metrics import wilson_interval
-from limphome.scenarios.requirements import YES_OR_NO_SCORES
 from limphome.scenarios.scenario import Scenario
+from limphome.scenarios.score_table import SCORES
 from limphome.simulation.batches import run_batch
 from limphome.simulation.loading import load_scenario
 from limphome.simulation.trace_buffer import MAX_KEPT_VALUES, check_trace_size, values_kept
@@ -60,12 +60,13 @@ class Sweep:
         judged = self.judged
         passed, errors = int(judged["passed"].sum()), judged["error"].drop_nulls()
         unmet = judged["unmet"].str.split(", ")
+        named = [*self.space.scenario.require, *filter(None, unmet.explode().unique().sort())]
         return {
             "format_version": FORMAT_VERSION,
             "runs": len(judged),
             "passed_runs": passed,
             "pass_rate_interval": [float(each) for each in wilson_interval(passed, len(judged))],
-            "unmet": {name: int(unmet.list.contains(name).sum()) for name in self.space.scenario.require},
+            "unmet": {name: int(unmet.list.contains(name).sum()) for name in dict.fromkeys(named)},
             "failed_to_run": len(errors),
             "first_error": errors.first(),
             "simulated_s": float(self.table["time_s"].sum()),
@@ -161,9 +162,7 @@ class SweepPlan:
             schema[axis.key] = pl.Series(list(values), strict=False).dtype
         schema |= {"passed": pl.Boolean, "unmet": pl.String}
         for name in self._space.scenario.score_names:
-            schema[name] = (
-                pl.Boolean if name in YES_OR_NO_SCORES else pl.Int64 if name == "false_alarms" else pl.Float64
-            )
+            schema[name] = SCORES[name].type
         return schema | {"ending": pl.String, "error": pl.String}
 
 

@@ -23,7 +23,6 @@ MOST_CHANNELS = 64
 FARTHEST = 100.0  # deviations, beyond which a scaled value is cut off
 HELD_OUT_ONE_IN = 4
 ROWS_AT_ONCE = 512
-NO_PART = "aircraft"
 
 # How the vehicle moves and what it is told to do. Place and heading say nothing of its health.
 MOTION = (

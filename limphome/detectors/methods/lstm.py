@@ -13,11 +13,11 @@ from limphome.detectors.cleaning.fitting import describe_channel, learn_opening,
 from limphome.detectors.cleaning.predictor import predictors_of
 from limphome.detectors.detector import Detector
 from limphome.detectors.flight.monitor import WindowMonitor, three_sigma, threshold_for
-from limphome.detectors.flight.windows import DECISION_HZ, NO_PART, check_window, choose_channels
+from limphome.detectors.flight.windows import DECISION_HZ, check_window, choose_channels
 from limphome.detectors.inputs import unit_of
 from limphome.detectors.streaming import Alarm, latch
 from limphome.detectors.training import Training, healthy_samples, labelled_faulty
-from limphome.health import Condition
+from limphome.health import NO_PART, Condition
 from limphome.recordings import Channel, Recording
 
 log = logging.getLogger(__name__)

@@ -7,9 +7,10 @@ import numpy as np
 
 from limphome.controllers.aircraft import autopilot
 from limphome.controllers.aircraft.design import set_up_flight_autopilot
-from limphome.controllers.guidance import point_ahead
+from limphome.controllers.guidance import Leg, point_ahead
 from limphome.core.compiled import inline
-from limphome.core.records import Record, fill
+from limphome.core.maths import length
+from limphome.core.records import Record, Records, fill
 from limphome.detectors.methods.residual.kinds.aircraft import AIRCRAFT_RELATIONS
 from limphome.dynamics.actuators import SEIZING_DAMAGE
 from limphome.dynamics.aircraft.file import Aircraft
@@ -21,7 +22,7 @@ from limphome.scenarios.aircraft import AIRBORNE_M, FlightScenario
 from limphome.simulation.kernel import Run, compile_loop
 from limphome.simulation.kinds.kind import Comparison, KindPlots, VehicleKind
 from limphome.simulation.scorecard import CORNER_S, Ending, score_track
-from limphome.simulation.scores import root_mean_square
+from limphome.simulation.scores import root_mean_square, time_lost_s
 
 CRASH_SINK_MPS = 3.0
 CRASH_BANK_RAD = math.radians(30)
@@ -35,6 +36,7 @@ class FlightTally(Record):
     airspeed_mps2: float  # likewise
     most_alpha_rad: float
     has_flown: bool
+    flown_ticks: int  # of those that are scored
     performance: Performance
 
 
@@ -66,21 +68,40 @@ def _set_up(run: FlightRun, scenario: FlightScenario, faults: list[Fault]) -> No
 
 
 @inline
-def _score(run: FlightRun, legs: np.ndarray) -> None:
+def _score(run: FlightRun, legs: Records[Leg]) -> None:
     aircraft, card, tally = run.plant, run.card, run.tally
     is_scored = score_track(card, legs, run.bus.t_s, aircraft.north_m, aircraft.east_m)
-    if card.ending == Ending.ARRIVED and (run.bus.mayday or not _has_power(aircraft, tally.performance)):
-        card.ending = Ending.OUT_OF_TIME if run.bus.t_s >= card.duration_s else Ending.RUNNING  # it has yet to land
+    if card.ending == Ending.ARRIVED and not _has_finished(run, point_ahead(card.progress, legs, math.inf)[2]):
+        card.ending = Ending.OUT_OF_TIME if run.bus.t_s >= card.duration_s else Ending.RUNNING
     tally.route_altitude_m = point_ahead(card.progress, legs, 0.0)[2]
     tally.has_flown |= aircraft.altitude_m > AIRBORNE_M
     if is_scored and tally.has_flown:
+        tally.flown_ticks += 1
         tally.height_m2 += (aircraft.altitude_m - tally.route_altitude_m) ** 2
         tally.airspeed_mps2 += (aircraft.flow[0] - run.pilot.path.route_speed_mps) ** 2
         tally.most_alpha_rad = max(tally.most_alpha_rad, aircraft.flow[1])
     is_banked = abs(aircraft.euler_rad[0]) > CRASH_BANK_RAD
     if aircraft.altitude_m <= 0 and (tally.has_flown or is_banked):
         is_hard = aircraft.sink_mps > CRASH_SINK_MPS or is_banked
-        card.ending = Ending.CRASHED if is_hard or _has_power(aircraft, tally.performance) else Ending.LANDED
+        card.ending = Ending.CRASHED if is_hard or not _meant_to_land(run) else Ending.LANDED
+
+
+@inline
+def _has_finished(run: FlightRun, last_altitude_m: float) -> bool:
+    """Over the last waypoint, it must also be near its altitude, and able and willing to stay up."""
+    is_level = abs(run.plant.altitude_m - last_altitude_m) <= min(run.card.arrival_radius_m, last_altitude_m / 2)
+    return is_level and not run.bus.mayday and _has_power(run.plant, run.tally.performance)
+
+
+@inline
+def _meant_to_land(run: FlightRun) -> bool:
+    """It had to, its autopilot said so, or a fault has brought it down on a landing site."""
+    aircraft, landing = run.plant, run.pilot.path.landing
+    is_on_site = False
+    for site_m in landing.sites_m[: landing.site_count]:
+        is_on_site |= length(site_m[0] - aircraft.north_m, site_m[1] - aircraft.east_m) <= run.card.arrival_radius_m
+    has_fault = run.bus.t_s >= min(aircraft.actuators.faults.first_onset_s, aircraft.sensors.faults.first_onset_s)
+    return run.bus.mayday != 0 or not _has_power(aircraft, run.tally.performance) or (is_on_site and has_fault)
 
 
 @inline
@@ -102,12 +123,25 @@ def _scores(run: FlightRun, scenario: FlightScenario) -> dict[str, Any]:
     ]
     margin_deg = math.degrees(aircraft["frame"]["stall_rad"] - tally["most_alpha_rad"])
     return {
-        "height_rms_m": root_mean_square(tally["height_m2"], card),
-        "airspeed_rms_mps": root_mean_square(tally["airspeed_mps2"], card),
+        **({} if tally["has_flown"] else {"cross_track_rms_m": None, "cross_track_max_m": None}),
+        "time_lost_s": time_lost_s(run, scenario.route, _ground_speeds_mps(scenario)),
+        "height_rms_m": root_mean_square(tally["height_m2"], tally["flown_ticks"]),
+        "airspeed_rms_mps": root_mean_square(tally["airspeed_mps2"], tally["flown_ticks"]),
         "stall_margin_deg": margin_deg if math.isfinite(margin_deg) else None,
         "touchdown_miss_m": min(misses_m) if is_down and misses_m else None,
         "touchdown_sink_mps": float(aircraft["sink_mps"]) if is_down else None,
     }
+
+
+def _ground_speeds_mps(scenario: FlightScenario) -> np.ndarray:
+    """On each leg, by the wind triangle, and at least a tenth of the airspeed."""
+    legs, airspeed_mps, (north, east) = (
+        scenario.route.legs,
+        scenario.route.speed_mps,
+        scenario.weather.wind_north_east_mps,
+    )
+    following, crossing = north * legs["north"] + east * legs["east"], east * legs["north"] - north * legs["east"]
+    return np.maximum(following + np.sqrt(np.maximum(airspeed_mps**2 - crossing**2, 0)), airspeed_mps / 10)
 
 
 def _truth(runs: np.ndarray, vehicle: Aircraft) -> dict[str, np.ndarray]:

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from limphome.controllers.boat import autopilot
+from limphome.controllers.guidance import Leg
 from limphome.core.compiled import inline
 from limphome.core.maths import RADPS_PER_RPM, wrap
-from limphome.core.records import Record, fill
+from limphome.core.records import Record, Records, fill
 from limphome.detectors.methods.residual.kinds.boat import BOAT_RELATIONS
 from limphome.detectors.shaft_watch import ShaftWatch
 from limphome.dynamics.boat.file import Boat
@@ -18,14 +19,11 @@ from limphome.scenarios.boat import BoatScenario
 from limphome.simulation.kernel import Run, compile_loop
 from limphome.simulation.kinds.kind import Comparison, KindPlots, VehicleKind
 from limphome.simulation.scorecard import CORNER_S, Ending, score_track
-from limphome.simulation.scores import root_mean_square
-
-COAST_S = 5.0  # how long a boat that has stopped its thrusters is still followed
+from limphome.simulation.scores import root_mean_square, time_lost_s
 
 
 class BoatTally(Record):
     heading_rad2: float  # the sum of the squared errors
-    coasted_s: float
 
 
 class BoatRun(Run):
@@ -45,17 +43,19 @@ def _set_up(run: BoatRun, scenario: BoatScenario, faults: list[Fault]) -> None:
 
 
 @inline
-def _score(run: BoatRun, legs: np.ndarray) -> None:
+def _score(run: BoatRun, legs: Records[Leg]) -> None:
     boat, bus = run.plant, run.bus
     if score_track(run.card, legs, bus.t_s, boat.north_m, boat.east_m):
         run.tally.heading_rad2 += wrap(run.pilot.yaw_command_rad - boat.yaw_rad) ** 2
-    run.tally.coasted_s += bus.dt_s if bus.mayday else 0.0
-    if run.tally.coasted_s > COAST_S and run.card.ending == Ending.RUNNING:
+    if run.card.ending == Ending.OUT_OF_TIME and bus.mayday:
         run.card.ending = Ending.STOPPED
 
 
 def _scores(run: BoatRun, scenario: BoatScenario) -> dict[str, Any]:
-    return {"heading_rms_deg": root_mean_square(run["tally"]["heading_rad2"] * math.degrees(1) ** 2, run["card"])}
+    return {
+        "time_lost_s": time_lost_s(run, scenario.route, scenario.route.speed_mps),
+        "heading_rms_deg": root_mean_square(run["tally"]["heading_rad2"] * math.degrees(1) ** 2, run["card"]["ticks"]),
+    }
 
 
 def _sea_noise_mps2(scenario: BoatScenario) -> float:

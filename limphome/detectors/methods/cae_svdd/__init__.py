@@ -10,13 +10,13 @@ import numpy as np
 from limphome.core.errors import InputError
 from limphome.detectors.detector import Detector
 from limphome.detectors.flight.monitor import WindowMonitor, lasting, three_sigma, threshold_for
-from limphome.detectors.flight.windows import NO_PART, Sampling, Windows, choose_channels, healthy_windows
+from limphome.detectors.flight.windows import Sampling, Windows, choose_channels, healthy_windows
 from limphome.detectors.methods.cae_svdd.novelty import Novelty, train_residuals, whitening_of
 from limphome.detectors.methods.cae_svdd.paper import paper_protocol as paper_protocol
 from limphome.detectors.methods.cae_svdd.svdd import HINGE_POINTS, hinge_svdd, mean_distance, zero_one_svdd
 from limphome.detectors.streaming import Alarm, Recent, latch
 from limphome.detectors.training import Training
-from limphome.health import Condition
+from limphome.health import NO_PART, Condition
 from limphome.recordings import Recording
 
 CONFIRMING = 10  # decisions in a row, which a gust seldom lasts

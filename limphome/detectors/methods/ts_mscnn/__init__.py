@@ -13,7 +13,6 @@ from limphome.core.errors import InputError
 from limphome.detectors.detector import Detector
 from limphome.detectors.flight.monitor import WindowMonitor, lasting, log_odds, odds_score, threshold_for
 from limphome.detectors.flight.windows import (
-    NO_PART,
     Sampling,
     Windows,
     choose_channels,
@@ -25,7 +24,7 @@ from limphome.detectors.methods.ts_mscnn.slices import Labelled, axial_first, tr
 from limphome.detectors.networks import Network
 from limphome.detectors.streaming import Alarm, Recent, latch
 from limphome.detectors.training import DOUBTFUL_S, Training, folds, labelled_faulty
-from limphome.health import Condition
+from limphome.health import NO_PART, Condition
 from limphome.recordings import Recording
 
 SURE = 0.95  # of the chance that any part is faulty, which the part named must have
