@@ -178,9 +178,9 @@ class Scenario(Document):
 
     def with_classes_of(self, others: Sequence["Scenario"]) -> Self:
         """A copy whose variations use the classes that `others` have loaded, and do not load them again."""
-        classes = {name: code for each in [self, *others][::-1] for name, code in each._origin.classes.items()}
+        classes = {name: code for each in others for name, code in each._origin.classes.items()}
         copy = self.model_copy()
-        copy._origin = self._origin._replace(classes=classes)
+        copy._origin = self._origin._replace(classes=classes | self._origin.classes)
         return copy
 
     def command(self, more: Mapping[str, Any] | None = None) -> str:
