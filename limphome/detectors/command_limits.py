@@ -19,6 +19,7 @@ from limphome.detectors.streaming import Assessment, Monitor, check_shape
 if TYPE_CHECKING:
     from limphome.dynamics.parts import Actuator
 
+MOST_TRIM = 0.5  # of an actuator's travel
 RATE_SLACK = 1.001  # so that rounding never trims a command which is itself ramped at the limit
 
 
@@ -81,8 +82,8 @@ def _saturate(states: Records[Saturation], samples: np.ndarray) -> None:
             for at in range(len(commands)):
                 if not math.isnan(commands[at]):
                     commands[at] = clip(commands[at], state.low, state.high)
-                if math.isnan(state.position):  # at the start, and after a gap
-                    state.position = commands[at]
+                if math.isnan(state.position):  # it starts at its trim, and a large first command is not that
+                    state.position = 0.0 if abs(commands[at]) > MOST_TRIM * state.high else commands[at]
                 lead = commands[at] - state.position
                 if abs(lead) > state.reach:
                     commands[at] = state.position + math.copysign(state.reach, lead)

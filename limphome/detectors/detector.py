@@ -163,7 +163,7 @@ def _check_settings(settings: dict[str, Any]) -> None:
     for name, value in settings.items():
         if isinstance(value, dict):
             _check_settings(value)
-        elif isinstance(value, int | float) and not 0 <= value <= (MOST_COUNT if isinstance(value, int) else math.inf):
+        elif isinstance(value, int | float) and not 0 <= value < (MOST_COUNT if isinstance(value, int) else math.inf):
             raise ValueError(f"its setting '{name}' is {value}")
 
 

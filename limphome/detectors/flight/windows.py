@@ -1,4 +1,4 @@
-"""Flight channels as scaled windows, ten a second: cut from recordings to learn, and from streams to judge."""
+"""Flight channels as scaled windows, ten a second: cut from recordings to learn, and from streams to score."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -203,6 +203,10 @@ class WindowStream:
     def __init__(self, detector: Detector, runs: int) -> None:
         self._block, self._rate_hz, self._runs = detector.settings.get("block", 1), detector.rate_hz, runs
         self._span, self._scaling = detector.settings["window"] * self._block, detector.arrays
+        if self._scaling and {self._scaling[name].shape for name in ("mean", "deviation")} != {
+            (len(detector.channels), 1)
+        }:
+            raise ValueError("it has not one mean and deviation for each channel")
         self._framer = Framer(runs, len(detector.channels), self._span, detector.settings.get("hop", self._block))
 
     def batches(self, samples: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -1,5 +1,6 @@
 """Detectors that have learnt what healthy telemetry looks like, with its filters, delays and rounding."""
 
+import math
 from itertools import cycle
 
 from limphome.core.output import progress
@@ -11,6 +12,7 @@ from limphome.scenarios.scenario import Scenario
 from limphome.simulation import calibration
 from limphome.simulation.batches import run_jobs
 from limphome.simulation.jobs import Job, RunOptions
+from limphome.simulation.kinds import KINDS
 from limphome.simulation.loading import as_nominal, load_scenario
 
 FLIGHTS, FLIGHT_S = 28, 90.0
@@ -26,11 +28,15 @@ def detector_for(method: str, scenario: Scenario) -> Detector:
     if own.issuperset(usual.channels):
         return usual
     latitude_deg, longitude_deg = (round(each) for each in origin_of(scenario))  # for the earth's field
+    relations = KINDS[vehicle.kind].relations
+    actuators = [each._replace(max_rate=math.inf) for each in vehicle.actuators]  # it learns their rate as a lag
     return calibration.trained_once(
         method,
         [vehicle, physics, latitude_deg, longitude_deg, binary_for(scenario)],
         f"Calibrating {method} on {FLIGHTS} healthy flights under ArduPilot",
-        lambda: fit(method, healthy_telemetry(scenario), vehicle=vehicle.identity),
+        lambda: fit(
+            method, healthy_telemetry(scenario), vehicle=vehicle.identity, relations=relations, actuators=actuators
+        ),
     )
 
 
