@@ -71,7 +71,7 @@ def test_a_rerun_leaves_no_plot_of_the_run_before(healthy, tmp_path):
     detect(detector, healthy / "0.csv", out=tmp_path / "out")
     assert [each.name for each in (tmp_path / "out").glob("*.png")] == ["detection.png"]
     assert len(list((tmp_path / "out/earlier/1").glob("*.png"))) == 2
-    with pytest.raises(InputError, match="Give a folder"):
+    with pytest.raises(NotADirectoryError, match="name of a folder"):
         detect(detector, healthy, out=healthy / "0.csv")
 
 
