@@ -1,23 +1,20 @@
 """Training a detector on recordings or a scenario, and running one over recordings."""
 
-import logging
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from limphome.core.errors import InputError, suggest
 from limphome.core.output import output_file, output_folder, whole_files, write_json
 from limphome.detectors import METHODS, SUFFIX, Detection, Detector, detect_in, fit, load_detector
+from limphome.detectors.coverage import REASONS
 from limphome.detectors.detector import SHIPPED_BY_NAME
+from limphome.detectors.stream_monitor import check_judged, telling_scores
 from limphome.recordings import ReadOptions, Recording, read_all
 from limphome.recordings.reading import read_each
 from limphome.scenarios.catalogue import is_scenario
-
-log = logging.getLogger(__name__)
 
 Source = str | Path | Recording
 
@@ -38,6 +35,7 @@ class Detections:
             "method": self.each[0].detector.method,
             "samples": sum(each["samples"] for each in recordings),
             "alarms": [alarm | {"source": each["source"]} for each in recordings for alarm in each["alarms"]],
+            "unjudged_parts": [f"{each['source']}: {why}" for each in recordings for why in each["unjudged_parts"]],
             "recordings": recordings,
         }
 
@@ -88,28 +86,22 @@ def detect(
 
     Where the data's channels have other names, `reading.channels` stand in for the detector's, in order.
     With `out`, write `detection.json`, `scores.parquet` and a plot for each recording to that folder.
+    No alarm means healthy only if the summary's `unjudged_parts` is empty. If nothing could be judged, this raises.
     """
     detector = detector if isinstance(detector, Detector) else load_detector(find_detector(detector))
     with output_folder(out) as folder:
         found = _detections(detector, listed(data), reading)
-        return _save(found, folder) if folder else found
+        found = _save(found, folder) if folder else found
+    check_judged(found.summary(), [each.findings for each in found.each])
+    return found
 
 
 def _detections(detector: Detector, sources: list[Source], reading: ReadOptions | None) -> Detections:
     stands_in = bool(reading and reading.channels)
     recordings = read_sources(sources, reading, read_each)  # one at a time, so that a season's logs fit in memory
-    found = Detections(
+    return Detections(
         [detect_in(detector, _renamed(each, detector.channels) if stands_in else each) for each in recordings]
     )
-    for detection in found.each:
-        for target in np.compress(np.isnan(detection.scores).all(axis=1), detector.targets):
-            log.warning("Nothing in %s tells whether '%s' is healthy.", detection.source, target)
-    if all(np.isnan(each.scores).all() for each in found.each):
-        raise InputError(
-            "Nothing could be judged. The data is too short or idle throughout, or its sensor is silent, "
-            "frozen, clipped, or on another scale than the one that the detector was trained on."
-        )
-    return found
 
 
 def listed(data: Source | Sequence[Source]) -> list[Source]:
@@ -173,9 +165,12 @@ def _save(found: Detections, folder: Path) -> Detections:
     found = replace(found, plots=[folder / name for name in plots])
     stale = {path.name for path in folder.iterdir() if re.fullmatch(r"detection(-\d+)?\.png", path.name)}
     tables = [
-        pl.DataFrame({"source": each.source, "target": target, "t_s": each.t_s, "score": scores}, nan_to_null=True)
+        pl.DataFrame(
+            {"source": each.source, "target": target, "t_s": each.t_s, "score": telling_scores(scores, obstacles)},
+            nan_to_null=True,
+        ).with_columns(not_judged=pl.Series([None, *REASONS.values()]).gather(obstacles))
         for each in found.each
-        for target, scores in zip(each.detector.targets, each.scores, strict=True)
+        for target, scores, obstacles in zip(each.detector.targets, each.scores, each.obstacles, strict=True)
     ]
     with whole_files(folder, [*sorted(stale | {*plots}), "scores.parquet", "detection.json"]) as scratch:
         for detection, name in zip(found.each, plots, strict=True):

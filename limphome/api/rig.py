@@ -1,6 +1,5 @@
 """Recording, watching and imitating a rig's sensors. docs/rig.md describes the sources and the typed commands."""
 
-import logging
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,17 +8,16 @@ from limphome.api.detectors import find_detector
 from limphome.core.errors import InputError
 from limphome.core.output import write_json
 from limphome.detectors import Detector, load_detector
+from limphome.detectors.stream_monitor import check_judged
+from limphome.detectors.vibration.order_tracker import SETTINGS_KEY
 from limphome.hil.rig import Source, SourceOptions
 from limphome.hil.rig.monitoring.display import live_view
 from limphome.hil.rig.monitoring.recorder import recording_path
 from limphome.hil.rig.monitoring.session import Session
-from limphome.hil.rig.monitoring.stream_monitor import never_judged
 from limphome.hil.rig.sources.playback import Playback
 from limphome.hil.rig.sources.player import play
 from limphome.hil.rig.sources.source import check_seconds
 from limphome.recordings import ReadOptions, read
-
-log = logging.getLogger(__name__)
 
 
 def rig_record(
@@ -54,19 +52,19 @@ def rig_watch(
     """Run a detector on a live source. With `out` it records too, and the rest is as for `rig_record`.
 
     On a MAVLink link, a detector of flight faults watches the vehicle's telemetry, and with `act` answers its alarms.
+    No alarm means healthy only if `unjudged_parts` is empty. If nothing could be judged, this raises.
     """
     detector = detector if isinstance(detector, Detector) else load_detector(find_detector(detector))
-    if isinstance(source, str) and source.startswith("mavlink:") and (act or "hearing" not in detector.settings):
+    if isinstance(source, str) and source.startswith("mavlink:") and (act or SETTINGS_KEY not in detector.settings):
         from limphome.hil.mavlink import companion
 
         check_seconds(seconds)
-        return companion.watch(detector, source.removeprefix("mavlink:"), seconds=seconds, act=act, out=out)
-    if act:
+        summary = companion.watch(detector, source.removeprefix("mavlink:"), seconds=seconds, act=act, out=out)
+    elif act:
         raise InputError("Only a vehicle on a mavlink: link can be acted on. A rig takes commands from a scenario.")
-    summary = _run(source, SourceOptions(**options), detector, out, seconds, commands)
-    for target, found in summary["targets"].items():
-        if not found["judged_s"]:
-            log.warning("%s.", never_judged(target))
+    else:
+        summary = _run(source, SourceOptions(**options), detector, out, seconds, commands)
+    check_judged(summary, [summary])
     return summary
 
 

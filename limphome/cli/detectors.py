@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from limphome.cli.printing import AsJson, print_json, print_table
+from limphome.cli.printing import FINDING_COLUMNS, AsJson, finding_rows, print_json, print_table, show_findings
 from limphome.cli.reading import with_reading_options
 
 if TYPE_CHECKING:
@@ -66,25 +66,14 @@ def detect(
     *,
     reading: "ReadOptions",
 ) -> None:
-    """Run a detector over recordings, and write its alarms, its scores and a plot."""
+    """Run a detector over recordings, and write its alarms, its scores and a plot. Exits 2 if a part is not judged."""
     from limphome.api import detectors
 
     out = out or Path("results", data[0].resolve().name.partition(".")[0])
-    summary = detectors.detect(detector, data, out=out, reading=reading).summary()
-    if as_json:
-        return print_json(summary)
-    rows = [_row(each, target) for each in summary["recordings"] for target in each["targets"]]
-    print_table(["Recording", "Target", "Judged (s)", "Peak score", "Finding"], rows)
-    return print(f"\nScores and plots: {out}")
 
+    def show(summary: dict[str, Any]) -> None:
+        rows = [[each["source"], *row] for each in summary["recordings"] for row in finding_rows(each)]
+        print_table(["Recording", *FINDING_COLUMNS], rows)
+        print(f"\nScores and plots: {out}")
 
-def _row(recording: dict[str, Any], target: str) -> list[str]:
-    judged_s, peak, over_s = (recording["targets"][target][key] for key in ("judged_s", "peak_score", "first_over_s"))
-    alarms = [
-        f"{each.get('kind', each['condition'])} at {each['t_s']:.1f} s"
-        for each in recording["alarms"]
-        if each["target"] == target
-    ]
-    quiet = "no alarm" if over_s is None else f"not named, but over the threshold at {over_s:.1f} s"
-    finding = ", ".join(alarms) or ("not judged" if peak is None else quiet)
-    return [recording["source"], target, f"{judged_s:.1f}", "" if peak is None else f"{peak:.2f}", finding]
+    show_findings(lambda: detectors.detect(detector, data, out=out, reading=reading).summary(), show, as_json)

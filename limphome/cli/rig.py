@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from limphome.cli.printing import AsJson, print_json, print_table
+from limphome.cli.printing import FINDING_COLUMNS, AsJson, finding_rows, print_json, print_table, show_findings
 from limphome.cli.reading import parse_units, with_reading_options
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ def record(
 
     options = _options(columns, format, rate_hz, units, esc)
     with _or_new_folder(out) as out:
-        _show(rig_record(source, out, seconds=seconds, commands=_typed_lines(), **options), as_json)
+        (print_json if as_json else _show)(rig_record(source, out, seconds=seconds, commands=_typed_lines(), **options))
 
 
 @rig.command()
@@ -76,8 +76,8 @@ def watch(
 
     options = _options(columns, format, rate_hz, units, esc)
     with _or_new_folder(out) as out:
-        found = rig_watch(detector, source, seconds=seconds, out=out, commands=_typed_lines(), act=act, **options)
-    _show(found, as_json)
+        options |= {"seconds": seconds, "out": out, "commands": _typed_lines(), "act": act}
+        show_findings(lambda: rig_watch(detector, source, **options), _show, as_json)
 
 
 @rig.command()
@@ -145,22 +145,14 @@ def _typed_lines() -> Iterator[str]:
     return lines()
 
 
-def _show(summary: dict[str, Any], as_json: bool) -> None:
-    if as_json:
-        return print_json(summary)
+def _show(summary: dict[str, Any]) -> None:
     print(f"{summary['samples']:,} samples from {summary['source']}, and {summary['dropped_samples']:,} lost.")
-    findings = [(each["t_s"], f"alarm: {each['target']} is {each['condition']}") for each in summary.get("alarms", ())]
-    findings += [(each["t_s"], f"{each['channel']} is {each['fault']}") for each in summary.get("sensor_faults", ())]
-    for t_s, text in sorted(findings):
+    events = [(each["t_s"], f"{each['channel']} is {each['fault']}") for each in summary.get("sensor_faults", ())]
+    for t_s, text in sorted(events + [(each["t_s"], each["action"]) for each in summary.get("actions", ())]):
         print(f"{t_s:7.1f} s  {text}")
-    if targets := summary.get("targets"):
-        rows = [
-            [name, f"{each['judged_s']:.1f}", f"{each['peak_score']:.2f}" if each["judged_s"] else "", each["state"]]
-            for name, each in targets.items()
-        ]
-        print_table(["Target", "Judged (s)", "Peak score", "At the end"], rows)
+    if "targets" in summary:
+        print_table(FINDING_COLUMNS, finding_rows(summary))
     if summary.get("recording"):
         print(summary["recording_error"] or f"Recorded at {summary['rate_hz']:g} Hz: {summary['recording']}")
     if summary.get("new_detector"):
         print(f"New baseline: {summary['new_detector']}")
-    return None

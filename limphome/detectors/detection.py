@@ -1,5 +1,6 @@
 """A detector run over a whole recording, through the same `update` as in the loop."""
 
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,10 +9,10 @@ import numpy as np
 from limphome.core.output import progress
 from limphome.detectors.detector import Detector
 from limphome.detectors.inputs import samples_for
+from limphome.detectors.stream_monitor import CHUNK_SAMPLES, StreamMonitor
 from limphome.detectors.streaming import Alarm
 from limphome.recordings import FaultLabel, Recording
 
-CHUNK_SAMPLES = 20_000
 OUTLINE_POINTS = 1500
 
 
@@ -22,6 +23,8 @@ class Detection:
     Attributes:
         scores: (targets, decisions), made at `t_s`. Over 1 is past the threshold; NaN tells nothing.
         outline: (2, channels, points), the least and greatest sample from each of `outline_t_s` to the next.
+        obstacles: for each score, the `Obstacle` that keeps it from vouching for the part, or 0.
+        findings: the stream monitor's summary.
     """
 
     detector: Detector
@@ -33,41 +36,34 @@ class Detection:
     faults: tuple[FaultLabel, ...]
     outline_t_s: np.ndarray
     outline: np.ndarray
+    obstacles: np.ndarray
+    findings: dict[str, Any]
 
     def summary(self) -> dict[str, Any]:
-        """Plain values, with how long each target could be judged: no alarm means little if that is short."""
-        step_s = float(np.median(np.diff(self.t_s))) if len(self.t_s) > 1 else 0.0
-        targets = {}
-        for target, scores in zip(self.detector.targets, self.scores, strict=True):
-            judged = scores[~np.isnan(scores)]
-            peak = round(float(judged.max()), 3) if len(judged) else None
-            over_s = round(float(self.t_s[np.argmax(scores > 1)]), 6) if (scores > 1).any() else None
-            targets[target] = {"judged_s": round(len(judged) * step_s, 1), "peak_score": peak, "first_over_s": over_s}
-        alarms = [
-            {"t_s": round(each.t_s, 6), "target": each.target, "condition": each.condition.name.lower()}
-            | ({"kind": each.kind} if each.kind else {})
-            for each in self.alarms
-        ]
-        return {"source": self.source, "samples": self.samples, "alarms": alarms, "targets": targets}
+        """Plain values, with each target's verdict and how much of the time it could be judged."""
+        return {"source": self.source, "samples": self.samples, **self.findings}
 
 
 def detect_in(detector: Detector, recording: Recording) -> Detection:
     """Stream the recording through a fresh monitor."""
     t_s, samples = samples_for(detector, recording)
-    monitor, assessments = detector.start(), []
-    with progress(recording.name, len(t_s)) as advance:
+    assessments, obstacles = [], []
+    with closing(StreamMonitor(detector, t_s[0])) as stream, progress(recording.name, len(t_s)) as advance:
         for start in range(0, len(t_s), CHUNK_SAMPLES):
-            assessments.append(monitor.update(samples[None, :, start : start + CHUNK_SAMPLES]))
+            assessments.append(stream.update(samples[:, start : start + CHUNK_SAMPLES]))
+            obstacles.append(stream.obstacles.astype(np.int8))
             advance(CHUNK_SAMPLES)
     starts = np.arange(0, len(t_s), -(-len(t_s) // OUTLINE_POINTS))
     return Detection(
         detector,
         recording.name,
         len(t_s),
-        t_s[0] + np.concatenate([each.t_s for each in assessments]),
+        np.concatenate([each.t_s for each in assessments]),
         np.concatenate([each.scores[0] for each in assessments], axis=1),
-        [alarm._replace(t_s=float(t_s[0] + alarm.t_s)) for each in assessments for alarm in each.alarms],
+        stream.alarms,
         recording.faults,
         t_s[starts],
         np.stack([extreme.reduceat(samples, starts, axis=1) for extreme in (np.fmin, np.fmax)]),
+        np.concatenate(obstacles, axis=1),
+        stream.summary(),
     )

@@ -1,7 +1,7 @@
 """The one way in which every detector runs: in the loop, on a log and on a rig."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -19,6 +19,10 @@ class Alarm(NamedTuple):
     target: str
     condition: Condition
     kind: str = ""
+
+    def summary(self) -> dict[str, Any]:
+        found = {"t_s": round(self.t_s, 6), "target": self.target, "condition": self.condition.name.lower()}
+        return found | ({"kind": self.kind} if self.kind else {})
 
 
 class Assessment(NamedTuple):

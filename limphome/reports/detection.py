@@ -6,11 +6,13 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from limphome.detectors import Detection
+from limphome.detectors.stream_monitor import telling_scores
 from limphome.reports.figures import ALARM_COLOUR, ONSET_COLOUR, canvas, png
 from limphome.reports.panels import LINE_COLOUR, stack
 
 MOST_PANELS = 9
 COMMAND_COLOUR = "#e69138"
+NOTE_BOX = {"facecolor": "white", "alpha": 0.8, "linewidth": 0}
 
 
 def plot_detection(detection: Detection) -> bytes:
@@ -21,7 +23,9 @@ def plot_detection(detection: Detection) -> bytes:
     with canvas(0.8 + 1.1 * sum(heights)) as figure:
         panels = stack(figure, heights, top_in=0.6)[:, 0]
         verdict = ", ".join(f"{each.target} at {each.t_s:.1f} s" for each in detection.alarms)
-        verdict = f"alarm for {verdict}" if verdict else "no alarm"
+        unjudged = [part for part, each in detection.findings["targets"].items() if each["verdict"] == "not judged"]
+        verdicts = verdict and f"alarm for {verdict}", unjudged and f"{_shortened(', '.join(unjudged))} not judged"
+        verdict = "; ".join(each for each in verdicts if each) or "no alarm"
         figure.suptitle(f"{detector.method} on {_shortened(detection.source)}: {verdict}", x=0.01, y=0.995, ha="left")
         for panel, rows in zip(panels, shown, strict=False):
             for row, colour in zip(rows, (LINE_COLOUR, COMMAND_COLOUR), strict=False):
@@ -31,8 +35,8 @@ def plot_detection(detection: Detection) -> bytes:
             name, unit = detector.channels[rows[0]], detector.units[rows[0]]
             title = name + f" ({unit})" * bool(unit) + ", and its command in orange" * (len(rows) > 1)
             panel.set_title(title, fontsize=8, pad=2, y=1)
-        for panel, target, scores in zip(panels[len(shown) :], detector.targets, detection.scores, strict=True):
-            _draw_scores(panel, detection, target, scores)
+        for place, panel in enumerate(panels[len(shown) :]):
+            _draw_scores(panel, detection, place)
         panels[-1].set_xlabel("time (s)")
         panels[-1].set_xlim(detection.outline_t_s[0], detection.t_s[-1] if len(detection.t_s) > 1 else None)
         return png(figure)
@@ -46,9 +50,11 @@ def _with_commands(channels: Sequence[str]) -> list[list[int]]:
     return list(panels.values())
 
 
-def _draw_scores(panel: Axes, detection: Detection, target: str, scores: np.ndarray) -> None:
+def _draw_scores(panel: Axes, detection: Detection, place: int) -> None:
+    target, obstacles = detection.detector.targets[place], detection.obstacles[place]
+    scores, found = telling_scores(detection.scores[place], obstacles), detection.findings["targets"][target]
     top = 1.1 * np.nanmax(scores, initial=1.1)
-    panel.fill_between(detection.t_s, 0, top, np.isnan(scores), color="#f0f0f0", linewidth=0, label="not judged")
+    panel.fill_between(detection.t_s, 0, top, obstacles > 0, color="#f0f0f0", linewidth=0, label="not judged")
     panel.plot(detection.t_s, scores, label="score")
     panel.axhline(1, color=ALARM_COLOUR, linestyle="--", label="threshold")
     others = set(detection.detector.targets) - {target}
@@ -57,6 +63,10 @@ def _draw_scores(panel: Axes, detection: Detection, target: str, scores: np.ndar
     for times, colour, label in ((onsets, ONSET_COLOUR, "labelled onset"), (alarms, ALARM_COLOUR, "alarm")):
         if times:
             panel.vlines(times, 0, top, color=colour, label=label)
+    reasons = "".join(f"\n{share:.0%}: {why}" for why, share in found["unjudged_reasons"].items() if share >= 0.02)
+    if found["verdict"] == "not judged" or reasons:
+        note = f"not judged for {found['unjudged_share']:.0%} of the time{reasons}"
+        panel.text(0.01, 0.97, note, transform=panel.transAxes, va="top", fontsize=7, parse_math=False, bbox=NOTE_BOX)
     panel.set(ylabel="score", ylim=(0, top))
     panel.set_title(target, y=1)
     panel.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=5, borderaxespad=0, borderpad=0.1)

@@ -27,7 +27,7 @@ class RigOutputs(TomlTable):
     actuators: Annotated[list[str], Field(min_length=1, max_length=16)]
     limit: Annotated[float, Field(gt=0, le=1)] = 0.25
     timeout_s: Annotated[float, Field(ge=0.05, le=2)] = 0.4
-    channels: list[Annotated[int, Field(ge=1, le=8)]] = Field(default_factory=list)
+    channels: list[Annotated[int, Field(ge=1, le=16)]] = Field(default_factory=list)
     system: Annotated[int, Field(ge=1, le=254)] = 1
 
     @model_validator(mode="after")

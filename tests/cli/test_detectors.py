@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import polars as pl
@@ -54,6 +55,22 @@ def test_chosen_channels_stand_in_for_the_detectors(healthy, tmp_path):
 def test_data_that_tells_nothing_is_not_called_healthy(healthy):
     with pytest.raises(InputError, match="Nothing could be judged"):
         detect(train("orders", healthy), healthy / "0.csv", reading=ReadOptions(end_s=0.2))
+
+
+def test_a_recording_that_is_not_judged_exits_with_2_and_still_gives_its_results(limphome_command, healthy, tmp_path):
+    train("orders", healthy, out=tmp_path / "rig.detector")
+    table = pl.read_csv(healthy / "0.csv")
+    table.with_columns(rpm=pl.lit(2400)).write_csv(tmp_path / "fast.csv")
+    table.with_columns(pl.when(pl.col("time [s]") < 15).then("accel [g]").otherwise(0)).write_csv(tmp_path / "cut.csv")
+
+    done = limphome_command("detect", "rig.detector", "fast.csv", "--json")
+    assert done.returncode == 2 and "shaft speed was far" in json.loads(done.stdout)["unjudged_parts"][0]
+    assert pl.read_parquet(tmp_path / "results/fast/scores.parquet")["not_judged"].null_count() == 0
+
+    done = limphome_command("detect", "rig.detector", healthy / "1.csv", "cut.csv")
+    good, cut = (line for line in done.stdout.splitlines() if " propeller " in line)
+    assert done.returncode == 2 and "no alarm" in good
+    assert re.search(r"not judged +2\d%, mostly as a signal was missing, flat", cut)
 
 
 def test_mistaken_arguments_are_named(healthy):

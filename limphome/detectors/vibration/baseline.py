@@ -44,6 +44,11 @@ class VibrationBaseline(NamedTuple):
         first, last = np.searchsorted(self.part, part), np.searchsorted(self.part, part, "right")
         return _distances(frames, first, last, self.centre, self.spread, weights, measured)
 
+    def is_unlearnt(self, part: np.ndarray, speed_hz: np.ndarray) -> np.ndarray:
+        """Whether each speed is over a band from every pattern of its part. Only gross damage shows there."""
+        is_near = np.abs(np.log(speed_hz)[:, None] - self.centre[:, SPEED]) <= BAND
+        return ~(is_near & (part[:, None] == self.part)).any(axis=1)
+
 
 def learn_baseline(part: np.ndarray, frames: np.ndarray, source: np.ndarray, measured: bool) -> VibrationBaseline:
     """The baseline of healthy `frames`, given the part and the number of the recording of each."""

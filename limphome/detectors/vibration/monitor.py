@@ -5,6 +5,7 @@ from itertools import islice
 
 import numpy as np
 
+from limphome.detectors.coverage import Obstacle
 from limphome.detectors.detector import Detector
 from limphome.detectors.streaming import Assessment, Recent, latch
 from limphome.detectors.vibration.baseline import BAND, FEATURES, LEVEL, SPEED, VibrationBaseline
@@ -15,6 +16,8 @@ from limphome.health import Condition, all_healthy
 # frames, so loud damage is certain after three. Faint damage must outlast a line that wanders through.
 CONFIRMING_FRAMES = (3, 10, 25)
 CROSSTALK = 0.5  # a part that shakes less than this share of another suspect only picks up that one's vibration
+STEADY_FRAMES = 5  # a shaft that holds its speed for fewer is only passing through
+IDLE_LEVEL = 0.25  # of the median level that was learnt
 ROWS_AT_ONCE = 64  # enough to spread the cost of a call, and few enough for a network's memory
 
 Describe = Callable[[OrderFrames], np.ndarray]  # a method's features, (rows, features), as logarithms of amplitudes
@@ -36,13 +39,17 @@ class VibrationMonitor:
             raise ValueError("the arrays of its baseline do not match")
         self._thresholds = np.array([detector.settings["thresholds"][target] for target in detector.targets])
         self._frames, self._distances = Recent(settings.smoothing), Recent(max(CONFIRMING_FRAMES))
+        self._window_s, self._speeds = settings.window / settings.rate_hz, Recent(STEADY_FRAMES)
+        self._blocks: list[tuple[tuple[float, ...], OrderFrames, np.ndarray]] = []  # of the last update
 
     def update(self, samples: np.ndarray) -> Assessment:
         times, scores, alarms = list[float](), [np.empty((0, *self.health.shape))], []
-        frames = self._tracker.update(samples)
+        frames, self._blocks = self._tracker.update(samples), []
         while block := list(islice(frames, max(1, ROWS_AT_ONCE // self.health.size))):
             block_s, tracked = zip(*block, strict=True)
-            shares = confirmed(self._distances.extend(self._distance(joined(tracked)))) / self._thresholds
+            distances, is_off_level = self._distance(rows := joined(tracked))
+            self._blocks.append((block_s, rows, is_off_level))
+            shares = confirmed(self._distances.extend(distances)) / self._thresholds
             scores.append(np.sqrt(np.fmax.reduce(shares, axis=-1)))  # so that it grows like an amplitude
             for t_s, is_over in zip(block_s, scores[-1] > 1, strict=True):
                 if is_over.any():
@@ -50,19 +57,39 @@ class VibrationMonitor:
             times += block_s
         return Assessment(np.array(times), np.concatenate(scores).transpose(1, 2, 0), alarms)
 
-    def _distance(self, tracked: OrderFrames) -> np.ndarray:
-        """(frames, runs, parts)"""
+    def obstacles(self) -> np.ndarray:
+        """A part that shakes though no shaft speed is found is not idle, unless that comes from a neighbour."""
+        times_s, tracked, off_level = zip(*self._blocks, strict=True)
+        shape, (part, speed_hz, level, *_) = (-1, *self.health.shape), joined(tracked)
+        is_own = level.reshape(shape) >= CROSSTALK * np.fmax.reduce(level.reshape(shape), axis=2, keepdims=True)
+        shakes = is_own.ravel() & (level > IDLE_LEVEL * np.exp(np.median(self._baseline.centre[:, LEVEL])))
+        recent_hz = self._speeds.extend(speed_hz.reshape(shape))
+        is_steady = np.ptp(np.log(recent_hz), axis=-1).ravel() < BAND / 2
+        is_unlearnt = self._baseline.is_unlearnt(part, speed_hz)
+        causes = {
+            Obstacle.STARTING: np.repeat(np.concatenate(times_s) < self._window_s, self.health.size) & np.isnan(level),
+            Obstacle.BAD_SIGNAL: np.isnan(level),
+            Obstacle.IDLE: np.isnan(speed_hz) & ~shakes,
+            Obstacle.UNSTEADY: is_unlearnt & ~is_steady,
+            Obstacle.UNLEARNT_SPEED: is_unlearnt,
+            Obstacle.UNLEARNT_LEVEL: np.concatenate(off_level),
+        }
+        return np.select(list(causes.values()), list(causes)).reshape(shape).transpose(1, 2, 0)
+
+    def _distance(self, tracked: OrderFrames) -> tuple[np.ndarray, np.ndarray]:
+        """The distances (frames, runs, parts), and for each row whether its level is implausible."""
         frames = frames_of(tracked, self._describe, len(self._weights))
         frames = smoothed(self._frames.extend(frames.reshape(-1, self.health.size, frames.shape[1]))).reshape(
             frames.shape
         )
         distances = self._baseline.distances(tracked.part, frames, self._weights, self._measured)
+        is_off_level = np.isnan(distances) & ~np.isnan(frames[:, SPEED])
         distances = distances.reshape(-1, *self.health.shape)
         suspect = distances > self._thresholds.min(axis=1)
         if suspect.any():
             imbalance = np.abs(tracked.orders[:, :, 0]).max(axis=1).reshape(suspect.shape) * suspect
             distances[suspect & (imbalance < CROSSTALK * imbalance.max(axis=-1, keepdims=True))] = np.nan
-        return distances
+        return distances, is_off_level
 
 
 def frames_of(tracked: OrderFrames, describe: Describe, features: int) -> np.ndarray:

@@ -8,12 +8,18 @@ import numpy as np
 from limphome.health import Condition
 from limphome.hil.ardupilot.plant import SitlPlant
 from limphome.hil.ardupilot.start_up import get_on_route, get_ready
-from limphome.hil.mavlink.remedies import SENSOR_REMEDIES
 from limphome.simulation.contracts import Controller
 from limphome.simulation.jobs import Outcome
 from limphome.simulation.monitors import MonitorBank
 
 ADVICE_PERIOD_S = 0.1
+# By sensor: the announcement, and the parameters that stop ArduPilot from using it. It saves them: for SITL only.
+SENSOR_REMEDIES: dict[str, tuple[str, dict[str, float]]] = {
+    "pitot": ("ignoring the pitot", {"ARSPD_USE": 0}),
+    "magnetometer": ("ignoring the compass", {"COMPASS_USE": 0}),
+    "compass": ("ignoring the compass", {"COMPASS_USE": 0}),
+    "barometer": ("taking height from the GPS", {"EK3_SRC1_POSZ": 3}),
+}
 
 
 class ServoOverride(Controller):

@@ -2,27 +2,23 @@
 
 import logging
 import math
-import time
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from limphome.core.errors import InputError, suggest
 from limphome.core.output import make_way, write_json
 from limphome.detectors import Detector, load_detector
-from limphome.detectors.streaming import Alarm
-from limphome.health import Condition
+from limphome.detectors.stream_monitor import StreamMonitor, warm_up
 from limphome.hil.mavlink.link import connect
 from limphome.hil.mavlink.live_channels import LiveChannels
-from limphome.hil.mavlink.remedies import SENSOR_REMEDIES
+from limphome.hil.mavlink.responder import Responder
 from limphome.hil.mavlink.station import LinkError, Station
+from limphome.hil.stopping import stop_requests
 
-DECIDING_S, REHEARSAL_S = 0.2, 3.0
+UPDATE_S = 0.2
 CHANNELS_S = 5.0  # how long the detector's channels may take to show up
 SILENCE_S = 10.0
-STREAM_HZ = 10
 
 log = logging.getLogger(__name__)
 
@@ -37,118 +33,81 @@ def watch(
 ) -> dict[str, Any]:
     """Watch the vehicle at a MAVLink `address` for `seconds`, until Ctrl-C, or until it falls silent.
 
-    Without `act`, not one byte is sent. With it, telemetry is requested, each alarm is announced by STATUSTEXT,
-    and an armed ArduPilot vehicle is told what docs/ardupilot.md lists. With `out`, that folder gets
-    `telemetry.tlog` and `alarms.json`. Returns `samples`, `dropped_samples`, `alarms`, `actions` and `ending`.
+    Without `act`, not one byte is sent. With it, a `Responder` answers the alarms. With `out`, that folder gets
+    `telemetry.tlog` and `alarms.json`. Returns the stream monitor's summary, with `samples`, `dropped_samples`,
+    `actions` and `ending`.
     """
     detector = detector if isinstance(detector, Detector) else load_detector(detector)
-    rehearsal = np.zeros((1, len(detector.channels), round(REHEARSAL_S * detector.rate_hz)), np.float32)
-    detector.start().update(rehearsal)  # any compiling happens now, before there is telemetry to lose
+    warm_up(detector)
     with ExitStack() as stack:
         link = stack.enter_context(closing(connect(address)))
-        tlog = stack.enter_context(make_way(Path(out, "telemetry.tlog")).open("wb")) if out else None
-        companion = _Companion(detector, Station(link, tlog), address, act)
-        ending = "stopped"
-        with suppress(KeyboardInterrupt):
-            companion.meet()
-            ending = companion.watch(seconds or math.inf)
-    summary = companion.summary() | {"ending": ending}
+        station = Station(link, stack.enter_context(make_way(Path(out, "telemetry.tlog")).open("wb")) if out else None)
+        if act:
+            station.send_heartbeat()
+        station.wait_heartbeat()
+        stop = stack.enter_context(stop_requests())
+        responder = stack.enter_context(closing(Responder(station))) if act else None
+        if responder:
+            responder.request_telemetry(detector.channels)
+        companion = stack.enter_context(closing(_Companion(detector, station, address, responder)))
+        ending = companion.watch(seconds or math.inf, stop)
+    actions = responder.actions if responder else []
+    summary = {"source": f"mavlink:{address}", **companion.summary(), "actions": actions, "ending": ending}
     if out:
         write_json(summary, Path(out, "alarms.json"))
     return summary
 
 
 class _Companion:
-    def __init__(self, detector: Detector, station: Station, address: str, act: bool) -> None:
-        self._station, self._act, self._address = station, act, address
-        self._channels, self._monitor = LiveChannels(detector, address), detector.start()
-        self._has_broken_off = False
-        self._alarms: list[dict[str, Any]] = []
-        self._actions: list[dict[str, Any]] = []
+    def __init__(self, detector: Detector, station: Station, address: str, responder: Responder | None) -> None:
+        self._station, self._responder, self._silent_s = station, responder, 0.0
+        self._channels, self._stream = LiveChannels(detector, address), StreamMonitor(detector)
+        self._channels.add(station.latest.values())
 
     def summary(self) -> dict[str, Any]:
-        counts = {"samples": self._channels.samples, "dropped_samples": self._channels.dropped_samples}
-        return {"source": f"mavlink:{self._address}", **counts, "alarms": self._alarms, "actions": self._actions}
+        counts = {"samples": self._stream.samples, "dropped_samples": self._channels.dropped_samples}
+        return counts | self._stream.summary()
 
-    def meet(self) -> None:
-        station, names = self._station, self._station.names
-        if self._act:
-            station.send_heartbeat()
-        station.wait_heartbeat()
-        self._channels.add(station.latest.values())
-        if self._act:
-            if station.latest["HEARTBEAT"].autopilot != names.MAV_AUTOPILOT_ARDUPILOTMEGA:
-                raise InputError("This vehicle does not run ArduPilot, so it can be watched but not acted on.")
-            station.send(
-                station.mav.request_data_stream_encode(*station.address, names.MAV_DATA_STREAM_ALL, STREAM_HZ, 1)
-            )
-            station.send(station.mav.param_request_list_encode(*station.address))  # the surface commands need them
+    def close(self) -> None:
+        self._stream.close(self._silent_s)
 
-    def watch(self, seconds: float) -> str:
+    def watch(self, seconds: float, stop: list[int]) -> str:
         """Returns why it ended."""
-        start_s = heard_s = time.monotonic()
-        is_whole = False
-        while (now_s := time.monotonic()) < start_s + seconds:
+        start_s, is_whole = self._station.clock(), False
+        while (left_s := start_s + seconds - self._station.clock()) > 0:
+            if stop:
+                return "stopped"
             try:
-                heard_s = time.monotonic() if self._listen(min(DECIDING_S, start_s + seconds - now_s)) else heard_s
+                self._receive(min(UPDATE_S, left_s))
             except (LinkError, OSError) as error:
                 log.warning("%s", error)
                 return "the link closed"
             recording = self._channels.recording(self._station.parameters)
-            is_whole = is_whole or not self._channels.lacking(recording)
-            if not is_whole and time.monotonic() >= start_s + min(CHANNELS_S, seconds):
-                name, hint = (
-                    self._channels.lacking(recording)[0],
-                    "" if self._act else " Raise its stream rates, or act.",
+            lacking = self._channels.lacking(recording)
+            is_whole = is_whole or not lacking
+            if not is_whole and self._station.clock() >= start_s + min(CHANNELS_S, seconds):
+                hint = ("" if self._responder else " Raise its stream rates, or act.") + " "
+                raise InputError(
+                    f"This vehicle does not send '{lacking[0]}'.{hint}{suggest(lacking[0], recording.channels)}"
                 )
-                raise InputError(f"This vehicle does not send '{name}'.{hint} {suggest(name, recording.channels)}")
-            for alarm in self._monitor.update(self._channels.take(recording)[None]).alarms:
-                self._raise(alarm)
-            if now_s - heard_s > SILENCE_S:
-                log.warning("The vehicle has been silent for %g s.", SILENCE_S)
+            samples, alarms = self._channels.take(recording), []
+            if samples.size:
+                self._silent_s, alarms = 0.0, self._stream.update(samples).alarms
+            else:
+                self._silent_s += UPDATE_S
+            for alarm in alarms:
+                log.info("%.1f s: %s is %s", alarm.t_s, alarm.target, alarm.condition.name.lower())
+            if self._responder:
+                self._responder.update(self._stream.samples / self._stream.detector.rate_hz, alarms)
+            if self._silent_s > SILENCE_S:
+                log.warning("The vehicle has sent no telemetry for %g s.", SILENCE_S)
                 return "the vehicle fell silent"
         return "time is up"
 
-    def _listen(self, seconds: float) -> bool:
-        """Returns whether anything was heard."""
-        until_s, has_heard = time.monotonic() + seconds, False
-        while time.monotonic() < until_s:
-            if heard := self._station.receive():
-                self._channels.add(heard)
-                has_heard = True
+    def _receive(self, seconds: float) -> None:
+        until_s = self._station.clock() + seconds
+        while self._station.clock() < until_s:
+            if messages := self._station.receive():
+                self._channels.add(messages)
             else:
                 self._station.wait()
-        try:
-            self._station.check()
-        except LinkError as error:  # a refused action is no reason to stop watching
-            log.warning("%s", error)
-        return has_heard
-
-    def _raise(self, alarm: Alarm) -> None:
-        t_s, condition = round(alarm.t_s, 6), alarm.condition.name.lower()
-        self._alarms.append({"t_s": t_s, "target": alarm.target, "condition": condition})
-        log.info("%.1f s: %s is %s", t_s, alarm.target, condition)
-        if self._act:
-            self._station.say(f"{alarm.target} {condition}")
-            if self._station.is_armed and (action := self._respond(alarm)):
-                self._station.say(action)
-                self._actions.append({"t_s": t_s, "action": action})
-
-    def _respond(self, alarm: Alarm) -> str | None:
-        """A pilot who has the controls keeps them: only a mission is broken off, and only once.
-
-        Nothing here can test a suspect, so it is taken to be faulty.
-        """
-        station = self._station
-        if alarm.condition == Condition.FAILED and alarm.target in SENSOR_REMEDIES:
-            action, parameters = SENSOR_REMEDIES[alarm.target]
-            station.set_parameters(parameters)
-            return action
-        if alarm.condition == Condition.FAILED or station.mode != "AUTO" or self._has_broken_off:
-            return None
-        self._has_broken_off = True
-        if station.is_surface_vehicle and alarm.condition in (Condition.STUCK, Condition.SUSPECT):
-            station.set_mode("HOLD")
-            return "stopping the boat"
-        station.set_mode("RTL")
-        return "returning home"

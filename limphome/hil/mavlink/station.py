@@ -120,6 +120,10 @@ class Station:
         return mavutil().mode_string_v10(self.latest["HEARTBEAT"])
 
     @property
+    def modes(self) -> dict[str, int]:
+        return mavutil().mode_mapping_byname(self.latest["HEARTBEAT"].type) or {}
+
+    @property
     def is_settled(self) -> bool:
         return not self._requests
 
@@ -160,8 +164,9 @@ class Station:
         self._ask(number, _Request(message, f"the command {name}"))
 
     def set_mode(self, mode: str) -> None:
-        number = mavutil().mode_mapping_byname(self.latest["HEARTBEAT"].type)[mode]
-        self.command("DO_SET_MODE", self.names.MAV_MODE_FLAG_CUSTOM_MODE_ENABLED, number)
+        if mode not in self.modes:
+            raise LinkError(f"This vehicle has no {mode} mode.")
+        self.command("DO_SET_MODE", self.names.MAV_MODE_FLAG_CUSTOM_MODE_ENABLED, self.modes[mode])
 
     def ask_for(self, rates_hz: Mapping[str, float]) -> None:
         """Have these messages sent so often, or as often as we have asked for before."""

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from limphome.hil.rig.live_monitor import LiveMonitor
-from limphome.hil.rig.monitoring.stream_monitor import never_judged
 from limphome.simulation.batch import Batch
 from limphome.simulation.contracts import Clock
 from limphome.simulation.jobs import Outcome
@@ -28,7 +27,7 @@ class RigClock(Clock):
         """What happened to each sensor."""
 
     def annotate(self, run: int, outcome: Outcome) -> None:
-        outcome.scores |= {"sensor_faults": 0, "dropped_samples": 0}
+        outcome.scores |= {"sensor_faults": 0, "dropped_samples": 0, "unjudged_parts": []}
         for monitor, events in zip(self.monitors, self.sensor_events(), strict=True):
             source, rate_hz = monitor.table.source, monitor.detector.rate_hz
             for event in events:
@@ -37,5 +36,6 @@ class RigClock(Clock):
                 outcome.scores["sensor_faults"] += event["kind"] == "sensor_fault"
                 if event["kind"] == "loss" and round(event["t_s"] * rate_hz) >= monitor.samples_at_tick[0]:
                     outcome.scores["dropped_samples"] += event["samples"]
-            for part in sorted(monitor.unjudged):
-                outcome.events.append((outcome.scores["time_s"], f"{source}: {never_judged(part)}"))
+            for sentence in monitor.finish():
+                outcome.scores["unjudged_parts"].append(sentence)
+                outcome.events.append((outcome.scores["time_s"], sentence))

@@ -7,7 +7,7 @@ import numpy as np
 from limphome.core.errors import InputError, suggest
 from limphome.detectors import Assessment, Detector
 from limphome.health import all_healthy
-from limphome.hil.rig.monitoring.stream_monitor import Judge, warm_up
+from limphome.hil.rig.monitoring.sensor_monitor import SensorMonitor, prepare_for_rig
 from limphome.hil.rig.sources.source import SourceOptions
 from limphome.recordings import read
 from limphome.scenarios.rig_table import RigSensor
@@ -21,12 +21,11 @@ class LiveMonitor(LoopMonitor):
 
     Attributes:
         propellers: the vehicle's part for each of the detector's targets.
-        unjudged: those that have had no score yet.
         samples_at_tick: how far the samples had come at each tick.
     """
 
     is_live = True
-    stream: Judge  # made once the sensor's columns are known
+    stream: SensorMonitor  # made once the sensor's columns are known
     recording: Path | None = None
 
     def __init__(self, table: RigSensor, job: Job) -> None:
@@ -36,22 +35,19 @@ class LiveMonitor(LoopMonitor):
                 f"{scenario.source}: there is no detector file '{table.detector}' for the rig. "
                 "Make one with `limphome rig record` and `limphome train`."
             )
-        self.table, self.detector, vehicle = (
-            table,
-            cached_load(scenario.locate(table.detector)),
-            scenario.nominal_vehicle,
-        )
-        warm_up(self.detector)
+        self.table, vehicle = table, scenario.nominal_vehicle
+        self.detector = cached_load(scenario.locate(table.detector))
+        prepare_for_rig(self.detector)
         parts = _parts(table, self.detector, [each.name for each in vehicle.propellers])
         is_heeded = job.variant in ("healthy", "aided")
         super().__init__(f"{self.detector.method} (rig)", parts if is_heeded else dict.fromkeys(parts), vehicle.slots)
-        self.propellers, self.unjudged = list(parts.values()), set(parts.values())
+        self.propellers = list(parts.values())
         self.health, self.samples_at_tick = all_healthy(1, len(parts)), list[int]()
         self._rate_hz, self._waiting = scenario.rate_hz, list[Assessment]()
 
     def take(self, first: int, values: np.ndarray) -> bool:
         """Returns whether the samples complete a window."""
-        assessments = self.stream.hear(first, values)
+        assessments = self.stream.take(first, values)
         self._waiting += assessments
         return bool(assessments)
 
@@ -61,7 +57,7 @@ class LiveMonitor(LoopMonitor):
 
     def poll(self, t_s: float) -> Assessment | None:
         """The decisions since the last tick, on the loop's clock. Scores from before the run are left out."""
-        self.samples_at_tick.append(self.stream.heard)
+        self.samples_at_tick.append(self.stream.samples)
         waiting, self._waiting = self._waiting, []
         if not waiting:
             return None
@@ -70,10 +66,16 @@ class LiveMonitor(LoopMonitor):
         self.health[is_new] = believed[is_new]
         self.health["since_s"][is_new] = t_s
         scores = np.concatenate([each.scores for each in waiting], axis=2)
-        self.unjudged -= {part for part, own in zip(self.propellers, scores[0], strict=True) if (own >= 0).any()}
-        made_s = t_s - (self.stream.heard / self.detector.rate_hz - np.concatenate([each.t_s for each in waiting]))
+        made_s = t_s - (self.stream.samples / self.detector.rate_hz - np.concatenate([each.t_s for each in waiting]))
         alarms = [alarm._replace(t_s=t_s) for each in waiting for alarm in each.alarms]
         return Assessment(made_s[made_s >= 0], scores[..., made_s >= 0], alarms)
+
+    def finish(self) -> list[str]:
+        """Close the stream, and give a sentence for each part that was not judged. It may have ended before the run."""
+        counts, parts = self.samples_at_tick, dict(zip(self.detector.targets, self.propellers, strict=True))
+        covered_s = (counts[-1] - counts[0]) / self.detector.rate_hz if counts else 0.0
+        self.stream.close(silent_s=max(0.0, (len(counts) - 1) / self._rate_hz - covered_s))
+        return [f"{self.table.source}: '{parts[target]}' was {why}" for target, why in self.stream.unjudged().items()]
 
     def played(self, run: int, end_s: float) -> dict[str, tuple[np.ndarray, float]]:
         if not self.recording or not self.recording.is_file():

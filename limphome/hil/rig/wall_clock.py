@@ -16,11 +16,11 @@ from limphome.hil.rig.clock import TICKS_FILE, TICKS_TITLE, RigClock
 from limphome.hil.rig.live_monitor import LiveMonitor
 from limphome.hil.rig.monitoring.journal import WHOLE_SENSOR
 from limphome.hil.rig.monitoring.recorder import FLUSH_S, GrowingFile
-from limphome.hil.rig.monitoring.sensor import Sensor
-from limphome.hil.rig.monitoring.stream_monitor import Judge
+from limphome.hil.rig.monitoring.sensor import LiveSensor
+from limphome.hil.rig.monitoring.sensor_monitor import SensorMonitor
 from limphome.hil.rig.outputs import Outputs, slots_of
 from limphome.hil.rig.sources.addresses import source_at
-from limphome.hil.rig.stopping import stop_requests
+from limphome.hil.stopping import stop_requests
 from limphome.simulation.batch import Batch
 from limphome.simulation.jobs import Outcome
 
@@ -53,7 +53,7 @@ class WallClock(RigClock):
         self._ticks_file = self.folder and enter(closing(GrowingFile(self.folder / TICKS_FILE)))
         self.resources.callback(self._save_ticks)
         if table and table.enabled:  # opened last, so that they go to neutral first
-            shared = {each.name: each.reader.write for each in self._sensors}
+            shared = {each.name: each.reader for each in self._sensors}
             self._outputs = enter(closing(Outputs(table, vehicle, shared)))
         gc.freeze()  # searching all that is loaded for garbage would take several ticks
         self.resources.callback(gc.unfreeze)
@@ -63,14 +63,15 @@ class WallClock(RigClock):
         if not self.batch.ticks:
             self._start()
         self._due_s = self._start_s + self.batch.ticks * self._dt_s
-        while not (self._stop and self.batch.ticks):
+        if self._stop and self.batch.ticks:
+            return False
+        while True:
             self._wake.wait(max(0.0, self._due_s - time.perf_counter()))
             self._take_samples()
             late_s = time.perf_counter() - self._due_s
             may_lead = late_s > -MOST_LEAD_TICKS * self._dt_s or any(each.has_alarm for each in self.monitors)
             if late_s >= 0 or (self._windows_s and may_lead):
                 return True
-        return False
 
     def tick_done(self) -> None:
         if self._outputs:
@@ -98,10 +99,10 @@ class WallClock(RigClock):
             "missed_deadlines": self._missed_deadlines,
         }
 
-    def _open_sensor(self, monitor: LiveMonitor) -> Sensor:
+    def _open_sensor(self, monitor: LiveMonitor) -> LiveSensor:
         address, detector, options = monitor.table.source, monitor.detector, monitor.options
         source = source_at(address, options, detector.channels, detector.rate_hz, self.batch.scenario.source.parent)
-        return Sensor(source, address, options, detector.rate_hz, monitor.recording, self._wake)
+        return LiveSensor(source, address, options, detector.rate_hz, monitor.recording, self._wake)
 
     def _await_sensors(self) -> None:
         """Wait until every sensor is known to fit its detector."""
@@ -127,7 +128,9 @@ class WallClock(RigClock):
             for first, values, arrived_s in sensor.take():
                 if not first:
                     columns = sensor.columns
-                    monitor.stream = Judge(monitor.detector, sensor.name, columns.names, columns.units, sensor.journal)
+                    monitor.stream = SensorMonitor(
+                        monitor.detector, sensor.name, columns.names, columns.units, sensor.journal
+                    )
                 if monitor.take(first, values):
                     self._windows_s.append(arrived_s)
             if sensor.has_ended:
@@ -138,7 +141,7 @@ class WallClock(RigClock):
         for sensor in self._sensors:
             if sensor.journal.faults:
                 outputs.halt(f"{sensor.name} is {next(iter(sensor.journal.faults.values()))}")
-        outputs.send(self._bus, self.monitors[0].stream.heard if self.monitors else 0)
+        outputs.send(self._bus, self.monitors[0].stream.samples if self.monitors else 0)
         if outputs.halted_by != was_halted:
             self._events.append((float(self._bus["t_s"]), f"outputs are neutral from here on: {outputs.halted_by}"))
             log.warning("The %s.", self._events[-1][1])

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 
 from limphome.core.errors import InputError
 from limphome.detectors import detect_in, load_detector, running_samples, samples_for
+from limphome.detectors.stream_monitor import StreamMonitor
 from limphome.health import Condition
 
 STEADY = {"speed_hz": 20.0}
@@ -149,3 +151,34 @@ def test_running_samples_leave_out_the_idle_ends_and_loop_without_alarm(no_tacho
         assert watch(no_tachometer, np.tile(running[:, shift:], 4)).alarms == []
     with pytest.raises(InputError, match="runs steadily"):
         running_samples(no_tachometer, recording({"accel": signal[:2500]}, units={"accel": "m/s^2"}))
+
+
+@pytest.mark.parametrize(
+    ("port", "spoil", "reason"),
+    [
+        ({"speed_hz": 45.0}, {}, "shaft speed was far from any that was learnt"),
+        ({"speed_hz": 0.0}, {}, "stopped or idle"),
+        (STEADY, {0: 0}, "missing, flat or clipped"),
+        (STEADY, {0: 1000}, "level was far from any that was learnt"),
+        (STEADY, {1: np.nan}, "missing, flat or clipped (port.shaft_radps)"),
+        ({"speed_hz": 28.0}, {1: 0}, "not running steadily"),  # a dead tachometer is no stopped shaft
+    ],
+)
+def test_a_part_that_cannot_be_judged_is_told_with_the_reason(detector, boat, port, spoil, reason):
+    _, samples = samples_for(detector, boat(114, 8, port=port, starboard=STEADY))
+    for row, factor in spoil.items():
+        samples[row] *= factor
+    with closing(StreamMonitor(detector)) as stream:
+        stream.update(samples)
+    found = stream.summary()["targets"]["port"]
+    (most_often, share), *_ = found["unjudged_reasons"].items()
+    assert found["verdict"] == "not judged" and reason in most_often and share > 0.85
+
+
+def test_without_a_tachometer_only_the_speeds_learnt_are_vouched_for(no_tachometer, shake, recording):
+    def verdict(speed_hz):
+        signal = recording({"accel": shake(115, 12, speed_hz=speed_hz)[0]}, units={"accel": "m/s^2"})
+        return detect_in(no_tachometer, signal).summary()["targets"]["propeller"]["verdict"]
+
+    assert list(map(verdict, (20, 31, 40))) == ["no alarm"] * 3
+    assert list(map(verdict, (0, 15, 25, 50, 200))) == ["not judged"] * 5

@@ -2,62 +2,72 @@
 
 import json
 import math
+import signal
 import socket
-import threading
-import time
-from contextlib import closing
-from types import SimpleNamespace
+from contextlib import closing, nullcontext
+from functools import partialmethod
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 import limphome
 from limphome.api.sitl import inject
+from limphome.cli import app
 from limphome.core.errors import InputError
 from limphome.detectors import Detector
 from limphome.detectors.streaming import Alarm, Assessment
 from limphome.health import Condition
-from limphome.hil.mavlink import companion, station
+from limphome.hil.mavlink import station
 from limphome.hil.mavlink.link import connect, mavutil
 from limphome.hil.mavlink.station import LinkError, MissionItem, Station
 
 mavlink = mavutil().mavlink
 PLANE_AUTO, PLANE_RTL, PLANE_FBWA = 10, 11, 5
+ARMED, DISARMED = 129, 1
 SIMULATED = {"SIM_SPEEDUP": 1, "SIM_ENGINE_FAIL": 0, "SIM_ENGINE_MUL": 1, "SERVO3_FUNCTION": 70, "ARSPD_USE": 1}
 
 
-class Vehicle(threading.Thread):
-    """An armed plane whose clock runs at ten times real time, and whose bank grows by 0.1 rad a second."""
+class Vehicle:
+    """An armed plane whose bank grows by 0.1 rad a second. Its time passes only while a station waits for it."""
 
-    def __init__(self, parameters, version=0x040700FF, mode=PLANE_AUTO, deaf_to=0):
-        super().__init__(daemon=True)
-        self.parameters, self.version, self.mode, self.deaf_to = dict(parameters), version, mode, deaf_to
-        self.link, self.heard, self.mission, self.is_on = connect("tcpin:0"), [], [], True
+    def __init__(self, parameters, version=0x040700FF, mode=PLANE_AUTO, drops=0, kind=mavlink.MAV_TYPE_FIXED_WING):
+        self.parameters, self.version, self.mode, self.drops, self.kind = dict(parameters), version, mode, drops, kind
+        self.link, self.received, self.mission, self.ticks = connect("tcpin:0"), [], [], 0
         self.link.mav.srcSystem, self.link.mav.srcComponent = 7, 1
-        self.address = f"tcp:{self.link.listen.getsockname()[1]}"
+        self.address, self.base_mode, self.script = f"tcp:{self.link.listen.getsockname()[1]}", ARMED, {}
+        self.is_on, self._patch = True, pytest.MonkeyPatch()
 
     def __enter__(self):
-        self.start()
+        lockstep = partialmethod(Station.__init__, wait=self.tick, clock=lambda: self.ticks / 10)
+        self._patch.setattr(Station, "__init__", lockstep)
         return self
 
     def __exit__(self, *_):
-        self.is_on = False
-        self.join()
+        self._patch.undo()
+        self.hang_up()
 
-    def run(self):
-        boot_ms = 50_000
-        while self.is_on:
-            while message := self.link.recv_msg():
-                self.heard.append(message)
-                if len(self.heard) > self.deaf_to:
-                    self.answer(message)
-            if self.link.port:
-                self.link.mav.heartbeat_send(mavlink.MAV_TYPE_FIXED_WING, 3, 129, self.mode, 4)
-                self.link.mav.attitude_send(boot_ms, (boot_ms - 50_000) / 1e4 % 3, 0, 0, 0, 0, 0)
-                self.link.mav.vfr_hud_send(17.0, 17.0, 0, 55, 100.0, 0.0)
-                boot_ms += 100
-            time.sleep(0.01)
-        self.link.close()
+    def hang_up(self):
+        self.take()
+        self.is_on = False
+        if self.link.port:
+            self.link.port.close()
+        self.link.listen.close()
+
+    def take(self):
+        while self.is_on and (message := self.link.recv_msg()):
+            self.received.append(message)
+            if len(self.received) > self.drops:
+                self.answer(message)
+
+    def tick(self):
+        self.ticks += 1
+        self.script.get(self.ticks, list)()
+        self.take()
+        if self.is_on:
+            self.link.mav.heartbeat_send(self.kind, 3, self.base_mode, self.mode, 4)
+            self.link.mav.attitude_send(50_000 + 100 * self.ticks, self.ticks / 100 % 3, 0, 0, 0, 0, 0)
+            self.link.mav.vfr_hud_send(17.0 + self.ticks % 2, 17.0, 0, 55 + self.ticks % 2, 100.0, 0.0)
 
     def answer(self, message):
         mav, kind = self.link.mav, message.get_type()
@@ -84,12 +94,7 @@ class Vehicle(threading.Thread):
                 mav.mission_ack_send(0, 0, mavlink.MAV_MISSION_ACCEPTED)
 
     def got(self, kind):
-        return [message for message in self.heard if message.get_type() == kind]
-
-
-@pytest.fixture(autouse=True)
-def short_waits(monkeypatch):
-    monkeypatch.setattr(station, "ANSWER_S", 0.3)
+        return [message for message in self.received if message.get_type() == kind]
 
 
 def station_for(vehicle):
@@ -120,7 +125,7 @@ def test_a_silent_link_is_named(monkeypatch):
 
 
 def test_a_lost_request_is_repeated():
-    with Vehicle({"THR_MAX": 100}, deaf_to=1) as vehicle:
+    with Vehicle({"THR_MAX": 100}, drops=1) as vehicle:
         link = station_for(vehicle)
         link.set_parameters({"THR_MAX": 60})
         link.settle()
@@ -194,9 +199,9 @@ def test_a_fault_that_cannot_be_made_changes_nothing(fault, value, changes, comp
     assert not vehicle.got("PARAM_SET")
 
 
-def test_the_command_injects(limphome_command):
+def test_the_command_injects():
     with Vehicle(SIMULATED | {"SERVO2_FUNCTION": 19, "SERVO2_TRIM": 1500}) as vehicle:
-        done = limphome_command("sitl", "inject", vehicle.address, "elevator", "-0.2", "--json")
+        done = CliRunner().invoke(app, ["sitl", "inject", vehicle.address, "elevator", "-0.2", "--json"])
     assert json.loads(done.stdout)["parameters"] == {"SERVO2_FUNCTION": 135, "SERVO2_TRIM": 1400}
     assert vehicle.parameters["SERVO2_TRIM"] == 1400
 
@@ -208,61 +213,93 @@ class BankLimit:
         self.finding, self.samples = (target, condition), np.empty((3, 0))
 
     def update(self, samples):
-        had_passed = (self.samples[0] > 0.5).any()
+        had_passed, before = (self.samples[0] > 0.5).any(), self.samples.shape[1]
         self.samples = np.hstack([self.samples, samples[0]])
         passed = np.flatnonzero(self.samples[0] > 0.5)[: 0 if had_passed else 1]
-        return Assessment(np.empty(0), np.empty(0), [Alarm(0, at / 10, *self.finding) for at in passed.tolist()])
+        t_s, scores = np.arange(before, self.samples.shape[1]) / 10, samples[:, :1] / 0.5
+        return Assessment(t_s, scores, [Alarm(0, at / 10, *self.finding) for at in passed.tolist()])
 
 
 def watch(vehicle, monkeypatch, finding=("engine", Condition.STUCK), channel="VFR_HUD.airspeed", **options):
-    monitors = [monitor := BankLimit(*finding), BankLimit(*finding)]  # the last is for the rehearsal
+    monitors = [monitor := BankLimit(*finding), BankLimit(*finding)]  # the last is for the warm-up
     monkeypatch.setattr(Detector, "start", lambda detector: monitors.pop())
     detector = Detector("limit", ("roll_rad", "throttle_command", channel), ("rad", "", "m/s"), 10.0, finding[:1])
-    threading.Thread(target=lambda: (_wait_for(lambda: monitor.samples.shape[1] > 90), vehicle.__exit__())).start()
-    return companion.watch(detector, vehicle.address, **options), monitor.samples
+    return limphome.rig_watch(detector, f"mavlink:{vehicle.address}", **{"seconds": 10} | options), monitor.samples
 
 
-def _wait_for(is_done):
-    deadline_s = time.monotonic() + 20
-    while not is_done() and time.monotonic() < deadline_s:
-        time.sleep(0.02)
+def commands(vehicle, name):
+    number = getattr(mavlink, f"MAV_CMD_{name}")
+    return [(each.param1, each.param2) for each in vehicle.got("COMMAND_LONG") if each.command == number]
 
 
-def test_a_companion_only_listens_and_sees_what_the_log_holds(monkeypatch, tmp_path):
+def test_a_companion_sends_nothing_and_sees_what_the_log_holds(monkeypatch, tmp_path):
     with Vehicle(SIMULATED) as vehicle:
+        vehicle.script[95] = vehicle.hang_up
         summary, samples = watch(vehicle, monkeypatch, out=tmp_path)
-    assert vehicle.heard == []
+    assert vehicle.received == []
     assert summary["alarms"] == [{"t_s": np.argmax(samples[0] > 0.5) / 10, "target": "engine", "condition": "stuck"}]
     assert (summary["samples"], summary["actions"], summary["ending"]) == (samples.shape[1], [], "the link closed")
     assert json.loads((tmp_path / "alarms.json").read_text()) == summary
     logged = limphome.read(tmp_path / "telemetry.tlog").channel("roll_rad").values
     np.testing.assert_allclose(samples[0, :80], logged[np.searchsorted(logged[:100], samples[0, 0]) :][:80])
-    np.testing.assert_allclose(samples[1:, 1:80].T, [[0.55, 17]] * 79)
+    np.testing.assert_allclose(np.sort(samples[1:, 1:3]), [[0.55, 0.56], [17, 18]])
 
 
 @pytest.mark.parametrize(
-    ("finding", "mode", "final_mode", "uses_pitot"),
+    ("finding", "mode", "final_mode"),
     [
-        (("engine", Condition.STUCK), PLANE_AUTO, PLANE_RTL, 1),
-        (("gps", Condition.FAILED), PLANE_AUTO, PLANE_AUTO, 1),
-        (("engine", Condition.STUCK), PLANE_FBWA, PLANE_FBWA, 1),
-        (("pitot", Condition.FAILED), PLANE_AUTO, PLANE_AUTO, 0),
+        (("engine", Condition.STUCK), PLANE_AUTO, PLANE_RTL),
+        (("engine", Condition.STUCK), PLANE_FBWA, PLANE_FBWA),
+        *(((part, Condition.FAILED), PLANE_AUTO, PLANE_AUTO) for part in ("gps", "pitot", "compass", "barometer")),
     ],
 )
-def test_a_companion_that_acts_says_so_and_leaves_a_pilot_alone(monkeypatch, finding, mode, final_mode, uses_pitot):
+def test_a_companion_that_acts_says_so_leaves_a_pilot_alone_and_saves_nothing(monkeypatch, finding, mode, final_mode):
     with Vehicle(SIMULATED, mode=mode) as vehicle:
         summary, _ = watch(vehicle, monkeypatch, finding, act=True)
-    assert (vehicle.mode, vehicle.parameters["ARSPD_USE"]) == (final_mode, uses_pitot)
+    assert vehicle.mode == final_mode
     said = [f"{finding[0]} {finding[1].name.lower()}", *(each["action"] for each in summary["actions"])]
     assert [each.text for each in vehicle.got("STATUSTEXT")] == [f"limphome: {each}" for each in said]
+    assert not vehicle.got("PARAM_SET") + vehicle.got("REQUEST_DATA_STREAM")
+    intervals_us = commands(vehicle, "SET_MESSAGE_INTERVAL")
+    assert (mavlink.MAVLINK_MSG_ID_ATTITUDE, 100_000) in intervals_us and set(dict(intervals_us).values()) == {0}
 
 
-def test_a_channel_that_never_comes_is_named():
-    detector = Detector("limit", ("RPM.rpm1",), ("rpm",), 10.0, ("engine",))
-    with Vehicle({}) as vehicle, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Detector, "start", lambda detector: SimpleNamespace(update=lambda samples: None))
-        with pytest.raises(InputError, match=r"does not send 'RPM\.rpm1'"):
-            companion.watch(detector, vehicle.address, seconds=0.2)
+@pytest.mark.parametrize("ending", ["time", "disarming", "kill", "error"])
+def test_an_ignored_pitot_is_given_back_however_the_flight_or_the_watch_ends(monkeypatch, ending):
+    endings = {
+        "time": list,
+        "disarming": lambda: setattr(vehicle, "base_mode", DISARMED),
+        "kill": lambda: signal.raise_signal(signal.SIGTERM),
+        "error": lambda: 1 / 0,
+    }
+    soon = []
+    with Vehicle(SIMULATED) as vehicle, pytest.raises(ZeroDivisionError) if ending == "error" else nullcontext():
+        vehicle.script = {70: endings[ending], 80: lambda: soon.extend(commands(vehicle, "DO_AUX_FUNCTION"))}
+        watch(vehicle, monkeypatch, ("pitot", Condition.FAILED), act=True)
+    assert commands(vehicle, "DO_AUX_FUNCTION") == [(106, 2), (106, 0)]  # DISABLE_AIRSPEED_USE: high, then low
+    assert ending != "disarming" or len(soon) == 2
+
+
+def test_a_vehicle_without_rtl_is_left_to_its_pilot(monkeypatch):
+    with Vehicle({}, mode=3, kind=mavlink.MAV_TYPE_SUBMARINE) as vehicle:  # in AUTO
+        summary, _ = watch(vehicle, monkeypatch, act=True)
+    assert [each["action"] for each in summary["actions"]] == ["no RTL mode: take control"]
+    assert not commands(vehicle, "DO_SET_MODE")
+
+
+def test_a_vehicle_that_falls_silent_is_not_called_healthy(monkeypatch):
+    with Vehicle({}) as vehicle:
+        vehicle.script[49] = lambda: setattr(vehicle, "is_on", False)
+        summary, _ = watch(vehicle, monkeypatch, seconds=60)
+    assert (summary["alarms"], summary["ending"]) == ([], "the vehicle fell silent")
+    assert summary["targets"]["engine"]["unjudged_share"] == pytest.approx(10 / 14.8, abs=0.02)
+    assert "a signal was missing" in summary["unjudged_parts"][0]
+
+
+def test_a_channel_that_never_comes_is_named(monkeypatch):
+    with Vehicle({}) as vehicle, pytest.raises(InputError, match=r"does not send 'RPM\.rpm1'"):
+        watch(vehicle, monkeypatch, channel="RPM.rpm1", act=True)
+    assert (mavlink.MAVLINK_MSG_ID_RPM, 100_000) in commands(vehicle, "SET_MESSAGE_INTERVAL")
 
 
 def test_a_port_that_is_closed_is_named():

@@ -2,50 +2,61 @@
 
 import json
 import logging
+import math
 import os
 import re
 import signal
+import socket
 import subprocess
 import sys
 import time
-import types
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from rig_stand_ins import RATE_HZ, Listed, Paced, free_port
+from rich.console import Console
+from rig_stand_ins import PATIENCE_S, RATE_HZ, Gated, Listed, free_port, wait_for
+from typer.testing import CliRunner
 
 import limphome
 from limphome import InputError
 from limphome.api.rig import rig_record, rig_watch
-from limphome.detectors import running_samples
+from limphome.cli import app
+from limphome.detectors import load_detector, running_samples
+from limphome.hil.rig import Block, SourceOptions
 from limphome.hil.rig.monitoring import sensor
+from limphome.hil.rig.monitoring.display import view
+from limphome.hil.rig.monitoring.session import Session
 from limphome.hil.rig.protocols import frames
 from limphome.hil.rig.protocols.lines import encode_lines
+from limphome.hil.rig.sources import player
 from limphome.hil.rig.sources.links import SerialLink
 from limphome.hil.rig.sources.player import PseudoTerminal
+from limphome.hil.rig.wall_clock import WallClock
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "openpty"), reason="needs pseudo-terminals")
 
 SCENARIO = """
 vehicle = "usv-3m"
 variants = ["aided"]
-duration_s = {seconds}
+duration_s = 60
+detector = "none"
 route = {{ waypoints_m = [[0, 0], [80, 0]], speed_mps = 1.0 }}
-rig.sensors = [{{ source = "{port}", format = "frames", detector = "{detector}", target = "port" }}]
 rig.outputs = {{ enabled = true, to = "{port}", actuators = ["port", "starboard"], limit = 0.2 }}
+rig.sensors = [{{ source = "{port}", columns = ["t", "X", "Y", "Z"], detector = "{detector}", target = "port" }}]
 """
 
 
 @pytest.fixture(scope="module")
 def real(shared_data, tmp_path_factory):
-    """A detector, and steady running that it has not heard."""
+    """A detector, and steady running that it has not learnt."""
     folder, path = shared_data / "propeller", tmp_path_factory.mktemp("rig") / "real.detector"
     detector = limphome.train("orders", sorted(folder.glob("healthy-a/pwm[234]0-[12].csv.gz")), out=path)
     files = {name: folder / f"{name}-a/pwm30-3.csv.gz" for name in ("healthy", "damaged")}
     steady = {name: running_samples(detector, limphome.read(file)).T for name, file in files.items()}
-    return types.SimpleNamespace(detector=path, damaged_file=files["damaged"], **steady)
+    return SimpleNamespace(detector=path, damaged_file=files["damaged"], **steady)
 
 
 @contextmanager
@@ -59,81 +70,59 @@ def command(*arguments, **options):
 
 
 def result(process):
-    output, errors = process.communicate(timeout=120)
+    output, errors = process.communicate(timeout=PATIENCE_S)
     assert process.returncode == 0, errors.decode()
     return json.loads(output)
 
 
-def wait_for(condition):
-    until_s = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < until_s
-        time.sleep(0.01)
+def as_text(values, first=0):
+    return encode_lines(np.c_[(first + np.arange(len(values))) / RATE_HZ, values])
 
 
-def as_frames(first, rows):
-    return frames.encode(frames.INTEGERS, first, rows)
-
-
-def as_text(first, rows):
-    return encode_lines(rows)
-
-
-def as_timed_text(first, rows):
-    return encode_lines(np.c_[(first + np.arange(len(rows))) / RATE_HZ, rows])
-
-
-def send(port, values, encode, first=0, rate_hz=RATE_HZ):
-    """In real time, once the port is open. Returns the commands that came back."""
+def send(port, data):
+    """Once the port is open, and as fast as it is read."""
     wait_for(lambda: port.is_open)
-    start_s, received = time.monotonic(), b""
-    for start in range(0, len(values), 16):
-        time.sleep(max(0, start_s + (start + 16) / rate_hz - time.monotonic()))
-        received += port.read(0)
-        if not port.is_open:
-            break
-        port.write(encode(first + start, values[start : start + 16]))
-    return received
+    port.write(data)
+    wait_for(lambda: port.write(b"") or not port._backlog)
+
+
+def rows_in(path):
+    return path.read_bytes().count(b"\n") - 2 if path.exists() else 0
+
+
+def has_noted(path, text):
+    return path.exists() and text in path.read_text()
 
 
 def times(alarms):
     return [(each["t_s"], each["target"]) for each in alarms]
 
 
-def test_live_alarms_equal_those_of_detect_over_each_link(real, tmp_path):
+@pytest.mark.parametrize(("kind", "format"), [("serial", "text"), ("serial", "frames"), ("udp", "frames")])
+def test_live_alarms_equal_those_of_detect_over_each_link(real, tmp_path, arrive_at, kind, format):
+    arrive_at(RATE_HZ)
     expected = limphome.detect(real.detector, real.damaged_file).summary()["alarms"]
+    values = np.column_stack([each.values for each in limphome.read(real.damaged_file).channels.values()])
+    out, place = tmp_path / "live.csv", free_port() if kind == "udp" else tmp_path / "port"
 
-    def live(case):
-        kind, format = case
-        out, place = tmp_path / (kind + format), free_port() if kind == "udp" else tmp_path / format
-        to = f"udp:{place}" if kind == "udp" else f"pty:{place}"
-        with ExitStack() as stack:
+    def typed():
+        try:
+            for first in range(0, 5 * RATE_HZ, 160) if kind == "udp" else ():  # all of which fits a socket's buffer
+                sender.sendto(frames.encode(frames.INTEGERS, first, values[first : first + 160]), ("127.0.0.1", place))
+            wait_for(lambda: rows_in(out) >= 5 * RATE_HZ)
+        finally:
+            yield "quit"
 
-            def start():
-                play = ("rig", "play", real.damaged_file, "--to", to, "--format", format, "--seconds", 5, "--json")
-                return stack.enter_context(command(*play))
-
-            def typed():
-                try:
-                    result(player or start())  # UDP must be listened to first, and a port must exist first
-                    time.sleep(0.2)
-                finally:
-                    yield "quit"
-
-            if player := kind == "serial" and start():
-                wait_for(place.exists)
-            options = {"columns": ["X", "Y", "Z", "rpm"], "format": format, "out": out, "commands": typed()}
-            return out, rig_watch(real.detector, f"{kind}:{place}", **options)
-
-    for out, found in ThreadPoolExecutor().map(live, [("serial", "text"), ("serial", "frames"), ("udp", "frames")]):
-        assert len(expected) == 1
-        assert (
-            times(found["alarms"]) == times(expected) == times(limphome.detect(real.detector, out).summary()["alarms"])
-        )
-        assert (found["samples"], found["dropped_samples"]) == (5 * RATE_HZ, 0)
-        assert found["measured_rate_hz"] == pytest.approx(RATE_HZ, rel=0.02)
-        recorded = limphome.read(out).channel("Z").values
-        assert np.array_equal(recorded, limphome.read(real.damaged_file).channel("Z").values[: found["samples"]])
+    with ExitStack() as stack, socket.socket(type=socket.SOCK_DGRAM) as sender:
+        if kind == "serial":
+            play = ("rig", "play", real.damaged_file, "--to", f"pty:{place}", "--format", format, "--speed", 3)
+            stack.enter_context(command(*play, "--repeat"))
+            wait_for(place.exists)
+        options = {"columns": ["X", "Y", "Z", "rpm"], "format": format, "out": out, "commands": typed()}
+        found = rig_watch(real.detector, f"{kind}:{place}", **options)
+    assert len(expected) == 1
+    assert times(found["alarms"]) == times(expected) == times(limphome.detect(real.detector, out).summary()["alarms"])
+    assert np.array_equal(limphome.read(out).channel("Z").values[: 5 * RATE_HZ], values[: 5 * RATE_HZ, 2])
 
 
 def test_garbage_a_stall_and_unplugging_are_sensor_faults_and_the_watch_goes_on(real, tmp_path):
@@ -142,16 +131,16 @@ def test_garbage_a_stall_and_unplugging_are_sensor_faults_and_the_watch_goes_on(
     events = tmp_path / "recording.events"
     port = PseudoTerminal(link)
     with command(*watch) as watcher:
-        send(port, real.healthy[: 2 * RATE_HZ], as_timed_text, rate_hz=2 * RATE_HZ)
-        port.write(np.random.default_rng(0).bytes(500) + b"\n")
-        send(port, second, as_timed_text, first=2 * RATE_HZ + 10, rate_hz=2 * RATE_HZ)
-        wait_for(lambda: events.exists() and b"silent" in events.read_bytes())
-        send(port, second, as_timed_text, first=4 * RATE_HZ, rate_hz=4 * RATE_HZ)
+        send(port, as_text(real.healthy[: 2 * RATE_HZ]) + np.random.default_rng(0).bytes(500) + b"\n")
+        send(port, as_text(second, 2 * RATE_HZ + 10))
+        wait_for(lambda: has_noted(events, '"t_s": 3.00625, "kind": "sensor_fault"'))
+        send(port, as_text(second, 4 * RATE_HZ))
+        wait_for(lambda: rows_in(tmp_path / "recording.csv") == 4 * RATE_HZ + 10)
         port.close()
-        wait_for(lambda: b"unplugged" in events.read_bytes())
+        wait_for(lambda: has_noted(events, "unplugged"))
         with closing(PseudoTerminal(link)) as port:
-            send(port, real.damaged[: 6 * RATE_HZ], as_timed_text, first=5 * RATE_HZ, rate_hz=6 * RATE_HZ)
-            wait_for(lambda: b'"alarm"' in events.read_bytes())
+            send(port, as_text(real.damaged[: 6 * RATE_HZ], 5 * RATE_HZ))
+            wait_for(lambda: has_noted(events, '"alarm"'))
         watcher.send_signal(signal.SIGINT)
         found = result(watcher)
     faults = [(each["t_s"], each["fault"]) for each in found["sensor_faults"]]
@@ -162,15 +151,16 @@ def test_garbage_a_stall_and_unplugging_are_sensor_faults_and_the_watch_goes_on(
 
 def test_a_recording_survives_kill_9_with_its_marks(real, tmp_path):
     out = tmp_path / "killed.csv"
-    record = ("rig", "record", "--columns", "t,X,Y,Z", "--out", out)
+    record = ("rig", "record", "--columns", "t,X,Y,Z", "--rate", RATE_HZ, "--out", out)
     with closing(PseudoTerminal(None)) as port, command(*record, port.address) as recorder:
         values = np.vstack([real.healthy, real.healthy])
-        send(port, values, as_timed_text, rate_hz=10 * RATE_HZ)
+        send(port, as_text(values))
+        wait_for(lambda: rows_in(out) == len(values))
         recorder.stdin.write(b"tapped the mount\nfault port:chipped\n")
         recorder.stdin.flush()
-        wait_for(lambda: out.exists() and b"chipped" in out.with_suffix(".events").read_bytes())
-        send(port, real.damaged[:RATE_HZ], as_timed_text, first=len(values), rate_hz=10 * RATE_HZ)
-        wait_for(lambda: out.read_bytes().count(b"\n") == 2 + len(values) + RATE_HZ)
+        wait_for(lambda: has_noted(out.with_suffix(".events"), "chipped"))
+        send(port, as_text(real.damaged[:RATE_HZ], len(values)))
+        wait_for(lambda: rows_in(out) == len(values) + RATE_HZ)
         recorder.kill()
     recording = limphome.read(out)
     assert np.array_equal(recording.channel("Y").values, np.r_[values[:, 1], real.damaged[:RATE_HZ, 1]])
@@ -182,14 +172,17 @@ def test_a_recording_survives_kill_9_with_its_marks(real, tmp_path):
 def test_a_full_disk_ends_a_recording_but_not_a_watch(real, tmp_path):
     import resource
 
+    def source(name):
+        return Gated(real.damaged, lambda: rows_in(tmp_path / name / "recording.csv"), first=5)
+
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     rig_watch(real.detector, Listed(real.healthy))  # any compiled code is cached while there is room
 
     resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, limits[1]))
     try:
-        found = rig_watch(real.detector, Paced(real.damaged), out=tmp_path / "watch")
+        found = rig_watch(real.detector, source("watch"), out=tmp_path / "watch")
         with pytest.raises(OSError, match=r"Cannot write .* What was written before is kept"):
-            rig_record(Paced(real.damaged), tmp_path / "record")
+            rig_record(source("record"), tmp_path / "record")
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert found["alarms"] and "Cannot write" in found["recording_error"]
@@ -199,6 +192,20 @@ def test_a_full_disk_ends_a_recording_but_not_a_watch(real, tmp_path):
         assert np.array_equal(kept.channel("X").values, real.damaged[: len(kept.channel("X").values), 0])
 
 
+def test_a_speed_that_was_not_learnt_is_not_judged_in_the_view_the_table_or_the_exit_status(real, monkeypatch):
+    fast = limphome.read(real.damaged_file.with_name("pwm50-3.csv.gz")).resample("XYZ", RATE_HZ)[1].T[: 7 * RATE_HZ]
+    session = Session(Listed(np.vstack([real.healthy, fast])), SourceOptions(), load_detector(real.detector), None)
+    assert session.run(math.inf, ())["targets"]["propeller"]["state"] == "not judged"
+    with (console := Console(width=160)).capture() as shown:
+        console.print(view(session, 160))
+    assert re.search(r"not judged for \d\d% of the time; just now, its shaft speed was far", shown.get())
+
+    monkeypatch.setattr("limphome.cli.rig._typed_lines", tuple)
+    monkeypatch.setattr("limphome.api.rig.Session", lambda *_: SimpleNamespace(run=lambda *_: session.summary()))
+    done = CliRunner().invoke(app, ["rig", "watch", str(real.detector), "udp:1", "--out", str(real.detector.parent)])
+    assert done.exit_code == 2 and re.search(r"not judged +\d\d%, mostly as its shaft speed", done.stdout)
+
+
 @pytest.mark.parametrize(
     ("spoil", "fault"), [(lambda values: values * 0 + 3, "frozen"), (lambda values: values.clip(-400, 400), "clipped")]
 )
@@ -206,6 +213,7 @@ def test_a_frozen_or_clipped_sensor_is_neither_healthy_nor_a_broken_propeller(re
     found = rig_watch(real.detector, Listed(np.vstack([real.healthy[: 4 * RATE_HZ], spoil(real.damaged)])))
     assert found["alarms"] == []
     assert found["targets"]["propeller"]["state"] == f"sensor {fault}"
+    assert "missing, flat or clipped" in found["unjudged_parts"][0]
 
 
 @pytest.mark.parametrize(
@@ -222,14 +230,11 @@ def test_what_does_not_fit_the_detector_is_refused(real, misfit, complaint):
         rig_watch(real.detector, Listed(real.healthy, **misfit))
 
 
-def test_a_sender_at_another_rate_is_refused_and_its_samples_are_kept(real, tmp_path, monkeypatch):
-    monkeypatch.setattr(sensor, "QUICK_S", 0.5)
-    with closing(PseudoTerminal(None)) as port:
-        sending = ThreadPoolExecutor().submit(send, port, real.healthy, as_text, rate_hz=800)
-        with pytest.raises(InputError, match=r"runs at \d{3} Hz, not the 1600 Hz"):
-            rig_watch(real.detector, port.address, out=tmp_path)
-        sending.exception()
-    assert np.array_equal(limphome.read(tmp_path).channel("X").values[:700], real.healthy[:700, 0])
+def test_a_sender_at_another_rate_is_refused_and_its_samples_are_kept(real, tmp_path, arrive_at):
+    arrive_at(800)
+    with pytest.raises(InputError, match="runs at 800 Hz, not the 1600 Hz"):
+        rig_watch(real.detector, Listed(real.healthy, rate_hz=None), out=tmp_path)
+    assert np.array_equal(limphome.read(tmp_path).channel("X").values[:3000], real.healthy[:3000, 0])
 
 
 def test_a_new_baseline_makes_the_new_propeller_the_healthy_one(real, tmp_path):
@@ -244,7 +249,7 @@ def test_a_new_baseline_makes_the_new_propeller_the_healthy_one(real, tmp_path):
             return super().read()
 
     def typed():
-        wait_for(lambda: events.exists() and b'"alarm"' in events.read_bytes())
+        wait_for(lambda: has_noted(events, '"alarm"'))
         yield "baseline 25"
 
     found = rig_watch(real.detector, Changed(new), out=tmp_path, commands=typed())
@@ -254,31 +259,59 @@ def test_a_new_baseline_makes_the_new_propeller_the_healthy_one(real, tmp_path):
     assert again["alarms"] == [] and again["targets"]["propeller"]["state"] == "healthy"
 
 
-def test_a_damaged_propeller_makes_the_boat_reallocate_and_the_run_replays(real, tmp_path):
-    with closing(PseudoTerminal(None)) as port:
+def run_in_lockstep(real, tmp_path, rows, before_tick=lambda clock: None):
+    """Two seconds of the rows (time, X, Y, Z) come before the run, and a tenth of a second before each tick.
+
+    Returns the scenario file, the scores and the commands. The run is stopped by a signal when the rows end.
+    """
+    pieces, wait, received = np.split(rows, range(2 * RATE_HZ, len(rows), RATE_HZ // 10)), WallClock.wait, bytearray()
+
+    def feed(clock):
+        received.extend(port.read(0))
+        if clock.batch.ticks + 1 == len(pieces):
+            signal.raise_signal(signal.SIGTERM)
+            return wait(clock)
+        before_tick(clock)
+        sending.result()
+        send(port, encode_lines(piece := pieces[clock.batch.ticks + 1]))
+        until = round(piece[-1, 0] * RATE_HZ)
+        wait_for(lambda: clock._take_samples() or clock.monitors[0].stream.samples > until)
+        return wait(clock)
+
+    with closing(PseudoTerminal(None)) as port, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(WallClock, "wait", feed)
         scenario = tmp_path / "rig.toml"
-        scenario.write_text(SCENARIO.format(seconds=60, port=port.address, detector=real.detector))
-        with command("run", scenario, "--out", tmp_path / "live", "--json") as loop:
-            values = np.vstack([real.healthy[: 3 * RATE_HZ], real.damaged[: 3 * RATE_HZ]])
-            received = send(port, values, as_frames)
-            wait_for(lambda: b"silent" in (tmp_path / "live/rig/port.events").read_bytes())
-            received += port.read(0) + send(port, real.healthy[: RATE_HZ // 2], as_frames, first=len(values))
-            loop.terminate()
-            received += send(port, real.healthy, as_frames, first=len(values) + RATE_HZ // 2)
-            live = result(loop)["variants"]["aided"]
+        scenario.write_text(SCENARIO.format(port=port.address, detector=real.detector))
+        sending = ThreadPoolExecutor().submit(send, port, encode_lines(pieces[0]))
+        live = limphome.run(scenario, out=tmp_path / "live")
+    return scenario, live, frames.FrameParser()(bytes(received))
+
+
+def timed(values):
+    return np.c_[np.arange(len(values)) / RATE_HZ, values]
+
+
+def test_a_damaged_propeller_makes_the_boat_reallocate_and_the_run_replays(real, tmp_path):
+    def stall(clock):
+        if clock.monitors[0].stream.samples == 6 * RATE_HZ:
+            with pytest.MonkeyPatch.context() as patch:
+                patch.setattr(sensor, "SILENCE_S", 0.01)
+                wait_for(lambda: clock._take_samples() or clock._sensors[0].journal.faults)
+            clock.tick_done()
+
+    values = np.vstack([real.healthy[: 3 * RATE_HZ], real.damaged[: 3 * RATE_HZ], real.healthy[:RATE_HZ]])
+    scenario, result, commands = run_in_lockstep(real, tmp_path, timed(values), stall)
+    live = result.scores["aided"]
     (alarm,) = live["alarms"]
     assert (alarm["target"], alarm["detector"]) == ("port", "orders (rig)")
-    assert live["sensor_faults"] >= 1 and live["latency_p99_ms"] > 0 and live["missed_deadlines"] >= 0
+    assert live["sensor_faults"] == 1 and live["latency_p99_ms"] > 0 and live["unjudged_parts"] == []
 
-    commands = frames.FrameParser()(received)
-    heard, (timeouts_ms, port_side, starboard) = (
-        [each.number for each in commands],
-        np.vstack([each.values for each in commands]).T,
-    )
+    samples = np.array([each.number for each in commands])
+    timeouts_ms, port_side, starboard = np.vstack([each.values for each in commands]).T
     found = limphome.detect(real.detector, tmp_path / "live/rig/port.csv").each[0].alarms[0]
-    after = np.array(heard) > found.t_s * RATE_HZ
+    after = samples > found.t_s * RATE_HZ
     assert port_side[~after].max() == 2000 and not port_side[after].any() and starboard[after].any()
-    assert not starboard[np.array(heard) > len(values)].any(), "outputs stay neutral after a stall"
+    assert samples[-1] > 6 * RATE_HZ and not starboard[samples > 6 * RATE_HZ].any(), "neutral after a stall"
     assert set(timeouts_ms) == {400} and np.abs(starboard).max() == 2000
 
     replayed = limphome.run(scenario, {"rig.replay": str(tmp_path / "live")})
@@ -288,36 +321,69 @@ def test_a_damaged_propeller_makes_the_boat_reallocate_and_the_run_replays(real,
         assert np.array_equal(replayed.trace[name].to_numpy(), track.channel(name).values)
 
 
-def test_each_of_two_sensors_speaks_for_its_own_thruster(real, tmp_path):
-    sensors = []
-    for target, values in (("port", real.healthy), ("starboard", real.damaged)):
-        channels = {
-            name: limphome.Channel(np.arange(len(values)) / RATE_HZ, row)
-            for name, row in zip("XYZ", values.T, strict=True)
-        }
-        limphome.write(limphome.Recording(channels), tmp_path / f"{target}.csv")
-        sensors.append({"source": f"file:{tmp_path / target}.csv", "detector": str(real.detector), "target": target})
-    result = limphome.run("usv-healthy", {"rig.sensors": sensors, "duration_s": 4, "detector": "none"})
-    assert [each["target"] for each in result.scores[result.scenario.judged_variant]["alarms"]] == ["starboard"]
+def test_a_loop_counts_its_own_losses_and_tells_of_a_sensor_on_another_scale(real, tmp_path):
+    rows = np.delete(timed(real.healthy[: 6 * RATE_HZ] / 256), [3, 4, 5, 3 * RATE_HZ], axis=0)
+    scenario, live, _ = run_in_lockstep(real, tmp_path, rows)
+    again = limphome.run(scenario, {"rig.replay": str(tmp_path / "live")})
+    assert live.scores["aided"]["dropped_samples"] == again.scores["aided"]["dropped_samples"] == 1
+    (sentence,) = live.scores["aided"]["unjudged_parts"]
+    assert "'port' was not judged for 100% of the time" in sentence and "level was far from any" in sentence
+    assert again.scores["aided"]["unjudged_parts"] == [sentence]
+    assert "level was far from any" in (tmp_path / "live/report.html").read_text(encoding="utf-8")
+
+
+def test_each_of_two_sensors_speaks_for_its_own_thruster(real, tmp_path, monkeypatch):
+    sources = dict.fromkeys(("udp:1", "udp:2"))
+    monkeypatch.setattr("limphome.hil.rig.wall_clock.source_at", lambda address, *_: sources[address])
+
+    def once_all_has_come(clock):
+        wait_for(lambda: clock._take_samples() or all(each.has_ended for each in clock._sensors))
+        return True
+
+    monkeypatch.setattr(WallClock, "wait", once_all_has_come)
+    sensors = [
+        {"source": source, "detector": str(real.detector), "target": target}
+        for source, target in zip(sources, ("port", "starboard"), strict=True)
+    ]
+    for seconds, unjudged in ((0.5, []), (10, ["udp:1: 'port'"])):  # the second run outlasts its sensors
+        sources |= {"udp:1": Listed(real.healthy), "udp:2": Listed(real.damaged)}
+        result = limphome.run("usv-healthy", {"rig.sensors": sensors, "duration_s": seconds, "detector": "none"})
+        scores = result.scores[result.scenario.judged_variant]
+        assert [each["target"] for each in scores["alarms"]] == ["starboard"]
+        assert [each.partition(" was")[0] for each in scores["unjudged_parts"]] == unjudged
 
 
 def test_acting_is_left_to_companion_mode(real, monkeypatch):
     from limphome.hil.mavlink import companion
 
-    monkeypatch.setattr(companion, "watch", lambda detector, address, **options: (address, options["act"]))
-    assert rig_watch(real.detector, "mavlink:udp:14550", act=True) == ("udp:14550", True)
+    monkeypatch.setattr(
+        companion,
+        "watch",
+        lambda detector, address, **options: {"alarms": [address, options["act"]], "unjudged_parts": []},
+    )
+    assert rig_watch(real.detector, "mavlink:udp:14550", act=True)["alarms"] == ["udp:14550", True]
     with pytest.raises(InputError, match="Only a vehicle"):
         rig_watch(real.detector, "udp:14550", act=True)
 
 
-def test_play_gives_its_header_to_each_program_that_opens_the_port(real, tmp_path):
-    link = tmp_path / "port"
-    with command("rig", "play", real.damaged_file, "--to", f"pty:{link}", "--timed", "--repeat"):
-        wait_for(link.exists)
-        for name in ("first", "second"):
-            rig_record(f"serial:{link}", tmp_path / name, seconds=0.5)
-            assert list(limphome.read(tmp_path / name).channels) == ["X", "Y", "Z", "rpm"]
-            time.sleep(0.3)
+def test_play_gives_its_header_to_each_program_that_opens_the_port(monkeypatch):
+    port, texts = PseudoTerminal(None), []
+    monkeypatch.setattr(player, "_open", lambda to: port)
+    (program := SerialLink(port.address.removeprefix("serial:"))).open()
+
+    def blocks(repeat, speed):
+        for number in (0, 2):
+            yield Block(np.full((1, 1), number), np.array([number]))
+            texts.append(bytearray())
+            wait_for(lambda: texts[-1].extend(program.read()) or texts[-1].count(b"\n") == 2)
+            program.close()
+            yield Block(np.ones((1, 1)), np.array([number + 1]))
+            program.open()
+        program.close()
+
+    playback = SimpleNamespace(columns=["X"], rate_hz=100, values=np.ones((4, 1)), blocks=blocks)
+    played = player.play(playback, "pty", "text", seconds=1, repeat=False, timed=False, speed=1)
+    assert texts == [b"X\n0\n", b"X\n2\n"] and (played["samples"], played["dropped_samples"]) == (2, 2)
 
 
 def test_a_port_that_another_program_has_is_named_as_such(tmp_path):
@@ -334,7 +400,14 @@ def test_the_live_view_leaves_the_last_row_for_typing_and_then_tells_of_moved_fi
         monkeypatch.setenv(name, value)
     monkeypatch.setattr(logging.getLogger("limphome"), "handlers", [logging.StreamHandler()])
     (tmp_path / "recording.csv").write_text("earlier")
-    rig_watch(real.detector, Paced(real.damaged), out=tmp_path, commands=["baseline soon"])
+    noted = []
+
+    def spy(session, width):
+        noted.extend(session.sensor.journal.of_kind("baseline"))
+        return view(session, width)
+
+    monkeypatch.setattr("limphome.hil.rig.monitoring.display.view", spy)
+    rig_watch(real.detector, Gated(real.damaged, lambda: noted, first=5), out=tmp_path, commands=["baseline soon"])
     *_, frame, after = re.split("\x1b[78]", capsys.readouterr().err)
     assert frame.count("\n") == 22 and "give its seconds" in frame
     assert "Moved the earlier recording.csv" in after
@@ -345,18 +418,3 @@ def test_a_mistake_in_the_rig_is_told_before_anything_is_simulated(real, monkeyp
     sensors = [{"source": "serial:port", "detector": str(real.detector), "target": "port", "rate_hz": 1e6}]
     with pytest.raises(InputError, match="at most 192000 Hz"):
         limphome.run("usv-port-propeller", {"rig.sensors": sensors})
-
-
-def test_a_loop_counts_its_own_losses_and_tells_of_a_sensor_on_another_scale(real, tmp_path):
-    numbers = np.delete(np.arange(5 * RATE_HZ), [3, 4, 5, 3 * RATE_HZ])
-    scenario = tmp_path / "rig.toml"
-    with closing(PseudoTerminal(None)) as port:
-        scenario.write_text(SCENARIO.format(seconds=2.5, port=port.address, detector=real.detector))
-        rows = np.c_[numbers / RATE_HZ, real.healthy[numbers] / 256]
-        sending = ThreadPoolExecutor().submit(send, port, rows, as_text)
-        text = {"rig.sensors.0.format": "text", "rig.sensors.0.columns": ["t", "X", "Y", "Z"], "detector": "none"}
-        live = limphome.run(scenario, text, out=tmp_path / "live")
-        sending.exception()
-    again = limphome.run(scenario, text | {"rig.replay": str(tmp_path / "live")})
-    assert live.scores["aided"]["dropped_samples"] == again.scores["aided"]["dropped_samples"] == 1
-    assert "was never judged" in (tmp_path / "live/report.html").read_text(encoding="utf-8")

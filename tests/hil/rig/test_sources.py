@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from rig_stand_ins import Listed, Paced, free_port
+from rig_stand_ins import Gated, Listed, free_port, typed_first, wait_for
 from typer.testing import CliRunner
 
 import limphome
@@ -34,9 +34,13 @@ def test_a_mavlink_imu_is_recorded_with_its_escs_speed(tmp_path):
                 if is_done.wait(0.005):
                     break
 
-    sending = ThreadPoolExecutor().submit(autopilot)
+    def typed():
+        wait_for(lambda: out.exists() and out.read_bytes().count(b"\n") > 250)
+        yield "quit"
+
+    sending, out = ThreadPoolExecutor().submit(autopilot), tmp_path / "recording.csv"
     try:
-        rig_record(f"mavlink:udp:{port}", tmp_path, seconds=1.2, esc="2")
+        rig_record(f"mavlink:udp:{port}", tmp_path, commands=typed(), esc="2")
     finally:
         is_done.set()
     sending.result()
@@ -63,7 +67,8 @@ def test_a_sound_card_is_asked_for_its_rate_and_channels(tmp_path, monkeypatch):
     assert right.rate_hz == 8000 and np.array_equal(right.values.astype(np.float32), values[:, 1])
 
 
-def test_a_file_and_a_class_of_ones_own_are_sources(tmp_path):
+def test_a_file_and_a_class_of_ones_own_are_sources(tmp_path, arrive_at):
+    arrive_at(1000)
     example = Path(__file__).parents[3] / "examples/rig/own_source.py"
     first = rig_record(f"python:{example}:Hum", tmp_path / "hum.csv", seconds=0.4, rate_hz=1000)
     assert rig_record(f"file:{tmp_path / 'hum.csv'}", tmp_path / "copy.csv")["samples"] == first["samples"]
@@ -150,25 +155,17 @@ def test_recordings_begun_in_one_second_get_a_folder_each_and_a_failure_none(tmp
     assert Path("results/rig/recording.csv").is_file() and Path("results/rig-2/recording.csv").is_file()
 
 
-def test_a_label_typed_before_the_rate_is_known_holds_from_when_it_was_typed(tmp_path):
-    is_typed = threading.Event()
-
-    class Late(Paced):
-        def read(self):
-            is_typed.wait()
-            return super().read()
-
-    def typed():
-        yield "Fault chipped"
-        is_typed.set()
-
-    rig_record(Late(np.ones((1000, 3)), rate_hz=None), tmp_path, commands=typed())
+def test_a_label_typed_before_the_rate_is_known_holds_from_when_it_was_typed(tmp_path, arrive_at):
+    arrive_at(1000)
+    commands, is_typed = typed_first("Fault chipped")
+    rig_record(Gated(np.ones((1000, 3)), is_typed, rate_hz=None), tmp_path, commands=commands)
     assert [(each.kind, each.onset_s) for each in limphome.read(tmp_path).faults] == [("chipped", 0)]
 
 
-def test_only_accelerometers_are_checked_and_a_clock_among_them_is_pointed_out(tmp_path, caplog):
+def test_only_accelerometers_are_checked_and_a_clock_among_them_is_pointed_out(tmp_path, caplog, arrive_at):
+    arrive_at(1600)
     values = np.c_[np.arange(3200) * 1000 // 1600, np.random.default_rng(0).normal(size=3200), np.full(3200, 30)]
     with caplog.at_level("INFO"):
-        found = rig_record(Paced(values, ("X", "Y", "throttle"), rate_hz=None), tmp_path)
+        found = rig_record(Listed(values, ("X", "Y", "throttle"), rate_hz=None), tmp_path)
     assert found["sensor_faults"] == []
     assert caplog.text.count("only counts up") == caplog.text.count("X only counts up") == 1

@@ -22,7 +22,7 @@ SPECTRUM_ROWS, SPECTRUM_RANGE_DB = 6, 48
 EVENTS_SHOWN = 5
 _SAVE_CURSOR, _RESTORE_CURSOR = "\x1b7", "\x1b8"
 _BARS = " ▁▂▃▄▅▆▇█"
-_STYLES = {"healthy": "green", "damaged": "bold red", "not judged": "dim", "learning": "cyan"}
+_STYLES = {"healthy": "green", "damaged": "bold red", "learning": "cyan"}
 
 
 @contextmanager
@@ -98,11 +98,17 @@ def view(session: Session, width: int) -> RenderableType:
     return Group(*lines, Text(), *events, Text(hint, "dim"))
 
 
-def _verdicts(watcher: Watcher, is_deaf: bool) -> Iterator[Text]:
+def _verdicts(watcher: Watcher, is_silent: bool) -> Iterator[Text]:
     states = watcher.states()
-    for (target, state), score in zip(states.items(), watcher.scores, strict=True):
-        gauge = f"{target:{max(map(len, states))}} {_gauge(math.nan if is_deaf else score)}  "
+    for target, state in states.items():
+        (score, obstacle), coverage = watcher.stream.latest[target], watcher.stream.coverage[target]
+        gauge = f"{target:{max(map(len, states))}} {_gauge(math.nan if is_silent else score)}  "
         yield Text.assemble(gauge, (state, _STYLES.get(state, "bold yellow")))
+        if state == "not judged" and not obstacle:
+            yield Text(f"  {coverage.explanation()}", "dim")
+        else:
+            now = f"; just now, {coverage.reason(obstacle)}" if obstacle else ""
+            yield Text(f"  not judged for {coverage.unjudged_share:.0%} of the time{now}", "dim")
 
 
 def _levels(session: Session, values: np.ndarray, faults: dict[str, str]) -> Iterator[Text]:

@@ -36,7 +36,7 @@ class Chunk(NamedTuple):
     arrived_s: float
 
 
-class Sensor:
+class LiveSensor:
     """Holds the first samples back until their rate is known to fit, and from then on passes them straight on.
 
     Attributes:
@@ -77,6 +77,11 @@ class Sensor:
         if self._wanted_hz:
             return self._held_samples / self._wanted_hz
         return self._last_s - (self.first_s or self._last_s)
+
+    @property
+    def silent_s(self) -> float:
+        """For how long it has now been silent or unplugged."""
+        return time.perf_counter() - self._last_s if WHOLE_SENSOR in self.journal.faults else 0.0
 
     def take(self, *, is_last: bool = False) -> list[Chunk]:
         """What has arrived since the last call."""

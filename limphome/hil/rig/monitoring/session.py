@@ -14,12 +14,12 @@ from limphome.detectors import Detector
 from limphome.detectors.vibration.sensors import likely_axes
 from limphome.hil.rig.monitoring.checks import SensorChecks
 from limphome.hil.rig.monitoring.journal import MOST_KEPT
-from limphome.hil.rig.monitoring.sensor import Chunk, Sensor
-from limphome.hil.rig.monitoring.stream_monitor import warm_up
+from limphome.hil.rig.monitoring.sensor import Chunk, LiveSensor
+from limphome.hil.rig.monitoring.sensor_monitor import prepare_for_rig
 from limphome.hil.rig.monitoring.watcher import Watcher
 from limphome.hil.rig.sources.addresses import source_at
 from limphome.hil.rig.sources.source import Source, SourceOptions
-from limphome.hil.rig.stopping import stop_requests
+from limphome.hil.stopping import stop_requests
 
 PASS_S = 0.02  # nothing acts on a verdict here, so samples may gather
 RECENT_S = 1.0
@@ -35,12 +35,12 @@ class Session:
         self, source: str | Source, options: SourceOptions, detector: Detector | None, path: Path | None
     ) -> None:
         if detector:
-            warm_up(detector)
+            prepare_for_rig(detector)
         self.detector, self._typed = detector, deque[tuple[float, str]](maxlen=MOST_KEPT)
         channels, rate_hz = (detector.channels, detector.rate_hz) if detector else ((), None)
         name = source if isinstance(source, str) else type(source).__name__
         device = source_at(source, options, channels, rate_hz)
-        self.sensor = Sensor(device, name, options, rate_hz, path, threading.Event())
+        self.sensor = LiveSensor(device, name, options, rate_hz, path, threading.Event())
         self.watcher: Watcher | None = None
         self.axes: list[int] = []
         self.recent: tuple[Chunk, ...] = ()
@@ -52,7 +52,7 @@ class Session:
         """`seconds` count from the first sample, which may take as long to come, or `FIRST_SAMPLE_S`."""
         sensor, give_up_s = self.sensor, time.perf_counter() + max(seconds, FIRST_SAMPLE_S)
         threading.Thread(target=self._collect, args=[commands], daemon=True).start()
-        log.info("Listening to %s.", sensor.name)
+        log.info("Reading %s.", sensor.name)
         try:
             with stop_requests() as stop:
                 while time.perf_counter() < (sensor.first_s + seconds if sensor.first_s else give_up_s):
@@ -64,7 +64,7 @@ class Session:
                         break
             self._catch_up(is_last=True)
             if self.watcher:
-                self.watcher.finish()
+                self.watcher.close()
             sensor.journal.file(sensor.t_s, "end", summary=self.summary())
         finally:
             sensor.close()
@@ -84,31 +84,31 @@ class Session:
 
     def _catch_up(self, *, is_last: bool = False) -> None:
         while self._typed:
-            self._obey(*self._typed.popleft())
-        self._hear(self.sensor.take(is_last=is_last))
+            self._execute(*self._typed.popleft())
+        self._update(self.sensor.take(is_last=is_last))
 
-    def _hear(self, chunks: list[Chunk]) -> None:
+    def _update(self, chunks: list[Chunk]) -> None:
+        if self.watcher and self._baseline is not None:
+            self.watcher.rebaseline(self._baseline)
+            self._baseline = None
         if not chunks:
             return
         sensor, names = self.sensor, self.sensor.columns.names
         if self.detector and not self.watcher:
             self.watcher = Watcher(self.detector, sensor)
-            self.axes = [self.watcher.judge.places[axis] for axis in self.watcher.judge.axes]
+            self.axes = [self.watcher.stream.places[axis] for axis in self.watcher.stream.axes]
         elif not self.detector and not self._checks:
             self.axes = list(map(names.index, likely_axes(names)))
             self._checks = SensorChecks(names, self.axes, sensor.rate_hz, sensor.journal)
-        if self.watcher and self._baseline is not None:
-            self.watcher.rebaseline(self._baseline)
-            self._baseline = None
         for chunk in chunks:
             if self.watcher:
-                self.watcher.hear(chunk)
+                self.watcher.update(chunk)
             elif self._checks:
                 self._checks.screen(chunk.first, chunk.values.T.copy())
         oldest = chunks[-1].first - RECENT_S * sensor.rate_hz
         self.recent = tuple(each for each in (*self.recent, *chunks) if each.first >= oldest)
 
-    def _obey(self, t_s: float, line: str) -> None:
+    def _execute(self, t_s: float, line: str) -> None:
         sensor, (word, _, rest) = self.sensor, line.partition(" ")
         if word.lower() == "baseline" and self.detector:
             self._baseline = rest

@@ -20,7 +20,7 @@ from limphome.hil.rig.protocols.lines import encode_lines
 from limphome.hil.rig.protocols.witmotion import encode_packets
 from limphome.hil.rig.sources.links import UdpLink, check_format
 from limphome.hil.rig.sources.playback import Playback
-from limphome.hil.rig.stopping import stop_requests
+from limphome.hil.stopping import stop_requests
 
 MOST_BACKLOG_BYTES = 1 << 20  # a board's own buffer; what does not fit is lost
 DATAGRAM_VALUES = 400  # as text they stay within the 9216 bytes that macOS allows

@@ -30,7 +30,7 @@ class Reader:
 
     def __init__(self, source: Source, name: str, wake: threading.Event) -> None:
         open_or_explain(source.open, name)
-        self._source, self._wake, self._count = source, wake, 0
+        self.source, self._wake, self._count = source, wake, 0
         self._arrivals: queue.Queue[Arrival] = queue.Queue(MOST_WAITING)
         self._stop, self._connection = threading.Event(), threading.Lock()
         self._thread = threading.Thread(target=self._run, daemon=True)
@@ -43,7 +43,7 @@ class Reader:
         if not self._connection.acquire(blocking=False):
             raise ConnectionError("it is unplugged")
         try:
-            self._source.write(data)
+            self.source.write(data)
         finally:
             self._connection.release()
 
@@ -51,7 +51,7 @@ class Reader:
         self._stop.set()
         self._thread.join(1.0)
         with suppress(OSError):
-            self._source.close()
+            self.source.close()
 
     def _run(self) -> None:
         while not self._stop.is_set():
@@ -70,8 +70,8 @@ class Reader:
         return None
 
     def _read(self) -> Arrival:
-        values, numbers = as_block(self._source.read())
-        at_s, width = time.perf_counter(), len(self._source.columns)
+        values, numbers = as_block(self.source.read())
+        at_s, width = time.perf_counter(), len(self.source.columns)
         if not values.size:
             return Arrival(at_s)
         if values.shape[1:] != (width,):
@@ -90,8 +90,8 @@ class Reader:
         with self._connection:
             while not self._stop.is_set():
                 with suppress(OSError, InputError):
-                    self._source.close()  # at once, or the device comes back under another name
+                    self.source.close()  # at once, or the device comes back under another name
                 time.sleep(RETRY_S)
                 with suppress(OSError, InputError):
-                    return self._source.open()
+                    return self.source.open()
         return None

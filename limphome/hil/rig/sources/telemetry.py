@@ -3,6 +3,8 @@
 import math
 import re
 import time
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -21,11 +23,14 @@ MOST_READS = 256  # at a time
 
 
 class MavlinkLink:
+    """`on_message` gets all that is read, for whoever shares the link with its reader."""
+
     def __init__(self, address: str) -> None:
-        self._address = address
+        self.address = address
+        self.on_message: Callable[[Any], None] = lambda message: None
 
     def open(self) -> None:
-        self._link = connect(self._address)
+        self._link = connect(self.address)
         self._link.handle_eof = self._link.handle_disconnect = _hang_up  # pymavlink would print, and read on
         self.mav = self._link.mav
 
@@ -36,6 +41,8 @@ class MavlinkLink:
             if not (data := self._link.recv(4096)):
                 break
             messages += self.mav.parse_buffer(data) or ()
+        for message in messages:
+            self.on_message(message)
         return messages
 
     def write(self, data: bytes) -> None:
@@ -70,14 +77,17 @@ class Esc:
 
 
 class MavlinkImu(Source):
-    """Keeps to the first IMU that reports. Nothing is sent, unless a rate is stated: that is then requested."""
+    """Keeps to the first IMU that reports. Nothing is sent, unless a rate is stated: that is then asked
+    for, until the source is closed.
+    """
 
     def __init__(self, address: str, options: SourceOptions, esc: Esc | None) -> None:
         self._wanted = [options.format.upper()] if options.format else list(IMU_SCALES)
         if self._wanted[0] not in IMU_SCALES:
             raise InputError(f"There is no IMU message '{options.format}'. {suggest(self._wanted[0], IMU_SCALES)}")
         self._link, self._esc, self._rate_hz = MavlinkLink(address), esc, options.rate_hz
-        self._imu: tuple[Any, ...] | None = None
+        self._imu: tuple[Any, ...] = ()
+        self.mavlink_links, self._has_asked = (self._link,), False
         self.columns = ("t_s", "X [m/s^2]", "Y [m/s^2]", "Z [m/s^2]", *(["rpm"] if esc else []))
 
     def open(self) -> None:
@@ -97,18 +107,22 @@ class MavlinkImu(Source):
     def _is_ours(self, message: Any) -> bool:
         fields = message.to_dict()
         imu = message.get_srcSystem(), message.get_srcComponent(), message.get_msgId(), fields.get("id")
-        if self._imu is None:
-            self._imu = imu
-            if self._rate_hz:  # this message still came at the old rate
-                command = mavutil().mavlink.MAV_CMD_SET_MESSAGE_INTERVAL
-                self._link.mav.command_long_send(*imu[:2], command, 0, imu[2], 1e6 / self._rate_hz, 0, 0, 0, 0, 0)
-                return False
+        self._imu = self._imu or imu
+        if self._rate_hz and not self._has_asked:  # this message still came at the old rate
+            self._has_asked = True
+            self._set_interval(1e6 / self._rate_hz)
+            return False
         return imu == self._imu
 
-    def write(self, data: bytes) -> None:
-        self._link.write(data)
+    def _set_interval(self, interval_us: float) -> None:
+        command, (system, component, message, _) = mavutil().mavlink.MAV_CMD_SET_MESSAGE_INTERVAL, self._imu
+        self._link.mav.command_long_send(system, component, command, 0, message, interval_us, 0, 0, 0, 0, 0)
 
     def close(self) -> None:
+        if self._has_asked:
+            self._has_asked = False
+            with suppress(OSError):
+                self._set_interval(0)  # its default
         self._link.close()
 
 
@@ -120,6 +134,7 @@ class WithEsc(Source):
             raise InputError("Say which MAVLink link the ESC's telemetry is on, as in 1@udp:14550.")
         self._source, self._esc, self._link = source, esc, MavlinkLink(esc.address)
         self.rate_hz, self.counts_samples = source.rate_hz, source.counts_samples
+        self.mavlink_links = (*getattr(source, "mavlink_links", ()), self._link)
 
     def open(self) -> None:
         self._source.open()

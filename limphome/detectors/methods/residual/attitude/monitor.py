@@ -5,7 +5,7 @@ import numpy as np
 from limphome.detectors.detector import Detector
 from limphome.detectors.methods.residual.attitude.checks import CHECKS, PARTS, WINDOW, Learnt, regime
 from limphome.detectors.methods.residual.attitude.cusum import Cusum
-from limphome.detectors.methods.residual.attitude.signals import RATE_HZ, Conditioner, SignalArrays
+from limphome.detectors.methods.residual.attitude.signals import MOTION, RATE_HZ, Conditioner, SignalArrays
 from limphome.detectors.streaming import Alarm, Assessment, check_shape, latch
 from limphome.health import Condition, all_healthy
 
@@ -27,7 +27,7 @@ class AttitudeMonitor:
             if not (np.isfinite(learnt.weights).all() and np.min([learnt.variance, learnt.threshold]) > 0):
                 raise ValueError(f"the numbers of '{check.name}' are out of range")
         self._evidence = [Cusum(check, runs) for check in CHECKS]
-        self._taken = 0
+        self._taken, self.optional_channels = 0, detector.channels[len(MOTION) :]
 
     def update(self, samples: np.ndarray) -> Assessment:
         check_shape(samples, *self._shape)
