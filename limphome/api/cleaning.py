@@ -1,19 +1,21 @@
 """Repairing the bad values of a table."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from limphome.core.errors import InputError
-from limphome.core.output import make_way
+from limphome.core.output import output_file, whole_file
 from limphome.detectors import Detector, load_detector
 from limphome.detectors.cleaning.cleaner import STARTS, Anomaly, Cleaning, NearMiss, clean_recording
 from limphome.recordings import ReadOptions, Recording, formats, read
 from limphome.recordings.rewriting import rewrite
-from limphome.recordings.writing import as_plain_text, separator_for, write
+from limphome.recordings.writing import as_plain_text, separator_for, spare, write_in_place
 
 
 def clean(
@@ -27,6 +29,8 @@ def clean(
 ) -> Cleaning:
     """Find and repair spikes, dropouts, frozen values and wrong flips, with an `lstm` detector or its file.
 
+    Whatever is labelled as a fault is real, and is left as it is.
+
     Args:
         out: the repaired table, a .csv, .tsv or .parquet. The files of `files_beside` go with it. If `data` is a
             table's file, this is a copy of it in which only the repaired cells differ.
@@ -39,17 +43,23 @@ def clean(
         if not Path(detector).is_file():
             raise InputError(f"There is no detector file '{detector}'. Make one: limphome train lstm DATA --out FILE")
         detector = load_detector(detector)
-    for path in files_beside(Path(out)).values() if out is not None else ():
-        if any(path.exists() and each.exists() and path.samefile(each) for each in inputs):
-            raise InputError(f"{path} is an input, which is never overwritten. Give another name.")
+    files = {} if out is None else files_beside(Path(out))
+    for source, path in product(inputs, files.values()):
+        spare(source, path)
     reading = reading or ReadOptions()
-    if isinstance(data, Recording):
-        data = replace(data, rows=None)  # it may no longer be what its file holds
-    else:
-        data = read(data, replace(reading, whole_log=reading.whole_log is not False))
-    cleaning = clean_recording(detector, data, start, longest_s)
-    if out is not None:
-        _save(cleaning, reading.sheet, files_beside(Path(out)))
+    with output_file(out):
+        if isinstance(data, Recording):
+            data = replace(data, rows=None)  # it may no longer be what its file holds
+        else:
+            data = read(data, replace(reading, whole_log=reading.whole_log is not False))
+        cleaning = clean_recording(detector, data, start, longest_s)
+        if files:
+            with ExitStack() as stack:  # none takes its place until all are written
+                _save(
+                    cleaning,
+                    reading.sheet,
+                    {name: stack.enter_context(whole_file(path)) for name, path in reversed(files.items())},
+                )
     return cleaning
 
 
@@ -74,12 +84,12 @@ def _save(cleaning: Cleaning, sheet: str | None, files: dict[str, Path]) -> None
         changed = {each.channel: cleaning.after.channels[each.channel] for each in cleaning.anomalies}
         rewrite(cleaning.after, changed, sheet, files["table"])
     else:
-        write(cleaning.after, files["table"])
+        write_in_place(cleaning.after, files["table"])
     _write_list(cleaning.anomalies, Anomaly._fields, files["anomalies"])
     _write_list(cleaning.level_changes + cleaning.near_misses, NearMiss._fields, files["near_misses"])
-    make_way(files["plot"]).write_bytes(plot_cleaning(cleaning))
+    files["plot"].write_bytes(plot_cleaning(cleaning))
 
 
 def _write_list(rows: Sequence[tuple[Any, ...]], columns: Sequence[str], path: Path) -> None:
     plain = [(as_plain_text(channel), *others) for channel, *others in rows]
-    pl.DataFrame(plain, list(columns), orient="row", infer_schema_length=None).write_csv(make_way(path))
+    pl.DataFrame(plain, list(columns), orient="row", infer_schema_length=None).write_csv(path)

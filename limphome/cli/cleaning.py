@@ -44,6 +44,8 @@ def clean(
     header = ["Channel", "Repaired", "Samples", "Changes of level", "Nearest miss"]
     print_table(header, [_row(summary, channel) for channel in summary["channels"]])
     print(f"\nReplaced {summary['replaced']:,} of {summary['samples']:,} values.")
+    if summary["labelled_samples"]:
+        print(f"Left {summary['labelled_samples']:,} values as they are, since they lie in labelled faults.")
     if unchecked := summary["unchecked_channels"]:
         print(f"Copied unchecked: {', '.join(unchecked) if len(unchecked) < 10 else f'{len(unchecked)} channels'}.")
     return print(f"Wrote {', '.join(files.values())}.")

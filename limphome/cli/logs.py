@@ -35,8 +35,7 @@ def inspect(
 
     summary = overview.inspect(file, reading, out)
     if as_json:
-        print_json(summary)
-        return
+        return print_json(summary)
     if "recordings" in summary:
         _print_recordings(summary)
     else:
@@ -45,7 +44,7 @@ def inspect(
             _print_timeline(summary)
         _print_facts(summary)
     plots = summary.get("plots", [])
-    print(f"Plot: {plots[0]}" + f" to {plots[-1]}" * (len(plots) > 1) if plots else "--out FOLDER saves a plot.")
+    return print(f"Plot: {plots[0]}" + f" to {plots[-1]}" * (len(plots) > 1) if plots else "--out FOLDER saves a plot.")
 
 
 @app.command()
@@ -66,13 +65,9 @@ def convert(
         raise InputError("Give one file to write, as in: limphome convert flight.bin flight.parquet")
     recording = recordings.convert(file, path, reading, resample)
     if as_json:
-        print_json({"out": str(path), **recordings.describe(recording)})
-    else:
-        print(
-            *recording.notes,
-            f"Wrote {path}: {len(recording.channels)} channels, {recording.duration_s:.1f} s.",
-            sep="\n",
-        )
+        return print_json({"out": str(path), **recordings.describe(recording)})
+    wrote = f"Wrote {path}: {len(recording.channels)} channels, {recording.duration_s:.1f} s."
+    return print(*recording.notes, wrote, sep="\n")
 
 
 def _number(value: float | None) -> str:
@@ -148,6 +143,8 @@ def _faults(summary: dict[str, Any]) -> str:
 
 def _print_facts(summary: dict[str, Any]) -> None:
     print(f"\n{summary['format']}, {summary['duration_s']:.2f} s, {len(summary['channels'])} channels.")
+    if summary["started_at"]:
+        print(f"0 s is {summary['started_at']}")
     if summary["flights_s"] is not None:
         flights = ", ".join(f"{a:.1f} to {b:.1f} s" for a, b in summary["flights_s"]) or "never"
         print(f"In the air: {flights}" + "; no landing is logged" * summary["ends_in_the_air"])

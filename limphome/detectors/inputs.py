@@ -1,6 +1,7 @@
 """A recording as a detector takes it: its channels, in its units, at its rate."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from limphome.detectors.detector import Detector
 from limphome.recordings import Recording
 
 RATE_TOLERANCE = 0.05  # a sensor's own clock is often a few percent off
+WAVEFORM_HZ, LONGEST_BRIDGE = 100, 4  # from this rate, so many dropped samples are filled in: held, they look frozen
 
 
 def samples_for(detector: Detector, recording: Recording) -> tuple[np.ndarray, np.ndarray]:
@@ -45,6 +47,10 @@ def conform(
 ) -> tuple[np.ndarray, np.ndarray]:
     """These channels on one clock, converted to `units`."""
     factors = [factor_to(recording, name, unit) for name, unit in zip(channels, units, strict=True)]
+    if rate_hz >= WAVEFORM_HZ:
+        recording = replace(
+            recording, channels={name: recording.channel(name).bridged(LONGEST_BRIDGE) for name in channels}
+        )
     t_s, values = recording.resample(channels, rate_hz)
     values *= np.array(factors)[:, None]
     return t_s, values.astype(np.float32)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from limphome.recordings.limits import MOST_VALUES
 
 TIE_S = 1e-9  # stamps closer than this are the same instant
 GAP_STEPS = 2.5  # a silence of more than this many usual steps is a gap
+MOST_DROPPED = 20  # samples in a row; a longer silence is a pause
 
 
 def runs_of(flags: np.ndarray) -> np.ndarray:
@@ -27,8 +29,35 @@ def longest_step_s(t_s: np.ndarray) -> float:
 
 def rate_hz(t_s: np.ndarray) -> float | None:
     steps = np.diff(t_s)
-    steps = steps[steps <= longest_step_s(t_s)]
-    return float(f"{len(steps) / steps.sum():.9g}") if steps.any() else None
+    is_usual = steps <= longest_step_s(t_s)
+    span_s = steps[is_usual].sum()
+    return float(f"{(is_usual.sum() + dropped(t_s)[is_usual].sum()) / span_s:.9g}") if span_s else None
+
+
+def dropped(t_s: np.ndarray) -> np.ndarray:
+    """The samples missing after each stamp but the last. None are unless the steps are multiples of one period."""
+    steps = np.diff(t_s)
+    none = np.zeros(len(steps), np.int8)
+    period_s = float(np.median(steps[:: len(steps) // 10_007 + 1])) if len(steps) > 10 else 0.0
+    if not period_s or steps.max() < 1.5 * period_s:
+        return none
+    periods = np.where(steps < (MOST_DROPPED + 1.5) * period_s, steps / period_s, 1)
+    missing = np.maximum(np.round(periods) - 1, 0)
+    holes, unclear = np.count_nonzero(missing), np.count_nonzero(np.abs(periods - missing - 1) > 0.4)
+    if not 5 * unclear < holes < 0.4 * len(steps):
+        return none
+    # 800 Hz stamped in whole milliseconds also steps by one period or two, but keeps to a straight line.
+    if holes > 5 and abs(math.remainder(math.log10(period_s), 1)) < 1e-3:
+        rows = np.arange(len(t_s))
+        return none if np.ptp(t_s - np.polyfit(rows, t_s, 1)[0] * rows) < 1.05 * period_s else missing
+    return missing
+
+
+def wall_clock(unix_s: np.ndarray | float) -> datetime | None:
+    """The median of some estimates of one moment. A clock that was never set tells of the 1970s, and is no estimate."""
+    estimates_s = np.atleast_1d(unix_s)
+    estimates_s = estimates_s[(estimates_s > 6e8) & (estimates_s < 4e9)]
+    return datetime.fromtimestamp(np.median(estimates_s), UTC) if len(estimates_s) else None
 
 
 def gaps_s(t_s: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".dat")
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 SUFFIXES = {
     *(".bin", ".log", ".tlog", ".ulg", ".bag", ".active", ".db3", ".mcap", ".wav", ".parquet"),
+    *(".mat", ".tdms", ".lvm"),
     *(".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
     *TEXT_SUFFIXES,
     *_JSON_SUFFIXES,
@@ -44,10 +45,7 @@ def open_file(path: Path, options: ReadOptions) -> list[Recording]:
         head = file.read(1 << 16)
     if not head:
         raise InputError("it is empty.")
-    is_packet = head[0] == 0 and head[tlog.STAMP_BYTES :][:1] in (
-        bytes([tlog.MAGIC_1]),
-        bytes([tlog.MAGIC_2]),
-    )
+    is_packet = head[0] == 0 and head[tlog.STAMP_BYTES :].startswith((bytes([tlog.MAGIC_1]), bytes([tlog.MAGIC_2])))
     if head.startswith(px4.MAGIC):
         return [px4.read(path)]
     if head.startswith(bags.MAGIC):
@@ -56,12 +54,16 @@ def open_file(path: Path, options: ReadOptions) -> list[Recording]:
         from limphome.recordings import wav
 
         return [wav.read(path)]
+    if head.startswith((b"MATLAB ", b"TDSm")) or path.suffix.lower() == ".mat":
+        from limphome.recordings.daq import matlab, tdms
+
+        return [(tdms if head.startswith(b"TDSm") else matlab).read(path, options)]
     if is_packet or path.suffix.lower() == ".tlog":
         return [mavlink.read(path, options.system)]
     if head.count(dataflash.MAGIC + b"\x80") > 2 or head.startswith(dataflash.MAGIC):
-        return [ardupilot.read_binary(path)]
+        return [ardupilot.interpret(dataflash.read_binary(path))]
     if _TEXT_LOG.search(head):
-        return [ardupilot.read_text(path)]
+        return [ardupilot.interpret(dataflash.read_text(path))]
     return _open_table(path, head, options)
 
 
@@ -87,8 +89,8 @@ def table_in(path: Path, sheet: str | None, decimal: str | None, *, keep_text: b
     if not delimited.is_text(head):
         raise InputError(
             "it is no log that limphome knows, nor a table in UTF-8 text, which Excel calls CSV UTF-8. It reads "
-            "ArduPilot .bin and .log, MAVLink .tlog, PX4 .ulg, ROS bags, CSV, Excel, JSON, Parquet and WAV. "
-            "Only text may be gzipped."
+            "ArduPilot .bin and .log, MAVLink .tlog, PX4 .ulg, ROS bags, CSV, Excel, JSON, Parquet, WAV, "
+            "MATLAB .mat and TDMS. Only text may be gzipped."
         )
     if _JSON.match(head) or suffix(path) in _JSON_SUFFIXES:
         return json_tables.read(path)

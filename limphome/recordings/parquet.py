@@ -7,9 +7,8 @@ Channels on one clock are stored as columns beside `t_s`. Otherwise each sample 
 import json
 import math
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import asdict
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +24,7 @@ MAGIC = b"PAR1"
 VERSION = 1
 _KEY, _CHECKSUM_KEY = "limphome", "limphome.crc32"
 _LONG = ("channel", "t_s", "value")
+_DAMAGED = "it is a damaged or unfinished Parquet file"
 
 
 def by_clock(recording: Recording) -> list[list[str]]:
@@ -51,6 +51,7 @@ def write(recording: Recording, path: Path) -> None:
         "channels": {name: {"unit": each.unit, "type": each.values.dtype.name} for name, each in channels.items()},
         "clocks": [{"samples": len(channels[names[0]].t_s), "channels": names} for names in clocks],
         "faults": [asdict(fault) for fault in recording.faults],
+        "started_at": recording.started_at and recording.started_at.isoformat(),
         "flights_s": recording.flights_s
         and [[each if math.isfinite(each) else None for each in span] for span in recording.flights_s],
         **{key: getattr(recording, key) for key in ("group", "variant", "notes", "losses", "events")},
@@ -83,40 +84,31 @@ def _checksum(about: str, recording: Recording) -> str:
     return f"{total:08x}"
 
 
+@limits.refusing(_DAMAGED)
 def read_saved(path: Path) -> Recording | None:
     """The recording in a file that `write` made, or None for any other Parquet file."""
-    with _scanned(path) as (table, metadata):
-        if not metadata.keys() & {_KEY, _CHECKSUM_KEY}:
-            return None
-        recording = _restore(table, json.loads(metadata[_KEY]))
-        if _CHECKSUM_KEY in metadata and metadata[_CHECKSUM_KEY] != _checksum(metadata[_KEY], recording):
-            raise InputError("it is a damaged Parquet file: its checksum fails. Convert the log again.")
-        return recording
+    table, metadata = _scan(path)
+    if not metadata.keys() & {_KEY, _CHECKSUM_KEY}:
+        return None
+    recording = _restore(table, json.loads(metadata[_KEY]))
+    if _CHECKSUM_KEY in metadata and metadata[_CHECKSUM_KEY] != _checksum(metadata[_KEY], recording):
+        raise InputError("it is a damaged Parquet file: its checksum fails. Convert the log again.")
+    return recording
 
 
+@limits.refusing(_DAMAGED)
 def read_table(path: Path) -> RawTable:
-    with _scanned(path) as (table, metadata):
-        metadata.pop("ARROW:schema", None)  # each writer makes its own
-        return replace(from_frame(table.collect(), "Parquet"), metadata=metadata)
+    table, metadata = _scan(path)
+    metadata.pop("ARROW:schema", None)  # each writer makes its own
+    return from_frame(table.collect(), "Parquet", metadata=metadata)
 
 
-@contextmanager
-def _scanned(path: Path) -> Iterator[tuple[pl.LazyFrame, dict[str, str]]]:
-    try:
-        table = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
-        columns = set(table.collect_schema())
-        cells = table.select(pl.len()).collect().item() * (1 if columns == set(_LONG) else len(columns))
-        if cells > limits.MOST_VALUES:
-            raise InputError(
-                f"it holds {cells:,} values, and the limit is {limits.MOST_VALUES:,}. Split it into parts."
-            )
-        with path.open("rb") as file:
-            yield table, pl.read_parquet_metadata(file)
-    except InputError:
-        raise
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, LookupError, TypeError, ValueError) as error:
-        cause = str(error).partition("\n")[0]
-        raise InputError(f"it is a damaged or unfinished Parquet file ({cause}).") from error
+def _scan(path: Path) -> tuple[pl.LazyFrame, dict[str, str]]:
+    table = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
+    columns = set(table.collect_schema())
+    limits.check_values(table.select(pl.len()).collect().item() * (1 if columns == set(_LONG) else len(columns)))
+    with path.open("rb") as file:
+        return table, pl.read_parquet_metadata(file)
 
 
 def _restore(table: pl.LazyFrame, about: dict[str, Any]) -> Recording:
@@ -135,8 +127,7 @@ def _restore(table: pl.LazyFrame, about: dict[str, Any]) -> Recording:
             columns = values.to_numpy().reshape(len(names), samples)
         for name, column in zip(names, columns, strict=True):
             channel = about["channels"][name]
-            with np.errstate(invalid="ignore", over="ignore"):  # of a damaged value, which the checksum reports
-                channels[name] = Channel(t_s, column.astype(channel["type"]), channel["unit"])
+            channels[name] = Channel(t_s, column.astype(channel["type"]), channel["unit"])
         row += samples * len(names)
     flights_s = about["flights_s"]
     if flights_s is not None:
@@ -151,4 +142,5 @@ def _restore(table: pl.LazyFrame, about: dict[str, Any]) -> Recording:
         losses=tuple(about["losses"]),
         flights_s=flights_s,
         events=tuple(Event(*each) for each in about.get("events", ())),
+        started_at=datetime.fromisoformat(about["started_at"]) if about.get("started_at") else None,
     )

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from limphome.core.errors import InputError, suggest
 from limphome.core.units import standard
-from limphome.recordings import formats
+from limphome.recordings import formats, limits
 from limphome.recordings.logs import alfa
 from limphome.recordings.options import ReadOptions
 from limphome.recordings.recording import Recording, Span, cut, find
@@ -65,24 +65,23 @@ def _chosen(recording: Recording, options: ReadOptions) -> Recording:
 
 
 def are_variants(recordings: list[Recording]) -> bool:
-    return len({each.source for each in recordings}) == 1 and len({each.variant for each in recordings}) == len(
-        recordings
-    )
+    sources, variants = {each.source for each in recordings}, {each.variant for each in recordings}
+    return len(sources) == 1 and len(variants) == len(recordings)
 
 
 def usual_variant(variants: list[Recording]) -> Recording:
     chosen = next((each for each in variants if each.variant == _USUAL_VARIANT), variants[0])
     others = ", ".join(each.variant for each in variants if each is not chosen)
-    return (
-        chosen.noting(f"This is the run '{chosen.variant}'. --variant chooses another: {others}.") if others else chosen
-    )
+    note = f"This is the run '{chosen.variant}'. --variant chooses another: {others}."
+    return chosen.noting(note) if others else chosen
 
 
 @contextmanager
 def _naming(path: Path) -> Iterator[None]:
     """Readers say what is wrong with "it"."""
     try:
-        yield
+        with limits.refusing("it is too damaged to read"):
+            yield
     except InputError as error:
         raise InputError(f"Cannot read {path}: {error}") from error
 
@@ -117,6 +116,8 @@ def _in_folder(folder: Path, options: ReadOptions) -> Iterator[Recording]:
         for path in sorted(folder.iterdir())
         if not _NOT_DATA.match(path.name) and (path.is_dir() or formats.suffix(path) in formats.SUFFIXES)
     ]
+    originals = {path.name.partition(".")[0] for path in paths if formats.suffix(path) != ".mat"}
+    paths = [path for path in paths if formats.suffix(path) != ".mat" or path.name.partition(".")[0] not in originals]
     manifests = list(filter(_is_manifest, paths))
     if len(manifests) > 1:
         raise InputError(f"{folder} holds several manifests: {', '.join(each.name for each in manifests)}. Give one.")

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
 
@@ -28,13 +29,22 @@ class Channel:
 
     @cached_property
     def rate_hz(self) -> float | None:
-        """The mean sample rate outside gaps, or None if the samples span no time."""
+        """The sample rate outside gaps, counting any that a steady clock dropped. None if the samples span no time."""
         return clocks.rate_hz(self.t_s)
 
     @cached_property
     def gaps_s(self) -> np.ndarray:
         """The last stamp before each gap and the first after it, with shape (gaps, 2)."""
         return clocks.gaps_s(self.t_s)
+
+    def bridged(self, longest: int) -> "Channel":
+        """With each run of up to `longest` dropped samples filled in along a straight line."""
+        missing = clocks.dropped(self.t_s)
+        if not missing.any():
+            return self
+        places = np.r_[0, np.cumsum(np.where(missing <= longest, missing + 1, 1))]
+        t_s, values = (np.interp(np.arange(places[-1] + 1), places, each) for each in (self.t_s, self.values))
+        return Channel(t_s, values, self.unit)
 
 
 @dataclass(frozen=True)
@@ -56,11 +66,15 @@ class Event(NamedTuple):
 
 @dataclass(frozen=True)
 class Rows:
-    """The rows of a table that have a time, in its order: their times and their numbers, with the decimal mark."""
+    """The rows of a table that have a time, in its order: their times and their numbers, with the decimal mark.
+
+    `origin_s` is what its time column says at `t_s` = 0, if that holds numbers.
+    """
 
     t_s: np.ndarray
     numbers: np.ndarray
     decimal: str
+    origin_s: float
 
 
 @dataclass(frozen=True)
@@ -76,6 +90,7 @@ class Recording:
         losses: what could not be read, because the file is damaged.
         flights_s: each take-off and landing. Empty if the aircraft never flew, and None if that is unknown.
         events: what the autopilot logged in words, in the order of time.
+        started_at: the wall-clock time at `t_s` = 0, if the file has it. In UTC, unless the file gives no zone.
         rows: where its samples lie in the table that it was read from. None for a log.
     """
 
@@ -90,6 +105,7 @@ class Recording:
     flights_s: tuple[Span, ...] | None = None
     events: tuple[Event, ...] = ()
     rows: Rows | None = field(default=None, repr=False)
+    started_at: datetime | None = None
 
     @property
     def name(self) -> str:
@@ -120,8 +136,7 @@ class Recording:
         """Keep only these channels, in this order. In a name, `*` stands for any text."""
         chosen: dict[str, Channel] = {}
         for pattern in patterns:
-            matches = re.compile(".*".join(map(re.escape, pattern.split("*")))).fullmatch
-            names = list(filter(matches, self.channels)) or [pattern]
+            names = matching(pattern, self.channels) or [pattern]
             chosen |= {name: self.channel(name) for name in names}
         return replace(self, channels=chosen)
 
@@ -149,6 +164,11 @@ class Recording:
 def printable(text: str) -> str:
     """On one line, and without the codes that would steer a terminal."""
     return " ".join(re.sub(r"\x1b\[[\d;]*m|[\x00-\x1f\x7f-\x9f]", " ", text).split())
+
+
+def matching(pattern: str, names: Iterable[str]) -> list[str]:
+    """The names that fit a pattern in which `*` stands for any text."""
+    return list(filter(re.compile(".*".join(map(re.escape, pattern.split("*")))).fullmatch, names))
 
 
 def find(name: str, choices: Iterable[str], complaint: str) -> str:

@@ -1,6 +1,5 @@
 """Saving a copy of a user's table in which some cells have new values, and all else is as it was."""
 
-import gzip
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,7 +12,7 @@ from limphome.recordings.recording import Channel, Recording, Rows
 from limphome.recordings.tables import delimited
 from limphome.recordings.tables.numbers import as_text, to_numbers, typed_unit
 from limphome.recordings.tables.table import RawTable, is_words
-from limphome.recordings.writing import as_plain_text, replacing, separator_for
+from limphome.recordings.writing import as_plain_text, open_text, separator_for
 
 Cells = tuple[np.ndarray, np.ndarray]  # places in a column, and their new values
 _CODE = r"^(0\d|\d{16,}$)"  # digits that a float would not give back
@@ -27,17 +26,14 @@ def rewrite(recording: Recording, changed: Mapping[str, Channel], sheet: str | N
     old = to_numbers(table, rows.decimal, set(table.cells.columns) - set(changed))
     places = np.searchsorted(table.rows.to_numpy(), rows.numbers)
     new = {name: _new_cells(old[name], channel, rows, places) for name, channel in changed.items()}
-    separator = separator_for(path)
-    with replacing(path, source) as unfinished:
-        if separator is None:
-            cells = _typed(table, _with_cells(table, new)).rename(table.headings)
-            cells.write_parquet(unfinished, metadata=table.metadata)
-            return
-        if table.separator and formats.suffix(path) == formats.suffix(source):
-            content = _with_lines(source, table, new)
-        else:
-            content = _as_csv(table, _with_cells(table, new), separator)
-        unfinished.write_bytes(gzip.compress(content, 3) if path.suffix.lower() == ".gz" else content)
+    if (separator := separator_for(path)) is None:
+        _typed(table, _with_cells(table, new)).rename(table.headings).write_parquet(path, metadata=table.metadata)
+        return
+    is_same_form = table.separator and formats.suffix(path) == formats.suffix(source)
+    with open_text(path) as file:
+        file.write(
+            _with_lines(source, table, new) if is_same_form else _as_csv(table, _with_cells(table, new), separator)
+        )
 
 
 def _new_cells(column: pl.Series, channel: Channel, rows: Rows, places: np.ndarray) -> Cells:

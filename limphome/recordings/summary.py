@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from limphome.recordings.clocks import dropped
 from limphome.recordings.options import ReadOptions
 from limphome.recordings.reading import are_variants, read_all, usual_variant
 from limphome.recordings.recording import Channel, Recording
@@ -35,6 +36,7 @@ def describe(recording: Recording) -> dict[str, Any]:
     flights_s = recording.flights_s
     return {
         **{key: getattr(recording, key) for key in ("source", "format", "variant", "group")},
+        "started_at": recording.started_at and recording.started_at.isoformat(),
         "start_s": start_s,
         "duration_s": end_s - start_s,
         "flights_s": flights_s
@@ -71,6 +73,7 @@ def _clock(channel: Channel) -> dict[str, Any]:
     return {
         "samples": len(channel.t_s),
         "rate_hz": channel.rate_hz,
+        "dropped_samples": int(dropped(channel.t_s).sum()),
         "gaps": len(gaps_s),
         "longest_gap_s": float(np.diff(gaps_s).max(initial=0)),
         "first_gaps_s": gaps_s[:LISTED_GAPS].tolist(),

@@ -9,18 +9,17 @@ import numpy as np
 from scipy.io import wavfile
 
 from limphome.core.errors import InputError
+from limphome.recordings.limits import refusing
 from limphome.recordings.recording import Channel, Recording
 
 
+@refusing("it cannot be read as a WAV file")
 def read(path: Path) -> Recording:
     """Channels `channel1`, `channel2` and so on. Whole numbers are scaled so that full scale is 1."""
     content = bytearray(path.read_bytes())
-    try:
-        losses = _mend_sizes(content) if content.startswith(b"RIFF") else []
-        with warnings.catch_warnings(action="ignore", category=wavfile.WavFileWarning):  # about metadata
-            rate_hz, samples = wavfile.read(io.BytesIO(content))
-    except (ValueError, struct.error, ZeroDivisionError, UnboundLocalError) as error:
-        raise InputError(f"it cannot be read as a WAV file ({error}).") from error
+    losses = _mend_sizes(content) if content.startswith(b"RIFF") else []
+    with warnings.catch_warnings(action="ignore", category=wavfile.WavFileWarning):  # about metadata
+        rate_hz, samples = wavfile.read(io.BytesIO(content))
     del content
     if not len(samples) or not rate_hz:
         raise InputError("it holds no samples.")

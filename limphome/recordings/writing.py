@@ -1,8 +1,6 @@
 """Saving a recording as Parquet, which keeps all of it, or as a CSV table."""
 
 import gzip
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import IO, cast
@@ -11,13 +9,13 @@ import numpy as np
 import polars as pl
 
 from limphome.core.errors import InputError
-from limphome.core.output import make_way, progress
+from limphome.core.output import output_file, progress, whole_file
 from limphome.core.units import split_heading
 from limphome.recordings import formats, parquet
 from limphome.recordings.options import ReadOptions
 from limphome.recordings.recording import Channel, FaultLabel, Recording
 from limphome.recordings.summary import read_whole
-from limphome.recordings.tables.table import FORMULA_STARTS
+from limphome.recordings.tables.table import FORMULA_STARTS, WALL_CLOCK
 
 MOST_CELLS = 1_000_000_000
 _CELLS_AT_ONCE = 4_000_000
@@ -31,29 +29,37 @@ def convert(
 ) -> Recording:
     """Read one recording, save it with `write`, and return it. `resample_hz` puts it on one even clock first."""
     separator_for(Path(target))  # a slip in the name shows before the log is read
-    _spare(Path(source), Path(target))
-    recording, *others = read_whole(source, options)
-    if others:
-        raise InputError(f"{source} holds {len(others) + 1} recordings. Convert one, such as {recording.source}.")
-    if resample_hz is not None:
-        t_s, rows = recording.resample(list(recording.channels), resample_hz)
-        pairs = zip(recording.channels.items(), rows, strict=True)
-        recording = replace(recording, channels={name: Channel(t_s, row, old.unit) for (name, old), row in pairs})
-    write(recording, target)
+    spare(Path(source), Path(target))
+    with output_file(target):
+        recording, *others = read_whole(source, options)
+        if others:
+            raise InputError(f"{source} holds {len(others) + 1} recordings. Convert one, such as {recording.source}.")
+        if resample_hz is not None:
+            t_s, rows = recording.resample(list(recording.channels), resample_hz)
+            pairs = zip(recording.channels.items(), rows, strict=True)
+            recording = replace(recording, channels={name: Channel(t_s, row, old.unit) for (name, old), row in pairs})
+        write(recording, target)
     return recording
 
 
 def write(recording: Recording, path: str | Path) -> None:
     """Save as .parquet, .csv or .tsv; the last two may end in .gz. A file already there moves to `earlier/`."""
-    path = Path(path)
-    separator = separator_for(path)
-    with replacing(path, Path(recording.source)) as unfinished:
-        if separator is None:
-            parquet.write(recording, unfinished)
-        else:
-            is_zipped = path.suffix.lower() == ".gz"
-            with gzip.open(unfinished, "wb", compresslevel=3) if is_zipped else unfinished.open("wb") as file:
-                _write_table(recording, cast(IO[bytes], file), separator)
+    separator_for(Path(path))
+    spare(Path(recording.source), Path(path))
+    with whole_file(Path(path)) as scratch:
+        write_in_place(recording, scratch)
+
+
+def write_in_place(recording: Recording, path: Path) -> None:
+    if (separator := separator_for(path)) is None:
+        parquet.write(recording, path)
+    else:
+        with open_text(path) as file:
+            _write_table(recording, file, separator)
+
+
+def open_text(path: Path) -> IO[bytes]:
+    return cast(IO[bytes], gzip.open(path, "wb", compresslevel=3) if path.suffix.lower() == ".gz" else path.open("wb"))
 
 
 def separator_for(path: Path) -> str | None:
@@ -65,23 +71,10 @@ def separator_for(path: Path) -> str | None:
     return "," if formats.suffix(path) == ".csv" else "\t"
 
 
-@contextmanager
-def replacing(path: Path, source: Path) -> Iterator[Path]:
-    """A file to write, which takes the name `path` once it is whole."""
-    _spare(source, path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    unfinished = path.with_name(f".{path.name}.unfinished")
-    try:
-        yield unfinished
-        unfinished.rename(make_way(path))
-    finally:
-        unfinished.unlink(missing_ok=True)
-
-
-def _spare(source: Path, target: Path) -> None:
+def spare(source: Path, target: Path) -> None:
     is_within = source.is_dir() and source.name and target.resolve().is_relative_to(source.resolve())
     if target.exists() and source.exists() and (target.samefile(source) or is_within):
-        raise InputError(f"{target} is the input, which is never overwritten. Give another name.")
+        raise InputError(f"{target} is an input, which is never overwritten. Give another name.")
 
 
 def _write_table(recording: Recording, file: IO[bytes], separator: str) -> None:
@@ -110,7 +103,10 @@ def _write_table(recording: Recording, file: IO[bytes], separator: str) -> None:
                 columns.append(cells)
             if recording.faults:
                 columns.append(_labels(recording.faults, times))
-            pl.DataFrame(columns).write_csv(file, include_header=not first, separator=separator)
+            if start := recording.started_at:
+                elapsed = pl.Series(WALL_CLOCK, np.round(times * 1e6).astype("m8[us]"))
+                columns.append(pl.select((start + pl.lit(elapsed)).alias(WALL_CLOCK)).to_series())
+            file.write(pl.DataFrame(columns).write_csv(include_header=not first, separator=separator).encode())
             advance(len(times))
 
 
@@ -131,7 +127,7 @@ def as_plain_text(text: str) -> str:
 
 
 def _heading(name: str, unit: str) -> str:
-    if name in ("t_s", "fault"):  # the table's own columns
+    if name in ("t_s", "fault", WALL_CLOCK):  # the table's own columns
         name += "_2"
     return as_plain_text(name if not unit or split_heading(name) == (name, unit) else f"{name} [{unit}]")
 

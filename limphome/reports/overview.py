@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from limphome.core.errors import InputError
-from limphome.core.output import make_way
+from limphome.core.output import output_file, output_folder, whole_file, whole_files
 from limphome.recordings import ReadOptions, Recording
 from limphome.recordings.logs.common import COMMON_CHANNELS
 from limphome.recordings.summary import describe_all, read_whole
 from limphome.recordings.symptoms import symptoms
-from limphome.reports.panels import outline, plot_files, stack
+from limphome.reports.panels import outline, stack
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -33,18 +33,24 @@ _PANELS = (
 
 def inspect(path: str | Path, options: ReadOptions | None = None, out: str | Path | None = None) -> dict[str, Any]:
     """Describe a file, folder or manifest. With `out`, a folder or a .png, also plot each recording there."""
-    recordings = read_whole(path, options)
-    summary = describe_all(recordings)
-    if out is not None:
-        out = Path(out)
-        is_picture = out.suffix.lower() == ".png"
-        if is_picture and len(recordings) > 1:
-            raise InputError(f"{path} holds {len(recordings)} recordings, so --out must be a folder.")
-        plots = [make_way(out)] if is_picture else plot_files(out, "overview", len(recordings))
-        for recording, plot in zip(recordings, plots, strict=True):
-            plot.write_bytes(overview(recording, is_chosen=bool(options and options.channels)))
-        summary["plots"] = list(map(str, plots))
-    return summary
+    is_picture, is_chosen = str(out).lower().endswith(".png"), bool(options and options.channels)
+    with (output_file if is_picture else output_folder)(out) as out:
+        recordings = read_whole(path, options)
+        summary = describe_all(recordings)
+        if out is None:
+            return summary
+        if is_picture:
+            if len(recordings) > 1:
+                raise InputError(f"{path} holds {len(recordings)} recordings, so --out must be a folder.")
+            with whole_file(out) as scratch:
+                scratch.write_bytes(overview(recordings[0], is_chosen=is_chosen))
+            return summary | {"plots": [str(out)]}
+        names = [f"overview{f'-{index + 1}' * (len(recordings) > 1)}.png" for index in range(len(recordings))]
+        earlier = {each.name for each in out.iterdir() if re.fullmatch(r"overview(-\d+)?\.png", each.name)}
+        with whole_files(out, sorted({*names, *earlier})) as scratch:  # or some would pass for this run's
+            for recording, name in zip(recordings, names, strict=True):
+                (scratch / name).write_bytes(overview(recording, is_chosen=is_chosen))
+        return summary | {"plots": [str(out / name) for name in names]}
 
 
 def overview(recording: Recording, *, is_chosen: bool = False) -> bytes:

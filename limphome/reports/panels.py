@@ -1,13 +1,10 @@
 """What plots against time share: panels stacked on one time axis, lines of any length, and their files."""
 
-import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from limphome.core.output import make_way
 from limphome.recordings import Channel
 
 if TYPE_CHECKING:
@@ -55,12 +52,3 @@ def outline(channel: Channel) -> tuple[np.ndarray, np.ndarray]:
     places = np.unique(np.searchsorted(t_s, channel.gaps_s.mean(axis=1)))
     values = np.where(np.abs(values := values.astype(float)) < 1e300, values, np.nan)
     return np.insert(t_s, places, np.nan), np.insert(values, places, np.nan)
-
-
-def plot_files(folder: Path, stem: str, count: int) -> list[Path]:
-    """Where `count` plots go. All those of an earlier run move away, or some would pass for this one's."""
-    for path in sorted(folder.glob(f"{stem}*.png")):
-        if re.fullmatch(rf"{stem}(-\d+)?", path.stem):
-            make_way(path)
-    folder.mkdir(parents=True, exist_ok=True)
-    return [folder / f"{stem}{f'-{number}' * (count > 1)}.png" for number in range(1, count + 1)]

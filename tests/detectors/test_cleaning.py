@@ -10,7 +10,7 @@ from scipy.ndimage import median_filter
 from scipy.signal import lfilter
 
 import limphome
-from limphome import Channel, InputError, Recording
+from limphome import Channel, FaultLabel, InputError, Recording
 from limphome.api.cleaning import clean
 from limphome.detectors.cleaning.fitting import window_from
 
@@ -165,3 +165,26 @@ def test_the_real_spikes_of_an_adsb_track_are_removed(shared_data):
         before, cleaned = (each.channels[name].values for each in (track, after))
         assert np.abs(before - median_filter(before, 11)).max() > 10_000
         assert np.abs(cleaned - median_filter(cleaned, 11)).max() < 1000
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "value", "late_s"),
+    [("height", 300, 0, 0), ("height", 300, 0, 3), ("height", 0, 0, 0), ("high", 100, 1, 0)],
+)
+def test_a_labelled_fault_is_real_and_is_left_alone(detector, name, first, value, late_s):
+    recording = spoilt(name, slice(first, first + 10), value)
+    recording.channels["height"].values[900] = 20_000
+    cleaning = clean(detector, replace(recording, faults=(FaultLabel("engine", "dead", first + late_s, first + 10),)))
+    assert found(cleaning) == [("height", "spike", 900, 900)]
+    assert set(cleaning.after.channels[name].values[first : first + 10]) == {value}
+
+
+def test_no_file_is_replaced_unless_all_can_be_written(detector, tmp_path, monkeypatch):
+    def full_disk(_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("limphome.reports.cleaning.plot_cleaning", full_disk)
+    (tmp_path / "a.csv").write_text("earlier")
+    with pytest.raises(OSError, match=r"a\.csv could not be written"):
+        clean(detector, record(1), out=tmp_path / "a.csv")
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["earlier"]

@@ -1,6 +1,7 @@
 """Logs made here, with known content and known damage."""
 
 import struct
+from datetime import UTC, datetime
 
 import numpy as np
 import pytest
@@ -228,3 +229,50 @@ def test_a_bag_gives_north_east_down_and_a_cut_one_its_start(tmp_path, read_text
     _, rows = recording.resample(["yaw_rad", "yaw_rate_radps", "specific_force_z_mps2"], 10)
     assert_allclose(rows, np.repeat([[0], [-0.1], [-9.81]], 200, axis=1), atol=1e-9)
     assert not recording.losses
+
+
+@pytest.mark.parametrize(
+    ("parameters", "mode", "sent_deg", "command_deg"),
+    [
+        ({"PTCH_TRIM_DEG": 3}, 10, 2, 4),
+        ({"TRIM_PITCH_CD": 300}, 10, 2, 4),
+        ({"PTCH_TRIM_DEG": 3, "FLIGHT_OPTIONS": 256}, 10, 5, 4),
+        ({"PTCH_TRIM_DEG": 3}, 19, 5, 1),  # QLOITER
+    ],
+)
+def test_pitch_counts_from_the_body_axis_in_both_logs(
+    read_text, dataflash_writer, parameters, mode, sent_deg, command_deg
+):
+    """The nose is 5° up and ArduPlane's nav_pitch is 1°. What it sends is as in its send_attitude."""
+    log, link = dataflash_writer(), mavlink_2.MAVLink(None, 1, 1)
+    log.define("PARM", "QNf", "TimeUS,Name,Value")
+    log.define("MODE", "QB", "TimeUS,ModeNum")
+    log.define("ATT", "Qffff", "TimeUS,DesRoll,DesPitch,Roll,Pitch")
+    log.define("CTUN", "Qf", "TimeUS,NavRoll")
+    sent = [mavlink_2.MAVLink_heartbeat_message(1, 3, 128, mode, 4, 3)]
+    for name, value in parameters.items():
+        log.add("PARM", 1, name.encode(), value)
+        sent.append(mavlink_2.MAVLink_param_value_message(name.encode(), value, 9, 1, 0))
+    for name, *values in (("MODE", mode), ("ATT", 0, 1, 0, 5), ("CTUN", 0)):
+        log.add(name, 2, *values)
+    sent.append(mavlink_2.MAVLink_attitude_message(1000, 0, np.radians(sent_deg), 0, 0, 0, 0))
+    sent.append(mavlink_2.MAVLink_nav_controller_output_message(0, 1, 0, 0, 0, 0, 0, 0))
+    radio = read_text(b"".join(struct.pack(">Q", 17 * 10**14) + each.pack(link) for each in sent), "a.tlog").channels
+    onboard = read_text(bytes(log.content), "a.bin").channels
+    assert_allclose(np.degrees(radio["pitch_rad"].values), 5, rtol=1e-6)
+    assert_allclose(np.degrees([each["pitch_command_rad"].values for each in (radio, onboard)]), command_deg, rtol=1e-6)
+
+
+def test_a_pitch_trim_that_is_changed_in_flight_counts_from_then(read_text, dataflash_writer):
+    log = dataflash_writer()
+    log.define("PARM", "QNf", "TimeUS,Name,Value")
+    log.define("CTUN", "Qff", "TimeUS,NavRoll,NavPitch")
+    for second, trim_deg in ((1, 2), (3, 4)):
+        log.add("PARM", second * 10**6, b"PTCH_TRIM_DEG", trim_deg)
+        log.add("CTUN", (second + 1) * 10**6, 0, 0)
+    command = read_text(bytes(log.content), "a.bin").channels["pitch_command_rad"]
+    assert_allclose(np.degrees(command.values), [2, 4], rtol=1e-6)
+
+
+def test_a_tlog_starts_when_the_ground_station_got_it(read_text):
+    assert read_text(telemetry(), "a.tlog").started_at == datetime(2023, 11, 14, 22, 13, 20, tzinfo=UTC)

@@ -70,6 +70,9 @@ def test_dataflash_agrees_with_pymavlink(shared_data, file):
     recording = whole(shared_data / file)
     assert_same_values(recording, {name: each for name, each in expected.items() if name != "MODE.Mode"})
     t_s = recording.channels["ATT.Roll"].t_s
+    if recording.started_at and recording.started_at.year >= 2017:  # pymavlink knows only today's leap seconds
+        assert recording.started_at.timestamp() + t_s[0] == pytest.approx(attitude_s[0], abs=0.5)
+    assert recording.started_at or "sitl" not in file
     assert_allclose(t_s - t_s[0], np.array(attitude_s) - attitude_s[0], atol=1e-3 if "mechanical" not in file else 1)
 
 

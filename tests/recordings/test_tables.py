@@ -1,5 +1,6 @@
 import gzip
 import json
+from datetime import UTC, datetime
 
 import numpy as np
 import polars as pl
@@ -10,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.io import wavfile
 
 from limphome.core.errors import InputError
-from limphome.recordings import FaultLabel, ReadOptions, read, read_all
+from limphome.recordings import FaultLabel, ReadOptions, read, read_all, write
 from limphome.recordings.tables import delimited
 
 T_S, SPEEDS = [0, 0.5, 1], [1.25, -2.5, 1234.75]
@@ -231,3 +232,24 @@ def test_wav_is_scaled_to_full_scale_and_survives_a_cut(tmp_path, read_text, dty
     assert_allclose(whole.channels["channel2"].values, -wave, atol=0.01)
     assert_allclose(cut.channels["channel1"].values, wave[:-1], atol=0.01)
     assert "799 whole samples" in cut.losses[0]
+
+
+@pytest.mark.parametrize("ending", ["parquet", "csv"])
+@pytest.mark.parametrize(
+    ("content", "start"),
+    [
+        (RESAVED["epoch"], datetime(2023, 11, 14, 22, 13, 20, tzinfo=UTC)),
+        (RESAVED["summer time"], datetime(2024, 3, 31, 0, 59, 59, 600_000, UTC)),
+        (RESAVED["day first"], datetime(2024, 2, 1, 23, 59, 59, 600_000)),
+        ("date,time,x\n2024-03-01,10:00:01,1\n2024-03-01,10:00:00,2\n", datetime(2024, 3, 1, 10)),
+        ("t_s,when,x\n7,2024-03-01 10:00:00,1\n8,2024-03-01 10:00:01,2\n", datetime(2024, 3, 1, 10)),
+        ("when,x\n01/02/2024 10:00:00,1\n01/02/2024 10:00:01,2\n", None),  # January or February
+        (RESAVED["midnight"], None),
+        (CLEAN, None),
+    ],
+)
+def test_the_wall_clock_start_is_kept_through_saving(read_text, tmp_path, content, start, ending):
+    recording = read_text(content)
+    write(recording, tmp_path / f"saved.{ending}")
+    back = read(tmp_path / f"saved.{ending}")
+    assert (recording.started_at, back.started_at, list(back.channels)) == (start, start, list(recording.channels))

@@ -13,6 +13,7 @@ from limphome.detectors.cleaning.repair import Repair, Stretch
 from limphome.detectors.detector import Detector
 from limphome.detectors.inputs import unit_of
 from limphome.detectors.networks import Network
+from limphome.detectors.training import labelled_faulty
 from limphome.recordings import Channel, Recording
 
 STARTS = ("autoencoder", "padding")
@@ -59,6 +60,7 @@ class Cleaning:
             "channels": list(self.before),
             "unchecked_channels": [name for name in self.after.channels if name not in self.before],
             "samples": sum(len(each.t_s) for each in self.before.values()),
+            "labelled_samples": sum(int(labelled_faulty(self.after, each.t_s).sum()) for each in self.before.values()),
             "replaced": sum(each.samples for each in self.anomalies),
         } | {name: [each._asdict() for each in found] for name, found in lists.items()}  # type: ignore[attr-defined]
 
@@ -66,7 +68,7 @@ class Cleaning:
 def clean_recording(
     detector: Detector, recording: Recording, start: str = STARTS[0], longest_s: float | None = None
 ) -> Cleaning:
-    """Repair the channels that an `lstm` detector knows. What lasts over `longest_s` is taken to be real."""
+    """Repair the channels that an `lstm` detector knows. What is labelled, or lasts over `longest_s`, is real."""
     predictors = _usable_predictors(detector, recording)
     if start not in STARTS:
         raise InputError(f"There is no way to start called '{start}'. {suggest(start, STARTS)}")
@@ -91,7 +93,8 @@ def clean_recording(
                     if helper in cleaned:
                         helping[row] = helping_changes(predictors[helper].parameter, cleaned[helper], channel.t_s)
                 values = np.where(np.isfinite(channel.values), channel.values.astype(float), np.nan)
-                repairs[name] = Repair(predictors[name], values, helping, longest(channel)).walk(opening)
+                is_real = labelled_faulty(recording, channel.t_s)
+                repairs[name] = Repair(predictors[name], values, helping, longest(channel), is_real).walk(opening)
                 advance(1)
     found = {name: (each.values, each.stretches) for name, each in repairs.items()}
     after = replace(
@@ -102,10 +105,9 @@ def clean_recording(
         if {switch.name, *switch.others} <= recording.channels.keys():
             channel = before[switch.name] = recording.channels[switch.name]
             flips = doubtful_stretches(channel.values, switch.chance_of_one(after, channel.t_s), longest(channel))
-            found[switch.name] = (
-                1 - channel.values.astype(float),
-                [Stretch(each.start, each.stop, "flip") for each in flips],
-            )
+            is_real = labelled_faulty(recording, channel.t_s)
+            stretches = [Stretch(each.start, each.stop, "flip") for each in flips if not is_real[each].any()]
+            found[switch.name] = 1 - channel.values.astype(float), stretches
             after.channels[switch.name] = _after(recording, switch.name, channel, *found[switch.name])
     anomalies = [_anomaly(name, before[name], values, each) for name, (values, own) in found.items() for each in own]
     kept = [each for name, repair in repairs.items() for each in _largest_errors(name, before[name], repair.scores)]
@@ -155,11 +157,7 @@ def _after(recording: Recording, name: str, before: Channel, values: np.ndarray,
     for first, end, _ in stretches:
         result[first:end] = values[first:end] if result.dtype.kind == "f" else values[first:end].round()
         is_there[first:end] = True
-    return (
-        Channel(before.t_s, result, before.unit)
-        if is_there.all()
-        else Channel(before.t_s[is_there], result[is_there], before.unit)
-    )
+    return Channel(before.t_s if is_there.all() else before.t_s[is_there], result[is_there], before.unit)
 
 
 def _anomaly(name: str, before: Channel, values: np.ndarray, stretch: Stretch) -> Anomaly:

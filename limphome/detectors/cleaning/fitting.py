@@ -81,7 +81,7 @@ def learn_predictor(
             yield lesson(cut)
 
     graph = train_network(
-        lambda: network.Predictor(1 + len(chosen), parameter.window),
+        lambda: network.PredictorNetwork(1 + len(chosen), parameter.window),
         epoch,
         lesson(held_out),
         torch.nn.functional.huber_loss,

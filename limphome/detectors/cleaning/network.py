@@ -6,7 +6,7 @@ from torch import nn
 HIDDEN = 16
 
 
-class Predictor(nn.Module):
+class PredictorNetwork(nn.Module):
     """From `inputs_for`, the next change of a channel. A linear path carries what needs no memory."""
 
     def __init__(self, channels: int, window: int) -> None:

@@ -51,9 +51,13 @@ class Repair:
     Args:
         helping: (helpers, samples), the change of each helper up to each sample, over its usual one.
         longest: the most samples that a bad stretch may have.
+        is_real: the samples of labelled faults. A stretch that holds one is kept.
     """
 
-    def __init__(self, predictor: Predictor, values: np.ndarray, helping: np.ndarray, longest: int) -> None:
+    def __init__(
+        self, predictor: Predictor, values: np.ndarray, helping: np.ndarray, longest: int, is_real: np.ndarray
+    ) -> None:
+        self._is_real = is_real
         self._predictor, self._parameter, self._longest = predictor, predictor.parameter, longest
         self._raw, window = values, predictor.parameter.window
         self.values, self.scores = values.copy(), np.zeros(len(values))
@@ -73,10 +77,11 @@ class Repair:
             block = slice(at, min(at + _BLOCK, len(self.values)))
             errors = self._errors(block)
             self.scores[block] = np.abs(errors) / (MARGIN * self._thresholds[block])
+            self.scores[block][self._is_real[block]] = 0
             is_lost = np.isnan(self._raw[block]) & ~np.isnan(self.values[block.start - 1 : block.stop - 1])
             at = block.stop
             for first in block.start + np.flatnonzero((self.scores[block] > 1) | is_lost | (self._holds[block] > 0)):
-                if stretch := self._examine(int(first)):
+                if (stretch := self._examine(int(first))) and not self._is_real[stretch.first : stretch.end].any():
                     self._replace(stretch)
                     at = stretch.end
                     break
@@ -169,6 +174,8 @@ class Repair:
 
     def _put(self, stretch: Stretch, values: np.ndarray) -> None:
         first, end, turn = stretch.first, stretch.end, self._parameter.turn
+        if self._is_real[first:end].any():
+            return
         if turn:
             lowest = -turn / 2 if self._lowest < 0 else 0.0
             is_wrapped = self._highest <= lowest + turn and self._lowest >= lowest

@@ -23,6 +23,7 @@ KNOWN_WITHIN = 0.07  # of log speed; further from a pattern, the mount may have 
 RESONANCE_SLOPE, RESONANCE_SPREAD = 10.0, 0.6  # how doubt grows from there, and its limit
 QUIETER = 0.6  # what a fall counts beside a rise: damage may cancel some of the imbalance that was there
 OUTGROWN = 2.0  # a rise counts up to this many times what it has gained on the level
+SURE_SPEED, SURE_RISE = math.log(13), math.log(2)  # from 13 rev/s, a line this much louder is no error of speed
 TOO_QUIET = 2.5  # spreads of the level; further down, the shaft is slower than its tachometer says
 TAIL = 4.0  # the degrees of freedom of Student's t, so that one stray line cannot outweigh all else
 PLAUSIBLE_LEVEL = (math.log(1 / 4), math.log(40))  # beyond these the sensor is loose, or in another unit
@@ -138,6 +139,8 @@ def _distance(
     surprise = 0.0
     for column in range(FEATURES, len(frame)):
         change = frame[column] - centre[column] - by_speed
-        change = max(min(change, OUTGROWN * (change - louder)), 0.0) if measured else max(change, -QUIETER * change)
+        # A line with half of all the power cannot outgrow the level, but a wrong speed would have missed it.
+        floor = max(change - SURE_RISE, 0.0) if frame[column] > frame[LEVEL] and frame[SPEED] > SURE_SPEED else 0.0
+        change = max(min(change, OUTGROWN * (change - louder)), floor) if measured else max(change, -QUIETER * change)
         surprise += weights[column - FEATURES] * math.log1p(change**2 / (spread[column] ** 2 + doubt**2) / TAIL)
     return surprise * (1 + surprise)  # on this scale, healthy peaks fall off about exponentially

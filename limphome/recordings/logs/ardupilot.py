@@ -1,44 +1,39 @@
 """What the messages of an ArduPilot DataFlash log mean: their times, units, instances and common channels."""
 
 from collections.abc import Iterator
-from pathlib import Path
+from datetime import datetime
 
 import numpy as np
 
 from limphome.core.errors import InputError
 from limphome.core.units import standard
-from limphome.recordings.logs import batch_sampler, common, dataflash, events, flights
+from limphome.recordings.clocks import wall_clock
+from limphome.recordings.logs import batch_sampler, common, events, flights
 from limphome.recordings.logs.common import DEGREE, Common
 from limphome.recordings.logs.dataflash import DataFlash, Format
-from limphome.recordings.logs.messages import Messages, steady_clock, to_channels
+from limphome.recordings.logs.messages import Messages, having, steady_clock, to_channels
 from limphome.recordings.recording import Channel, Recording, Span
 
 _NOT_SIGNALS = {"FMTU", "UNIT", "MULT", "PARM", "FILE", "MSG", "ISBD"}
 _PREFIXES = {1e-1: "d", 1e-2: "c", 1e-3: "m", 1e-6: "u", 1e-9: "n"}
 _TOOK_OFF, _LANDED, _DISARMED = 28, 18, 11  # a copter's EV.Id
+_GPS_EPOCH_S, _WEEK_S = 315_964_800, 604_800
+_LEAP_WEEKS = (1695, 1851, 1930)  # GPS time was 15 s ahead of UTC, and has gained a second in each of these
 
 
-def read_binary(path: Path) -> Recording:
-    return _interpret(dataflash.read_binary(path))
-
-
-def read_text(path: Path) -> Recording:
-    return _interpret(dataflash.read_text(path))
-
-
-def _interpret(log: DataFlash) -> Recording:
+def interpret(log: DataFlash) -> Recording:
     log.messages = {layout: each for layout, each in log.messages.items() if len(each.places)}
     named = {each.name: each for each in log.messages.values()}
-    parameters = _pairs(named.get("PARM"), "Name", "Value")
     units = _units(log, named)
     t_s, notes = _times(log)
+    parameters, trim = common.parameters_in(having(named, "PARM", "Name", "Value"), "Name", "Value", t_s)
     said = events.in_order(events.of_dataflash(named, t_s))
-    own = batch_sampler.waveforms(named.get("ISBH"), named.get("ISBD"), t_s)
+    own = batch_sampler.waveforms(named, t_s)
     times = {layout: t_s[each.places] for layout, each in log.messages.items() if layout.name not in _NOT_SIGNALS}
     del t_s  # from here on, memory is given back as fast as it is taken
     for layout in list(times):
         _join(own, _channels(log, layout, times.pop(layout), units.get(layout.number, {})))
-    channels = _common_channels(own, parameters)
+    channels = _common_channels(own, parameters, trim)
     return Recording(
         channels,
         format="ArduPilot DataFlash" + " text" * log.is_text,
@@ -46,25 +41,27 @@ def _interpret(log: DataFlash) -> Recording:
         losses=tuple(log.losses),
         flights_s=_flights(channels),
         events=said,
+        started_at=_started_at(own),
     )
 
 
-def _pairs(messages: Messages | None, key: str, value: str) -> dict[str, float]:
-    if messages is None or key not in messages or value not in messages:
-        return {}
-    return dict(zip(messages.text(key), messages[value].tolist(), strict=True))
+def _started_at(own: dict[str, Channel]) -> datetime | None:
+    if not (fields := Common(own).fields("GPS", "GWk GMS") or Common(own).fields("GPS", "Week TimeMS")):
+        return None
+    weeks, milliseconds = (each.values.astype(float) for each in fields)
+    unix_s = _GPS_EPOCH_S + weeks * _WEEK_S + milliseconds / 1e3 - 15 - np.searchsorted(_LEAP_WEEKS, weeks, "right")
+    return wall_clock(unix_s - fields[0].t_s)
 
 
 def _units(log: DataFlash, named: dict[str, Messages]) -> dict[int, dict[str, str]]:
     """The unit of each field by message number, with "#" for an instance. Old firmware logs none."""
-    if "FMTU" not in named:
+    if not (table := having(named, "FMTU", "FmtType", "UnitIds", "MultIds")):
         return {}
     labels, multipliers = {ord("#"): "#"}, {}
-    if unit := named.get("UNIT"):
+    if unit := having(named, "UNIT", "Id", "Label"):
         labels = dict(zip(unit["Id"].tolist(), map(standard, unit.text("Label")), strict=True)) | labels
-    if mult := named.get("MULT"):
+    if mult := having(named, "MULT", "Id", "Mult"):
         multipliers = dict(zip(mult["Id"].tolist(), mult["Mult"].tolist(), strict=True))
-    table = named["FMTU"]
     codes = zip(table.text("UnitIds"), table.text("MultIds"), strict=True)
     by_number = dict(zip(table["FmtType"].tolist(), codes, strict=True))
     units: dict[int, dict[str, str]] = {}
@@ -121,7 +118,7 @@ def _channels(log: DataFlash, layout: Format, t_s: np.ndarray, units: dict[str, 
     messages = log.messages[layout]
     scales = {} if log.is_text else log.scales(layout)
     instances = None
-    for name in [name for name, unit in units.items() if unit == "#" and name in messages][:1]:
+    for name in [name for name, unit in units.items() if unit == "#" and messages.has(name)][:1]:
         instances = np.array(messages.text(name)) if messages[name].dtype.kind == "S" else messages[name]
         instances = instances.astype(int) if instances.dtype.kind == "f" else instances
         messages.drop(name)
@@ -143,7 +140,7 @@ def _join(channels: dict[str, Channel], more: dict[str, Channel]) -> None:
         channels[name] = channel
 
 
-def _common_channels(own: dict[str, Channel], parameters: dict[str, float]) -> dict[str, Channel]:
+def _common_channels(own: dict[str, Channel], parameters: dict[str, float], trim: Channel | None) -> dict[str, Channel]:
     made = Common(own)
     made.take(common.ATTITUDE, "ATT", "Roll Pitch Yaw", DEGREE)
     made.take(common.RATES, "IMU", "GyrX GyrY GyrZ")
@@ -165,6 +162,10 @@ def _common_channels(own: dict[str, Channel], parameters: dict[str, float]) -> d
     made.take("airspeed_mps", "ARSP", "Airspeed")
     if "CTUN.NavRoll" in own or "STAT.isFlying" in own or "AETR.Ail" in own:
         _plane_commands(made, parameters)
+        mode = own.get("MODE.ModeNum")
+        made.add_pitch_trim(
+            "pitch_command_rad", trim, mode and Channel(mode.t_s, np.isin(mode.values, common.VTOL_MODES))
+        )
     else:
         _copter_and_rover_commands(made)
     return made.channels()

@@ -3,6 +3,7 @@
 A crash leaves a ROS 1 bag without its index, which rosbags needs. So its records are walked in order here.
 """
 
+import bz2
 import io
 import mmap
 import struct
@@ -16,12 +17,13 @@ from typing import Any
 import numpy as np
 
 from limphome.core.errors import InputError, import_extra
-from limphome.recordings import progress
+from limphome.recordings import limits, progress
 from limphome.recordings.logs import framing, mavros
 from limphome.recordings.recording import Recording
 
 MAGIC = b"#ROSBAG V2.0\n"
 LONGEST_ARRAY = 64  # longer ones are images, scans and the like
+MOST_CHUNK_BYTES = 500_000_000  # unzipped; rosbag closes a chunk once it has 768 kB
 _OP_FIELD = b"\x04\x00\x00\x00op="  # every record's header has it
 
 
@@ -32,18 +34,16 @@ def read_ros1(path: Path) -> Recording:
     return mavros.recording(topics, "ROS bag", path.stem, walker.losses())
 
 
+@limits.refusing("it cannot be opened as a ROS 2 bag")
 def read_ros2(path: Path) -> Recording:
     highlevel, typesys = (import_extra(f"rosbags.{name}", "logs") for name in ("highlevel", "typesys"))
-    try:
-        with highlevel.AnyReader([path], default_typestore=typesys.get_typestore(typesys.Stores.LATEST)) as bag:
-            known = [each for each in bag.connections if each.msgtype in bag.typestore.fielddefs]
-            unknown = sorted({each.topic for each in bag.connections if each not in known})
-            topics = _collect(
-                (each.topic, stamp_ns, bag.deserialize(raw, each.msgtype))
-                for each, stamp_ns, raw in (bag.messages(known) if known else ())
-            )
-    except highlevel.AnyReaderError as error:
-        raise InputError(f"it cannot be opened as a ROS 2 bag ({error}).") from error
+    with highlevel.AnyReader([path], default_typestore=typesys.get_typestore(typesys.Stores.LATEST)) as bag:
+        known = [each for each in bag.connections if each.msgtype in bag.typestore.fielddefs]
+        unknown = sorted({each.topic for each in bag.connections if each not in known})
+        topics = _collect(
+            (each.topic, stamp_ns, bag.deserialize(raw, each.msgtype))
+            for each, stamp_ns, raw in (bag.messages(known) if known else ())
+        )
     losses = [f"The bag does not define the messages of: {', '.join(unknown)}."] if unknown else []
     return mavros.recording(topics, "ROS 2 bag", path.stem, losses)
 
@@ -91,7 +91,7 @@ class _Walker:
         self.store = self.typesys.get_typestore(self.typesys.Stores.EMPTY)
         self.connections: dict[int, tuple[str, str]] = {}
         self.holes: list[tuple[int, int]] = []
-        self.cut_bytes = self.undecoded = 0
+        self.cut_bytes = self.undecoded = self.unzipped_bytes = 0
         self.is_indexed = False
 
     def losses(self) -> list[str]:
@@ -126,9 +126,15 @@ class _Walker:
                     self.store.register(self.typesys.get_types_from_msg(definition, message_type))
                 self.connections[header.get_uint32("conn")] = header.get_string("topic"), message_type
             elif kind == kinds.CHUNK and body:
-                chunk = self.format.decompressors[header.get_string("compression")](body)
+                module = {"bz2": bz2, "lz4": import_extra("lz4.frame", "logs")}[header.get_string("compression")]
+                chunk = module.open(io.BytesIO(body)).read(min(header.get_uint32("size"), MOST_CHUNK_BYTES) + 1)
+                self.unzipped_bytes += len(chunk)
+                limits.check_size(len(chunk), MOST_CHUNK_BYTES, "a chunk of a bag, unzipped")
+                limits.check_size(self.unzipped_bytes, limits.MOST_BYTES, "a bag, unzipped")
                 for inner, inner_body, _ in self._records(chunk, 0):
                     yield from self._handle(inner, inner_body)
+        except InputError:
+            raise
         except Exception:  # each decoder has its own errors for damaged bytes
             self.undecoded += 1
 

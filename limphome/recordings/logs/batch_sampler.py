@@ -3,17 +3,21 @@
 An ISBH record opens batch N, and ISBD records with that N each bring 32 samples an axis.
 """
 
+from collections.abc import Mapping
+
 import numpy as np
 
-from limphome.recordings.logs.messages import Messages, to_channels
+from limphome.recordings.logs.messages import Messages, having, to_channels
 from limphome.recordings.recording import Channel
 
 _SENSORS = {0: ("ISBD.accel", "m/s^2"), 1: ("ISBD.gyro", "rad/s")}
 _PER_RECORD = 32
 
 
-def waveforms(headers: Messages | None, data: Messages | None, t_s: np.ndarray) -> dict[str, Channel]:
+def waveforms(named: Mapping[str, Messages], t_s: np.ndarray) -> dict[str, Channel]:
     """Channels such as `ISBD.accel.x` and `ISBD.gyro[1].z`, with gaps between batches. `t_s` is by record."""
+    headers = having(named, "ISBH", "TimeUS", "N", "type", "instance", "mul", "SampleUS", "smp_rate")
+    data = having(named, "ISBD", "N", "seqno", "x", "y", "z")
     if headers is None or data is None:
         return {}
     # N wraps round, so a record belongs to the latest header before it, and only if their numbers agree.

@@ -1,16 +1,19 @@
 """The common channels (docs/channels.md): their names, and the ways in which a log's fields become them."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from limphome.core.units import unit_in_name
 from limphome.recordings.clocks import longest_step_s, wrap
+from limphome.recordings.logs.messages import Messages
 from limphome.recordings.recording import Channel
 
 DEGREE = math.pi / 180
 GAUSS = 1e-4
+VTOL_MODES = range(17, 24)  # ArduPlane's QSTABILIZE to QACRO
+_TRIMS = {"PTCH_TRIM_DEG": DEGREE, "TRIM_PITCH_CD": DEGREE / 100}
 
 POSITION = "north_m east_m altitude_m"
 VELOCITY = "velocity_north_mps velocity_east_mps velocity_down_mps"
@@ -25,6 +28,11 @@ COMMON_CHANNELS = tuple(
     f"{POSITION} {VELOCITY} {ATTITUDE} {RATES} {SPECIFIC_FORCE} {MAGNETIC} airspeed_mps {ATTITUDE_COMMAND} "
     f"airspeed_command_mps altitude_command_m {SURFACE_COMMANDS} throttle_command".split()
 )
+
+
+def axes(template: str, each: Iterable[object] = range(3)) -> str:
+    """Fields such as `q[0] q[1] q[2]`, from a template with {} for the axis."""
+    return " ".join(map(template.format, each))
 
 
 class Common:
@@ -93,6 +101,12 @@ class Common:
                     command = sign * np.interp(pulses.values, [low, trim, high], [-1, 0, 1])
                     self.put(name, pulses.t_s, np.where(pulses.values > 0, command, np.nan))
 
+    def add_pitch_trim(self, name: str, trim: Channel | None, is_hovering: Channel | None) -> None:
+        """ArduPlane counts some pitches from level flight, not from the body axis, except in a hover."""
+        if trim and (pitch := self.made.get(name)):
+            offset = _held(trim, pitch.t_s) * (~_held(is_hovering, pitch.t_s) if is_hovering else 1)
+            self.made[name] = Channel(pitch.t_s, (pitch.values + offset).astype(pitch.values.dtype), pitch.unit)
+
     def channels(self) -> dict[str, Channel]:
         """The common channels, then the log's own. Readings that are always zero mean that no sensor is there."""
         for names in ("airspeed_mps", MAGNETIC):
@@ -102,6 +116,26 @@ class Common:
 
 
 _OLD_MIXERS = ("ELEVON_OUTPUT", "VTAIL_OUTPUT")
+
+
+def parameters_in(
+    logged: Messages | None, key: str, value: str, t_s: np.ndarray
+) -> tuple[dict[str, float], Channel | None]:
+    """The last value of each parameter, and the history of the pitch trim. `t_s` has the time of every record."""
+    names, values, times = (logged.text(key), logged[value].tolist(), t_s[logged.places]) if logged else ([], [], [])
+    return dict(zip(names, values, strict=True)), pitch_trim(names, values, times)
+
+
+def pitch_trim(names: Iterable[str], values: Iterable[float], t_s: Iterable[float]) -> Channel | None:
+    """ArduPlane's pitch in level flight, in radians, from each time that a parameter was logged."""
+    logged = zip(names, values, t_s, strict=False)
+    found = [(at_s, value * _TRIMS[name]) for name, value, at_s in logged if name in _TRIMS]
+    return Channel(*np.nan_to_num(found).T) if found else None
+
+
+def _held(setting: Channel, t_s: np.ndarray) -> np.ndarray:
+    """A setting holds until it is logged again, and is taken to have held before it was first logged."""
+    return setting.values[np.searchsorted(setting.t_s[1:], t_s, side="right")]
 
 
 def latest(channel: Channel, t_s: np.ndarray) -> np.ndarray:

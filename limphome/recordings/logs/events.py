@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 import numpy as np
 
 from limphome.core.errors import import_extra
-from limphome.recordings.logs.messages import Messages
+from limphome.recordings.logs.messages import Messages, having
 from limphome.recordings.recording import Event, printable
 
 # ERR.Subsys from 1, as in LogErrorSubsystem of ArduPilot's AP_Logger.h
@@ -27,13 +27,13 @@ def in_order(found: Iterable[tuple[float, str]]) -> tuple[Event, ...]:
 def of_dataflash(named: Mapping[str, Messages], t_s: np.ndarray) -> Iterator[tuple[float, str]]:
     """`t_s` has the time of every record."""
     said = []
-    if (messages := named.get("MSG")) and "Message" in messages:
+    if messages := having(named, "MSG", "Message"):
         said = messages.text("Message")
         yield from zip(t_s[messages.places], said, strict=True)
-    if (modes := named.get("MODE")) and "Mode" in modes:
+    if modes := having(named, "MODE", "Mode"):
         vehicle = next((number for text in said for word, number in _MAV_TYPES.items() if word in text), None)
         yield from _modes(t_s[modes.places], modes["Mode"], vehicle)
-    if (errors := named.get("ERR")) and "Subsys" in errors and "ECode" in errors:
+    if errors := having(named, "ERR", "Subsys", "ECode"):
         names = dict(enumerate(_SUBSYSTEMS.split(", "), 1))
         for at_s, part, code in zip(t_s[errors.places], errors["Subsys"], errors["ECode"], strict=True):
             yield at_s, f"ERR {names.get(part, f'{part:g}')}: " + (f"code {code:g}" if code else "cleared")

@@ -1,31 +1,27 @@
 """What the messages of a MAVLink telemetry log mean: whose they are, their times and the common channels."""
 
+from itertools import repeat
 from pathlib import Path
 
 import numpy as np
 
 from limphome.core.errors import InputError
 from limphome.core.units import ACCELERATION_UNITS, standard
+from limphome.recordings.clocks import wall_clock
 from limphome.recordings.logs import common, events, flights, tlog
 from limphome.recordings.logs.common import DEGREE, Common
 from limphome.recordings.logs.messages import Messages, steady_clock, to_channels
 from limphome.recordings.recording import Channel, Recording, Span
 
-_NOT_SIGNALS = (
-    "PARAM_",
-    "FILE_TRANSFER",
-    "LOG_DATA",
-    "REMOTE_LOG",
-    "ENCAPSULATED",
-    "SERIAL_CONTROL",
-    "GPS_RTCM",
-)
+_NOT_SIGNALS = ("PARAM_", "FILE_TRANSFER", "LOG_DATA", "REMOTE_LOG", "ENCAPSULATED", "SERIAL_CONTROL", "GPS_RTCM")
 _ARDUPILOT, _NO_AUTOPILOT = 3, 8  # HEARTBEAT.autopilot
 _NOT_VEHICLES = (5, 6)  # HEARTBEAT.type: an antenna tracker, a ground station
 _FIXED_WING = (1, 19, 20, 21, 22, 23, 24, 25)
 _ROVER, _BOAT, _SUBMARINE = 10, 11, 12
 _STANDBY, _ACTIVE, _ARMED = 3, 4, 128  # HEARTBEAT.system_status, and a bit of base_mode
 _UNDEFINED, _ON_GROUND = 0, 1  # EXTENDED_SYS_STATE.landed_state
+_HOVERING = 3  # its vtol_state
+_UNTRIMMED_PITCH = 1 << 8  # a bit of FLIGHT_OPTIONS
 
 
 def read(path: Path, system: int | None) -> Recording:
@@ -34,12 +30,12 @@ def read(path: Path, system: int | None) -> Recording:
     system, autopilot = _choose_sender(log, system)
     named = {each.name: each for key, each in log.messages.items() if key[:2] == (system, autopilot)}
     t_s, notes = _times(np.frombuffer(log.received_us, ">u8") / 1e6, named)
-    log.received_us = bytearray()
-    parameters = {}
-    if values := named.get("PARAM_VALUE"):
-        parameters = dict(zip(values.text("param_id"), values["param_value"].tolist(), strict=True))
     chosen = {key: each for key, each in log.messages.items() if key[0] == system}
     t_s -= min(np.fmin.reduce(t_s[each.places], initial=np.inf) for each in chosen.values())
+    step = len(t_s) // 1000 + 1
+    started_at = wall_clock((np.frombuffer(log.received_us, ">u8")[::step] / 1e6 - t_s[::step])[:100])
+    log.received_us = bytearray()
+    parameters, trim = common.parameters_in(named.get("PARAM_VALUE"), "param_id", "param_value", t_s)
     is_ardupilot = "HEARTBEAT" in named and named["HEARTBEAT"]["autopilot"][-1] == _ARDUPILOT
     said = events.in_order(events.of_telemetry(named, t_s, is_ardupilot))
     own: dict[str, Channel] = {}
@@ -52,7 +48,9 @@ def read(path: Path, system: int | None) -> Recording:
         notes.append(f"This is MAVLink system {system}. --system chooses another: {_listed(others)}.")
     if log.unknown:
         notes.append(f"Left out {log.unknown:,} packet(s) of messages that pymavlink does not know.")
-    channels = common_channels(own, parameters)
+    channels = common_channels(own, parameters, trim)
+    if is_ardupilot and _says(own, "type", *_FIXED_WING) and not trim:
+        notes.append("ArduPlane sends its pitch less PTCH_TRIM_DEG, which this log does not hold. It is taken as 0.")
     if _says(own, "type", *_FIXED_WING) and "SERVO_OUTPUT_RAW.port" in own and not parameters.get("RC1_MAX"):
         notes.append("The surface commands need the servo parameters, which this log does not hold.")
     return Recording(
@@ -62,6 +60,7 @@ def read(path: Path, system: int | None) -> Recording:
         losses=tuple(log.losses),
         flights_s=_flights(channels),
         events=said,
+        started_at=started_at,
     )
 
 
@@ -99,7 +98,7 @@ def _times(received_s: np.ndarray, autopilot: dict[str, Messages]) -> tuple[np.n
     np.fmax.accumulate(received_s, out=received_s)
     t_s = np.zeros(len(received_s))
     for messages in autopilot.values():
-        if "time_boot_ms" in messages:
+        if messages.has("time_boot_ms"):
             t_s[messages.places] = messages["time_boot_ms"] / 1e3
     is_timed = t_s > 0
     if not is_timed.any():
@@ -113,7 +112,7 @@ def _times(received_s: np.ndarray, autopilot: dict[str, Messages]) -> tuple[np.n
         estimate_s = np.interp(received_s[part], arrivals_s, boot_s) + beyond_s
         t_s[part] = np.where(is_timed[part], t_s[part], estimate_s)
     for messages in autopilot.values():
-        if "time_usec" in messages:  # since boot, since 1970 or since a GPS fix
+        if messages.has("time_usec"):  # since boot, since 1970 or since a GPS fix
             stamps_s, estimate_s = messages["time_usec"] / 1e6, t_s[messages.places]
             t_s[messages.places] = np.where(np.abs(stamps_s - estimate_s) < 1, stamps_s, estimate_s)
     return t_s, notes
@@ -134,16 +133,18 @@ def _says(channels: dict[str, Channel], field: str, *values: int) -> bool:
     return f"HEARTBEAT.{field}" in channels and channels[f"HEARTBEAT.{field}"].values[-1] in values
 
 
-def common_channels(own: dict[str, Channel], parameters: dict[str, float]) -> dict[str, Channel]:
+def common_channels(
+    own: dict[str, Channel], parameters: dict[str, float], trim: Channel | None = None
+) -> dict[str, Channel]:
+    """`trim` is the history of the pitch trim. Without it, the value among the `parameters` holds throughout."""
     made = Common(own)
     is_ardupilot = _says(own, "autopilot", _ARDUPILOT)
     made.take(common.ATTITUDE, "ATTITUDE", "roll pitch yaw")
     made.take_quaternion(common.ATTITUDE, "ATTITUDE_QUATERNION", "q1 q2 q3 q4")
     # RAW_IMU has no units by the standard, but ArduPilot scales it like SCALED_IMU.
     scaled = (1e-3, ACCELERATION_UNITS["mg"], common.GAUSS / 1000)
-    sensors = {"HIGHRES_IMU": (1, 1, common.GAUSS), "SCALED_IMU": scaled} | (
-        {"RAW_IMU": scaled} if is_ardupilot else {}
-    )
+    sensors = {"HIGHRES_IMU": (1, 1, common.GAUSS), "SCALED_IMU": scaled}
+    sensors |= {"RAW_IMU": scaled} if is_ardupilot else {}
     for message, (rate_scale, force_scale, field_scale) in sensors.items():
         made.take(common.RATES, message, "xgyro ygyro zgyro", rate_scale)
         made.take(common.SPECIFIC_FORCE, message, "xacc yacc zacc", force_scale)
@@ -165,6 +166,14 @@ def common_channels(own: dict[str, Channel], parameters: dict[str, float]) -> di
     if is_ardupilot and is_plane:  # ArduPlane sends cm/s, against the standard
         made.take_demand("airspeed_command_mps", "airspeed_mps", "NAV_CONTROLLER_OUTPUT", "aspd_error", 1e-2)
         made.take_servos("SERVO_OUTPUT_RAW", "servo{}_raw", parameters)
+        trim = trim or common.pitch_trim(parameters, parameters.values(), repeat(0))
+        mode, state = own["HEARTBEAT.custom_mode"], own.get("EXTENDED_SYS_STATE.vtol_state")
+        is_hovering = Channel(mode.t_s, np.isin(mode.values, common.VTOL_MODES))
+        if state and state.values.any():  # which also knows of hovering within a mission
+            is_hovering = Channel(state.t_s, state.values == _HOVERING)
+        made.add_pitch_trim("pitch_command_rad", trim, is_hovering)
+        if "ATTITUDE.pitch" in own and not int(parameters.get("FLIGHT_OPTIONS", 0)) & _UNTRIMMED_PITCH:
+            made.add_pitch_trim("pitch_rad", trim, is_hovering)
     return made.channels()
 
 

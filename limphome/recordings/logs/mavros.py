@@ -9,8 +9,9 @@ from dataclasses import replace
 import numpy as np
 
 from limphome.core.errors import InputError
+from limphome.recordings.clocks import wall_clock
 from limphome.recordings.logs import alfa, common, flights
-from limphome.recordings.logs.common import DEGREE, Common
+from limphome.recordings.logs.common import DEGREE, Common, axes
 from limphome.recordings.recording import Channel, Recording, Span
 
 Topics = dict[str, tuple[np.ndarray, ...]]  # for each `topic.field`, its stamps in ns and its values
@@ -32,7 +33,7 @@ def recording(topics: Topics, kind: str, title: str, losses: Sequence[str]) -> R
     }
     is_alfa = alfa.is_alfa(title, own)
     channels = _common_channels(own, is_alfa)
-    result = Recording(channels, format=kind, losses=tuple(losses))
+    result = Recording(channels, format=kind, losses=tuple(losses), started_at=wall_clock(start_ns / 1e9))
     return alfa.labelled(result, title, start_ns / 1e9) if is_alfa else replace(result, flights_s=_flights(channels))
 
 
@@ -52,35 +53,27 @@ def _in_order(stamps_ns: np.ndarray, middle_ns: float) -> np.ndarray | slice:
     return order[is_sane[order]]
 
 
-def _axes(field: str, order: str = "xyz") -> str:
-    return " ".join(f"{field}.{axis}" for axis in order)
-
-
 def _common_channels(own: dict[str, Channel], is_alfa: bool) -> dict[str, Channel]:
     nodes = sorted({name.partition("mavros/")[0] + "mavros/" for name in own if "mavros/" in name})
     if len(nodes) != 1:  # with several vehicles in a bag, none has the common names
         return own
     made, node = Common(own), nodes[0]
     for topic in ("imu/data_raw", "imu/data"):
-        made.take(common.RATES, node + topic, _axes("angular_velocity"), _FLIP_Y_Z)
-        made.take(common.SPECIFIC_FORCE, node + topic, _axes("linear_acceleration"), _FLIP_Y_Z)
+        made.take(common.RATES, node + topic, axes("angular_velocity.{}", "xyz"), _FLIP_Y_Z)
+        made.take(common.SPECIFIC_FORCE, node + topic, axes("linear_acceleration.{}", "xyz"), _FLIP_Y_Z)
     for topic, field in (("imu/data", "orientation"), ("local_position/pose", "pose.orientation")):
-        made.take_quaternion(common.ATTITUDE, node + topic, _axes(field, "wxyz"), ros_axes=True)
+        made.take_quaternion(common.ATTITUDE, node + topic, axes(field + ".{}", "wxyz"), ros_axes=True)
     if field_x := made.fields(node + "imu/mag", "magnetic_field.x"):
         # Early MAVROS multiplied ArduPilot's milligauss by 1000, and called the result tesla.
         tesla = 1e-10 if np.abs(field_x[0].values).max() > 1 else 1
-        made.take(common.MAGNETIC, node + "imu/mag", _axes("magnetic_field"), (tesla, -tesla, -tesla))
-    made.take(common.POSITION, node + "local_position/pose", _axes("pose.position", "yxz"))
+        made.take(common.MAGNETIC, node + "imu/mag", axes("magnetic_field.{}", "xyz"), (tesla, -tesla, -tesla))
+    made.take(common.POSITION, node + "local_position/pose", axes("pose.position.{}", "yxz"))
     made.take("altitude_m", node + "global_position/rel_alt", "data")
     for topic in ("local_position/velocity_local", "local_position/velocity"):
-        made.take(common.VELOCITY, node + topic, _axes("twist.linear", "yxz"), (1, 1, -1))
+        made.take(common.VELOCITY, node + topic, axes("twist.linear.{}", "yxz"), (1, 1, -1))
     made.take("airspeed_mps", node + "vfr_hud", "airspeed")
-    made.take_quaternion(
-        common.ATTITUDE_COMMAND,
-        node + "setpoint_raw/target_attitude",
-        _axes("orientation", "wxyz"),
-        ros_axes=True,
-    )
+    target = node + "setpoint_raw/target_attitude"
+    made.take_quaternion(common.ATTITUDE_COMMAND, target, axes("orientation.{}", "wxyz"), ros_axes=True)
     # The nav_info topics are ALFA's additions to MAVROS, in degrees and north-east-down.
     for angle in ("roll", "pitch", "yaw"):
         made.take(f"{angle}_rad {angle}_command_rad", f"{node}nav_info/{angle}", "measured commanded", DEGREE)

@@ -31,14 +31,14 @@ class Messages:
     def places(self) -> np.ndarray:
         return np.frombuffer(self._places, np.uint32)
 
-    def __contains__(self, name: str) -> bool:
-        return name in self._fields
-
     def __getitem__(self, name: str) -> np.ndarray:
         return np.frombuffer(self._fields[name], self.dtype[name])
 
     def text(self, name: str) -> list[str]:
         return [each.partition(b"\0")[0].decode(errors="replace").strip() for each in self[name].tolist()]
+
+    def has(self, *names: str) -> bool:
+        return self._fields.keys() >= set(names)
 
     def drop(self, name: str) -> None:
         self._fields.pop(name, None)
@@ -49,6 +49,11 @@ class Messages:
         for name in list(self._fields):
             yield name, self[name]
             self.drop(name)
+
+
+def having(named: Mapping[str, Messages], name: str, *fields: str) -> Messages | None:
+    """The messages of this name, if they have these fields. Firmware differs, and damage can rename a field."""
+    return named[name] if name in named and named[name].has(*fields) else None
 
 
 def to_channels(

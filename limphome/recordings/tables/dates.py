@@ -1,6 +1,7 @@
 """Dates and times of day, as seconds."""
 
 import re
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import polars as pl
@@ -19,7 +20,8 @@ _DATE_FORMATS = (
     *(f"%m{mark}%d{mark}%Y" for mark in "-/"),
     *("%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y"),
 )
-_DAY_S = 86400
+_ZONE = r"(?i):\d.*(Z|UTC|[-+]\d\d:?(\d\d)?)$"
+_DAY_S, _EPOCH = 86400, datetime(1970, 1, 1)
 
 
 def _mostly(column: pl.Series, pattern: str) -> bool:
@@ -37,20 +39,26 @@ def has_date(column: pl.Series) -> bool:
     return column.dtype in (pl.Datetime, pl.Date) or _mostly(column, _DATE)
 
 
-def to_seconds(column: pl.Series, dates: pl.Series | None) -> np.ndarray:
-    """Seconds from some start, or NaN. `dates` is a column with the date, where the times lack it."""
-    if column.dtype.is_temporal():
-        ticks = column.cast(pl.Datetime("us")) if column.dtype == pl.Date else column
-        per_second = {"ms": 1e3, "us": 1e6, "ns": 1e9}[getattr(ticks.dtype, "time_unit", "ns")]
-        ticks = ticks.to_physical()
-        return _past_midnight((ticks - ticks.drop_nulls()[0]).to_numpy() / per_second)
+def to_seconds(column: pl.Series, dates: pl.Series | None) -> tuple[np.ndarray, datetime | None]:
+    """Seconds from some start, or NaN, and that start if it is sure. `dates` has the date, if the times lack it."""
+    if column.dtype in (pl.Datetime, pl.Duration):
+        first = column.drop_nulls()[0]
+        seconds = _past_midnight((column - column.drop_nulls()[:1]).dt.total_nanoseconds().to_numpy() / 1e9)
+        if column.dtype == pl.Duration or first.year < 1980:  # a spreadsheet's times of day are in 1899
+            return seconds, None
+        return seconds, first.astimezone(UTC) if first.tzinfo else first
+    if column.dtype == pl.Time:
+        column = column.dt.to_string("%H:%M:%S%.9f")
     text = as_text(column)
     if has_date(column) and has_clock(column) and not text.str.contains(r":\d+:").any():
         text = text.str.replace(r"(\d:\d\d)", "${1}:00")  # after a date, 10:30 is hours and minutes
-    seconds = _time_of_day(text) if has_clock(column) else np.zeros(len(text))
+    seconds = _time_of_day(text) if has_clock(text) else np.zeros(len(text))
     if has_date(column):
         dates = text
-    return _past_midnight(seconds) if dates is None else _with_dates(seconds, as_text(dates))
+    if dates is None:
+        return _past_midnight(seconds), None
+    seconds, start = _with_dates(seconds, as_text(dates))
+    return seconds, start.replace(tzinfo=UTC) if start and text.head(50).str.contains(_ZONE).any() else start
 
 
 def _time_of_day(text: pl.Series) -> np.ndarray:
@@ -74,24 +82,23 @@ def _past_midnight(seconds: np.ndarray) -> np.ndarray:
     return seconds
 
 
-def _with_dates(seconds: np.ndarray, text: pl.Series) -> np.ndarray:
+def _with_dates(seconds: np.ndarray, text: pl.Series) -> tuple[np.ndarray, datetime | None]:
     """Only the time between rows counts, so 01/02/2024 is ambiguous only if its readings differ in that."""
     dates = text.str.extract(_DATE)
-    readings = []
+    readings = []  # each one's first day since 1970, and its seconds
     for spelling in (*_DATE_FORMATS, *(each.replace("%Y", "%y") for each in _DATE_FORMATS[3:])):
         days = dates.str.to_date(spelling, strict=False)
-        is_whole_year = "%y" in spelling or (days.dt.year() > 999).all()
-        if days.null_count() == dates.null_count() and is_whole_year:
+        if days.null_count() == dates.null_count() and ("%y" in spelling or (days.dt.year() > 999).all()):
             numbers = days.to_physical().cast(pl.Float64).to_numpy()
-            readings.append(numbers - np.nanmin(numbers))
+            readings.append((np.nanmin(numbers), (numbers - np.nanmin(numbers)) * _DAY_S + seconds))
     if not readings:
         raise InputError(f"the dates in column '{text.name}' cannot be read. Write them like 2024-01-31.")
-    totals = [days * _DAY_S + seconds for days in readings]
-    if not all(np.array_equal(total, totals[0], equal_nan=True) for total in totals):
-        totals = [total for total in totals if np.abs(np.diff(total[np.isfinite(total)])).max() < _DAY_S]
-    if not totals:
+    if not all(np.array_equal(t_s, readings[0][1], equal_nan=True) for _, t_s in readings):
+        readings = [(day, t_s) for day, t_s in readings if np.abs(np.diff(t_s[np.isfinite(t_s)])).max() < _DAY_S]
+    if not readings:
         raise InputError(
             f"'{dates.drop_nulls()[0]}' in column '{text.name}' may have the day or the month first. "
             "Write the dates like 2024-01-31."
         )
-    return totals[0]
+    day, t_s = readings[0]
+    return t_s, _EPOCH + timedelta(day) if all(other == day for other, _ in readings) else None

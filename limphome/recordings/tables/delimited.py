@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -21,7 +22,7 @@ from limphome.recordings.recording import printable
 from limphome.recordings.tables.table import SAMPLE_ROWS, Header, RawTable, find_header, is_ros_export
 
 BLOCK_BYTES = 1 << 23
-MOST_COLUMNS = 20_000
+MOST_COLUMNS, MOST_ROW_BYTES = 20_000, 20_000_000
 _SEPARATORS = "\t;|, "  # commas come late because they may be decimal marks, and a space stands for any run of them
 _NUMBER = re.compile(r"\s*([-+]?\d[\d:-]*([.,]\d+)?([eE][-+]?\d+)?)?\s*")
 _GZIP = b"\x1f\x8b"
@@ -105,7 +106,7 @@ def _fit(lines: list[str], separator: str) -> tuple[float, float] | None:
 class _Layout:
     separator: str
     quote: str | None
-    names: list[str]
+    width: int
     fewest_cells: int  # in a row that is whole
     most_cells: int
 
@@ -138,9 +139,8 @@ def read(path: Path, decimal: str | None = None, *, header: Header | None = None
     else:
         _check_width(rows, header, usual, separator)
     is_ragged = is_typed or sum(count < usual for count in counts[:-1]) > len(counts) / 10
-    units = header.columns(width)
     quote = '"' if b'"' in head and re.search(rb'(^|[\n\t;|, ])"', head) else None
-    layout = _Layout(separator, quote, list(units), 1 if is_ragged else usual, MOST_COLUMNS if is_ros else width)
+    layout = _Layout(separator, quote, width, 1 if is_ragged else usual, MOST_COLUMNS if is_ros else width)
     keep_text = keep_text or is_typed or separator == ";" or decimal == ","
     frames, numbers, damaged = [], [], []
     line = header.first_data_row + 1
@@ -150,22 +150,13 @@ def read(path: Path, decimal: str | None = None, *, header: Header | None = None
         numbers.append(pl.Series((line + lines).astype(np.uint32)))
         damaged += (line + broken).tolist()
         line += block.count(b"\n")
-    table = RawTable(
-        pl.concat(frames, how="vertical_relaxed"),
-        pl.concat(numbers),
-        units,
-        header.as_written(width),
-        "table",
-        bool(header.headings),
-        separator,
-        is_quoted=bool(quote),
-    )
-    if len(damaged) > (0 if is_typed else max(2, table.cells.height / 20)):
+        limits.check_values(line * width)
+    cells = pl.concat(frames, how="vertical_relaxed")
+    if len(damaged) > (0 if is_typed else max(2, cells.height / 20)):
         raise InputError(f"{len(damaged):,} row(s) do not have {width} cells. The first is row {damaged[0]}.")
     if damaged:
         losses.append(f"Skipped {len(damaged):,} row(s) that do not have {usual} cells, from row {damaged[0]} on.")
-    table.losses = losses
-    return table
+    return header.table(cells, "table", pl.concat(numbers), separator=separator, is_quoted=bool(quote), losses=losses)
 
 
 def _check_width(rows: list[list[str]], header: Header, usual: int, separator: str) -> None:
@@ -188,7 +179,7 @@ def _whole_lines(pieces: Iterator[bytes], skip: int, layout: _Layout, losses: li
     for piece in pieces:
         text = rest + piece
         if b"\0" in text:  # the rows on both sides of a hole must not pass for one whole row
-            text = _UNWRITTEN.sub(layout.separator.encode() * (len(layout.names) + 2), text).replace(b"\0", b"")
+            text = _UNWRITTEN.sub(layout.separator.encode() * (layout.width + 2), text).replace(b"\0", b"")
         if b"\r" in text:
             text = re.sub(rb"\r(?!\Z)", b"\n", text.replace(b"\r\n", b"\n"))
         if skip:
@@ -197,6 +188,7 @@ def _whole_lines(pieces: Iterator[bytes], skip: int, layout: _Layout, losses: li
         if layout.quote and text.count(b'"', 0, end) % 2:
             end = text.rfind(b"\n", 0, text.rfind(b'"', 0, end)) + 1
         rest = text[end:]
+        limits.check_size(len(rest), MOST_ROW_BYTES, "a row, or a cell whose quotation mark is never closed")
         if end:
             recent = text[max(end - 8192, 0) : end]
             yield text[:end]
@@ -236,21 +228,12 @@ def _parse(block: bytes, layout: _Layout) -> tuple[pl.DataFrame, np.ndarray, np.
     damaged = [row for row in np.flatnonzero(~is_whole) if not is_blank(block, ends[row] - lengths[row], ends[row])]
     if not is_whole.all():
         block = data[np.repeat(is_whole, lengths)].tobytes()
-    first_line = layout.separator.join(map(str, range(len(layout.names)))).encode() + b"\n"
-    try:
-        frame = pl.read_csv(
-            first_line + block,
-            separator=layout.separator,
-            quote_char=layout.quote,
-            infer_schema=False,
-            encoding="utf8-lossy",
-            truncate_ragged_lines=True,
-        )
-    except pl.exceptions.PolarsError as error:
-        raise InputError(f"its quotation marks do not pair up ({str(error).splitlines()[0]}).") from error
+    first_line = layout.separator.join(map(str, range(layout.width))).encode() + b"\n"
+    dialect: dict[str, Any] = {"separator": layout.separator, "quote_char": layout.quote, "encoding": "utf8-lossy"}
+    with limits.refusing("its quotation marks do not pair up"):
+        frame = pl.read_csv(first_line + block, infer_schema=False, truncate_ragged_lines=True, **dialect)
     if frame.height != is_whole.sum():
         raise InputError("its quotation marks do not pair up.")
-    frame.columns = layout.names
     return frame, row_lines[is_whole], row_lines[damaged]
 
 

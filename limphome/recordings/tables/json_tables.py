@@ -1,6 +1,7 @@
 """Tables in JSON: a list of rows, a row a line, or an object of columns, as pandas and Polars write them."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ def read(path: Path) -> RawTable:
     text = b"".join(blocks(path, losses)).decode("utf-8-sig", errors="replace").strip()
     try:
         content = json.loads(text)
-    except json.JSONDecodeError as error:
+    except ValueError as error:
         content = _whole_rows(text, losses)
         if not content:
             raise InputError(f"it is not valid JSON: {error}.") from error
@@ -27,9 +28,8 @@ def read(path: Path) -> RawTable:
     columns = _columns(content)
     if not columns or len({len(values) for values in columns.values()}) > 1:
         raise InputError("its JSON is no table: neither a list of rows, nor columns of one length.")
-    table = from_frame(pl.DataFrame([_series(name, values) for name, values in columns.items()]), "JSON")
-    table.losses = losses
-    return table
+    series = [pl.Series(name, values, strict=False) for name, values in columns.items()]
+    return from_frame(pl.DataFrame(series), "JSON", losses=losses)
 
 
 def _whole_rows(text: str, losses: list[str]) -> list[Any]:
@@ -37,20 +37,16 @@ def _whole_rows(text: str, losses: list[str]) -> list[Any]:
     rows = []
     if text.startswith("["):
         decoder, end = json.JSONDecoder(), 0
-        try:
+        with suppress(ValueError):
             while (start := text.find("{", end)) >= 0:
                 row, end = decoder.raw_decode(text, start)
                 rows.append(row)
-        except json.JSONDecodeError:
-            pass
         losses.append(f"The JSON breaks off after row {len(rows):,}: lost what follows.")
         return rows
     lines = [line for line in text.split("\n") if line.strip()]
     for line in lines:
-        try:
+        with suppress(ValueError):
             rows.append(json.loads(line))
-        except json.JSONDecodeError:
-            continue
     if len(rows) < len(lines):
         losses.append(f"Skipped {len(lines) - len(rows):,} line(s) that are not valid JSON.")
     return rows if len(rows) > len(lines) / 2 else []
@@ -86,14 +82,3 @@ def _flat(row: dict[str, Any] | list[Any], prefix: str = "") -> dict[str, Any]:
     for name, value in items:
         flat |= _flat(value, name) if isinstance(value, dict | list) else {name: value}
     return flat
-
-
-def _series(name: str, values: list[Any]) -> pl.Series:
-    types = set(map(type, values)) - {type(None)}
-    if types == {bool}:
-        return pl.Series(name, values, pl.Boolean)
-    if types == {int} and all(abs(value or 0) < 2**63 for value in values):
-        return pl.Series(name, values, pl.Int64)
-    if types <= {int, float, bool}:
-        return pl.Series(name, values, pl.Float64, strict=False)
-    return pl.Series(name, [None if value is None else str(value) for value in values], pl.String)

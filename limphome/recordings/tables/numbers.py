@@ -1,7 +1,7 @@
 """From cells to numbers, with the decimal mark that the table as a whole uses."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 import polars as pl
 
@@ -23,7 +23,7 @@ def as_text(column: pl.Series, missing: Sequence[str] = MISSING) -> pl.Series:
     return text.set(text.str.to_lowercase().is_in(missing).fill_null(False), None)
 
 
-def to_numbers(table: RawTable, decimal: str | None = None, skip: Iterable[str] = ()) -> dict[str, pl.Series]:
+def to_numbers(table: RawTable, decimal: str | None = None, skip: Container[str | None] = ()) -> dict[str, pl.Series]:
     """The table's columns of numbers, as floats. Columns of text and unreadable cells are noted in the table."""
     columns = [column for column in table.cells.get_columns() if column.name not in skip]
     texts = {
@@ -79,10 +79,7 @@ def _decimal_mark(table: RawTable, texts: Iterable[pl.Series]) -> str:
             if mark not in sure and len(marked := text.filter(text.str.contains(mark, literal=True))):
                 marked = marked.filter(marked.str.contains(_DECIMAL.format(mark, other + r"\s'")))
                 is_grouped = marked.str.contains(_GROUPED.format(mark, other))
-                for found, examples in (
-                    (sure, marked.filter(~is_grouped)),
-                    (unsure, marked.filter(is_grouped)),
-                ):
+                for found, examples in ((sure, marked.filter(~is_grouped)), (unsure, marked.filter(is_grouped))):
                     if len(examples):
                         found.setdefault(mark, f"'{examples[0]}' in column '{text.name}'")
     if any(dtype.is_float() for dtype in table.cells.dtypes) and table.separator:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import polars as pl
 
@@ -13,6 +14,7 @@ from limphome.recordings.recording import printable
 SAMPLE_ROWS = 300  # the header must lie within the first half of these
 MISSING = ("", "-", "--", "na", "n/a", "null", "none", "#n/a", "#div/0!", "#value!", "#num!", "#ref!")
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+WALL_CLOCK = "wall_clock"  # the column of dates and times in a saved table
 _DATA = re.compile(r"[-+−(]?[.,]?\d[\d\s.,:/+\-−'eETZ)]*([AP]M)?|[-+]?(nan|inf|infinity)", re.IGNORECASE)
 _KLIPPER = ["#time", "accel_x", "accel_y", "accel_z"]
 
@@ -59,14 +61,16 @@ class Header:
             columns[name] = unit or ("" if units[index] == "-" else units[index])
         return columns
 
-    def as_written(self, width: int) -> dict[str, str]:
-        """The heading of each of `columns`, with a unit from a row of units. One that repeats gives way to the name."""
-        uses = Counter(self.headings)
-        written = {}
-        for (name, unit), heading in zip(self.columns(width).items(), [*self.headings, *[""] * width], strict=False):
+    def table(self, cells: pl.DataFrame, kind: str, rows: pl.Series | None = None, **details: Any) -> RawTable:
+        """The cells under this header. A heading gets its unit from a row of units, and one that repeats is a name."""
+        units, uses, written = self.columns(cells.width), Counter(self.headings), {}
+        for (name, unit), heading in zip(units.items(), [*self.headings, *[""] * cells.width], strict=False):
             heading = heading if heading and uses[heading] == 1 else name
             written[name] = f"{heading} [{unit}]" if unit and not split_heading(_tidy(heading))[1] else heading
-        return written
+        cells.columns = list(units)
+        if rows is None:
+            rows = pl.int_range(cells.height, eager=True, dtype=pl.UInt32) + self.first_data_row + 1
+        return RawTable(cells, rows, units, written, kind, bool(self.headings), **details)
 
 
 def _tidy(heading: str) -> str:
@@ -75,13 +79,9 @@ def _tidy(heading: str) -> str:
     return heading[1:] if heading.startswith("'") and heading[1:].startswith(FORMULA_STARTS) else heading
 
 
-def from_frame(frame: pl.DataFrame, kind: str) -> RawTable:
+def from_frame(frame: pl.DataFrame, kind: str, **details: Any) -> RawTable:
     """A table from a format that names its columns itself."""
-    header = Header(frame.columns)
-    units = header.columns(frame.width)
-    frame.columns = list(units)
-    rows = pl.int_range(1, frame.height + 1, eager=True, dtype=pl.UInt32)
-    return RawTable(frame, rows, units, header.as_written(frame.width), kind)
+    return Header(frame.columns).table(frame, kind, **details)
 
 
 def is_ros_export(headings: Sequence[str]) -> bool:
@@ -92,6 +92,10 @@ def find_header(rows: Sequence[Sequence[str]]) -> Header:
     """The header in a table's first rows, whose cells are stripped text."""
     if rows and is_ros_export(rows[0]):
         return Header(rows[0], (), 1)
+    for index, row in enumerate(rows):
+        if "X_Value" in row[:1]:  # LabVIEW, whose settings above it look like rows of data
+            units = next((["", *each[1:]] for each in rows if "Y_Unit_Label" in each[:1]), [])
+            return Header(row, units, index + 1)
     filled = [row for row in rows if any(row)]
     lower = filled[len(filled) // 2 :: len(filled) // 30 + 1]
     numbers = Counter(index for row in lower for index, cell in enumerate(row) if _is_data(cell))
@@ -118,8 +122,8 @@ def find_header(rows: Sequence[Sequence[str]]) -> Header:
     if names - 1 in wide and _unit_share(rows[names]) > max(_unit_share(rows[names - 1]), 0.3):
         names -= 1
     neighbours = [rows[index] for index in (names + 1, names - 1) if 0 <= index < min(first_data_row, len(rows))]
-    units = next((row for row in neighbours if _unit_share(row) > 0.3 and len(row) >= len(numeric)), ())
-    return Header(rows[names], units, first_data_row)
+    of_units = (row for row in neighbours if _unit_share(row) > 0.3 and len(row) >= len(numeric))
+    return Header(rows[names], next(of_units, ()), first_data_row)
 
 
 def _is_data(cell: str) -> bool:

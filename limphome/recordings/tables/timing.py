@@ -13,6 +13,7 @@ from limphome.recordings.tables import dates
 from limphome.recordings.tables.table import RawTable
 
 _TIME_WORDS = ("t", "time", "timestamp", "elapsed", "czas", "zeit", "temps", "tiempo", "tempo", "tid", "tijd")
+_AXIS_NAMES = (["x", "value"], ["x", "axis"], ["tout"], ["reltime"])  # of LabVIEW, oscilloscopes and Simulink
 _UNIT_WORDS = ("seconds", "sec", "secs", "millis", "ms", "micros", "us")
 
 
@@ -46,17 +47,23 @@ def time_column(table: RawTable, options: ReadOptions) -> str | None:
         elif not unit and is_named and (rest != ["t"] or _rises(column)):
             ranked.append((1 if _is_fractional(column) else 3, rest == ["t"], column.name))
         elif dates.has_date(column):
-            ranked.append((5, False, column.name))
+            ranked.append((6, False, column.name))
+        elif not unit and (words in _AXIS_NAMES or set(words) & set(_TIME_WORDS[1:]) or column.name.endswith(".t")):
+            ranked += [(5, False, column.name)] * _rises(column)  # such as `Time - Channel_0`
     if not ranked and not table.has_header and not options.rate_hz and _rises(table.cells[:, 0]):
         return table.cells.columns[0]
     best = [name for *rank, name in ranked if tuple(rank) == min(ranked)[:2]]
-    if len(best) > 1 and not options.rate_hz:
+    if len(best) > 1 and all(table.cells[name].equals(table.cells[best[0]]) for name in best[1:]):
+        table.cells = table.cells.drop(best[1:])  # DAQ software repeats it beside each channel
+    elif len(best) > 1 and not options.rate_hz:
         raise InputError(f"its time may be in any of the columns {', '.join(best)}. Choose one with --time.")
     return best[0] if best else None
 
 
 def _roughly(column: pl.Series) -> np.ndarray:
     """A column's first numbers, before the table's decimal mark is settled."""
+    if column.dtype.is_nested():
+        return np.empty(0)
     text = column.drop_nulls().head(2000).cast(pl.String, strict=False).str.strip_chars().str.replace(",", ".")
     return text.cast(pl.Float64, strict=False).drop_nulls().to_numpy()
 
@@ -70,7 +77,10 @@ def _is_fractional(column: pl.Series) -> bool:
     return bool((_roughly(column) % 1 > 0).any())
 
 
-def numbers_to_seconds(table: RawTable, name: str, numbers: np.ndarray, given_unit: str | None) -> np.ndarray:
+def numbers_to_seconds(
+    table: RawTable, name: str, numbers: np.ndarray, given_unit: str | None
+) -> tuple[np.ndarray, float]:
+    """The seconds since the first of the numbers, and that one in seconds."""
     unit = standard(given_unit or "") or _stated_unit(table, name) or _evident_unit(table, name, numbers)
     if unit not in SECONDS_IN:
         raise InputError(f"'{unit}' is no unit of time for column '{name}'. {suggest(unit, SECONDS_IN)}")
@@ -78,9 +88,10 @@ def numbers_to_seconds(table: RawTable, name: str, numbers: np.ndarray, given_un
     numbers = np.where(known, numbers, np.nan)
     if unit == "us" and known.any() and 2**31 < np.ptp(numbers[known]) < 2**32:
         numbers[known] = np.unwrap(numbers[known], period=2**32)  # a microcontroller's counter overflows
-    numbers -= numbers[np.argmax(known)]
+    first = float(numbers[np.argmax(known)])
+    numbers -= first
     numbers /= round(1 / SECONDS_IN[unit]) if SECONDS_IN[unit] < 1 else 1 / SECONDS_IN[unit]
-    return numbers
+    return numbers, first * SECONDS_IN[unit]
 
 
 def _evident_unit(table: RawTable, name: str, numbers: np.ndarray) -> str:

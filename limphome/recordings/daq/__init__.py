@@ -1,0 +1,1 @@
+"""The files of data acquisition software, which hold named arrays."""
