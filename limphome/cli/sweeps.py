@@ -67,7 +67,7 @@ def search(
         print(f"Of {summary['runs']} runs, the first {summary['runs_to_first_failure']} found a failure.")
         print(f"Run it again: limphome run {out / 'worst.toml'}")
     else:
-        print(f"None of {summary['runs']} runs broke the requirements.")
+        print(f"None of {summary['runs'] - summary['untested_runs']} runs broke the requirements.")
     raise typer.Exit(1 if summary["found"] else 0)
 
 

@@ -2,7 +2,7 @@
 
 from limphome.reports.page import drawn, render_page
 from limphome.reports.sweep_plots import draw_map, draw_rates
-from limphome.scenarios.requirements import why_it_failed
+from limphome.studies.rows import why_it_failed
 from limphome.studies.sweep import Sweep
 
 FAILURES_SHOWN = 10

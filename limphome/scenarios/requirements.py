@@ -1,6 +1,5 @@
 """The `[require]` table."""
 
-from collections.abc import Mapping
 from typing import Any, Self
 
 from pydantic import model_validator
@@ -52,8 +51,3 @@ def check_requirements(require: Any, score_names: tuple[str, ...]) -> Any:
         name: {"equals": wanted} if isinstance(wanted, bool) else {} if wanted == "any" else wanted
         for name, wanted in require.items()
     }
-
-
-def why_it_failed(row: Mapping[str, Any]) -> str:
-    """One line for a row of a sweep. An error comes first, since it is what left the requirements unmet."""
-    return row["error"].splitlines()[0] if row["error"] else row["unmet"]

@@ -10,9 +10,10 @@ import polars as pl
 from limphome.core.errors import InputError
 from limphome.scenarios.overriding import Overrides
 from limphome.scenarios.scenario import Scenario
+from limphome.scenarios.score_table import SCORES
 from limphome.simulation.loading import load_scenario
 from limphome.studies.judged_runs import JudgedRuns
-from limphome.studies.regressions import find_regressions
+from limphome.studies.regressions import comparable, find_regressions
 from limphome.studies.space import Vary
 from limphome.studies.statistics import paired_difference
 from limphome.studies.sweep import FORMAT_VERSION, SweepPlan
@@ -47,12 +48,13 @@ def compare_runs(first: JudgedRuns, second: JudgedRuns) -> dict[str, Any]:
     before, after = _paired(first, second)
     if not before["error"].null_count() and not after["error"].null_count():
         raise InputError(f"Nothing can be compared, since every run of {first.name} and {second.name} had an error.")
-    scores = [name for name in before.columns[2:] if name in after and name not in ("unmet", "ending", "error")]
+    if ("dormant_s" in before) != ("dormant_s" in after):  # release 0.1 did not count this delay from the onset
+        before, after = (each.drop("detection_delay_s", strict=False) for each in (before, after))
+    scores = [name for name in before.columns if name in after and (name == "passed" or name in SCORES)]
     variants = {
         variant: {
-            name: paired_difference(*(_numbers(each.filter(variant=variant)[name]) for each in (before, after)))
+            name: paired_difference(*comparable(before.filter(variant=variant), after.filter(variant=variant), name))
             for name in scores
-            if before[name].dtype != pl.String
         }
         for variant in before["variant"].unique(maintain_order=True)
     }
@@ -85,7 +87,3 @@ def _paired(first: JudgedRuns, second: JudgedRuns) -> list[pl.DataFrame]:
         raise InputError(f"{both} have no run in common: none agrees in {', '.join(keys)}.")
     tables = first.table[pairs["first"]], second.table[pairs["second"]]
     return [table.select("run", "variant", *table.columns[len(keys) :]) for table in tables]
-
-
-def _numbers(column: pl.Series) -> Any:
-    return column.cast(pl.Float64).to_numpy()

@@ -8,7 +8,8 @@ import polars as pl
 
 from limphome.core.errors import InputError
 from limphome.core.typed_files import read_text
-from limphome.scenarios.requirements import Requirement
+from limphome.scenarios.requirements import Requirement, check_requirements
+from limphome.scenarios.score_table import SCORES
 from limphome.studies.sweep import FORMAT_VERSION, JUDGING_KEY, VERSION_KEY
 
 MAX_SCORES_BYTES = 100_000_000
@@ -31,6 +32,9 @@ def read_runs(path: Path) -> JudgedRuns:
     try:
         runs = (_read_sweep if file.suffix == ".parquet" else _read_run)(str(path), file)
         runs.table.select("run", "variant", "seed", "passed", "error")
+        if "ended_early" not in runs.table:  # release 0.1 had it only in words
+            early = pl.col("ending").str.contains("^(touched down|crashed|ended in an error)")
+            runs = runs._replace(table=runs.table.with_columns(ended_early=early))
     except InputError:
         raise
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError, pl.exceptions.PolarsError) as error:
@@ -60,10 +64,8 @@ def _read_run(name: str, file: Path) -> JudgedRuns:
         | {score: value for score, value in scores.items() if not isinstance(value, list | dict)}
         for variant, scores in summary["variants"].items()
     ]
-    require = {
-        score: Requirement.model_validate({"equals": each} if isinstance(each, bool) else each)
-        for score, each in settings.get("require", {}).items()
-    }
+    stated = check_requirements(settings.get("require", {}), tuple(SCORES))
+    require = {score: Requirement.model_validate(each) for score, each in stated.items()}
     return JudgedRuns(name, pl.DataFrame(rows), judged, require)
 
 

@@ -11,6 +11,10 @@ from limphome.studies.statistics import shift_test, sign_test
 
 SIGNIFICANCE = 0.01  # for all the tests of a comparison together, by Bonferroni's correction
 NEGLIGIBLE = 0.01  # of a score's mean
+BETTER_IF_CUT_SHORT = {
+    *("time_s", "cross_track_rms_m", "cross_track_max_m", "heading_rms_deg", "height_rms_m", "airspeed_rms_mps"),
+    *("energy_wh", "actuator_activity_per_s", "damaged_revolutions"),
+}
 
 
 class _Test(NamedTuple):
@@ -34,6 +38,19 @@ def find_regressions(
     ]
 
 
+def comparable(first: pl.DataFrame, second: pl.DataFrame, score: str) -> tuple[np.ndarray, np.ndarray]:
+    """The score in the pairs that both measured it. Ending early must not improve it."""
+    before, after = _numbers(first, score), _numbers(second, score)
+    kept = ~np.isnan(before + after)
+    if score in BETTER_IF_CUT_SHORT:
+        kept &= (_numbers(first, "ended_early") != 1) & (_numbers(second, "ended_early") != 1)
+    return before[kept], after[kept]
+
+
+def _numbers(table: pl.DataFrame, score: str) -> np.ndarray:
+    return table[score].cast(pl.Float64).to_numpy() if score in table else np.full(len(table), np.nan)
+
+
 def _has_error(table: pl.DataFrame) -> np.ndarray:
     """For each run, in any of its variants."""
     return table.group_by("run", maintain_order=True).agg(pl.col("error").is_not_null().any())["error"].to_numpy()
@@ -41,19 +58,19 @@ def _has_error(table: pl.DataFrame) -> np.ndarray:
 
 def _tests(first: pl.DataFrame, second: pl.DataFrame, require: Mapping[str, Requirement]) -> Iterator[_Test | None]:
     def values(score: str) -> list[np.ndarray]:
-        columns = (each.get_column(score, default=pl.Series([None] * len(each))) for each in (first, second))
-        return [column.cast(pl.Float64).to_numpy() for column in columns]
+        return [_numbers(first, score), _numbers(second, score)]
 
     yield _count_test("passed", "failed", *(each != 1 for each in values("passed")))
     if "crashed" not in require:
         yield _count_test("crashed", "crashed", *(each == 1 for each in values("crashed")))
+    if not require.keys().isdisjoint(BETTER_IF_CUT_SHORT):  # which such runs would otherwise escape
+        yield _count_test("ended_early", "ended early", *(each == 1 for each in values("ended_early")))
     for score, wanted in require.items():
-        both = values(score)
-        yield _count_test(score, "not measured", *map(np.isnan, both))
-        unmet = ([np.isnan(value) or not wanted.is_met_by(value) for value in each] for each in both)
-        yield _count_test(score, f"not {wanted}" if wanted.equals is None else "not met", *map(np.array, unmet))
-        if wanted.equals is None:
-            yield _size_test(score, wanted, *both)
+        yield _count_test(score, "not measured", *map(np.isnan, values(score)))
+        unmet = (np.array([np.isnan(value) or not wanted.is_met_by(value) for value in each]) for each in values(score))
+        yield _count_test(score, "not met", *unmet)
+        if wanted.min is not None or wanted.max is not None:
+            yield _size_test(score, wanted, *comparable(first, second, score))
 
 
 def _count_test(score: str, mishap: str, first: np.ndarray, second: np.ndarray) -> _Test | None:
@@ -65,8 +82,6 @@ def _count_test(score: str, mishap: str, first: np.ndarray, second: np.ndarray) 
 
 
 def _size_test(score: str, wanted: Requirement, first: np.ndarray, second: np.ndarray) -> _Test | None:
-    measured = ~np.isnan(first + second)
-    first, second = first[measured], second[measured]
     worsening = _badness(second, wanted) - _badness(first, wanted)
     if not worsening.any():
         return None

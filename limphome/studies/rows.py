@@ -1,6 +1,6 @@
 """Points of a space, run and turned into rows of scores. This is what a worker does."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,47 +11,83 @@ from limphome.scenarios.overriding import plain
 from limphome.scenarios.scenario import Scenario, as_typed
 from limphome.simulation.batches import run_jobs
 from limphome.simulation.calibration import recording_of
-from limphome.simulation.jobs import Job, RunOptions
+from limphome.simulation.jobs import Job, Outcome, RunOptions
 from limphome.simulation.loading import load_scenario
-from limphome.simulation.verdicts import judge
+from limphome.simulation.verdicts import deciding_variants, judge
 
+Point = dict[str, Any]  # the varied values, by dotted key
 Row = dict[str, Any]
 
 
 def run_points(
-    scenario: Scenario, points: Sequence[dict[str, Any]], first: int = 0, export: Path | None = None
+    scenario: Scenario, variants: Sequence[str], points: Sequence[Point], first: int = 0, export: Path | None = None
 ) -> list[Row]:
-    """A row for each point and variant. A run that cannot be made gets a row that says why."""
+    """A row for each point and each of `variants`. A run that cannot be made gets a row that says why."""
     try:
         varied = [load_scenario(scenario, point) for point in points]
-        jobs = [Job(each, variant) for each in varied for variant in scenario.variants]
-        outcomes = run_jobs(jobs, RunOptions(trace=bool(export), vibration=bool(export), is_quiet=True))
+        outcomes = _outcomes(varied, points, variants, with_recordings=bool(export))
     except InputError as error:
         if len(points) == 1:
             return [
-                _head(first, points[0], scenario, variant) | {"passed": False, "error": str(error)}
-                for variant in scenario.variants
+                _head(first, points[0], scenario, each) | {"passed": False, "error": str(error)} for each in variants
             ]
         half = len(points) // 2  # a run is the same in any batch, so halving finds the culprit and changes no other
-        earlier = run_points(scenario, points[:half], first, export)
-        return earlier + run_points(scenario, points[half:], first + half, export)
+        earlier = run_points(scenario, variants, points[:half], first, export)
+        return earlier + run_points(scenario, variants, points[half:], first + half, export)
     rows = []
-    for index, (job, outcome) in enumerate(zip(jobs, outcomes, strict=True)):
-        run = index // len(scenario.variants)
-        together = outcomes[run * len(scenario.variants) :][: len(scenario.variants)]
-        by_variant = {variant: each.scores for variant, each in zip(scenario.variants, together, strict=True)}
-        judgement = judge(job.scenario, by_variant, job.variant)
-        verdict = {"passed": judgement.passed, "unmet": ", ".join(judgement.unmet)}
-        scores = {name: value for name, value in outcome.scores.items() if not isinstance(value, list)}
-        rows.append(_head(first + run, points[run], scenario, job.variant) | verdict | scores)
-        if export:  # a chunk that was cut short writes its files again
-            (path := export / f"run-{first + run:06d}-{job.variant}.parquet").unlink(missing_ok=True)
-            labels = tuple(FaultLabel(each.target, each.kind, each.at_s, each.end_s) for each in job.faults)
-            write(replace(recording_of(outcome, path.name), faults=labels, group=f"run {first + run}"), path)
+    for run, (point, each, by_variant) in enumerate(zip(points, varied, outcomes, strict=True), first):
+        for variant in variants:
+            rows.append(_head(run, point, scenario, variant) | _judged(each, by_variant, variant))
+            if export:
+                _export(Job(each, variant), by_variant[variant], run, export)
     return rows
 
 
-def _head(run: int, point: dict[str, Any], scenario: Scenario, variant: str) -> Row:
+def why_it_failed(row: Row) -> str:
+    """One line. An error comes first, since it is what left the requirements unmet."""
+    if row["error"]:
+        return row["error"].splitlines()[0]
+    return row["unmet"] + (f" ({row['unmet_when_healthy']} in the healthy run)" if row["unmet_when_healthy"] else "")
+
+
+def _outcomes(
+    scenarios: Sequence[Scenario], points: Sequence[Point], variants: Sequence[str], with_recordings: bool
+) -> list[dict[str, Outcome]]:
+    """By variant, with any healthy run that the verdict needs. Points that differ only in their faults share that."""
+    jobs: dict[Hashable, Job] = {}
+    keys: list[dict[str, Hashable]] = []
+    for run, (scenario, point) in enumerate(zip(scenarios, points, strict=True)):
+        faultless = repr({key: value for key, value in point.items() if key.partition(".")[0] != "faults"})
+        needed = [*variants, *deciding_variants(scenario)]
+        keys.append({each: (run, each) if each in variants else faultless for each in needed})
+        jobs |= {key: Job(scenario, variant) for variant, key in keys[-1].items()}
+    options = RunOptions(trace=with_recordings, vibration=with_recordings, is_quiet=True)
+    outcomes = dict(zip(jobs, run_jobs(list(jobs.values()), options), strict=True))
+    return [{variant: outcomes[key] for variant, key in each.items()} for each in keys]
+
+
+def _judged(scenario: Scenario, outcomes: dict[str, Outcome], variant: str) -> Row:
+    scores = {name: outcome.scores for name, outcome in outcomes.items()}
+    judgement = judge(scenario, scores, variant)
+    when_healthy = [each.score for each in judgement.verdicts if not each.passed and each.variant != variant]
+    row = {name: value for name, value in scores[variant].items() if not isinstance(value, list)}
+    if judgement.has_error and not row["error"]:
+        row["error"] = f"In the healthy run: {scores['healthy']['error']}"
+    return row | {
+        "passed": judgement.passed,
+        "unmet": ", ".join(judgement.unmet),
+        "unmet_when_healthy": ", ".join(when_healthy),
+    }
+
+
+def _export(job: Job, outcome: Outcome, run: int, folder: Path) -> None:
+    path = folder / f"run-{run:06d}-{job.variant}.parquet"
+    path.unlink(missing_ok=True)  # a chunk that was cut short writes its files again
+    labels = tuple(FaultLabel(each.target, each.kind, each.at_s, each.end_s) for each in job.faults)
+    write(replace(recording_of(outcome, path.name), faults=labels, group=f"run {run}"), path)
+
+
+def _head(run: int, point: Point, scenario: Scenario, variant: str) -> Row:
     return {"run": run, "variant": variant, "seed": scenario.seed} | {key: cell(value) for key, value in point.items()}
 
 

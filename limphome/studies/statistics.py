@@ -37,17 +37,14 @@ def main_effects(table: pl.DataFrame, axes: Sequence[Axis]) -> dict[str, float]:
 
 
 def paired_difference(first: np.ndarray, second: np.ndarray) -> dict[str, Any]:
-    """Means over the pairs that have both values, and Student's interval for the second less the first."""
-    both = ~np.isnan(first + second)
-    differences, interval = (second - first)[both], None
+    """The means, and Student's interval for the second less the first."""
+    differences, interval = second - first, None
     if len(differences) > 1:
         reach = stats.t.ppf(0.975, len(differences) - 1) * stats.sem(differences)
         interval = [float(differences.mean() - reach), float(differences.mean() + reach)]
-    means = [float(each.mean()) if both.any() else None for each in (first[both], second[both], differences)]
-    return dict(zip(("first", "second", "difference"), means, strict=True)) | {
-        "interval": interval,
-        "pairs": int(both.sum()),
-    }
+    samples = {"first": first, "second": second, "difference": differences}
+    means = {name: float(each.mean()) if len(each) else None for name, each in samples.items()}
+    return means | {"interval": interval, "pairs": len(differences)}
 
 
 def sign_test(worsening: np.ndarray) -> float:

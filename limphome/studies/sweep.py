@@ -80,8 +80,9 @@ class SweepPlan:
     def __init__(
         self, scenario: Scenario, vary: Vary | None, runs: int | None, grid: bool = False, export: Path | None = None
     ) -> None:
-        if "variants" not in scenario.settings:
-            scenario = load_scenario(scenario, {"variants": ["aided"]})
+        self._variants = scenario.variants if "variants" in scenario.settings else ["aided"]
+        if scenario.ardupilot.address:  # which flies one variant only
+            scenario = load_scenario(scenario, {"variants": self._variants})
         space = self._space = Space(scenario, vary or {})
         has_range = any(axis.is_range for axis in space.axes)
         if runs is None and (has_range or not space.axes):
@@ -153,7 +154,7 @@ class SweepPlan:
         count = min(self._size, self._runs - first)
         shares = space.sobol(first, count, seed) if self._shape is None else space.grid(self._shape, first, count)
         points = [{"seed": seed + first + at} | space.point(each) for at, each in enumerate(shares)]
-        return run_points, (space.scenario, points, first, self._export)
+        return run_points, (space.scenario, self._variants, points, first, self._export)
 
     def _schema(self) -> dict[str, Any]:
         schema: dict[str, Any] = {"run": pl.Int64, "variant": pl.String, "seed": pl.Int64}
@@ -163,7 +164,9 @@ class SweepPlan:
         schema |= {"passed": pl.Boolean, "unmet": pl.String}
         for name in self._space.scenario.score_names:
             schema[name] = SCORES[name].type
-        return schema | {"ending": pl.String, "error": pl.String}
+        return (
+            schema | {"ended_early": pl.Boolean} | dict.fromkeys(["ending", "unmet_when_healthy", "error"], pl.String)
+        )
 
 
 def _is_whole(chunk: Path) -> bool:

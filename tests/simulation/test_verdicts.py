@@ -68,6 +68,12 @@ def test_a_false_alarm_in_the_healthy_run_counts(tmp_path):
     assert result.scores["aided"]["false_alarms"] == 0
     assert [(each.variant, each.passed) for each in result.verdicts] == [("healthy", False)]
     assert "in the healthy run" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    rows = (
+        limphome.sweep(scenario, runs=1).table.select("variant", "passed", "false_alarms", "unmet_when_healthy").rows()
+    )
+    assert rows == [("aided", False, 0, "false_alarms")]
+    assert "in the healthy run" in limphome.search(scenario, {"faults.0.at_s": (4, 5)}, 16).unmet
+    assert limphome.sweep(scenario, runs=1, overrides={"variants": ["aided"]}).table["passed"].all()
 
 
 def test_what_qualifies_a_verdict_is_in_the_scores_file_and_the_report(tmp_path):

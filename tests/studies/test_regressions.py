@@ -60,6 +60,13 @@ def test_a_score_that_is_no_longer_measured_is_worse_and_not_left_out():
     assert worse_in(runs([1.0] * 30), runs([0.5] * 15 + [None] * 15)) == {"miss_m"}
 
 
+def test_ending_early_earns_nothing():
+    energy_wh, require = np.linspace(10, 11, 30), {"energy_wh": Requirement(max=99)}
+    whole = runs([1.0] * 30, energy_wh=energy_wh, ended_early=False)
+    short = runs([1.0] * 30, energy_wh=energy_wh / 2, ended_early=True)
+    assert (worse_in(whole, short, require), worse_in(short, whole, require)) == ({"ended_early"}, set())
+
+
 def test_the_sign_test_is_the_exact_binomial_one():
     assert sign_test(np.array([1] * 9 + [-1] + [0] * 5)) == pytest.approx(11 / 1024)
 

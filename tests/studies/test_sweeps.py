@@ -196,3 +196,12 @@ def test_a_damaged_result_is_named(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(InputError, match=f"{name} is damaged"):
         limphome.compare(tmp_path, tmp_path)
+
+
+def test_a_search_takes_a_run_whose_fault_never_came_for_neither_a_failure_nor_a_pass():
+    late = QUICK | {"faults": [{"target": "bow", "kind": "dead", "at_s": 50}], "require": None}
+    found = limphome.search("usv-healthy", {"faults.0.at_s": (5, 55)}, 16, overrides=late)
+    assert found.worst is None
+    assert 0 < found.untested_runs < 16
+    with pytest.raises(InputError, match=r"None of the 16 runs tested anything.*fault_never_came"):
+        limphome.search("usv-healthy", {"faults.0.at_s": (45, 55)}, 16, overrides=late)
