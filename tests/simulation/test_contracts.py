@@ -9,6 +9,7 @@ import pytest
 import limphome
 from limphome import InputError
 from limphome.hil.ardupilot.binaries import find_binary
+from limphome.hil.mavlink.link import mavutil
 from limphome.simulation.contracts import LoopPart
 from limphome.simulation.monitors import MonitorBank
 
@@ -151,3 +152,22 @@ def test_every_part_is_closed_after_an_error(controller, is_on_rig, live_sensor,
     with pytest.raises(RuntimeError, match="a slip"):
         limphome.run("usv-healthy", settings(controller, "live" if is_on_rig else "none", is_on_rig, live_sensor))
     assert calls["close"] == calls["__init__"] and len(calls["close"]) >= 4
+
+
+@pytest.mark.sitl
+@pytest.mark.parametrize("physics", ["limphome", "ardupilot"])
+def test_a_live_sensor_throttles_arduplane_back(physics, live_sensor, tmp_path):
+    try:
+        find_binary("plane")
+    except InputError as error:
+        pytest.skip(str(error))
+    chosen = BOAT | {"controller": "ardupilot", "ardupilot.physics": physics, "duration_s": 3}
+    chosen |= {"route.waypoints_m": [[0, 0, 30], [900, 0, 30]], "rig.sensors": [live_sensor | {"target": "engine"}]}
+    live = limphome.run("plane-healthy", chosen, out=tmp_path / "live")
+    replayed = limphome.run("plane-healthy", chosen | {"rig.replay": str(tmp_path / "live")})
+    assert [each["target"] for each in live.scores["aided"]["alarms"]] == ["engine"]
+    assert replayed.scores["aided"]["alarms"] == live.scores["aided"]["alarms"]
+    log = mavutil().mavlink_connection(str(tmp_path / "live" / "aided.tlog"))
+    echoes = iter(lambda: log.recv_match(type="PARAM_VALUE"), None)
+    [limit] = {each.param_value for each in echoes if each.param_id == "THR_MAX"}
+    assert live.trace["engine.throttle_command"][-1] <= limit / 100 + 0.01 < 1

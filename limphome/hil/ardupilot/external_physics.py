@@ -11,7 +11,7 @@ import numpy as np
 from limphome.core.errors import InputError
 from limphome.core.records import fill
 from limphome.dynamics.faults import Fault
-from limphome.hil.ardupilot.frames import Bridge
+from limphome.hil.ardupilot.frames import PhysicsBridge
 from limphome.hil.ardupilot.json_backend import FRAME_RATE_HZ, STATE_SIZE, JsonBackend
 from limphome.hil.ardupilot.parameters import Parameters, accelerometers, output_parameters, parameters_for
 from limphome.hil.ardupilot.plant import SitlPlant
@@ -48,7 +48,7 @@ class ExternalPhysics(SitlPlant):
             route = type(route)(waypoints_m=run_up, speed_mps=route.speed_mps)
         self.run["plant"], self._commands = self._plant([], route), self.run["bus"]["command"][: len(vehicle.actuators)]
         self.put_at_rest(self.run["plant"])
-        self._bridges, self._states = Bridge.zeros(1), np.zeros((FRAME_RATE_HZ // scenario.rate_hz, STATE_SIZE))
+        self._bridges, self._states = PhysicsBridge.zeros(1), np.zeros((FRAME_RATE_HZ // scenario.rate_hz, STATE_SIZE))
         self._bridge, self._commands[:], self.ticks, self._due_s = self._bridges[0], 0, 0, 0.0
         fill(self._bridge, is_held=True, first_shaft=vehicle.channel_of("shaft_speed"))
         self._bridge["bus"]["dt_s"], self._errors = 1 / FRAME_RATE_HZ, self._bridge["errors"]

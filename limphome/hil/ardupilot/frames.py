@@ -16,7 +16,7 @@ from limphome.simulation.kernel import PlantState, inform_oracle
 FRAME_S = 1 / FRAME_RATE_HZ + 1e-9
 
 
-class Bridge(Record):
+class PhysicsBridge(Record):
     """What lies between our plant and the JSON backend."""
 
     frames: int
@@ -30,10 +30,10 @@ class Bridge(Record):
 def compile_frames(
     step: Callable[[PlantState, Bus], None],
     sense: Callable[[PlantState, Bus], None],
-    describe: Callable[[PlantState, Bridge, np.ndarray], None],
+    describe: Callable[[PlantState, PhysicsBridge, np.ndarray], None],
 ) -> Callable[..., None]:
     @kernel
-    def make_frames(runs: Any, bridges: Records[Bridge], states: np.ndarray) -> None:
+    def make_frames(runs: Any, bridges: Records[PhysicsBridge], states: np.ndarray) -> None:
         """Fill a state for each frame. The commands hold through the tick, as a servo's do between pulses."""
         run, bridge = runs[0], bridges[0]
         plant, bus = run.plant, bridge.bus
@@ -58,12 +58,12 @@ def compile_frames(
 
 
 @inline
-def reading(plant: Any, bridge: Bridge, channel: int) -> float:
+def reading(plant: Any, bridge: PhysicsBridge, channel: int) -> float:
     return plant.sensors.channels[channel].truth + bridge.errors[channel]
 
 
 @inline
-def reading_or_truth(plant: Any, bridge: Bridge, channel: int) -> float:
+def reading_or_truth(plant: Any, bridge: PhysicsBridge, channel: int) -> float:
     """For a sensor that SITL makes from this state, and that only a parameter can cut."""
     value = reading(plant, bridge, channel)
     return plant.sensors.channels[channel].truth if math.isnan(value) else value

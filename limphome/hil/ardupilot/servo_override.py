@@ -13,7 +13,7 @@ from limphome.simulation.jobs import Outcome
 from limphome.simulation.monitors import MonitorBank
 
 ADVICE_PERIOD_S = 0.1
-# By sensor: the announcement, and the parameters that stop ArduPilot from using it. It saves them: for SITL only.
+# By role: the announcement, and the parameters that stop ArduPilot from using it. It saves them: for SITL only.
 SENSOR_REMEDIES: dict[str, tuple[str, dict[str, float]]] = {
     "pitot": ("ignoring the pitot", {"ARSPD_USE": 0}),
     "magnetometer": ("ignoring the compass", {"COMPASS_USE": 0}),

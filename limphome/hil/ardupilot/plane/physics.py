@@ -13,7 +13,7 @@ from limphome.dynamics.aircraft import physics as model
 from limphome.dynamics.noise import generator
 from limphome.hil.ardupilot import json_backend as backend
 from limphome.hil.ardupilot.external_physics import ExternalPhysics
-from limphome.hil.ardupilot.frames import Bridge, compile_frames, reading, reading_or_truth
+from limphome.hil.ardupilot.frames import PhysicsBridge, compile_frames, reading, reading_or_truth
 from limphome.hil.ardupilot.own_model import OwnModel
 from limphome.hil.mavlink.station import LinkError
 
@@ -25,7 +25,7 @@ LEAST_GUSTS_MPS = 0.2  # its inertial sensors have no noise without thrust, and 
 
 
 @inline
-def _describe(plant: model.AircraftState, bridge: Bridge, state: np.ndarray) -> None:
+def _describe(plant: model.AircraftState, bridge: PhysicsBridge, state: np.ndarray) -> None:
     for axis in range(3):
         state[backend.GYRO + axis] = reading(plant, bridge, model.RATES + axis)
         state[backend.ACCELEROMETER + axis] = reading(plant, bridge, model.SPECIFIC_FORCE + axis)
@@ -44,10 +44,9 @@ class AircraftBehindSitl(ExternalPhysics):
 
     def sensor_parameters(self, vehicle: Any) -> dict[str, float]:
         """SIM_MAG_RND is the bound in milligauss of an even noise at SITL's rate, with the density of the file's."""
-        noise_ut = vehicle.sensors.magnetometer_noise_ut * math.sqrt(
-            3 * SITL_COMPASS_HZ / vehicle.sensors.magnetometer_rate_hz
-        )
-        return {"ARSPD_TYPE": SITL_PITOT, "SIM_ARSPD_RND": 0, "SIM_MAG_RND": 10 * noise_ut}
+        noise_ut, rate_hz = vehicle.sensors.magnetometer_noise_ut, vehicle.sensors.magnetometer_rate_hz
+        bound = 10 * noise_ut * math.sqrt(3 * SITL_COMPASS_HZ / rate_hz)
+        return {"ARSPD_TYPE": SITL_PITOT, "SIM_ARSPD_RND": 0, "SIM_MAG_RND": bound}
 
     def put_at_rest(self, plant: Any) -> None:
         fill(plant["air"], vertical_mps=0, wind_mps=0)

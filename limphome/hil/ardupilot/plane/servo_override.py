@@ -20,7 +20,7 @@ from limphome.simulation.kinds.aircraft import FlightRun
 from limphome.simulation.monitors import MonitorBank
 
 MILLI_G, MILLIGAUSS = GRAVITY_MPS2 / 1000, 1e-7
-TRIM_LAG_S = 3.0  # slow enough that ArduPilot's first fight with a fault is not taken for the trim
+TRIM_LAG_S = 3.0  # slow enough that ArduPilot's first response to a fault is not taken for the trim
 ROLL_PITCH_AND_THROTTLE = 0b00111100  # SET_ATTITUDE_TARGET's mask: ArduPlane reads a cleared rate bit as that angle
 
 
@@ -86,7 +86,7 @@ class PlaneOverride(ServoOverride):
         _follow(runs, asked, telemetry.roll_target_rad, telemetry.pitch_target_rad + self._trim_rad, self._has_servos)
 
     def _needs_servos(self) -> bool:
-        """After an alarm they are kept, since ArduPilot's integrators have wound up against our flying."""
+        """After an alarm they are kept, since ArduPilot's integrators have wound up against our commands."""
         surfaces = {part.name for part in self._vehicle.actuators if part.role == "surface"}
         has_alarm = any(each.target in surfaces for each in self._monitors.alarms[0])
         return has_alarm or bool(self._conditions[self._engines : len(self._commands)].any())

@@ -11,12 +11,12 @@ from limphome.core.records import fill
 from limphome.dynamics.boat import physics as model
 from limphome.hil.ardupilot import json_backend as backend
 from limphome.hil.ardupilot.external_physics import ExternalPhysics
-from limphome.hil.ardupilot.frames import FRAME_S, Bridge, compile_frames, reading, reading_or_truth
+from limphome.hil.ardupilot.frames import FRAME_S, PhysicsBridge, compile_frames, reading, reading_or_truth
 from limphome.hil.ardupilot.own_model import OwnModel
 
 
 @inline
-def _describe(plant: model.BoatState, bridge: Bridge, state: np.ndarray) -> None:
+def _describe(plant: model.BoatState, bridge: PhysicsBridge, state: np.ndarray) -> None:
     channels = plant.sensors.channels
     north_mps, east_mps = channels[model.VELOCITY_NORTH].truth, channels[model.VELOCITY_EAST].truth
     gain_mps = north_mps - bridge.velocity_mps[0], east_mps - bridge.velocity_mps[1]
@@ -35,10 +35,8 @@ class BoatBehindSitl(ExternalPhysics):
     make_frames = staticmethod(compile_frames(model.step_boat, model.sense_boat, _describe))
 
     def put_at_rest(self, plant: Any) -> None:
-        against = -plant["sea"]["current_north_mps"], -plant["sea"]["current_east_mps"]
-        plant["surge_mps"], plant["sway_mps"] = rotate(
-            *against, math.cos(plant["yaw_rad"]), -math.sin(plant["yaw_rad"])
-        )
+        against, yaw_rad = (-plant["sea"]["current_north_mps"], -plant["sea"]["current_east_mps"]), plant["yaw_rad"]
+        plant["surge_mps"], plant["sway_mps"] = rotate(*against, math.cos(yaw_rad), -math.sin(yaw_rad))
 
 
 class SitlBoat(OwnModel):

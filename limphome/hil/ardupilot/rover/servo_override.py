@@ -64,11 +64,8 @@ class RoverOverride(ServoOverride):
         self._had_servos = self._has_servos
         lead_rad = wrap(self._heading_rad + telemetry.turn_target_radps * self._bus["dt_s"] - yaw_rad)
         self._heading_rad = wrap(yaw_rad + clip(lead_rad, -HEADING_LEAD_RAD, HEADING_LEAD_RAD))
-        pilot["yaw_command_rad"] = self._heading_rad
-        pilot["turn_command_radps"], pilot["speed_command_mps"] = (
-            telemetry.turn_target_radps,
-            telemetry.speed_target_mps,
-        )
+        pilot["yaw_command_rad"], pilot["turn_command_radps"] = self._heading_rad, telemetry.turn_target_radps
+        pilot["speed_command_mps"] = telemetry.speed_target_mps
         if self._has_servos:
             self._stages(HOLD | ALLOCATE)
         else:
