@@ -23,12 +23,14 @@ class Heading:
 """
 BOAT = "run usv-bow-dead --set route.waypoints_m={course} --set duration_s={boat_s} --set require= --out out"
 FLIGHT = "run plane-aileron-stuck --set route.waypoints_m={route} --set duration_s={flight_s} --set require= --out out"
+VARIED += " --set variants=[aided]"
 VARIED = "plane-rudder-stuck --set duration_s=60 --vary faults.0.angle_deg=-9:9 --vary weather.wind_mps=0:8 --out out"
+VARIED += " --set variants=[aided]"
 JOBS = {
     "`run`, a boat for 300 s with `orders`": f"{BOAT} --set detector=orders",
     "the same under a Python controller": f"{BOAT} --set detector=orders --set controller=own.py:Heading",
     "`run`, an aircraft for 150 s with `residual`": FLIGHT,
-    "`sweep`, 100 flights of 60 s": f"sweep {VARIED} --runs {{runs}} --workers 1",
+    "`sweep`, 100 aided flights of 60 s": f"sweep {VARIED} --runs {{runs}} --workers 1",
     "`search`, 100 of them": f"search {VARIED} --runs {{runs}}",
     "`inspect --out`, 120 s of 3 axes at 1.6 kHz as CSV": "inspect shaking.csv --out out",
     "`convert`, the same to Parquet": "convert shaking.csv out/shaking.parquet",

@@ -9,7 +9,7 @@ import time
 from trials import row, table
 
 SWEEP = ["sweep", "plane-aileron-stuck", "--vary=faults.0.angle_deg=-20:20", "--vary=weather.wind_mps=0:5"]
-SWEEP += ["--set=require.completed=", "--set=model_error=0.2", "--json"]
+SWEEP += ["--set=require.completed=", "--set=model_error=0.2", "--set=variants=[aided]", "--json"]
 
 
 def measure(runs, workers, duration_s):

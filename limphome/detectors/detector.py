@@ -121,6 +121,16 @@ def load_detector(path: str | Path) -> Detector:
     return detector
 
 
+def method_in(path: Path) -> str:
+    """The method that a detector file names, without importing it. Empty if `load_detector` will refuse the file."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            _check_size(0, archive.getinfo(_HEADER).file_size)
+            return str(json.loads(_read(archive, archive.getinfo(_HEADER)))["method"])
+    except _UNREADABLE:
+        return ""
+
+
 def _unpack(content: bytes) -> Detector:
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         _check_size(sum(member.file_size for member in archive.infolist()), archive.getinfo(_HEADER).file_size)

@@ -9,7 +9,7 @@ import tomli_w
 
 from limphome.detectors import METHODS
 from limphome.scenarios.catalogue import VEHICLES
-from limphome.scenarios.class_names import NamedClass
+from limphome.scenarios.class_names import NamedClass, names_a_class
 from limphome.scenarios.overriding import PATH_KEYS
 from limphome.scenarios.scenario import Scenario
 
@@ -20,7 +20,7 @@ def as_toml(scenario: Scenario, folder: Path) -> str:
             return {name: moved(name, each) for name, each in value.items()}
         if isinstance(value, list):
             return [moved(key, each) for each in value]
-        if isinstance(value, str) and (code := scenario.user_code.get(value)):
+        if isinstance(value, str) and names_a_class(value) and (code := scenario.user_code.get(value)):
             file = _file_of(code)
             if file and not file.is_relative_to(sys.prefix):
                 return f"{_relative(file, folder)}:{value.rpartition(':')[2]}"

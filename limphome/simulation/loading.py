@@ -6,9 +6,10 @@ from typing import Any
 
 from limphome.core.errors import InputError, suggest
 from limphome.core.typed_files import read_text, read_toml, validate
+from limphome.detectors.detector import method_in
 from limphome.dynamics.parts import Vehicle
 from limphome.scenarios.catalogue import SCENARIOS, VEHICLES, find
-from limphome.scenarios.class_names import names_a_class
+from limphome.scenarios.class_names import NamedClass, names_a_class
 from limphome.scenarios.missions import read_mission
 from limphome.scenarios.overriding import Overrides, anchored, overridden, plain
 from limphome.scenarios.scenario import Provenance, Scenario, VehicleFile
@@ -40,10 +41,10 @@ def load_scenario(source: str | Path | Scenario, overrides: Overrides | None = N
     elif isinstance(route, dict) and "file" in route:
         own_values["route"] = _route_from_file(route, path, vehicle)
     scenario = validate(KINDS[vehicle.kind].scenario_file, own_values | {"vehicle": vehicle}, path)
-    unloaded = [
-        name for name in (scenario.controller, *scenario.detector) if names_a_class(name) and name not in classes
-    ]
-    classes |= find_classes(unloaded, path.parent)
+    if not before or any(key.startswith(("controller", "detector")) for key in changes):
+        classes |= _load_classes(
+            [name for name in (scenario.controller, *scenario.detector) if name not in classes], path
+        )
     given, earlier = (before.given, before.overrides) if before else (str(source), {})
     kept = {key: value for key, value in earlier.items() if key not in changes}
     scenario._origin = Provenance(given, path, values, kept | changes, filed, nominal, classes)
@@ -67,6 +68,15 @@ def load_vehicle(source: str | Path, overrides: Overrides | None = None) -> Vehi
     """Load a built-in name or a TOML path."""
     path = find(source, VEHICLES, "vehicle")
     return _varied(_read_vehicle(path, read_text(path)), plain(overrides or {}, {}))
+
+
+def _load_classes(names: list[str], source: Path) -> dict[str, NamedClass]:
+    """Those that the names stand for. A detector file stands for its method, if that is a user's."""
+    meant = {
+        name: name if names_a_class(name) else method_in(source.parent / Path(name).expanduser()) for name in names
+    }
+    found = find_classes(filter(names_a_class, meant.values()), source.parent)
+    return {name: found[each] for name, each in meant.items() if each in found}
 
 
 def _check_classes(scenario: Scenario) -> None:

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from limphome.core.fingerprint import code_of, unrepeatable
-from limphome.detectors.detector import SUFFIX
+from limphome.detectors.detector import method_in
 from limphome.detectors.methods import is_method
 from limphome.recordings import read_all
 from limphome.scenarios.overriding import PATH_KEYS
 from limphome.scenarios.scenario import Scenario
-from limphome.simulation.calibration import cached_load, users_code_of
+from limphome.simulation.calibration import users_code_of
 
 
 def inputs_of(scenarios: Sequence[Scenario]) -> list[Any]:
@@ -19,7 +19,7 @@ def inputs_of(scenarios: Sequence[Scenario]) -> list[Any]:
     training = {each.locate(path) for each in scenarios for sensor in each.recordings for path in sensor.train_on}
     methods = {name for each in scenarios for name in each.detector if name not in each.user_code}
     methods |= {sensor.detector for each in scenarios for sensor in each.recordings}
-    methods |= {cached_load(file).method for file in files if file.suffix == SUFFIX}
+    methods |= set(map(method_in, {*files} - {each.locate(name) for each in scenarios for name in each.user_code}))
     classes = {id(code): code for each in scenarios for code in each.user_code.values()}
     return [
         [(each.settings, each.vehicle, each.nominal_vehicle, each.route.digest) for each in scenarios],

@@ -147,3 +147,40 @@ def test_a_vehicle_is_calibrated_again_when_its_autopilot_or_limphome_changes(tm
     assert count() == 2
     monkeypatch.setattr("limphome.core.fingerprint._own_code", lambda: "another release")
     assert count() == 3
+
+
+METHOD = """
+import numpy as np
+import limit
+from limphome.detectors import Assessment, Detector
+from limphome.detectors.streaming import latch
+from limphome.health import Condition, all_healthy
+
+class Method:
+    def fit(recordings, training):
+        return Detector(training.method, ("yaw_rate_radps",), ("rad/s",), 10.0, ("bow",), "", {"most": limit.TRAINED})
+
+    class start:
+        def __init__(self, detector, runs):
+            self.health, self.most = all_healthy(runs, 1), min(detector.settings["most"], limit.RUNNING)
+
+        def update(self, samples):
+            alarms = latch(self.health, np.abs(samples[:, :, -1]) > self.most, Condition.SUSPECT, 0.0, ("bow",))
+            return Assessment(np.zeros(samples.shape[2]), np.zeros_like(samples), alarms)
+"""
+
+
+@pytest.mark.parametrize(("detector", "limit"), [("method:Method", "TRAINED"), ("my.detector", "RUNNING")])
+def test_a_method_of_ones_own_is_loaded_and_calibrated_afresh(tmp_path, monkeypatch, detector, limit):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path[:])
+    monkeypatch.setattr(calibration, "healthy_recordings", lambda *_, **__: [limphome.Recording({})])
+    (tmp_path / "method.py").write_text(METHOD)
+    (tmp_path / "limit.py").write_text("TRAINED = 9\nRUNNING = 9\n")
+    Detector("method:Method", ("yaw_rate_radps",), ("rad/s",), 10.0, ("bow",), "", {"most": 9}).save("my.detector")
+    overrides = {"detector": detector, "duration_s": 3, "variants": ["aided"]}
+    before = key_of("usv-healthy", overrides)
+    assert limphome.run("usv-healthy", overrides).scores["aided"]["false_alarms"] == 0
+    edit(tmp_path / "limit.py", f"{limit} = 9", f"{limit} = 0")
+    assert limphome.run("usv-healthy", overrides).scores["aided"]["false_alarms"] == 1
+    assert key_of("usv-healthy", overrides) != before
