@@ -108,10 +108,6 @@ class Station:
         return bool(self.latest["HEARTBEAT"].base_mode & self.names.MAV_MODE_FLAG_SAFETY_ARMED)
 
     @property
-    def is_aircraft(self) -> bool:
-        return self.latest["HEARTBEAT"].type == self.names.MAV_TYPE_FIXED_WING
-
-    @property
     def is_surface_vehicle(self) -> bool:
         return self.latest["HEARTBEAT"].type in (self.names.MAV_TYPE_GROUND_ROVER, self.names.MAV_TYPE_SURFACE_BOAT)
 
