@@ -84,7 +84,8 @@ def _run_and_judge(
     check: bool = True,
 ) -> Any:
     from limphome.api.scenarios import write_results
-    from limphome.reports.tables import events, verdict_lines
+    from limphome.reports.tables import verdict_lines
+    from limphome.reports.timeline import events
     from limphome.studies import baselines
 
     result = limphome.run(scenario, overrides)

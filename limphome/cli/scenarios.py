@@ -21,7 +21,8 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Run a scenario's variants, judge them, and write a report."""
-    from limphome.reports.tables import events, score_rows, verdict_lines
+    from limphome.reports.tables import score_rows, verdict_lines
+    from limphome.reports.timeline import events
 
     out = out or Path("results", Path(scenario).stem)
     with only_json(as_json):

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 ALARM_COLOUR = "#c0392b"
 ONSET_COLOUR = "#222222"
+WITHDRAWAL_COLOUR = "#1e8449"
 
 _STYLE = {
     "font.size": 9,

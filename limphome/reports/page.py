@@ -10,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from limphome.reports import run_plots, tables
 from limphome.reports.figures import canvas, png
+from limphome.reports.timeline import events
 from limphome.scenarios.scenario import Scenario
 from limphome.simulation.result import Result
 
@@ -35,7 +36,7 @@ MEANINGS = {
 def render_report(result: Result) -> str:
     has_ticks = all(len(outcome.trace["t_s"]) > 1 for outcome in result.outcomes.values())
     plots = drawn(RUN_DRAWINGS if has_ticks else {}, result)
-    return render_page("report.html", result.scenario, plots, result=result, meanings=MEANINGS)
+    return render_page("report.html", result.scenario, plots, result=result, events=events(result), meanings=MEANINGS)
 
 
 def drawn(drawings: Drawings, *shown: Any) -> Iterator[dict[str, str]]:

@@ -10,7 +10,7 @@ from matplotlib.gridspec import SubplotSpec
 from matplotlib.lines import Line2D
 
 from limphome.dynamics.parts import VIBRATION_RATE_HZ
-from limphome.reports.figures import ALARM_COLOUR, ONSET_COLOUR
+from limphome.reports.figures import ALARM_COLOUR, ONSET_COLOUR, WITHDRAWAL_COLOUR
 from limphome.reports.panels import thinned
 from limphome.simulation.jobs import Outcome
 from limphome.simulation.kinds import KINDS
@@ -188,7 +188,7 @@ def _judged(result: Result) -> Outcome:
 def _timelines(
     figure: Figure, result: Result, titles: Sequence[str], height_in: float = 1.6, within: SubplotSpec | None = None
 ) -> list[Axes]:
-    """A panel for each title on one time axis, with the onsets and the judged run's alarms marked."""
+    """A panel for each title on one time axis, with the onsets and the judged run's alarms and withdrawals marked."""
     if not titles:
         return []
     figure.set_layout_engine(None)
@@ -197,12 +197,15 @@ def _timelines(
     grid = add_grid(len(titles), 1, hspace=GAP_IN / (height_in - GAP_IN))
     panels = list(grid.subplots(sharex=True, squeeze=False)[:, 0])
     onsets_s = [fault.at_s for fault in result.scenario.faults]
-    alarms_s = [alarm["t_s"] for alarm in _judged(result).scores["alarms"]]
+    alarms_s, withdrawals_s = (
+        [each["t_s"] for each in _judged(result).scores[key]] for key in ("alarms", "withdrawals")
+    )
     for axes, title in zip(panels, titles, strict=True):
         axes.set_title(title, y=1)
         axes.margins(x=0)
         _mark(axes, onsets_s, "onset", ONSET_COLOUR, "--")
         _mark(axes, alarms_s, "alarm", ALARM_COLOUR, "-")
+        _mark(axes, withdrawals_s, "withdrawal", WITHDRAWAL_COLOUR, "-.")
     panels[-1].set_xlabel("Time (s)")
     return panels
 

@@ -7,8 +7,6 @@ from limphome.scenarios.score_table import RIG_SCORES, SCORES
 from limphome.simulation.result import Result
 from limphome.simulation.verdicts import Verdict
 
-MOST_ALARMS = 40
-
 
 def show(score: str, value: Any) -> str:
     if value is None:
@@ -39,26 +37,6 @@ def headline(result: Result) -> str:
         return "No requirements were set."
     met = sum(verdict.passed for verdict in verdicts)
     return f"{'PASSED' if result.passed else 'FAILED'}: the {variant} run met {met} of {len(verdicts)} requirements."
-
-
-def events(result: Result) -> list[str]:
-    """What happened in the judged run, in order, and how any other run fell short."""
-    scenario = result.scenario
-    judged = result.scores[scenario.judged_variant]
-    faults = [] if scenario.judged_variant == "healthy" else scenario.faults
-    faults = [fault for index, fault in enumerate(faults) if index not in judged["faults_never_came"]]
-    timed = [(fault.at_s, f"fault: {fault.target}, {fault.kind.replace('_', ' ')}") for fault in faults]
-    timed += [
-        (each["t_s"], f"alarm: {each['target']} is {each['condition']}, says {each['detector']}")
-        for each in judged["alarms"][:MOST_ALARMS]
-    ]
-    if later := judged["alarms"][MOST_ALARMS:]:
-        timed.append((later[0]["t_s"], f"{len(later)} more alarms from here on, which scores.json lists"))
-    timed += result.outcomes[scenario.judged_variant].events
-    timed.append((judged["time_s"], f"the {scenario.judged_variant} run {judged['ending']}"))
-    others = {name: each for name, each in result.scores.items() if each is not judged and not each["completed"]}
-    timed += [(each["time_s"], f"the {name} run {each['ending']}") for name, each in others.items()]
-    return [f"{t_s:7.1f} s  {text}" for t_s, text in sorted(timed, key=lambda event: event[0])]
 
 
 def shown_value(result: Result, verdict: Verdict) -> str:

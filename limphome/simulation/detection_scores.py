@@ -36,6 +36,10 @@ class RaisedAlarm(NamedTuple):
     def is_vague(self) -> bool:
         return self.condition == Condition.SUSPECT or self.target == NO_PART
 
+    def summary(self) -> dict[str, Any]:
+        condition = self.condition.name.lower()
+        return {"t_s": self.t_s, "target": self.target, "condition": condition, "detector": self.detector}
+
     def is_during(self, fault: Fault) -> bool:
         return fault.at_s <= self.t_s < (fault.end_s or math.inf) + LATE_ALARM_S
 
@@ -47,7 +51,11 @@ def has_come(fault: Fault, run: Run) -> bool:
 
 
 def detection_scores(
-    run: Run, vehicle: Vehicle, faults: Sequence[Fault], alarms: Sequence[RaisedAlarm]
+    run: Run,
+    vehicle: Vehicle,
+    faults: Sequence[Fault],
+    alarms: Sequence[RaisedAlarm],
+    withdrawals: Sequence[RaisedAlarm],
 ) -> dict[str, Any]:
     """`alarms` are in order of time. With several faulty parts, each delay is the longest."""
     came = [fault for fault in faults if has_come(fault, run)]
@@ -57,15 +65,8 @@ def detection_scores(
         **dict.fromkeys(("dormant_s", "detection_delay_s", "isolation_delay_s", "isolated")),
         "false_alarms": len(false),
         "faults_never_came": [index for index, fault in enumerate(faults) if not has_come(fault, run)],
-        "alarms": [
-            {
-                "t_s": each.t_s,
-                "target": each.target,
-                "condition": each.condition.name.lower(),
-                "detector": each.detector,
-            }
-            for each in alarms
-        ],
+        "alarms": [each.summary() for each in alarms],
+        "withdrawals": [each.summary() for each in withdrawals],
     }
     if not onsets:
         return scores
@@ -73,7 +74,13 @@ def detection_scores(
     for part, at_s in onsets.items():
         own = [each for each in true if each.target in (part, NO_PART) and each.t_s >= at_s]
         found[part] = own[0].t_s if own else math.inf
-        named[part] = _named_s([each for each in own if not each.is_vague], came, _has_seized(run, vehicle, part))
+        until_s = max(fault.end_s or math.inf for fault in came if fault.target == part)
+        words = [each for each in own if not each.is_vague] + [
+            each._replace(condition=Condition.HEALTHY)
+            for each in withdrawals
+            if each.target == part and each.t_s < until_s
+        ]
+        named[part] = _named_s(sorted(words, key=lambda each: each.t_s), came, _has_seized(run, vehicle, part))
     shown = {part: min(_exposed_s(run, vehicle, part), found[part], run["bus"]["t_s"]) for part in onsets}
     if run["is_oracle"]:
         found = named = onsets

@@ -1,4 +1,4 @@
-"""Detectors in the loop: each is fed its channels, its alarms are kept, and their beliefs are combined."""
+"""Detectors in the loop: each is fed its channels, its alarms and withdrawals are kept, and beliefs are combined."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -70,6 +70,10 @@ class MonitorBank(LoopPart):
     def __init__(self, batch: Batch, monitors: Sequence[LoopMonitor]) -> None:
         super().__init__(batch)
         self.alarms: dict[int, list[RaisedAlarm]] = defaultdict(list)  # by run
+        self.withdrawals: dict[int, list[RaisedAlarm]] = defaultdict(
+            list
+        )  # the alarms, at the time of their withdrawal
+        self._standing: dict[LoopMonitor, dict[tuple[int, int], RaisedAlarm]] = defaultdict(dict)  # by run and column
         self._monitors, self._live = monitors, [each for each in monitors if each.is_live]
         self._beliefs = {each: each.health.tobytes() for each in monitors}
         self._history: dict[LoopMonitor, list[Assessment]] = defaultdict(list)
@@ -87,8 +91,11 @@ class MonitorBank(LoopPart):
 
     def annotate(self, run: int, outcome: Outcome) -> None:
         job, end_s = self.batch.jobs[run], outcome.scores["time_s"]
-        alarms = sorted((each for each in self.alarms[run] if each.t_s <= end_s), key=lambda each: each.t_s)
-        outcome.scores |= detection_scores(self.batch.runs[run], job.scenario.vehicle, job.faults, alarms)
+        alarms, withdrawals = (
+            sorted((each for each in said[run] if each.t_s <= end_s), key=lambda each: each.t_s)
+            for said in (self.alarms, self.withdrawals)
+        )
+        outcome.scores |= detection_scores(self.batch.runs[run], job.scenario.vehicle, job.faults, alarms, withdrawals)
         for monitor in self._monitors:
             outcome.caveats += monitor.caveats
             outcome.detector_scores += self._score_traces(monitor, run, end_s)
@@ -102,21 +109,33 @@ class MonitorBank(LoopPart):
                 continue
             for alarm in assessment.alarms:
                 if part := monitor.parts[alarm.target]:
-                    estimate = monitor.health["estimate"][alarm.run, list(monitor.parts).index(alarm.target)]
+                    place = alarm.run, list(monitor.parts).index(alarm.target)
+                    estimate = monitor.health["estimate"][place]
                     raised = RaisedAlarm(round(alarm.t_s, 6), part, alarm.condition, monitor.name, estimate)
                     self.alarms[alarm.run].append(raised)
+                    self._standing[monitor][place] = raised
             for run, error in monitor.failures.items():
                 self.batch.fail(run, error)
             if self.batch.options.trace:
                 self._history[monitor].append(assessment)
             before, self._beliefs[monitor] = self._beliefs[monitor], monitor.health.tobytes()
-            has_changed |= before != self._beliefs[monitor]
+            if before != self._beliefs[monitor]:
+                has_changed = True
+                self._note_withdrawals(monitor)
         if has_changed:
             health = self.batch.runs["health"]
             health[...] = 0
             for monitor in self._monitors:
                 held, believed = health[:, monitor.slots], monitor.health[:, monitor.columns]
                 health[:, monitor.slots] = np.where(believed["condition"] > held["condition"], believed, held)
+
+    def _note_withdrawals(self, monitor: LoopMonitor) -> None:
+        """An alarm is withdrawn when its detector calls the part healthy again. Any other belief is a new alarm."""
+        standing, conditions = self._standing[monitor], monitor.health["condition"]
+        now_s = round(self.batch.ticks / self.batch.scenario.rate_hz, 6)
+        for run, column in [place for place in standing if not conditions[place]]:
+            alarm = standing.pop((run, column))
+            self.withdrawals[run].append(alarm._replace(t_s=max(now_s, alarm.t_s)))
 
     def _score_traces(self, monitor: LoopMonitor, run: int, end_s: float) -> list[ScoreTrace]:
         if not (history := self._history.get(monitor)):
