@@ -23,7 +23,6 @@ class Heading:
 """
 BOAT = "run usv-bow-dead --set route.waypoints_m={course} --set duration_s={boat_s} --set require= --out out"
 FLIGHT = "run plane-aileron-stuck --set route.waypoints_m={route} --set duration_s={flight_s} --set require= --out out"
-VARIED += " --set variants=[aided]"
 VARIED = "plane-rudder-stuck --set duration_s=60 --vary faults.0.angle_deg=-9:9 --vary weather.wind_mps=0:8 --out out"
 VARIED += " --set variants=[aided]"
 JOBS = {
