@@ -18,6 +18,8 @@ class Condition(IntEnum):
     SUSPECT = 3  # this part or another is faulty: testing it would tell which
     STUCK = 4  # it ignores its command, and stays at `estimate` (rad or rad/s)
     FAILED = 5  # a sensor whose readings must not be used
+    OFFSET = 6  # it follows its command, shifted by `estimate` (rad, rad/s or throttle)
+    REVERSED = 7  # it moves the wrong way
 
 
 class Health(Record):

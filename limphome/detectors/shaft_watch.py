@@ -53,15 +53,16 @@ class ShaftWatch:
         self._shafts, self._rate_hz, self._samples = np.zeros((runs, len(pairs)), WatchedShaft.dtype), rate_hz, 0
         for shafts, (thruster, tachometer) in zip(self._shafts.T, pairs, strict=True):
             noise, period_s = tachometer.signals[0].noise, 1 / tachometer.rate_hz
+            age_s = period_s + thruster.delay_s + tachometer.latency_s  # of the command behind a reading
             fill(
                 shafts,
                 low=np.float32(thruster.low),  # rounded as the samples are
                 high=np.float32(thruster.high),
                 keep=math.exp(-1 / (rate_hz * thruster.lag_s)),
                 tolerance=TOLERANCE * thruster.high + 4 * noise,
-                slack_ticks=1 + period_s * rate_hz,
-                patience_s=PERSISTENCE_S + 2 * period_s,
-                spin_down_s=SPIN_DOWN_LAGS * thruster.lag_s + period_s,
+                slack_ticks=1 + age_s * rate_hz,
+                patience_s=PERSISTENCE_S + period_s + age_s,
+                spin_down_s=SPIN_DOWN_LAGS * thruster.lag_s + age_s,
                 has_noise=noise > 0,
                 kill_switch=getattr(thruster.propeller, "kill_switch", False),
             )

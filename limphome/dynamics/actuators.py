@@ -1,4 +1,4 @@
-"""Thrusters, throttles and servos: a lag, a rate limit and travel limits, and the ways in which they fail."""
+"""Thrusters, throttles and servos: a delay, a lag, rate and travel limits and backlash, and how they fail."""
 
 import math
 from typing import Annotated
@@ -7,7 +7,9 @@ from limphome.core.compiled import inline
 from limphome.core.maths import clip
 from limphome.core.records import Record, Records, fill
 from limphome.dynamics.bus import MAX_ACTUATORS, Bus
+from limphome.dynamics.delay import DelayLine, delayed, push, set_up_delay
 from limphome.dynamics.faults import ActuatorFaults, Fault, Kind, fill_fault_list, strength
+from limphome.dynamics.noise import model_errors
 from limphome.dynamics.parts import Vehicle
 from limphome.health import Condition, Health
 
@@ -27,11 +29,15 @@ class ActuatorState(Record):
     high: float
     decay: float  # the share of its error that the lag leaves after a tick
     max_step: float  # the rate limit, for a tick
+    half_backlash: float
+    mirror: float  # as in Actuator
     max_shaft_radps: float  # zero without a propeller
     damage_life_s: float
     position: float
     mean_position: float  # over the last tick
+    slack: float  # how far the servo is ahead of `position`, within the backlash
     shaft_radps: float
+    shaft_rad: float
     effectiveness: float  # the share of its force that it still gives
     damage: float
     wear: float  # the damage that running has added
@@ -39,6 +45,9 @@ class ActuatorState(Record):
     hold: float  # how far a fault has taken it from its command to `held`, from 0 to 1
     held: float
     floating_position: float  # where the flow would put it
+    reversal: float  # from 0 to 1
+    offset: float
+    delay: DelayLine
 
 
 class ActuatorBank(Record):
@@ -49,11 +58,17 @@ class ActuatorBank(Record):
     faults: ActuatorFaults
 
 
-def set_up_actuators(actuators: ActuatorBank, vehicle: Vehicle, faults: list[Fault], dt_s: float) -> None:
+def set_up_actuators(
+    actuators: ActuatorBank, vehicle: Vehicle, faults: list[Fault], seed: int, model_error: float, dt_s: float
+) -> None:
+    """Each lag and delay is up to `model_error` off the file's."""
+    off = model_errors(seed, model_error, "actuator lags")
     actuators["count"] = len(vehicle.actuators)
     for state, part in zip(actuators["each"], vehicle.actuators, strict=False):
-        decay = math.exp(-dt_s / part.lag_s)
+        decay = math.exp(-dt_s / (part.lag_s * off()))
         fill(state, low=part.low, high=part.high, decay=decay, max_step=part.max_rate * dt_s, effectiveness=1)
+        fill(state, half_backlash=part.backlash / 2, mirror=part.mirror)
+        set_up_delay(state["delay"], part.delay_s * off(), dt_s)
         if part.propeller:
             fill(state, max_shaft_radps=part.propeller.max_radps, damage_life_s=part.propeller.damage_life_s)
     slots = {part.name: slot for slot, part in enumerate(vehicle.actuators)}
@@ -69,13 +84,34 @@ def drive(actuators: ActuatorBank, bus: Bus) -> None:
     for slot in range(actuators.count):
         actuator = actuators.each[slot]
         target = clip(bus.command[slot], actuator.low, actuator.high)
+        if actuator.delay.ticks:
+            push(actuator.delay, target)
+            target = delayed(actuator.delay)
+        if actuator.offset or actuator.reversal:
+            target = clip(target + actuator.offset, actuator.low, actuator.high)
+            target += actuator.reversal * (actuator.mirror - 2 * target)
         target += actuator.hold * (actuator.held - target)
         target *= 1 - SPEED_LOST_TO_FOULING * actuator.fouling
         if bus.power_cut[slot] or actuator.damage >= SEIZING_DAMAGE:
             target = 0.0
-        step = clip((target - actuator.position) * (1 - actuator.decay), -actuator.max_step, actuator.max_step)
+        step = _step_with_backlash(actuator, target) if actuator.half_backlash else _servo_step(actuator, target)
         actuator.mean_position = actuator.position + step * _mean_share(actuator.decay)
         actuator.position += step
+
+
+@inline
+def _servo_step(actuator: ActuatorState, target: float) -> float:
+    return clip((target - actuator.position) * (1 - actuator.decay), -actuator.max_step, actuator.max_step)
+
+
+@inline
+def _step_with_backlash(actuator: ActuatorState, target: float) -> float:
+    """The part moves only once the servo has taken up the slack. One that a fault holds has none."""
+    play = actuator.half_backlash * (1 - actuator.hold)
+    slack = clip(actuator.slack, -play, play)
+    ahead = slack + _servo_step(actuator, target - slack)
+    actuator.slack = clip(ahead, -play, play)
+    return ahead - actuator.slack
 
 
 @inline
@@ -91,6 +127,7 @@ def apply_faults(actuators: ActuatorBank, bus: Bus) -> None:
     for fault in faults:
         actuator = actuators.each[fault.slot]
         actuator.effectiveness, actuator.damage, actuator.fouling, actuator.hold = 1.0, 0.0, 0.0, 0.0
+        actuator.reversal = actuator.offset = 0.0
     for fault in faults:
         actuator, share = actuators.each[fault.slot], strength(fault, bus.t_s)
         if share == 0:
@@ -102,13 +139,17 @@ def apply_faults(actuators: ActuatorBank, bus: Bus) -> None:
             actuator.effectiveness *= 1 - THRUST_LOST_TO_FOULING * share * fault.size
         elif fault.kind == Kind.LOST_EFFECTIVENESS:
             actuator.effectiveness *= 1 - share * fault.size
+        elif fault.kind == Kind.REVERSED:
+            actuator.reversal = max(actuator.reversal, share)
+        elif fault.kind == Kind.OFFSET:
+            actuator.offset += share * fault.held
         else:
             if fault.kind == Kind.FLOATING:
                 fault.held = actuator.floating_position
             elif math.isnan(fault.held):
                 fault.held = actuator.position
             actuator.hold, actuator.held = share, fault.held
-        if _is_exposed(actuator, bus.command[fault.slot]):
+        if fault.kind == Kind.OFFSET or _is_exposed(actuator, bus.command[fault.slot]):
             fault.exposed_s = min(fault.exposed_s, bus.t_s)
             fault.has_shown |= actuator.max_shaft_radps == 0 or bus.t_s - fault.exposed_s >= BLIP_S
         elif not fault.has_shown and not bus.power_cut[fault.slot]:
@@ -146,9 +187,20 @@ def reveal_actuators(actuators: ActuatorBank, health: Records[Health]) -> None:
             belief.condition, belief.estimate = Condition.STUCK, 0.0
         elif actuator.hold > 0:
             belief.condition, belief.estimate = Condition.STUCK, actuator.held
+        elif actuator.reversal > 0.5:
+            belief.condition, belief.estimate = Condition.REVERSED, 0.0
+        elif actuator.offset:
+            belief.condition, belief.estimate = Condition.OFFSET, actuator.offset
         elif actuator.damage > 0 or actuator.fouling > 0:
             belief.condition = Condition.DAMAGED
-        elif actuator.effectiveness < 1:
-            belief.condition, belief.estimate = Condition.WEAK, actuator.effectiveness
+        elif actuator.effectiveness < 1 or actuator.reversal:  # on its ramp, a reversal first weakens it
+            belief.condition, belief.estimate = Condition.WEAK, actuator.effectiveness * (1 - 2 * actuator.reversal)
         else:
             belief.condition = Condition.HEALTHY
+
+
+@inline
+def throttle_reach(engine: ActuatorState) -> float:
+    """The most throttle that any command can give."""
+    most = min(1 - engine.offset, 1.0) if engine.reversal > 0.5 else min(1 + engine.offset, 1.0)
+    return 0.0 if engine.damage >= SEIZING_DAMAGE else most + engine.hold * (engine.held - most)

@@ -14,6 +14,7 @@ from limphome.dynamics.parts import Actuator, Sensor, Vehicle
 
 MAX_FAULTS = 8
 DRIFT_TIME_S = 20.0  # without a stated size, a drift takes this long to match a bias of its severity
+OFFSET_SHARE = 0.4  # of full travel, 10° in 25°: an offset of severity 1
 
 
 class Kind(IntEnum):
@@ -31,6 +32,8 @@ class Kind(IntEnum):
     FREEZE = 12
     CUT = 13
     BLOCKED = 14
+    REVERSED = 15
+    OFFSET = 16
 
 
 # The optional keys that each kind takes, beside its timing.
@@ -43,6 +46,8 @@ KEYS_OF_KIND = {
     "runaway": ("severity", "ramp_s"),
     "hard_over": ("towards", "ramp_s"),
     "floating": ("ramp_s",),
+    "reversed": ("ramp_s",),
+    "offset": ("severity", "speed_rpm", "throttle_percent", "angle_deg", "ramp_s"),
     "bias": ("severity", "size", "channel", "ramp_s"),
     "drift": ("severity", "size", "channel", "ramp_s"),
     "impulse": ("severity", "size", "channel", "every_s", "ramp_s"),
@@ -52,10 +57,11 @@ KEYS_OF_KIND = {
 }
 OPTIONAL_KEYS = {key for keys in KEYS_OF_KIND.values() for key in keys}
 _SENSOR_KINDS = ("bias", "drift", "impulse", "freeze", "cut")
+_RIGGING_KINDS = ("reversed", "offset")
 _KINDS_OF_ROLE = {
-    "thruster": ("propeller_damage", "fouling", "dead", "lost_effectiveness", "stuck", "runaway"),
-    "engine": ("propeller_damage", "dead", "lost_effectiveness", "stuck", "runaway"),
-    "surface": ("stuck", "hard_over", "floating", "lost_effectiveness"),
+    "thruster": ("propeller_damage", "fouling", "dead", "lost_effectiveness", "stuck", "runaway", *_RIGGING_KINDS),
+    "engine": ("propeller_damage", "dead", "lost_effectiveness", "stuck", "runaway", *_RIGGING_KINDS),
+    "surface": ("stuck", "hard_over", "floating", "lost_effectiveness", *_RIGGING_KINDS),
     "pitot": (*_SENSOR_KINDS, "blocked"),
 }
 _POSITION_KEY_OF_ROLE = {"thruster": "speed_rpm", "engine": "throttle_percent", "surface": "angle_deg"}
@@ -88,8 +94,8 @@ class Fault(TomlTable):
         stated = self.model_dump(exclude_defaults=True).keys()
         if unused := sorted(stated & OPTIONAL_KEYS - set(KEYS_OF_KIND[self.kind])):
             raise ValueError(f"a '{self.kind}' fault takes no '{unused[0]}'.")
-        if {"size", "severity"} <= stated:
-            raise ValueError("give 'size' or 'severity', not both.")
+        if "severity" in stated and (sizes := stated & {"size", *_POSITION_KEY_OF_ROLE.values()}):
+            raise ValueError(f"give '{min(sizes)}' or 'severity', not both.")
         if self.end_s is not None and self.end_s <= self.at_s:
             raise ValueError(f"end_s = {self.end_s:g} must come after at_s = {self.at_s:g}.")
         return self
@@ -130,18 +136,23 @@ class Fault(TomlTable):
         return timing | impulses | effect
 
     def _position_of(self, actuator: Actuator) -> float:
-        """Where the fault holds the actuator; NaN means wherever it is at the onset."""
+        """Where the fault holds the actuator, or how far it shifts it. NaN means wherever it is at the onset."""
         if self.kind == "hard_over":
             return actuator.high if self.towards == "positive" else actuator.low
-        if self.kind != "stuck":
+        if self.kind not in ("stuck", "offset"):
             return self.severity * actuator.high if self.kind == "runaway" else 0.0
         key = _POSITION_KEY_OF_ROLE[actuator.role]
         for other in _POSITION_KEY_OF_ROLE.values():
             if other != key and getattr(self, other) is not None:
-                raise ValueError(f"a stuck {actuator.role} takes '{key}', not '{other}'.")
+                faulty = "a stuck" if self.kind == "stuck" else "an offset"
+                raise ValueError(f"{faulty} {actuator.role} takes '{key}', not '{other}'.")
         if (typed := getattr(self, key)) is None:
-            return math.nan
+            return math.nan if self.kind == "stuck" else self.severity * OFFSET_SHARE * actuator.high
         low, high = actuator.low / actuator.si_per_typed, actuator.high / actuator.si_per_typed
+        if self.kind == "offset":
+            if typed == 0:
+                raise ValueError(f"an offset of {key} = 0 is no fault.")
+            low, high = low - high, high - low
         if not low - 1e-9 <= typed <= high + 1e-9:
             raise ValueError(f"{key} = {typed:g} is beyond the limits of '{actuator.name}', {low:g} to {high:g}.")
         return typed * actuator.si_per_typed
@@ -159,7 +170,7 @@ class FaultState(Record):
     every_s: float
     next_impulse_s: float
     size: float  # an actuator's severity, or the error in a channel's unit
-    held: float  # the position or reading that it holds; NaN until that is known
+    held: float  # the position or reading that it holds, or its offset; NaN until that is known
     exposed_s: float  # when it first had something to show
     has_shown: bool  # whether it showed for long enough that `exposed_s` stands
 

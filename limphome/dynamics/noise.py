@@ -50,9 +50,9 @@ def generator(seed: int, source: str) -> np.random.Generator:
     return np.random.default_rng(stream_key(seed, source))
 
 
-def model_errors(seed: int, spread: float) -> Callable[[], float]:
+def model_errors(seed: int, spread: float, source: str = "model error") -> Callable[[], float]:
     """Each call gives the next coefficient's ratio to the file's, within 1 ± `spread`."""
-    return iter(generator(seed, "model error").uniform(1 - spread, 1 + spread, 128).tolist()).__next__
+    return iter(generator(seed, source).uniform(1 - spread, 1 + spread, 128).tolist()).__next__
 
 
 def set_up_gauss_markov(process: GaussMarkov, deviation: float, lag_s: float, dt_s: float, key: int) -> None:

@@ -14,6 +14,7 @@ from limphome.core.typed_files import Document, Name, NonNegative, Positive, Sha
 from limphome.dynamics.bus import FIRST_SENSOR
 
 VIBRATION_RATE_HZ = 1000
+_IMPERFECTIONS = ("delay_s", "latency_s", "backlash_deg", "vibration_degps", "vibration_mps2", "atmosphere")
 
 ActuatorRole = Literal["thruster", "engine", "surface"]
 SensorRole = Literal[
@@ -31,6 +32,7 @@ Quantity = Literal[
     "shaft_speed",
     "vibration",
 ]
+Delay = Annotated[float, Field(ge=0, le=2)]  # in seconds, so that one typed in milliseconds is refused
 Gains = Annotated[list[NonNegative], Field(min_length=3, max_length=3)]  # kp, ki, kd
 
 
@@ -85,6 +87,7 @@ class Propeller(PartTable):
     diameter_m: Positive
     blades: Annotated[int, Field(ge=1, le=12)]
     max_rpm: Annotated[float, Field(gt=0, le=24_000)]
+    delay_s: Delay = 0.0
     damage_life_s: Positive = 15.0
     vibration: Mount = Field(default_factory=Mount)
 
@@ -105,6 +108,13 @@ class Actuator(NamedTuple):
     max_rate: float
     si_per_typed: float  # files give positions in degrees, rpm or per cent
     propeller: Propeller | None = None
+    delay_s: float = 0.0
+    backlash: float = 0.0  # the whole width of its free play
+
+    @property
+    def mirror(self) -> float:
+        """A command and where it puts the reversed actuator add up to this. A throttle swaps its ends."""
+        return self.low + self.high if self.role == "engine" else 0.0
 
 
 class Signal(NamedTuple):
@@ -117,6 +127,7 @@ class Signal(NamedTuple):
     wander: float = 0.0
     fault_size: float = 0.0  # a bias or impulse of severity 1
     si_per_typed: float = 1.0
+    vibration: float = 0.0  # the amplitude that a sound propeller gives it at full speed
 
 
 class Sensor(NamedTuple):
@@ -124,6 +135,7 @@ class Sensor(NamedTuple):
     role: SensorRole
     rate_hz: float
     signals: tuple[Signal, ...]
+    latency_s: float = 0.0
 
 
 class CommonSensors(TomlTable):
@@ -133,32 +145,52 @@ class CommonSensors(TomlTable):
     gps_noise_m: NonNegative = 0.1
     gps_wander_m: NonNegative = 0.2
     gps_noise_mps: NonNegative = 0.03
+    gps_latency_s: Delay = 0.0
     gyro_rate_hz: Positive = 100.0
     gyro_noise_degps: NonNegative = 0.2
     gyro_bias_degps: NonNegative = 0.1
+    gyro_latency_s: Delay = 0.0
+    gyro_vibration_degps: NonNegative = 0.0
     tachometer_rate_hz: Positive = 20.0
     tachometer_noise_rpm: NonNegative = 5.0
+    tachometer_latency_s: Delay = 0.0
 
     def gps(self, positions: tuple[str, ...], velocity_axes: tuple[str, ...]) -> Sensor:
         position = [Signal(name, "position", self.gps_noise_m, 0, self.gps_wander_m, 10) for name in positions]
         velocity = [Signal(f"velocity_{axis}_mps", "velocity", self.gps_noise_mps) for axis in velocity_axes]
-        return Sensor("gps", "gps", self.gps_rate_hz, (*position, *velocity))
+        return Sensor("gps", "gps", self.gps_rate_hz, (*position, *velocity), self.gps_latency_s)
 
     def gyro(self, *axes: str) -> Sensor:
         signals = [
             angular(f"{axis}_rate_radps", "body_rate", self.gyro_noise_degps, self.gyro_bias_degps, 20) for axis in axes
         ]
-        return Sensor("gyro", "gyro", self.gyro_rate_hz, tuple(signals))
+        signals = [each._replace(vibration=self.gyro_vibration_degps * RAD_PER_DEG) for each in signals]
+        return Sensor("gyro", "gyro", self.gyro_rate_hz, tuple(signals), self.gyro_latency_s)
 
     def tachometer(self, propeller: Propeller) -> Sensor:
         noise, fault_size = self.tachometer_noise_rpm * RADPS_PER_RPM, 0.3 * propeller.max_radps
         signal = Signal(f"{propeller.name}.shaft_radps", "shaft_speed", noise, 0, 0, fault_size, RADPS_PER_RPM)
-        return Sensor(f"{propeller.name}_tachometer", "tachometer", self.tachometer_rate_hz, (signal,))
+        return Sensor(
+            f"{propeller.name}_tachometer", "tachometer", self.tachometer_rate_hz, (signal,), self.tachometer_latency_s
+        )
 
 
 def angular(name: str, quantity: Quantity, noise_deg: float, bias_deg: float, fault_size_deg: float) -> Signal:
     noise, bias, fault_size = (value * RAD_PER_DEG for value in (noise_deg, bias_deg, fault_size_deg))
     return Signal(name, quantity, noise, bias, 0, fault_size, RAD_PER_DEG)
+
+
+def _digest(values: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _idealised(values: Any) -> Any:
+    if isinstance(values, list):
+        return [_idealised(each) for each in values]
+    if not isinstance(values, dict):
+        return values
+    kept = {key: _idealised(value) for key, value in values.items() if not key.endswith(_IMPERFECTIONS)}
+    return {key: value for key, value in kept.items() if value != {}}
 
 
 class Vehicle(Document):
@@ -239,8 +271,15 @@ class Vehicle(Document):
     @cached_property
     def identity(self) -> str:
         """A digest of all that shapes its signals, which ties a detector to it."""
-        physical = self.model_dump(exclude={"description", "autopilot"}, exclude_defaults=True)
-        return hashlib.sha256(json.dumps(physical, sort_keys=True).encode()).hexdigest()[:16]
+        return _digest(self.model_dump(exclude={"description", "autopilot"}, exclude_defaults=True))
+
+    @cached_property
+    def ideal_identity(self) -> str:
+        """The identity that it would have with no delays, backlash or IMU vibration, in sea-level air.
+
+        A detector file that was trained before those were added to the vehicle's file still belongs to it.
+        """
+        return _digest(_idealised(self.model_dump(exclude={"description", "autopilot"}, exclude_defaults=True)))
 
     def __hash__(self) -> int:
         return hash(self.identity)

@@ -1,17 +1,21 @@
-"""Sensors: each channel samples the truth at its own rate, with noise, bias and slow wander, and can fail."""
+"""Sensors: each channel samples the truth at its own rate, late, with noise, bias and slow wander, and can fail."""
 
 import math
 from typing import Annotated, Any
 
 from limphome.core.compiled import inline
+from limphome.core.maths import wrap
 from limphome.core.records import Record, Records, fill
+from limphome.dynamics.actuators import ActuatorBank
 from limphome.dynamics.bus import MAX_CHANNELS, Bus
+from limphome.dynamics.delay import DelayLine, delayed, newest, push, set_up_delay
 from limphome.dynamics.faults import Fault, FaultState, Kind, SensorFaults, fill_fault_list, strength
 from limphome.dynamics.noise import (
     GaussMarkov,
     RandomStream,
     advance_gauss_markov,
     generator,
+    model_errors,
     normal,
     set_up_gauss_markov,
     stream_key,
@@ -20,31 +24,50 @@ from limphome.dynamics.parts import Sensor, Vehicle
 from limphome.health import Condition, Health
 
 WANDER_LAG_S = 60.0
+IMBALANCE_PER_DAMAGE = 12.0  # beside a sound propeller's
 
 
 class ChannelState(Record):
     truth: float
+    sampled: float  # the truth that the latest reading is of, which is older by the latency
+    is_angle: bool
     period_s: float
     due_s: float  # when its next sample is
     noise: float  # a standard deviation
     bias: float
     stream: RandomStream
     wander: GaussMarkov
+    vibration_cos: float  # what it picks up of the rotating imbalance
+    vibration_sin: float
+    latency: DelayLine
 
 
 class SensorBank(Record):
     count: int
+    feels_vibration: bool
     channels: Annotated[Records[ChannelState], MAX_CHANNELS]
     faults: SensorFaults
 
 
-def set_up_sensors(sensors: SensorBank, vehicle: Vehicle, faults: list[Fault], seed: int, dt_s: float) -> None:
-    signals = [(signal, sensor.rate_hz) for sensor in vehicle.bus_sensors for signal in sensor.signals]
+def set_up_sensors(
+    sensors: SensorBank, vehicle: Vehicle, faults: list[Fault], seed: int, model_error: float, dt_s: float
+) -> None:
+    """Each sensor's latency is up to `model_error` off the file's."""
+    off = model_errors(seed, model_error, "sensor latencies")
+    latencies_s = {sensor.name: sensor.latency_s * off() for sensor in vehicle.bus_sensors}
+    signals = [(signal, sensor) for sensor in vehicle.bus_sensors for signal in sensor.signals]
     biases = generator(seed, "sensor biases").standard_normal(len(signals))
     sensors["count"] = len(signals)
-    for channel, (signal, rate_hz), bias in zip(sensors["channels"], signals, biases, strict=False):
-        period_s, key = max(1 / rate_hz, dt_s), stream_key(seed, signal.name)
+    for channel, (signal, sensor), bias in zip(sensors["channels"], signals, biases, strict=False):
+        period_s, key = max(1 / sensor.rate_hz, dt_s), stream_key(seed, signal.name)
         fill(channel, period_s=period_s, noise=signal.noise, bias=signal.bias * bias, stream=(key,))
+        if sensor.latency_s:
+            channel["is_angle"] = signal.quantity == "heading"
+            set_up_delay(channel["latency"], latencies_s[sensor.name], dt_s)
+        if signal.vibration:
+            phase_rad, sensors["feels_vibration"] = math.tau * key / 2**64, True
+            channel["vibration_cos"] = signal.vibration * math.cos(phase_rad)
+            channel["vibration_sin"] = signal.vibration * math.sin(phase_rad)
         if signal.wander:
             key = stream_key(seed, f"{signal.name} wander")
             set_up_gauss_markov(channel["wander"], signal.wander, WANDER_LAG_S, period_s, key)
@@ -63,19 +86,38 @@ def sensor_fault_states(vehicle: Vehicle, sensors: list[Sensor], faults: list[Fa
 
 
 @inline
-def sample(sensors: SensorBank, bus: Bus) -> None:
+def sample(sensors: SensorBank, actuators: ActuatorBank, bus: Bus) -> None:
     """Put a reading on the bus for each channel that is due. The vehicle has set every `truth`."""
+    cos, sin = _imbalance(actuators, bus.dt_s) if sensors.feels_vibration else (0.0, 0.0)
     for index in range(sensors.count):
         channel = sensors.channels[index]
+        if channel.latency.ticks:  # an angle goes in unwrapped, so that it can be interpolated
+            last = newest(channel.latency)
+            push(channel.latency, last + wrap(channel.truth - last) if channel.is_angle else channel.truth)
         bus.fresh[index] = bus.t_s > channel.due_s - 1e-6
         if bus.fresh[index]:
             channel.due_s += channel.period_s
             error = channel.bias + channel.noise * normal(channel.stream) + advance_gauss_markov(channel.wander)
-            bus.sensed[index] = channel.truth + error
+            channel.sampled = delayed(channel.latency) if channel.latency.ticks else channel.truth
+            bus.sensed[index] = channel.sampled + error
+            if sensors.feels_vibration:
+                bus.sensed[index] += channel.vibration_cos * cos + channel.vibration_sin * sin
     if bus.t_s >= sensors.faults.first_onset_s:
         for fault in sensors.faults.each[: sensors.faults.count]:
             if bus.fresh[fault.channel]:
                 bus.sensed[fault.channel] = apply_sensor_fault(fault, bus.sensed[fault.channel], bus.t_s)
+
+
+@inline
+def _imbalance(actuators: ActuatorBank, dt_s: float) -> tuple[float, float]:
+    """Turn the shafts on by a tick, and sum their imbalances as a rotating vector, which sampling aliases."""
+    cos = sin = 0.0
+    for shaft in actuators.each[: actuators.count]:
+        if shaft.max_shaft_radps:
+            shaft.shaft_rad = wrap(shaft.shaft_rad + shaft.shaft_radps * dt_s)
+            size = (shaft.shaft_radps / shaft.max_shaft_radps) ** 2 * (1 + IMBALANCE_PER_DAMAGE * shaft.damage)
+            cos, sin = cos + size * math.cos(shaft.shaft_rad), sin + size * math.sin(shaft.shaft_rad)
+    return cos, sin
 
 
 @inline

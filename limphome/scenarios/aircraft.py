@@ -59,8 +59,11 @@ class FlightScenario(Scenario):
     weather: AirWeather = Field(default_factory=AirWeather)
 
     def check_route(self) -> None:
+        vehicle, route = self.nominal_vehicle, self.route
         with self.naming_trim_errors():
-            check_route(self.nominal_vehicle, self.route.points_m, self.route.speed_mps, self.route.arrival_radius_m)
+            check_route(
+                vehicle, route.points_m, route.speed_mps, route.arrival_radius_m, self.weather.atmosphere_for(vehicle)
+            )
 
     @contextmanager
     def naming_trim_errors(self) -> Iterator[None]:

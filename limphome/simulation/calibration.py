@@ -69,7 +69,8 @@ def healthy_recordings(
     first = FIRST_CALIBRATION_SEED + seed * runs
     jobs = [Job(each, "healthy") for each in manoeuvres(scenario, range(first, first + runs), duration_s)]
     outcomes = simulate(jobs, (), RunOptions(trace=True, vibration=vibration))
-    return [recording_of(outcome, f"healthy run {index}") for index, outcome in enumerate(outcomes)]
+    sound = [each for each in outcomes if (each.scores.get("stall_margin_deg") or 0) >= 0]  # a stall is not healthy
+    return [recording_of(outcome, f"healthy run {index}") for index, outcome in enumerate(sound)]
 
 
 def faulty_recordings(scenario: str | Path | Scenario, runs: int | None = None, seed: int = 0) -> list[Recording]:

@@ -19,6 +19,8 @@ FITTING = {
     "propeller_damage": {Condition.DAMAGED, Condition.WEAK},
     "fouling": {Condition.DAMAGED, Condition.WEAK},
     "lost_effectiveness": {Condition.WEAK},
+    "reversed": {Condition.REVERSED},
+    "offset": {Condition.OFFSET},
     **{kind: {Condition.STUCK} for kind in ("dead", "floating", "stuck", "runaway", "hard_over")},
 }
 

@@ -8,11 +8,14 @@ from limphome.simulation.calibration import save_whole, train_on_scenario
 from limphome.simulation.kinds import KINDS
 from limphome.simulation.loading import load_scenario
 
+PAPERS_VEHICLES = ("usv-3m", "otter", "ultrastick")  # only these get the networks too, which are large
+QUICK_METHODS = ("orders", "residual")
+
 
 def train_shipped(only: list[str]) -> None:
     for vehicle, scenario in {each.vehicle_name: each for each in map(load_scenario, SCENARIOS)}.items():
         for method in KINDS[scenario.vehicle.kind].shipped_methods:
-            if not only or method in only:
+            if (not only or method in only) and (vehicle in PAPERS_VEHICLES or method in QUICK_METHODS):
                 print(f"Training {method} for {vehicle}", file=sys.stderr)
                 save_whole(train_on_scenario(method, scenario), SHIPPED / f"{vehicle}.{method}.detector")
 

@@ -64,7 +64,8 @@ def check_detector_names(scenario: Scenario) -> None:
 
 def _from_file(name: str, scenario: Scenario) -> Detector:
     detector = cached_load(scenario.locate(name))
-    if detector.vehicle and detector.vehicle != scenario.nominal_vehicle.identity:
+    vehicle = scenario.nominal_vehicle
+    if detector.vehicle and detector.vehicle not in (vehicle.identity, vehicle.ideal_identity):
         raise InputError(
             f"{name} was trained for another vehicle than {scenario.vehicle_name}, or before its file was changed. "
             f'Train it again, or set detector = "{detector.method}" to have that done.'

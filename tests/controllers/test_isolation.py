@@ -7,7 +7,7 @@ from limphome import controllers, load_vehicle
 from limphome.dynamics.aircraft import physics as aircraft
 from limphome.dynamics.boat import physics as boat
 
-KNOWN_TO_CONTROLLERS = {"bus", "parts", "boat.file", "aircraft.file", "aircraft.performance"}
+KNOWN_TO_CONTROLLERS = {"bus", "parts", "boat.file", "aircraft.file", "aircraft.performance", "aircraft.atmosphere"}
 
 
 def test_controllers_import_only_the_bus_and_the_nominal_vehicle():

@@ -25,6 +25,7 @@ def test_noise_is_normal_out_to_its_tails_and_white():
 def trace_with(**fault):
     faults = [{"at_s": 10, "end_s": 20, **fault}] if fault else []
     overrides = {"detector": "none", "variants": ["unaided"], "duration_s": 30, "faults": faults}
+    overrides |= {"vehicle.sensors.gyro_latency_s": 0, "vehicle.sensors.compass_latency_s": 0}
     return limphome.run("usv-healthy", overrides).outcomes["unaided"].trace
 
 

@@ -14,11 +14,12 @@ from limphome.controllers.aircraft.supervisor import PITCH, ROLL, YAW, FlightSup
 from limphome.controllers.allocation import Allocator, allocate
 from limphome.controllers.ann_pid import Pid, gain_channels, restart_pid, step_pid
 from limphome.controllers.guidance import Leg
-from limphome.controllers.readings import beliefs_digest
+from limphome.controllers.readings import beliefs_digest, command_for, reach_of
 from limphome.core.compiled import inline
 from limphome.core.maths import GRAVITY_MPS2, approach, clip, wrap
 from limphome.core.records import Record, Records
 from limphome.core.vectors import StoredVector, load, store
+from limphome.dynamics.aircraft.atmosphere import Atmosphere, density_ratio
 from limphome.dynamics.aircraft.file import Aircraft
 from limphome.dynamics.aircraft.performance import Performance
 from limphome.dynamics.bus import Bus
@@ -27,7 +28,8 @@ from limphome.health import Condition, Health
 PLANNING_S = 0.1
 RUDDER_ROLL_GAIN = 0.3  # rolling through sideslip is slower
 YAW_TRIM_RATE = 0.5  # of the authority a second, for each radian of sideslip
-STEERING_GAIN, STEERING_LEAD_S = 3.0, 0.3  # of the rudder's authority, for each radian off the runway
+RUNWAY_ROLL_GAIN = 4.0  # to hold the upwind wing down
+STEERING_GAIN, STEERING_LEAD_S = 8.0, 0.3  # of the rudder's reach, for each radian off the runway
 DOUBTFUL_ROLL, DOUBTFUL_ROLL_GAIN = 0.45, 2.0
 PROBE_RAD, PROBE_S = math.radians(2.5), 0.4
 MIRRORED_PROBE_RAD = math.radians(8)  # a sound pair of ailerons that move together cancel, so they can move far
@@ -39,12 +41,15 @@ class FlightAutopilot(Record):
     roll_per_yaw: float  # the roll that a yaw demand gives once the sideslip has settled
     yaw_damping: float  # the yaw demand that matches the airframe's own damping, for each rad/s
     yaw_trim: float
+    rudder_reach: float  # the most yaw demand that the rudders can meet
     excitation_rad: float  # of the square waves that a calibration adds
     roll_shortfall_nm: float
     pitch_shortfall_nm: float
     yaw_shortfall_nm: float
     demand: StoredVector  # roll, pitch and yaw, as shares of the authority
     authority_nm_per_mps2: StoredVector  # for each unit of airspeed squared
+    atmosphere: Atmosphere
+    density_ratio: float  # that which `performance` and the estimate's figures are for
     performance: Performance
     estimate: FlightEstimate
     path: FlightPath
@@ -76,6 +81,8 @@ def guide_aircraft(pilot: FlightAutopilot, bus: Bus, health: Records[Health], le
         if bus.t_s == 0:
             learn_trim(pilot, bus, 0.0)
         pilot.next_plan_s += PLANNING_S
+        if pilot.atmosphere.is_standard:
+            _follow_density(pilot)
         beliefs = beliefs_digest(health, supervisor.engine_count + allocator.count)
         if beliefs != supervisor.beliefs:
             supervisor.beliefs = beliefs
@@ -83,7 +90,23 @@ def guide_aircraft(pilot: FlightAutopilot, bus: Bus, health: Records[Health], le
         watch_flight(supervisor, estimate, path, bus, PLANNING_S)
         plan_flight(path, estimate, supervisor, pilot.performance, bus, legs, PLANNING_S)
         for slot in range(supervisor.engine_count):
-            bus.command[slot] = min(path.throttle, supervisor.throttle_limits[slot])
+            throttle = min(path.throttle, supervisor.throttle_limits[slot])
+            bus.command[slot] = clip(command_for(health[slot], throttle, 1.0), 0.0, 1.0)
+
+
+@inline
+def _follow_density(pilot: FlightAutopilot) -> None:
+    """In thinner air the same dynamic pressure takes more true airspeed."""
+    performance, estimate = pilot.performance, pilot.estimate
+    ratio = density_ratio(pilot.atmosphere, clip(estimate.altitude_m, 0.0, 20_000.0))
+    thinning, pilot.density_ratio = pilot.density_ratio / ratio, ratio
+    estimate.alpha_per_load *= thinning
+    estimate.beta_per_load *= thinning
+    faster = math.sqrt(thinning)
+    performance.stall_mps *= faster
+    performance.glide_mps *= faster
+    performance.glide_sink_mps *= faster
+    performance.cruise_mps *= faster
 
 
 @inline
@@ -97,6 +120,10 @@ def hold_attitude(pilot: FlightAutopilot, bus: Bus) -> None:
     pitch_error = (path.pitch_command_rad - estimate.euler_rad[1]) * estimate.down[2]
     pitch_error = min(pitch_error, 2 * (pilot.stall_rad - estimate.path_alpha_rad))  # never pull into a stall
     pitch_radps = q * estimate.down[2] - r * estimate.down[1]
+    if path.is_on_runway:  # the wheels hold the attitude, so the loops could only wind up
+        restart_pid(pilot.roll_pid)
+        restart_pid(pilot.pitch_pid)
+        roll_error *= RUNWAY_ROLL_GAIN
     roll = step_pid(pilot.roll_pid, roll_error, -p, _blocked(allocator, ROLL), bus.dt_s)
     pitch = step_pid(pilot.pitch_pid, pitch_error, -pitch_radps, _blocked(allocator, PITCH), bus.dt_s)
     roll *= slowness * (RUDDER_ROLL_GAIN if supervisor.direct_roll_share < 0.1 else 1.0)
@@ -108,7 +135,8 @@ def hold_attitude(pilot: FlightAutopilot, bus: Bus) -> None:
         pilot.yaw_trim = clip(pilot.yaw_trim + YAW_TRIM_RATE * estimate.beta_rad * bus.dt_s, -0.5, 0.5)
         yaw += pilot.yaw_trim
     if path.is_on_runway:  # or a crosswind would swing its nose round
-        yaw = clip(STEERING_GAIN * (wrap(path.runway_rad - estimate.euler_rad[2]) - STEERING_LEAD_S * r), -1.0, 1.0)
+        off_runway_rad = wrap(path.runway_rad - estimate.euler_rad[2]) - STEERING_LEAD_S * r
+        yaw = pilot.rudder_reach * clip(STEERING_GAIN * off_runway_rad, -1.0, 1.0)
     store(pilot.demand, (roll, pitch * slowness, yaw))
 
 
@@ -142,7 +170,8 @@ def command_surfaces(pilot: FlightAutopilot, bus: Bus, health: Records[Health]) 
     allocator, first = pilot.allocator, pilot.supervisor.engine_count
     for index in range(allocator.count):
         effector, model = allocator.each[index], pilot.supervisor.surfaces[index]
-        effector.low, effector.high = -model.reach_rad, model.reach_rad
+        low, high = reach_of(health[first + index], -model.travel_rad, model.travel_rad, 0.0)
+        effector.low, effector.high = clip(-model.reach_rad, low, high), clip(model.reach_rad, low, high)
         if health[first + index].condition == Condition.STUCK:
             effector.low = effector.high = clip(health[first + index].estimate, -model.travel_rad, model.travel_rad)
     roll, pitch, yaw = load(pilot.demand)
@@ -158,8 +187,8 @@ def command_surfaces(pilot: FlightAutopilot, bus: Bus, health: Records[Health]) 
             command += PROBE_RAD * square_wave(bus.t_s, index + 1)
         elif pilot.excitation_rad:
             command += pilot.excitation_rad * square_wave(bus.t_s, index)
-        move_surface(pilot, bus, index, command)
-    pressure = pilot.estimate.airspeed_mps**2
+        move_surface(pilot, bus, index, command_for(health[first + index], command, 0.0))
+    pressure = pilot.density_ratio * pilot.estimate.airspeed_mps**2
     pilot.roll_shortfall_nm = allocator.shortfall[ROLL] * pilot.authority_nm_per_mps2[ROLL] * pressure
     pilot.pitch_shortfall_nm = allocator.shortfall[PITCH] * pilot.authority_nm_per_mps2[PITCH] * pressure
     pilot.yaw_shortfall_nm = allocator.shortfall[YAW] * pilot.authority_nm_per_mps2[YAW] * pressure

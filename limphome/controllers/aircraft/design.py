@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import astuple
 from functools import lru_cache
 
 import numpy as np
@@ -13,11 +14,14 @@ from limphome.controllers.guidance import Leg
 from limphome.controllers.readings import connect_sensors
 from limphome.core.maths import AIR_DENSITY_KGPM3, GRAVITY_MPS2
 from limphome.core.records import Floats, Records, fill
+from limphome.dynamics.aircraft.atmosphere import Atmosphere
 from limphome.dynamics.aircraft.file import Aircraft
 from limphome.dynamics.aircraft.performance import performance_of
 
 SLACK = (1e-5, 1e-6, 1e-2)  # roll, pitch, yaw: the rudder gives up its damping to keep the wings level
-ROLL_RADPS, PITCH_RADPS = 4.0, 4.0  # the loops' crossover frequencies
+CROSSOVER_RADPS = 4.0  # of the roll and pitch loops
+DELAY_PHASE_RAD = 0.3  # the most phase that delays may cost at crossover
+CLEAR_M, CLEAR_SPANS = 8.0, 2.0  # a take-off ends above both
 ATTITUDE_BAND_RAD = math.radians(2)
 
 
@@ -29,6 +33,7 @@ def set_up_flight_autopilot(
     learns: bool,
     dt_s: float,
     *,
+    atmosphere: Atmosphere,
     attitude: Floats,
     landing_sites_m: Sequence[Sequence[float]],
     excitation_rad: float,
@@ -38,8 +43,11 @@ def set_up_flight_autopilot(
     fill(pilot, **{name: designed[name] for name in FlightAutopilot.dtype.names or ()})
     fill(pilot["estimate"], north_m=start["north_m"], east_m=start["east_m"], altitude_m=start["altitude_m"])
     fill(pilot["path"], route_speed_mps=speed_mps, settled_mps=speed_mps, lift_mps2=GRAVITY_MPS2)
-    pilot["path"]["is_taking_off"], pilot["path"]["progress"]["last_leg"] = start["altitude_m"] == 0, len(legs) - 1
-    pilot["estimate"]["attitude"], pilot["excitation_rad"] = attitude, excitation_rad
+    is_on_ground, clear_m = start["altitude_m"] == 0, max(CLEAR_M, CLEAR_SPANS * vehicle.airframe.span_m)
+    fill(pilot["path"], is_taking_off=is_on_ground, is_on_runway=is_on_ground, clear_m=clear_m)
+    pilot["path"]["progress"]["last_leg"] = len(legs) - 1
+    fill(pilot, atmosphere=atmosphere, density_ratio=1.0, excitation_rad=excitation_rad)
+    pilot["estimate"]["attitude"] = attitude
     pilot["path"]["landing"]["site_count"] = len(landing_sites_m)
     for index, site in enumerate(landing_sites_m):
         pilot["path"]["landing"]["sites_m"][index] = site[:2]
@@ -50,7 +58,7 @@ def _design(vehicle: Aircraft, learns: bool, dt_s: float) -> Records[FlightAutop
     """One autopilot, with all that follows from the vehicle's file."""
     pilots = FlightAutopilot.zeros(1)
     pilot, frame, aero, surfaces = pilots[0], vehicle.airframe, vehicle.aerodynamics, vehicle.surfaces
-    pilot["performance"], cruise_mps = performance_of(vehicle), frame.cruise_speed_mps
+    pilot["performance"], cruise_mps = astuple(performance_of(vehicle)), frame.cruise_speed_mps
     per_mps2 = 0.5 * AIR_DENSITY_KGPM3 * frame.wing_area_m2
     lift_slope, side_slope = per_mps2 * aero.lift_alpha, per_mps2 * (aero.side_beta - aero.drag_least)
     fill(pilot["estimate"], alpha_per_load=frame.mass_kg / lift_slope, beta_per_load=frame.mass_kg / side_slope)
@@ -85,16 +93,19 @@ def _design(vehicle: Aircraft, learns: bool, dt_s: float) -> Records[FlightAutop
     pilot["supervisor"]["engine_count"] = len(vehicle.engines)
     pilot["authority_nm_per_mps2"] = per_mps2 * authority * (frame.span_m, frame.chord_m, frame.span_m)
     pilot["roll_per_yaw"] = roll_per_yaw * authority[YAW] / authority[ROLL]
-    has_rudder = bool((~rolls & (effect[:, YAW] != 0)).any())
+    pilot["rudder_reach"] = np.abs(effect[~rolls, YAW]) @ reach[~rolls] / authority[YAW]
+    has_rudder = pilot["rudder_reach"] > 0
     pilot["yaw_damping"] = has_rudder * -aero.yaw_r * frame.span_m / (2 * cruise_mps) / authority[YAW]
 
     # Both loops are ruled by damping, so full control gives a steady rate, which the gain turns into a crossover.
     roll_radps = max(direct_roll.sum(), authority[ROLL]) / (-aero.roll_p * frame.span_m / (2 * cruise_mps))
     alpha_per_rate = frame.mass_kg / (lift_slope * cruise_mps)
     pitch_per_rate = -aero.pitch_alpha * alpha_per_rate - aero.pitch_q * frame.chord_m / (2 * cruise_mps)
-    roll_kp, pitch_kp = ROLL_RADPS / roll_radps, PITCH_RADPS * pitch_per_rate / authority[PITCH]
+    delay_s = max(each.delay_s for each in surfaces) + vehicle.sensor_of("gyro").latency_s
+    crossover_radps = min(CROSSOVER_RADPS, DELAY_PHASE_RAD / max(delay_s, 1e-9))
+    roll_kp, pitch_kp = crossover_radps / roll_radps, crossover_radps * pitch_per_rate / authority[PITCH]
     roll_gains = vehicle.autopilot.roll_gains or (roll_kp, 0.5 * roll_kp, 0.04 * roll_kp)
     pitch_gains = vehicle.autopilot.pitch_gains or (pitch_kp, pitch_kp, 0.05 * pitch_kp)
-    set_up_pid(pilot["roll_pid"], roll_gains, ATTITUDE_BAND_RAD, 1 / ROLL_RADPS, learns)
-    set_up_pid(pilot["pitch_pid"], pitch_gains, ATTITUDE_BAND_RAD, 1 / PITCH_RADPS, learns)
+    set_up_pid(pilot["roll_pid"], roll_gains, ATTITUDE_BAND_RAD, 1 / crossover_radps, learns)
+    set_up_pid(pilot["pitch_pid"], pitch_gains, ATTITUDE_BAND_RAD, 1 / crossover_radps, learns)
     return pilots

@@ -4,6 +4,7 @@ Gyro and accelerometer are integrated, and pulled towards the slower sensors. A 
 against the GPS, and a heading error against the magnetometer. Without the gyro or the accelerometer, the
 attitude comes from two directions instead: the earth's field, and the path through the air. Without the
 pitot, airspeed is ground speed less the wind; without the GPS, it is the other way round.
+A late reading is carried forward by its nominal latency, at the estimated rate of change.
 """
 
 import math
@@ -57,6 +58,7 @@ class FlightEstimate(Record):
     rates_radps: StoredVector
     specific_force_mps2: StoredVector
     velocity_mps: StoredVector  # over the ground, in earth axes
+    acceleration_mps2: StoredVector  # in earth axes, over about the GPS's latency
     velocity_error_mps: StoredVector  # against the last fix
     wind_mps: StoredVector
     gps: SensorPort
@@ -77,6 +79,11 @@ def _poll(sensor: SensorPort, bus: Bus, health: Records[Health]) -> tuple[bool, 
         return True, min(gap_s, STALE_S)
     is_trusted = health[sensor.slot].condition != Condition.FAILED
     return gap_s < STALE_S and is_trusted and not math.isnan(bus.sensed[sensor.channel]), 0.0
+
+
+@inline
+def _carried_forward(bus: Bus, channel: int, rate: Vector, latency_s: float) -> Vector:
+    return add(load(bus.sensed, channel), rate, min(latency_s, bus.t_s)) if latency_s else load(bus.sensed, channel)
 
 
 @inline
@@ -101,8 +108,14 @@ def estimate_flight(estimate: FlightEstimate, bus: Bus, health: Records[Health])
 
     force = to_earth(rotation, load(estimate.specific_force_mps2))
     velocity = add(load(estimate.velocity_mps), (force[0], force[1], force[2] + GRAVITY_MPS2), dt_s)
+    latency_s = estimate.gps.latency_s
+    if latency_s:
+        mean = load(estimate.acceleration_mps2)
+        change = add((force[0], force[1], force[2] + GRAVITY_MPS2), mean, -1.0)
+        store(estimate.acceleration_mps2, add(mean, change, approach(0.0, 1.0, dt_s, latency_s / 2)))
     if fix_s:
-        store(estimate.velocity_error_mps, add(load(bus.sensed, estimate.velocity_channel), velocity, -1.0))
+        fix_mps = _carried_forward(bus, estimate.velocity_channel, load(estimate.acceleration_mps2), latency_s)
+        store(estimate.velocity_error_mps, add(fix_mps, velocity, -1.0))
     elif not has_gps:
         store(
             estimate.velocity_error_mps,
@@ -115,10 +128,10 @@ def estimate_flight(estimate: FlightEstimate, bus: Bus, health: Records[Health])
     # Each correction is a small turn, in earth axes.
     field_turn = ZERO
     if field_s:
+        field = estimate.magnetometer
+        now = _carried_forward(bus, field.channel, cross(load(bus.sensed, field.channel), rates), field.latency_s)
         field_turn = add(
-            ZERO,
-            cross(to_earth(rotation, load(bus.sensed, estimate.magnetometer.channel)), EARTH_FIELD_T),
-            field_s / dot(EARTH_FIELD_T, EARTH_FIELD_T),
+            ZERO, cross(to_earth(rotation, now), EARTH_FIELD_T), field_s / dot(EARTH_FIELD_T, EARTH_FIELD_T)
         )
     if is_inertial:
         turn = add(
@@ -159,12 +172,15 @@ def _estimate_position(estimate: FlightEstimate, bus: Bus, health: Records[Healt
     estimate.east_m += estimate.velocity_mps[1] * bus.dt_s
     estimate.altitude_m -= estimate.velocity_mps[2] * bus.dt_s
     has_barometer, barometer_s = _poll(estimate.barometer, bus, health)
+    north_mps, east_mps, down_mps = load(estimate.velocity_mps)
     if barometer_s:
-        estimate.altitude_m = approach(
-            estimate.altitude_m, bus.sensed[estimate.barometer.channel], barometer_s, POSITION_LAG_S
-        )
+        altitude_m = bus.sensed[estimate.barometer.channel] - down_mps * estimate.barometer.latency_s
+        estimate.altitude_m = approach(estimate.altitude_m, altitude_m, barometer_s, POSITION_LAG_S)
     if fix_s:
-        north_m, east_m, altitude_m = load(bus.sensed, estimate.gps.channel)
+        gps = estimate.gps
+        north_m, east_m, altitude_m = _carried_forward(
+            bus, gps.channel, (north_mps, east_mps, -down_mps), gps.latency_s
+        )
         estimate.north_m = approach(estimate.north_m, north_m, fix_s, POSITION_LAG_S)
         estimate.east_m = approach(estimate.east_m, east_m, fix_s, POSITION_LAG_S)
         if not has_barometer:
@@ -178,9 +194,9 @@ def _estimate_air(
     has_pitot, pitot_s = _poll(estimate.pitot, bus, health)
     relative = add(load(estimate.velocity_mps), load(estimate.wind_mps), -1.0)
     if pitot_s:
-        estimate.airspeed_mps = approach(
-            estimate.airspeed_mps, bus.sensed[estimate.pitot.channel], pitot_s, AIRSPEED_LAG_S
-        )
+        speeding_up_mps2 = estimate.specific_force_mps2[0] + GRAVITY_MPS2 * estimate.down[0]
+        airspeed_mps = bus.sensed[estimate.pitot.channel] + speeding_up_mps2 * estimate.pitot.latency_s
+        estimate.airspeed_mps = approach(estimate.airspeed_mps, airspeed_mps, pitot_s, AIRSPEED_LAG_S)
     elif not has_pitot:
         estimate.airspeed_mps = math.sqrt(dot(relative, relative))
     if fix_s:

@@ -28,6 +28,8 @@ STEEPEST_PITCH_RAD = math.radians(25)
 # extra load is worth, as a share of the speed.
 PHUGOID_DAMPING, CLIMB_GAIN, TURN_COST = 1.0, 0.6, 0.16
 ZOOM_LOAD = 1.6
+ROTATION_SPEED, SPOOL_UP_S = 1.3, 1.5  # times the stall speed; a throttle opened at once would roll it with its torque
+LEAST_CLIMB_RAD, CLIMB_OUT_PITCH_RAD = math.radians(3), math.radians(13)
 
 
 class Lead(Record):
@@ -53,7 +55,8 @@ class FlightPath(Record):
     lift_mps2: float
     energy_rate_mps: float  # of total energy, as a climb rate
     glide_sink_mps: float
-    runway_rad: float
+    runway_rad: float  # the heading to hold on the ground
+    clear_m: float  # the height at which a take-off ends
     is_taking_off: bool
     is_on_runway: bool
     is_landing: bool
@@ -81,7 +84,7 @@ def plan_flight(
     path.lift_mps2 = approach(path.lift_mps2, -estimate.specific_force_mps2[2], dt_s, 0.3)
     pitching_radps = estimate.rates_radps[1] * estimate.down[2] - estimate.rates_radps[2] * estimate.down[1]
     path.pitching_radps = approach(path.pitching_radps, pitching_radps, dt_s, 0.2)
-    path.is_taking_off &= estimate.altitude_m < 8
+    path.is_taking_off &= estimate.altitude_m < path.clear_m
     if bus.mayday:
         turn_radps, bank_rad, wanted_climb_mps, slowest_mps = _land(path, estimate, supervisor, performance, bus, dt_s)
     else:
@@ -98,11 +101,24 @@ def plan_flight(
         _set_pitch(path, estimate, performance, wanted_climb_mps, slowest_mps, dt_s)
     _set_bank(path, estimate, supervisor, turning_rad, dt_s)
     if path.is_taking_off:
-        path.throttle, path.throttle_trim, path.pitch_trim_rad = 1.0, 0.0, 0.0
-        can_lift_off = airspeed_mps > 1.2 * performance.stall_mps
-        path.is_on_runway = not can_lift_off and estimate.altitude_m < 2
-        path.pitch_command_rad = 0.2 if can_lift_off else 0.0
-        path.runway_rad = angle_of(legs[0].east, legs[0].north)
+        _take_off(path, estimate, performance, bus, legs, dt_s)
+    else:
+        path.is_on_runway = False
+
+
+@inline
+def _take_off(
+    path: FlightPath, estimate: FlightEstimate, performance: Performance, bus: Bus, legs: Records[Leg], dt_s: float
+) -> None:
+    """Run along the first leg until it is fast enough, then climb as steeply as the speed allows."""
+    path.throttle, path.throttle_trim = min(bus.t_s / SPOOL_UP_S, 1.0), 0.0
+    path.is_on_runway &= estimate.airspeed_mps < ROTATION_SPEED * performance.stall_mps
+    north_m, east_m, _ = point_ahead(path.progress, legs, 2 * LOOKAHEAD_S * performance.stall_mps)
+    path.runway_rad = angle_of(east_m - estimate.east_m, north_m - estimate.north_m)
+    _set_pitch(path, estimate, performance, climb_limits_mps(performance)[1], 0.95 * performance.glide_mps, dt_s)
+    least_rad = _level_alpha_rad(estimate, max(estimate.airspeed_mps, performance.stall_mps)) + LEAST_CLIMB_RAD
+    climbing_rad = min(max(path.pitch_command_rad, least_rad), CLIMB_OUT_PITCH_RAD)
+    path.pitch_command_rad, path.pitch_trim_rad = 0.0 if path.is_on_runway else climbing_rad, 0.0
 
 
 @inline
@@ -179,7 +195,7 @@ def _set_bank(
         turning_rad - clip(path.side_force_mps2 / GRAVITY_MPS2, -0.6, 0.6), -STEEPEST_BANK_RAD, STEEPEST_BANK_RAD
     )
     if path.is_taking_off:  # on the ground the side force is the wheels', and banking would tip it over
-        wanted_rad *= estimate.altitude_m / 16
+        wanted_rad *= estimate.altitude_m / (2 * path.clear_m)
     if not supervisor.holds_pitch:
         # Stuck nose up, it would zoom and stall: tilt the spare lift aside until the speed has gone.
         spare = path.lift_mps2 / GRAVITY_MPS2 * (1 + 2 * max(-estimate.down[0] - 0.3, 0.0))
@@ -234,11 +250,16 @@ def _set_pitch(
     airspeed_mps = max(estimate.airspeed_mps, performance.stall_mps)
     climb_mps = min(climb_mps, path.energy_rate_mps + _climb_from_spare_speed(estimate, slowest_mps))
     error_rad = (climb_mps + estimate.velocity_mps[2]) / airspeed_mps
-    alpha_rad = estimate.alpha_at_no_lift_rad + estimate.alpha_per_load * GRAVITY_MPS2 / airspeed_mps**2
+    alpha_rad = _level_alpha_rad(estimate, airspeed_mps)
     slipping_rad = _pitch_lost_to_slip(estimate)
     wanted_rad = climb_mps / airspeed_mps + alpha_rad + slipping_rad + 0.5 * error_rad + path.pitch_trim_rad
     path.pitch_command_rad = clip(wanted_rad, -STEEPEST_PITCH_RAD, STEEPEST_PITCH_RAD)
     path.pitch_trim_rad = clip(path.pitch_trim_rad + error_rad * dt_s / TRIM_LAG_S * 2, -0.12, 0.12)
+
+
+@inline
+def _level_alpha_rad(estimate: FlightEstimate, airspeed_mps: float) -> float:
+    return estimate.alpha_at_no_lift_rad + estimate.alpha_per_load * GRAVITY_MPS2 / airspeed_mps**2
 
 
 @inline

@@ -3,12 +3,14 @@
 A stuck surface is held at its place in the allocator, so the others work against it. The roll axis counts the
 roll that a yawing moment gives once the sideslip has settled, which lets the rudder stand in for the ailerons
 and the ailerons trim out a stuck rudder. A weak or damaged engine, or a surface that drags, slows the flight.
+A reversed or offset part is given the command that undoes that.
 """
 
 from typing import TYPE_CHECKING, Annotated
 
 from limphome.controllers.aircraft.estimator import FlightEstimate
 from limphome.controllers.allocation import Allocator
+from limphome.controllers.readings import reach_of
 from limphome.core.compiled import inline
 from limphome.core.maths import clip
 from limphome.core.records import Floats, Record, Records
@@ -68,9 +70,15 @@ def replan_flight(
                 min(performance.level_throttle + GENTLE_CLIMB_THROTTLE, 1.0) if supervisor.engine_count == 1 else 0.3
             )
         supervisor.throttle_limits[slot] = limit
-        throttle = belief.estimate if belief.condition == Condition.STUCK else limit
+        throttle = (
+            belief.estimate if belief.condition == Condition.STUCK else min(limit, reach_of(belief, 0.0, 1.0, 1.0)[1])
+        )
         supervisor.spare_throttle += spare_throttle(performance, throttle, 1.0) / supervisor.engine_count
-        supervisor.has_engine_fault |= belief.condition != Condition.HEALTHY and belief.condition != Condition.SUSPECT
+        supervisor.has_engine_fault |= belief.condition not in (
+            Condition.HEALTHY,
+            Condition.SUSPECT,
+            Condition.REVERSED,
+        )
     if supervisor.spare_throttle < 0:
         bus.mayday = Mayday.NO_THRUST
 
@@ -85,7 +93,12 @@ def replan_flight(
         share = belief.estimate if belief.condition == Condition.WEAK else 1.0
         for axis in range(3):
             effector.effect[axis] = model.effect[axis] * share
-        supervisor.has_surface_fault |= belief.condition == Condition.WEAK or belief.condition == Condition.STUCK
+        supervisor.has_surface_fault |= belief.condition in (
+            Condition.WEAK,
+            Condition.STUCK,
+            Condition.OFFSET,
+            Condition.REVERSED,
+        )
         supervisor.doubts_ailerons |= belief.condition == Condition.SUSPECT and model.direct_roll > 0
         if belief.condition == Condition.STUCK:
             dragging += model.effect[YAW] * belief.estimate * (model.direct_roll == 0)

@@ -14,7 +14,7 @@ from limphome.controllers.ann_pid import Pid, gain_channels, set_up_pid, step_pi
 from limphome.controllers.boat.estimator import BoatEstimate, estimate_boat
 from limphome.controllers.boat.supervisor import GENTLE_SPEED, LEAST_YAW, SURGE, YAW, BoatSupervisor, supervise_boat
 from limphome.controllers.guidance import Leg, RouteProgress, corner_speed_mps, point_ahead, track
-from limphome.controllers.readings import connect_sensors
+from limphome.controllers.readings import command_for, connect_sensors
 from limphome.core.compiled import inline
 from limphome.core.maths import approach, clip, length, rotate, steady_speed, wrap
 from limphome.core.records import Record, Records, fill
@@ -69,7 +69,7 @@ class BoatAutopilot(Record):
 def heading_response_s(vehicle: Boat) -> float:
     """About the quickest that the heading can follow, given the thrusters' lag and their strength."""
     inertia_kgm2 = vehicle.hull.yaw_inertia_kgm2 + vehicle.hull.added_inertia_kgm2
-    lag_s = max(thruster.lag_s for thruster in vehicle.thrusters)
+    lag_s = max(each.lag_s + each.delay_s for each in vehicle.thrusters) + vehicle.sensor_of("gyro").latency_s
     return max(2 * lag_s, 0.4 * math.sqrt(inertia_kgm2 / vehicle.greatest_effort[YAW]), 0.3)
 
 
@@ -201,4 +201,4 @@ def command_thrusters(pilot: BoatAutopilot, bus: Bus, health: Records[Health]) -
     for slot in range(allocator.count):
         thruster, thrust_n = pilot.supervisor.thrusters[slot], allocator.each[slot].setting
         law = thruster.ahead if thrust_n >= 0 else thruster.astern
-        bus.command[slot] = math.copysign(math.sqrt(abs(thrust_n) / law), thrust_n)
+        bus.command[slot] = command_for(health[slot], math.copysign(math.sqrt(abs(thrust_n) / law), thrust_n), 0.0)

@@ -1,4 +1,7 @@
-"""A boat's estimate of its own motion, from whichever of its sensors can still be trusted."""
+"""A boat's estimate of its own motion, from whichever of its sensors can still be trusted.
+
+A late reading is carried forward by its nominal latency, at the estimated rate of change.
+"""
 
 import math
 
@@ -57,7 +60,8 @@ def _estimate_heading(estimate: BoatEstimate, bus: Bus, health: Records[Health])
     if not is_usable(bus, health, estimate.compass):
         return
     gap_s = min(bus.t_s - estimate.compass.last_s, LONGEST_GAP_S)
-    surprise_rad, estimate.compass.last_s = wrap(bus.sensed[estimate.compass.channel] - estimate.yaw_rad), bus.t_s
+    heading_rad = bus.sensed[estimate.compass.channel] + estimate.yaw_rate_radps * estimate.compass.latency_s
+    surprise_rad, estimate.compass.last_s = wrap(heading_rad - estimate.yaw_rad), bus.t_s
     if bus.t_s - estimate.gyro.last_s < 0.25:
         estimate.yaw_rad += approach(0.0, surprise_rad, gap_s, HEADING_LAG_S)
         bias_radps = estimate.gyro_bias_radps - 0.05 * surprise_rad * gap_s / HEADING_LAG_S**2
@@ -71,11 +75,14 @@ def _estimate_heading(estimate: BoatEstimate, bus: Bus, health: Records[Health])
 @inline
 def _take_fix(estimate: BoatEstimate, bus: Bus, cos: float, sin: float) -> None:
     gap_s, estimate.gps.last_s = min(bus.t_s - estimate.gps.last_s, LONGEST_GAP_S), bus.t_s
-    estimate.north_m = approach(estimate.north_m, bus.sensed[estimate.gps.channel], gap_s, POSITION_LAG_S)
-    estimate.east_m = approach(estimate.east_m, bus.sensed[estimate.gps.channel + 1], gap_s, POSITION_LAG_S)
-    surge_mps, sway_mps = rotate(
-        bus.sensed[estimate.velocity_channel], bus.sensed[estimate.velocity_channel + 1], cos, -sin
-    )
+    north_mps, east_mps = bus.sensed[estimate.velocity_channel], bus.sensed[estimate.velocity_channel + 1]
+    north_m = bus.sensed[estimate.gps.channel] + north_mps * estimate.gps.latency_s
+    east_m = bus.sensed[estimate.gps.channel + 1] + east_mps * estimate.gps.latency_s
+    estimate.north_m = approach(estimate.north_m, north_m, gap_s, POSITION_LAG_S)
+    estimate.east_m = approach(estimate.east_m, east_m, gap_s, POSITION_LAG_S)
+    turn_rad = estimate.yaw_rate_radps * estimate.gps.latency_s
+    then_cos, then_sin = rotate(cos, sin, math.cos(turn_rad), -math.sin(turn_rad))  # of the heading at the fix
+    surge_mps, sway_mps = rotate(north_mps, east_mps, then_cos, -then_sin)
     estimate.surge_mps = approach(estimate.surge_mps, surge_mps, gap_s, VELOCITY_LAG_S)
     estimate.sway_mps = approach(estimate.sway_mps, sway_mps, gap_s, VELOCITY_LAG_S)
     # Only the sideways part of the drift can be seen, and a turn adds a skid that is not drift.

@@ -5,10 +5,11 @@ boat. If they cannot, every damaged one runs gently: an alarm may be false, and 
 propeller that can get the boat home. The gentle limit rises only while the boat makes no headway.
 """
 
+import math
 from typing import Annotated
 
 from limphome.controllers.allocation import Allocator, allocate
-from limphome.controllers.readings import beliefs_digest
+from limphome.controllers.readings import beliefs_digest, reach_of
 from limphome.core.compiled import inline
 from limphome.core.maths import clip
 from limphome.core.records import Record, Records
@@ -111,11 +112,19 @@ def _set_limits(
         model, effector, belief = supervisor.thrusters[slot], allocator.each[slot], health[slot]
         share = damaged_speed**2 if belief.condition == Condition.DAMAGED else 1.0
         effector.low, effector.high = share * model.low_n, share * model.high_n
+        if belief.condition in (Condition.OFFSET, Condition.REVERSED):
+            limits_radps = -math.sqrt(-model.low_n / model.astern), math.sqrt(model.high_n / model.ahead)
+            low, high = reach_of(belief, *limits_radps, 0.0)
+            effector.low, effector.high = _thrust_n(model, low), _thrust_n(model, high)
         effector.freedom = model.high_n**2 * (GENTLE_FREEDOM if belief.condition == Condition.DAMAGED else 1.0)
         for axis in range(3):
             effector.effect[axis] = model.effect[axis] * (belief.estimate if belief.condition == Condition.WEAK else 1)
         is_stuck = belief.condition == Condition.STUCK or (belief.condition == Condition.SUSPECT and model.kill_switch)
         bus.power_cut[slot] = model.kill_switch and (is_stuck or share == 0)
         if is_stuck:
-            speed = 0.0 if model.kill_switch else belief.estimate
-            effector.low = effector.high = (model.ahead if speed > 0 else model.astern) * speed * abs(speed)
+            effector.low = effector.high = _thrust_n(model, 0.0 if model.kill_switch else belief.estimate)
+
+
+@inline
+def _thrust_n(model: ThrusterModel, shaft_radps: float) -> float:
+    return (model.ahead if shaft_radps > 0 else model.astern) * shaft_radps * abs(shaft_radps)

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from limphome.dynamics.aircraft.atmosphere import Atmosphere, density_ratio
 from limphome.dynamics.aircraft.file import Aircraft
 from limphome.dynamics.aircraft.performance import GLIDING_BANK_RAD, climb_limits_mps, performance_of
 from limphome.dynamics.aircraft.trimming import NoTrimError, bare_aircraft, trim_aircraft
@@ -13,11 +14,14 @@ STALL_MARGIN = 1.25  # times the stall speed at the turn's load factor
 FULL_BANK_TURN_RAD = math.radians(45)  # a gentler corner takes less bank
 
 
-def check_route(vehicle: Aircraft, waypoints_m: np.ndarray, speed_mps: float, height_tolerance_m: float) -> None:
+def check_route(
+    vehicle: Aircraft, waypoints_m: np.ndarray, speed_mps: float, height_tolerance_m: float, atmosphere: Atmosphere
+) -> None:
     """Raise NoTrimError, with what the aircraft can do, if the route asks for more."""
     steps_m = np.diff(waypoints_m, axis=0)
     courses_rad = np.unwrap(np.arctan2(steps_m[:, 1], steps_m[:, 0]))
-    _check_speed(vehicle, speed_mps, np.abs(np.diff(courses_rad)).max(initial=0.0))
+    density = round(density_ratio(atmosphere, waypoints_m[:, 2].max()), 2)  # so that like routes share their trims
+    _check_speed(vehicle, density, speed_mps, np.abs(np.diff(courses_rad)).max(initial=0.0))
     lengths_m, (sink_mps, climb_mps) = np.hypot(steps_m[:, 0], steps_m[:, 1]), climb_limits_mps(performance_of(vehicle))
     for verb, rises_m, best_mps in (("climbs", steps_m[:, 2], climb_mps), ("descends", -steps_m[:, 2], sink_mps)):
         # What it falls behind on one leg, it makes up on the next if that is gentler.
@@ -32,15 +36,18 @@ def check_route(vehicle: Aircraft, waypoints_m: np.ndarray, speed_mps: float, he
             )
 
 
-def _check_speed(vehicle: Aircraft, speed_mps: float, sharpest_turn_rad: float) -> None:
+def _check_speed(vehicle: Aircraft, density: float, speed_mps: float, sharpest_turn_rad: float) -> None:
     performance, bank_rad = performance_of(vehicle), GLIDING_BANK_RAD * min(sharpest_turn_rad / FULL_BANK_TURN_RAD, 1)
-    least_mps = math.ceil(10 * STALL_MARGIN * performance.stall_mps / math.sqrt(math.cos(bank_rad))) / 10
-    if speed_mps >= least_mps and _flies_level(vehicle, speed_mps):
+    stall_mps, glide_mps = performance.stall_mps / math.sqrt(density), performance.glide_mps / math.sqrt(density)
+    least_mps = math.ceil(10 * STALL_MARGIN * stall_mps / math.sqrt(math.cos(bank_rad))) / 10
+    if speed_mps >= least_mps and _flies_level(vehicle, density, speed_mps):
         return
-    if speed_mps > max(performance.cruise_mps, performance.glide_mps):
-        top_mps = _last_level_speed(vehicle, performance.cruise_mps, speed_mps)
+    if not _flies_level(vehicle, density, glide_mps):
+        raise NoTrimError("The route is too high: it has not the power to fly level in air so thin.")
+    if speed_mps > glide_mps:
+        top_mps = _last_level_speed(vehicle, density, glide_mps, speed_mps)
         raise NoTrimError(f"route.speed_mps = {speed_mps:g} is too fast. Its top speed is {top_mps:g} m/s.")
-    least_mps = _last_level_speed(vehicle, performance.glide_mps, least_mps)
+    least_mps = _last_level_speed(vehicle, density, glide_mps, least_mps)
     raise NoTrimError(
         f"route.speed_mps = {speed_mps:g} is too slow. The least speed at which it can fly this route is "
         f"{least_mps:g} m/s, which leaves a margin over the stall{' in the turns' if bank_rad > 0.1 else ''}."
@@ -48,20 +55,20 @@ def _check_speed(vehicle: Aircraft, speed_mps: float, sharpest_turn_rad: float) 
 
 
 @lru_cache(maxsize=256)
-def _flies_level(vehicle: Aircraft, speed_mps: float) -> bool:
+def _flies_level(vehicle: Aircraft, density: float, speed_mps: float) -> bool:
     try:
-        trim_aircraft(bare_aircraft(vehicle), vehicle, speed_mps, 0.0, {})
+        trim_aircraft(bare_aircraft(vehicle, density_ratio=density), vehicle, speed_mps, 0.0, {})
     except NoTrimError:
         return False
     return True
 
 
-def _last_level_speed(vehicle: Aircraft, flyable_mps: float, towards_mps: float) -> float:
+def _last_level_speed(vehicle: Aircraft, density: float, flyable_mps: float, towards_mps: float) -> float:
     """How near to `towards_mps` it can fly level, by bisection in tenths of a m/s."""
     good, bad = round(10 * flyable_mps), round(10 * min(towards_mps, 1e4))
-    if _flies_level(vehicle, bad / 10):
+    if _flies_level(vehicle, density, bad / 10):
         return bad / 10
     while abs(good - bad) > 1:
         middle = (good + bad) // 2
-        good, bad = (middle, bad) if _flies_level(vehicle, middle / 10) else (good, middle)
+        good, bad = (middle, bad) if _flies_level(vehicle, density, middle / 10) else (good, middle)
     return good / 10

@@ -12,6 +12,7 @@ from limphome.dynamics.bus import MAX_ACTUATORS
 from limphome.dynamics.parts import (
     Actuator,
     CommonSensors,
+    Delay,
     Gains,
     PartTable,
     Propeller,
@@ -43,6 +44,7 @@ class Airframe(TomlTable):
     cruise_speed_mps: Positive
     stall_angle_deg: Annotated[float, Field(ge=5, le=30)]
     max_sideslip_deg: Annotated[float, Field(ge=5, le=45)] = 25.0
+    atmosphere: Literal["sea_level", "standard"] = "sea_level"
 
     @model_validator(mode="after")
     def _is_physical(self) -> Self:
@@ -95,6 +97,8 @@ class Surface(PartTable):
     neutral_deg: Annotated[float, Field(ge=-30, le=30)] = 0.0
     lag_s: Positive
     rate_degps: Positive
+    delay_s: Delay = 0.0
+    backlash_deg: Annotated[float, Field(ge=0, le=10)] = 0.0
     floats_with_alpha: Annotated[float, Field(ge=-1, le=1)] = 0.0
     floats_with_beta: Annotated[float, Field(ge=-1, le=1)] = 0.0
     lift: float = 0.0
@@ -103,6 +107,11 @@ class Surface(PartTable):
     roll: float = 0.0
     pitch: float = 0.0
     yaw: float = 0.0
+
+    def actuator(self) -> Actuator:
+        travel, rate, backlash = map(math.radians, (self.travel_deg, self.rate_degps, self.backlash_deg))
+        servo = -travel, travel, self.lag_s, rate, RAD_PER_DEG
+        return Actuator(self.name, "surface", f"{self.name}.command_rad", *servo, None, self.delay_s, backlash)
 
     def layout_changes(self, filed: Self) -> dict[str, Any]:
         """Its mixing is layout too: which axes it acts on, and which way on its main one. How strongly is not."""
@@ -130,6 +139,10 @@ class Engine(Propeller):
     max_advance_ratio: Positive
     stopped_drag_share: Share = 0.35
 
+    def actuator(self) -> Actuator:
+        channel = f"{self.name}.throttle_command"
+        return Actuator(self.name, "engine", channel, 0, 1, self.lag_s, math.inf, 0.01, self, self.delay_s)
+
 
 class AircraftSensors(CommonSensors):
     gps_wander_m: NonNegative = 0.5
@@ -139,15 +152,20 @@ class AircraftSensors(CommonSensors):
     accelerometer_rate_hz: Positive = 100.0
     accelerometer_noise_mps2: NonNegative = 0.1
     accelerometer_bias_mps2: NonNegative = 0.05
+    accelerometer_latency_s: Delay = 0.0
+    accelerometer_vibration_mps2: NonNegative = 0.0
     magnetometer_rate_hz: Positive = 50.0
     magnetometer_noise_ut: NonNegative = 0.2
     magnetometer_bias_ut: NonNegative = 0.2
+    magnetometer_latency_s: Delay = 0.0
     barometer_rate_hz: Positive = 25.0
     barometer_noise_m: NonNegative = 0.2
     barometer_bias_m: NonNegative = 0.2
+    barometer_latency_s: Delay = 0.0
     pitot_rate_hz: Positive = 25.0
     pitot_noise_mps: NonNegative = 0.15
     pitot_bias_mps: NonNegative = 0.15
+    pitot_latency_s: Delay = 0.0
 
 
 class AircraftTuning(TomlTable):
@@ -169,32 +187,26 @@ class Aircraft(Vehicle):
     autopilot: AircraftTuning = Field(default_factory=AircraftTuning)
 
     def list_actuators(self) -> list[Actuator]:
-        engines = [
-            Actuator(each.name, "engine", f"{each.name}.throttle_command", 0, 1, each.lag_s, math.inf, 0.01, each)
-            for each in self.engines
-        ]
-        surfaces = [
-            Actuator(each.name, "surface", f"{each.name}.command_rad", -travel, travel, each.lag_s, rate, RAD_PER_DEG)
-            for each in self.surfaces
-            for travel, rate in [(math.radians(each.travel_deg), math.radians(each.rate_degps))]
-        ]
-        return engines + surfaces
+        return [each.actuator() for each in self.engines] + [each.actuator() for each in self.surfaces]
 
     def list_sensors(self) -> list[Sensor]:
         fitted = self.sensors
-        force = fitted.accelerometer_noise_mps2, fitted.accelerometer_bias_mps2, 0.0, 3.0
+        force = fitted.accelerometer_noise_mps2, fitted.accelerometer_bias_mps2, 0.0, 3.0, 1.0
         field = fitted.magnetometer_noise_ut * 1e-6, fitted.magnetometer_bias_ut * 1e-6, 0.0, 1.5e-5, 1e-6
-        forces = tuple(Signal(f"specific_force_{axis}_mps2", "specific_force", *force) for axis in "xyz")
+        shaking = fitted.accelerometer_vibration_mps2
+        forces = tuple(Signal(f"specific_force_{axis}_mps2", "specific_force", *force, shaking) for axis in "xyz")
         fields = tuple(Signal(f"magnetic_{axis}_t", "magnetic_field", *field) for axis in "xyz")
         height = Signal("altitude_m", "pressure_altitude", fitted.barometer_noise_m, fitted.barometer_bias_m, 0.0, 20.0)
         airspeed = Signal("airspeed_mps", "airspeed", fitted.pitot_noise_mps, fitted.pitot_bias_mps, 0.0, 6.0)
         return [
             fitted.gps(("north_m", "east_m", "gps_altitude_m"), ("north", "east", "down")),
             fitted.gyro("roll", "pitch", "yaw"),
-            Sensor("accelerometer", "accelerometer", fitted.accelerometer_rate_hz, forces),
-            Sensor("magnetometer", "magnetometer", fitted.magnetometer_rate_hz, fields),
-            Sensor("barometer", "barometer", fitted.barometer_rate_hz, (height,)),
-            Sensor("pitot", "pitot", fitted.pitot_rate_hz, (airspeed,)),
+            Sensor(
+                "accelerometer", "accelerometer", fitted.accelerometer_rate_hz, forces, fitted.accelerometer_latency_s
+            ),
+            Sensor("magnetometer", "magnetometer", fitted.magnetometer_rate_hz, fields, fitted.magnetometer_latency_s),
+            Sensor("barometer", "barometer", fitted.barometer_rate_hz, (height,), fitted.barometer_latency_s),
+            Sensor("pitot", "pitot", fitted.pitot_rate_hz, (airspeed,), fitted.pitot_latency_s),
             *map(fitted.tachometer, self.engines),
         ]
 

@@ -60,7 +60,12 @@ class EngineState(Record):
 
 @inline
 def air_loads(
-    frame: AirframeConstants, aero: Aerodynamics, air_mps: Vector, rates_radps: Vector, surfaces: Loads
+    frame: AirframeConstants,
+    aero: Aerodynamics,
+    air_mps: Vector,
+    rates_radps: Vector,
+    surfaces: Loads,
+    density_ratio: float,
 ) -> tuple[Vector, Vector, Vector]:
     """Force, moment, and (airspeed, alpha, beta). `surfaces` are the coefficients that the controls add."""
     u, v, w = air_mps
@@ -80,15 +85,19 @@ def air_loads(
         lift += stalled * (PLATE_FORCE * sin_a * cos_a - lift)
         induced += stalled * (PLATE_FORCE * sin_a * sin_a - induced)
         roll, roll_damping = roll * (1 - 0.7 * stalled), roll_damping * (1 - 0.7 * stalled)
-    drag += aero.drag_least + induced + aero.drag_beta2 * beta * beta
-    side += aero.side_beta * beta + aero.side_p * p + aero.side_r * r
+    # Past 45° of sideslip, as when standing in a crosswind, only the flow along the chord lifts or pitches it,
+    # and the fuselage's force grows no further.
+    chordwise, beta_on_body = min(2 * cos_b * cos_b, 1.0), clip(beta, -math.pi / 4, math.pi / 4)
+    lift, induced = lift * chordwise, induced * chordwise
+    drag += aero.drag_least + induced + aero.drag_beta2 * beta_on_body * beta_on_body
+    side += aero.side_beta * beta_on_body + aero.side_p * p + aero.side_r * r
     # A stalled fin gains half as much from more sideslip.
-    beta_on_fin = (beta + clip(beta, -frame.max_sideslip_rad, frame.max_sideslip_rad)) / 2
+    beta_on_fin = (beta_on_body + clip(beta, -frame.max_sideslip_rad, frame.max_sideslip_rad)) / 2
     roll += aero.roll_beta * beta_on_fin + roll_damping + aero.roll_r * r
-    pitch += aero.pitch_zero + aero.pitch_alpha * alpha + aero.pitch_q * q
+    pitch = (pitch + aero.pitch_zero + aero.pitch_alpha * alpha) * chordwise + aero.pitch_q * q
     yaw += aero.yaw_beta * beta_on_fin + aero.yaw_p * p + aero.yaw_r * r
 
-    pressure_n = 0.5 * AIR_DENSITY_KGPM3 * frame.wing_area_m2 * airspeed**2
+    pressure_n = 0.5 * AIR_DENSITY_KGPM3 * frame.wing_area_m2 * airspeed**2 * density_ratio
     backward = drag * cos_b + side * sin_b
     x, y, z = lift * sin_a - backward * cos_a, side * cos_b - drag * sin_b, -lift * cos_a - backward * sin_a
     arm_m = frame.aerodynamic_centre_x_m
@@ -105,13 +114,15 @@ def polynomial(coefficients: Floats, x: float) -> float:
 
 
 @inline
-def propeller_loads(engine: EngineState, shaft_radps: float, inflow_mps: float) -> tuple[float, float]:
+def propeller_loads(
+    engine: EngineState, shaft_radps: float, inflow_mps: float, density_ratio: float
+) -> tuple[float, float]:
     """Thrust, and the torque that the air takes from the shaft."""
     turns_hz, diameter_m = shaft_radps / math.tau, engine.diameter_m
     # Past the polynomials' range, the blades are taken to meet the air as they do at its end.
     working_hz = max(turns_hz, inflow_mps / (engine.max_advance_ratio * diameter_m), 1e-6)
     advance_ratio = max(inflow_mps, 0.0) / (working_hz * diameter_m)
-    scale_n = AIR_DENSITY_KGPM3 * working_hz**2 * diameter_m**4
+    scale_n = AIR_DENSITY_KGPM3 * working_hz**2 * diameter_m**4 * density_ratio
     swept = engine.stopped_drag_share + (1 - engine.stopped_drag_share) * turns_hz / working_hz
     thrust_n = swept * scale_n * polynomial(engine.thrust_coefficient, advance_ratio)
     return thrust_n, scale_n * diameter_m * polynomial(engine.power_coefficient, advance_ratio) / math.tau

@@ -1,8 +1,8 @@
 """What an aircraft's file says it can do: the few figures that its autopilot and its scores need."""
 
 import math
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,8 @@ SLOWEST_SAFE = 1.45  # times the stall speed: enough for a gusty turn with a fif
 GLIDING_BANK_RAD = math.radians(32)  # the steepest bank near that speed
 
 
-class Performance(NamedTuple):
+@dataclass
+class Performance:
     """`glide_mps` is the speed of the flattest safe glide. Throttles and climbs are at that speed."""
 
     stall_mps: float

@@ -70,13 +70,23 @@ class AircraftState(Record):
 
 
 def set_up_airframe(aircraft: AircraftState, vehicle: Aircraft, seed: int, model_error: float) -> None:
-    """Fill in the physics. Each coefficient and inertia is up to `model_error` off the file's."""
+    """The mass, the stall angle and each coefficient and inertia are up to `model_error` off the file's."""
     off, frame, body = model_errors(seed, model_error), vehicle.airframe, aircraft["frame"]
     roll_off, pitch_off, yaw_off = off(), off(), off()
-    fill(body, mass_kg=frame.mass_kg, ixx=frame.roll_inertia_kgm2 * roll_off, iyy=frame.pitch_inertia_kgm2 * pitch_off)
+    mass_off, stall_off = (model_errors(seed, model_error, source)() for source in ("mass", "stall"))
+    fill(
+        body,
+        mass_kg=frame.mass_kg * mass_off,
+        ixx=frame.roll_inertia_kgm2 * roll_off,
+        iyy=frame.pitch_inertia_kgm2 * pitch_off,
+    )
     fill(body, izz=frame.yaw_inertia_kgm2 * yaw_off, ixz=frame.cross_inertia_kgm2 * min(roll_off, yaw_off))
     fill(body, **frame.model_dump(include={"wing_area_m2", "span_m", "chord_m", "aerodynamic_centre_x_m"}))
-    fill(body, stall_rad=math.radians(frame.stall_angle_deg), max_sideslip_rad=math.radians(frame.max_sideslip_deg))
+    fill(
+        body,
+        stall_rad=math.radians(frame.stall_angle_deg) * stall_off,
+        max_sideslip_rad=math.radians(frame.max_sideslip_deg),
+    )
     fill(aircraft["aero"], **{name: value * off() for name, value in vehicle.aerodynamics})
     body["induced_drag"] = frame.wing_area_m2 / (math.pi * aircraft["aero"]["oswald_efficiency"] * frame.span_m**2)
     aircraft["engine_count"], aircraft["actuators"]["count"] = len(vehicle.engines), len(vehicle.actuators)
@@ -98,7 +108,7 @@ def set_up_airframe(aircraft: AircraftState, vehicle: Aircraft, seed: int, model
         surface["neutral_rad"] = math.radians(part.neutral_deg)
         surface["force"] = part.lift * off(), part.drag * off(), part.side * off()
         surface["moment"] = part.roll * off(), part.pitch * off(), part.yaw * off()
-    fill(aircraft["actuators"]["each"], effectiveness=1)
+    aircraft["actuators"]["each"]["effectiveness"], aircraft["air"]["density_ratio"] = 1.0, 1.0
 
 
 def aircraft_truth(aircraft: Records[AircraftState], vehicle: Aircraft) -> dict[str, np.ndarray]:
@@ -135,7 +145,7 @@ def sense_aircraft(aircraft: AircraftState, bus: Bus) -> None:
     channels[ALTITUDE].truth, channels[AIRSPEED].truth = aircraft.altitude_m, aircraft.flow[0]
     for slot in range(aircraft.engine_count):
         channels[FIRST_SHAFT + slot].truth = aircraft.actuators.each[slot].shaft_radps
-    sample(aircraft.sensors, bus)
+    sample(aircraft.sensors, aircraft.actuators, bus)
 
 
 @inline
@@ -188,7 +198,7 @@ def engine_loads(aircraft: AircraftState, dt_s: float) -> tuple[Loads, float]:
         before_radps = after_radps = throttle.shaft_radps
         thrust = 0.0
         for reach in (0.5, 1.0):  # the midpoint method, on the rotor's energy, since its speed is stiff near rest
-            thrust, load_nm = propeller_loads(engine, after_radps, inflow_mps)
+            thrust, load_nm = propeller_loads(engine, after_radps, inflow_mps, aircraft.air.density_ratio)
             gain_j = (power_w - load_nm * max(after_radps, 1.0)) * reach * dt_s
             after_radps = math.sqrt(max(before_radps**2 + 2 * gain_j / engine.inertia_kgm2, 0.0))
         is_seized = throttle.damage >= SEIZING_DAMAGE
@@ -220,7 +230,9 @@ def motion(
     frame, air, rotation = aircraft.frame, aircraft.air, rotation_of(attitude)
     through_air = add(add(velocity, load(air.gust_mps), -1.0), to_body(rotation, load(air.wind_mps)), -1.0)
     p, q, r = rates
-    force, moment, flow = air_loads(frame, aircraft.aero, through_air, (p - air.roll_gust_radps, q, r), surfaces)
+    force, moment, flow = air_loads(
+        frame, aircraft.aero, through_air, (p - air.roll_gust_radps, q, r), surfaces, air.density_ratio
+    )
     force, moment = add(force, engines[0], 1.0), add(moment, engines[1], 1.0)
     if aircraft.altitude_m < frame.span_m:
         support, tipping = ground_loads(frame, aircraft.altitude_m, rotation, velocity, rates)

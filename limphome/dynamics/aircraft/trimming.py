@@ -74,11 +74,7 @@ def trim_aircraft(
 ) -> Trim:
     """Trim one aircraft, with as little sideslip and control as will do. What is None is left free."""
     frame, engines, names = vehicle.airframe, len(vehicle.engines), [each.name for each in vehicle.actuators]
-    cruise_mps, stall, slip = (
-        frame.cruise_speed_mps,
-        math.radians(frame.stall_angle_deg),
-        math.radians(frame.max_sideslip_deg),
-    )
+    cruise_mps, (stall, slip) = frame.cruise_speed_mps, aircraft["frame"][["stall_rad", "max_sideslip_rad"]][0].item()
     # The unknowns: airspeed, alpha, beta, roll, pitch, shaft speeds, positions. Each: start, low, high, penalty.
     unknowns: list[tuple[float, ...]] = [
         (cruise_mps, 0.2 * cruise_mps, 4 * cruise_mps, 1),
@@ -132,10 +128,13 @@ def trim_aircraft(
     return Trim(*found[:5].tolist(), controls, shafts, aircraft, _points(found[None])[0])  # type: ignore[call-arg]
 
 
-def bare_aircraft(vehicle: Aircraft, seed: int = 0, model_error: float = 0.0) -> Records[AircraftState]:
+def bare_aircraft(
+    vehicle: Aircraft, seed: int = 0, model_error: float = 0.0, density_ratio: float = 1.0
+) -> Records[AircraftState]:
     """One aircraft with only its physics, high up in still air."""
     aircraft = AircraftState.zeros(1)
     set_up_airframe(aircraft[0], vehicle, seed, model_error)
+    aircraft["air"]["density_ratio"] = density_ratio
     return copy_in_still_air(aircraft[0])
 
 

@@ -1,12 +1,16 @@
 """The air that an aircraft flies in: a steady wind, and Dryden turbulence for low altitude (MIL-F-8785C)."""
 
 import math
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from limphome.core.compiled import inline
 from limphome.core.maths import clip
 from limphome.core.records import Record, fill
 from limphome.core.vectors import StoredVector
+from limphome.dynamics.aircraft.atmosphere import Atmosphere, density_ratio
+from limphome.dynamics.aircraft.file import Aircraft
 from limphome.dynamics.bus import Bus
 from limphome.dynamics.noise import GaussMarkov, advance_gauss_markov, stream_key
 from limphome.dynamics.weather import Weather
@@ -19,6 +23,12 @@ RETUNE_S = 0.5
 
 class AirWeather(Weather):
     turbulence: Literal["none", "light", "moderate", "severe"] = "light"
+    ground_elevation_m: Annotated[float, Field(ge=-500, le=6000)] | None = None
+
+    def atmosphere_for(self, vehicle: Aircraft) -> Atmosphere:
+        """The air thins with height if the vehicle's file says so, or if the ground's elevation is given."""
+        is_standard = vehicle.airframe.atmosphere == "standard" or self.ground_elevation_m is not None
+        return Atmosphere(is_standard, self.ground_elevation_m or 0.0)
 
 
 class Gust(Record):
@@ -28,11 +38,13 @@ class Gust(Record):
 
 
 class Air(Record):
+    atmosphere: Atmosphere
+    density_ratio: float  # to that at sea level
     wind_mps: StoredVector  # in earth axes
     gust_mps: StoredVector  # in body axes
     roll_gust_radps: float
     vertical_mps: float  # the vertical gusts' standard deviation
-    retune_s: float  # when the filters next follow the height and the speed
+    retune_s: float  # when the density and the filters next follow the height and the speed
     along: Gust
     across: Gust
     down: Gust
@@ -48,10 +60,12 @@ def set_up_air(air: Air, weather: AirWeather, seed: int) -> None:
 
 @inline
 def advance_air(air: Air, altitude_m: float, airspeed_mps: float, span_m: float, bus: Bus) -> None:
+    is_due = bus.t_s >= air.retune_s
+    if is_due:
+        air.retune_s, air.density_ratio = bus.t_s + RETUNE_S, density_ratio(air.atmosphere, altitude_m)
     if air.vertical_mps == 0:
         return
-    if bus.t_s >= air.retune_s:
-        air.retune_s = bus.t_s + RETUNE_S
+    if is_due:
         height_m, flown_m = clip(altitude_m, 10 * FOOT_M, 1000 * FOOT_M), max(airspeed_mps, 1.0) * bus.dt_s
         stretch = (0.177 + 0.000823 * height_m / FOOT_M) ** -0.4
         _tune(air.along, air.vertical_mps * stretch, flown_m / (height_m * stretch**3))

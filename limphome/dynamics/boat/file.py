@@ -10,7 +10,17 @@ from pydantic import Field, model_validator
 from limphome.core.maths import RADPS_PER_RPM, steady_speed
 from limphome.core.typed_files import Degrees, NonNegative, Positive, TomlTable
 from limphome.dynamics.bus import MAX_ACTUATORS
-from limphome.dynamics.parts import Actuator, CommonSensors, Gains, Propeller, Sensor, Vehicle, angular, warn_of_inertia
+from limphome.dynamics.parts import (
+    Actuator,
+    CommonSensors,
+    Delay,
+    Gains,
+    Propeller,
+    Sensor,
+    Vehicle,
+    angular,
+    warn_of_inertia,
+)
 
 LEAST_STRAIGHT_SHARE = 0.03  # of the greatest surge force, which must be left with no turning moment
 
@@ -82,6 +92,7 @@ class BoatSensors(CommonSensors):
     compass_rate_hz: Positive = 10.0
     compass_noise_deg: NonNegative = 0.7
     compass_bias_deg: NonNegative = 1.0
+    compass_latency_s: Delay = 0.0
 
 
 class BoatTuning(TomlTable):
@@ -111,6 +122,7 @@ class Boat(Vehicle):
                 max_rate=math.inf,
                 si_per_typed=RADPS_PER_RPM,
                 propeller=each,
+                delay_s=each.delay_s,
             )
             for each in self.thrusters
         ]
@@ -118,7 +130,7 @@ class Boat(Vehicle):
     def list_sensors(self) -> list[Sensor]:
         fitted = self.sensors
         heading = angular("yaw_rad", "heading", fitted.compass_noise_deg, fitted.compass_bias_deg, 45)
-        compass = Sensor("compass", "compass", fitted.compass_rate_hz, (heading,))
+        compass = Sensor("compass", "compass", fitted.compass_rate_hz, (heading,), fitted.compass_latency_s)
         return [
             fitted.gps(("north_m", "east_m"), ("north", "east")),
             compass,

@@ -72,8 +72,8 @@ def set_up_boat(
     boat: BoatState, vehicle: Boat, weather: SeaWeather, faults: list[Fault], seed: int, model_error: float, dt_s: float
 ) -> None:
     """Put the boat at rest in the water. Each coefficient is up to `model_error` off the file's."""
-    set_up_actuators(boat["actuators"], vehicle, faults, dt_s)
-    set_up_sensors(boat["sensors"], vehicle, faults, seed, dt_s)
+    set_up_actuators(boat["actuators"], vehicle, faults, seed, model_error, dt_s)
+    set_up_sensors(boat["sensors"], vehicle, faults, seed, model_error, dt_s)
     set_up_sea(boat["sea"], weather, seed, dt_s)
     off = model_errors(seed, model_error)
     hull = vehicle.hull
@@ -127,7 +127,7 @@ def sense_boat(boat: BoatState, bus: Bus) -> None:
     channels[YAW].truth, channels[YAW_RATE].truth = boat.yaw_rad, boat.yaw_rate_radps
     for slot in range(boat.actuators.count):
         channels[FIRST_SHAFT + slot].truth = boat.actuators.each[slot].shaft_radps
-    sample(boat.sensors, bus)
+    sample(boat.sensors, boat.actuators, bus)
     if not math.isnan(bus.sensed[YAW]):
         bus.sensed[YAW] = wrap(bus.sensed[YAW])
 

@@ -47,7 +47,7 @@ def compile_frames(
             sense(plant, bus)
             for channel in range(plant.sensors.count):
                 if bus.fresh[channel]:
-                    bridge.errors[channel] = bus.sensed[channel] - plant.sensors.channels[channel].truth
+                    bridge.errors[channel] = bus.sensed[channel] - plant.sensors.channels[channel].sampled
             state[TIME] = bridge.frames * FRAME_S
             describe(plant, bridge, state)
         for channel in range(bridge.first_shaft, plant.sensors.count):

@@ -1,6 +1,7 @@
 """Aircraft in the loop: their set-up, scores and plots."""
 
 import math
+from dataclasses import astuple
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from limphome.core.compiled import inline
 from limphome.core.maths import length
 from limphome.core.records import Record, Records, fill
 from limphome.detectors.methods.residual.kinds.aircraft import AIRCRAFT_RELATIONS
-from limphome.dynamics.actuators import SEIZING_DAMAGE
+from limphome.dynamics.actuators import throttle_reach
 from limphome.dynamics.aircraft.file import Aircraft
 from limphome.dynamics.aircraft.performance import Performance, performance_of, spare_throttle
 from limphome.dynamics.aircraft.physics import AircraftState, aircraft_truth, sense_aircraft, step_aircraft
@@ -51,7 +52,7 @@ def _set_up(run: FlightRun, scenario: FlightScenario, faults: list[Fault]) -> No
     course_rad, learns = math.atan2(start["east"], start["north"]), scenario.controller != "pid"
     set_up_aircraft(aircraft, vehicle, scenario.weather, faults, scenario.seed, scenario.model_error, scenario.dt_s)
     with scenario.naming_trim_errors():
-        fill(run["tally"], performance=performance_of(vehicle), most_alpha_rad=-math.inf)
+        fill(run["tally"], performance=astuple(performance_of(vehicle)), most_alpha_rad=-math.inf)
         place_aircraft(aircraft, run["bus"], vehicle, start.item()[:3], course_rad, route.speed_mps)
         set_up_flight_autopilot(
             run["pilot"],
@@ -60,6 +61,7 @@ def _set_up(run: FlightRun, scenario: FlightScenario, faults: list[Fault]) -> No
             route.speed_mps,
             learns,
             scenario.dt_s,
+            atmosphere=scenario.weather.atmosphere_for(scenario.nominal_vehicle),
             attitude=aircraft["attitude"],
             landing_sites_m=route.landing_sites_m,
             excitation_rad=math.radians(scenario.excitation_deg),
@@ -110,8 +112,7 @@ def _has_power(aircraft: AircraftState, performance: Performance) -> bool:
     spare = 0.0
     for slot in range(aircraft.engine_count):
         engine = aircraft.actuators.each[slot]
-        throttle = 0.0 if engine.damage >= SEIZING_DAMAGE else 1 + engine.hold * (engine.held - 1)
-        spare += spare_throttle(performance, throttle, engine.effectiveness)
+        spare += spare_throttle(performance, throttle_reach(engine), engine.effectiveness)
     return spare >= 0
 
 
