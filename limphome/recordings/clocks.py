@@ -31,7 +31,7 @@ def rate_hz(t_s: np.ndarray) -> float | None:
     steps = np.diff(t_s)
     is_usual = steps <= longest_step_s(t_s)
     span_s = steps[is_usual].sum()
-    return float(f"{(is_usual.sum() + dropped(t_s)[is_usual].sum()) / span_s:.9g}") if span_s else None
+    return float(f"{(is_usual.sum() + dropped(t_s)[is_usual].sum()) / span_s:.9g}") if span_s > TIE_S else None
 
 
 def dropped(t_s: np.ndarray) -> np.ndarray:

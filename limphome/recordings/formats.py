@@ -22,7 +22,7 @@ SUFFIXES = {
     *TEXT_SUFFIXES,
     *_JSON_SUFFIXES,
 }
-_TEXT_LOG = re.compile(rb"^(\xef\xbb\xbf)?FMT, ?\d+, ?\d+, ?\w+,", re.MULTILINE)
+_TEXT_LOG = re.compile(rb"(^|\r)(\xef\xbb\xbf)?FMT, ?\d+, ?\d+, ?\w+,", re.MULTILINE)
 _JSON = re.compile(rb"(\xef\xbb\xbf)?\s*(\{|\[\s*[\[{\]])")
 
 

@@ -20,7 +20,7 @@ def check_size(size: int, most: int, what: str) -> None:
 
 def check_values(count: int) -> None:
     if count > MOST_VALUES:
-        raise InputError(f"it holds {count:,} values, and the limit is {MOST_VALUES:,}. Split it into parts.")
+        raise InputError(f"it holds some {count:,} values, and the limit is {MOST_VALUES:,}. Split it into parts.")
 
 
 @contextmanager

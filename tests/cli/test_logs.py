@@ -33,6 +33,7 @@ def test_convert_takes_the_reading_options(limphome_command, table):
     ("arguments", "cause"),
     [
         (("inspect", "run.csv", "--channels", "sped"), "no channel 'sped'"),
+        (("inspect",), "Missing argument"),
         (("inspect", "ran.csv"), "Did you mean 'run.csv'"),
         (("convert", "run.csv", "run.xyz"), "must end in .parquet"),
     ],

@@ -89,9 +89,10 @@ def test_tdms_waveforms_keep_their_rates_units_and_starts(tmp_path, read_text):
     assert (port.rate_hz, port.unit, bow.rate_hz, bow.t_s[0]) == (2000, "g", 40, pytest.approx(0.5, abs=1e-5))
     assert_array_equal(port.values, WAVE)
     assert (recording.started_at, recording.losses) == (datetime(2024, 3, 1, 12, tzinfo=UTC), ())
-    cut = read_text((tmp_path / "a.tdms").read_bytes()[:-100], "cut.tdms")
-    assert_array_equal(cut.channels["port.x"].values[:300], WAVE[:300])
-    assert "cut short" in cut.losses[0]
+    for lost in (100, 1000):  # in the last segment's values, and in its header
+        cut = read_text((tmp_path / "a.tdms").read_bytes()[:-lost], "cut.tdms")
+        assert_array_equal(cut.channels["port.x"].values[:300], WAVE[:300])
+        assert "cut short" in cut.losses[0]
 
 
 def test_tdms_with_a_channel_of_dates(tmp_path):

@@ -211,6 +211,15 @@ def write_bag(path, writer, store):
     return path
 
 
+def test_a_bag_counts_at_its_unzipped_size(tmp_path, monkeypatch):
+    writer = rosbag1.Writer(tmp_path / "a.bag")
+    writer.set_compression(writer.CompressionFormat.BZ2)
+    write_bag(tmp_path / "a.bag", writer, get_typestore(Stores.ROS1_NOETIC))
+    monkeypatch.setattr("limphome.recordings.limits.MOST_BYTES", 50_000)
+    with pytest.raises(InputError, match="limit for a bag, unzipped"):
+        read(tmp_path / "a.bag")
+
+
 @pytest.mark.parametrize("kind", ["plain", "BZ2", "LZ4", "ros2"])
 def test_a_bag_gives_north_east_down_and_a_cut_one_its_start(tmp_path, read_text, kind):
     path = tmp_path / ("flight" if kind == "ros2" else "flight.bag")

@@ -24,6 +24,7 @@ RESAVED = {
     "gzip": gzip.compress(CLEAN.encode()),
     "german": "Zeit (s);speed (m/s)\n0;1,25\n0,5;-2,5\n1;1.234,75\n;\n",
     "phyphox": '"Time (s)"\t"speed (m/s)"\n0,0E0\t1,25E0\n5,0E-1\t-2,5E0\n1,0E0\t1,23475E3\n',
+    "exponents": "time [s];speed [m/s]\n0.000000E+00;1.25\n5.000000E-01;-2.5\n10.00000E-01;1234.75\n",
     "quoted commas": 'time [s],speed [m/s]\n0,"1,25"\n"0,5","-2,5"\n1,"1234,75"\n',
     "thousands": 'time [s],speed [m/s]\n0,1.25\n0.5,−2.5\n1,"1,234.75"\n',
     "title and units": "Tank test 7\nRate,2\n2024-03-01,\n\ntime,speed\ns,m/s\n0,1.25\n\n0.5,-2.5\n1,1234.75\n",

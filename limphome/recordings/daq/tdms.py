@@ -16,6 +16,7 @@ from limphome.recordings.recording import Recording
 
 _UNIX_EPOCH = np.datetime64("1970-01-01", "us")
 _TIME = "waveform time"
+_LEAD_IN_BYTES, _BIG_ENDIAN = 28, 1 << 6
 
 
 @limits.refusing("it is a damaged TDMS file")
@@ -25,7 +26,7 @@ def read(path: Path, options: ReadOptions) -> Recording:
         channels = [each for group in file.groups() for each in group.channels() if len(each)]
         if sum(map(len, channels)) > 8 * path.stat().st_size:
             raise ValueError("it promises more values than it has bits")
-        values, is_cut = [each[:] for each in channels], file.file_status.incomplete_final_segment
+        values = [each[:] for each in channels]
     uses = Counter(each.name for each in channels)
     starts_s = [
         (each.properties.get("wf_start_time", _UNIX_EPOCH) - _UNIX_EPOCH) / np.timedelta64(1, "s") for each in channels
@@ -48,5 +49,16 @@ def read(path: Path, options: ReadOptions) -> Recording:
     return replace(
         recording,
         started_at=wall_clock(first_s + min(offsets_s, default=0)) or recording.started_at,
-        losses=recording.losses + ("The file is cut short: lost the end of its last segment.",) * is_cut,
+        losses=recording.losses + ("The file is cut short: lost the end of its last segment.",) * _is_cut(path),
     )
+
+
+def _is_cut(path: Path) -> bool:
+    """npTDMS passes over a cut within a segment's header. Each lead-in gives the length of the rest of its segment."""
+    at, size = 0, path.stat().st_size
+    with path.open("rb") as file:
+        while at + _LEAD_IN_BYTES <= size:
+            file.seek(at)
+            lead_in = file.read(_LEAD_IN_BYTES)
+            at += _LEAD_IN_BYTES + int.from_bytes(lead_in[12:20], "big" if lead_in[4] & _BIG_ENDIAN else "little")
+    return at != size

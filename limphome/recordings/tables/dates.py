@@ -13,7 +13,7 @@ _CLOCK = (
     r"(?i)(?:^|[ T_,])(?:(?P<hours>\d+):)?(?P<minutes>\d{1,2}):(?P<seconds>\d{1,2}(?:[.,]\d+)?)(?::(?P<ms>\d{1,3}))?"
     r"\s*(?P<half>[AP]M)?\s*(?:Z|UTC|(?P<sign>[-+])(?P<zone_hours>\d\d):?(?P<zone_minutes>\d\d)?)?$"
 )
-_DATE = r"^(\d{1,4}[-/. ]\w{1,9}[-/. ]\d{1,4}|[A-Za-z]{3,9} \d{1,2},? \d{4})"
+_DATE = r"^(\d{1,4}[-/. ](?:\d\d?|[A-Za-z]{3,9})[-/. ]\d{1,4}|[A-Za-z]{3,9} \d{1,2},? \d{4})"
 _DATE_FORMATS = (
     *(f"%Y{mark}%m{mark}%d" for mark in "-/."),
     *(f"%d{mark}%m{mark}%Y" for mark in "-/."),

@@ -32,12 +32,13 @@ _QUOTED = re.compile('"[^"]*"')
 _CONTROL_BYTES = bytes([*range(9), *range(14, 27), *range(28, 32)])
 
 
-def check_size(path: Path, most: int, what: str) -> None:
-    """A gzip file that may be too large is counted: its own note of its size wraps at 4 GB, and is lost in a cut."""
-    limits.check_size(path.stat().st_size, most, what)
-    if path.stat().st_size * _BEST_GZIP_RATIO > most:
+def checked_size(path: Path, most: int, what: str) -> int:
+    """A gzip file that may be large is counted: its own note of its size wraps at 4 GB, and is lost in a cut."""
+    limits.check_size(size := path.stat().st_size, most, what)
+    if size * _BEST_GZIP_RATIO > most / 10:
         with suppress(EOFError, zlib.error, gzip.BadGzipFile), gzip.open(path) as file:
-            limits.check_size(file.seek(most + 1), most, f"{what}, unzipped")
+            limits.check_size(size := file.seek(most + 1), most, f"{what}, unzipped")
+    return size
 
 
 def blocks(path: Path, losses: list[str]) -> Iterator[bytes]:
@@ -116,7 +117,7 @@ def read(path: Path, decimal: str | None = None, *, header: Header | None = None
 
     Columns of plain numbers come as floats, unless `keep_text` is set.
     """
-    check_size(path, limits.MOST_BYTES, "a table")
+    size = checked_size(path, limits.MOST_BYTES, "a table")
     losses: list[str] = []
     pieces = blocks(path, losses)
     head = next(pieces).removeprefix(codecs.BOM_UTF8)
@@ -132,6 +133,7 @@ def read(path: Path, decimal: str | None = None, *, header: Header | None = None
     width = max(usual, len(header.headings))
     if width > MOST_COLUMNS:
         raise InputError(f"it has {width:,} columns, and the limit is {MOST_COLUMNS:,}. Samples go in rows.")
+    limits.check_values(size * head.count(b"\n") * width // len(head))  # if the rest is like its start
     # `rostopic echo -p` writes its header for the first message, and arrays change their length.
     is_ros = is_ros_export(header.headings)
     if is_ros:

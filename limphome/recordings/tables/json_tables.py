@@ -9,12 +9,12 @@ import polars as pl
 
 from limphome.core.errors import InputError
 from limphome.recordings import limits
-from limphome.recordings.tables.delimited import blocks, check_size
+from limphome.recordings.tables.delimited import blocks, checked_size
 from limphome.recordings.tables.table import RawTable, from_frame
 
 
 def read(path: Path) -> RawTable:
-    check_size(path, limits.MOST_JSON_BYTES, "JSON")
+    checked_size(path, limits.MOST_JSON_BYTES, "JSON")
     losses: list[str] = []
     text = b"".join(blocks(path, losses)).decode("utf-8-sig", errors="replace").strip()
     try:

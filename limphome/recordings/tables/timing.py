@@ -65,7 +65,8 @@ def _roughly(column: pl.Series) -> np.ndarray:
     if column.dtype.is_nested():
         return np.empty(0)
     text = column.drop_nulls().head(2000).cast(pl.String, strict=False).str.strip_chars().str.replace(",", ".")
-    return text.cast(pl.Float64, strict=False).drop_nulls().to_numpy()
+    numbers = text.cast(pl.Float64, strict=False).to_numpy()
+    return numbers[np.isfinite(numbers)]
 
 
 def _rises(column: pl.Series) -> bool:
