@@ -86,9 +86,13 @@ def test_a_twin_finishes_the_route_on_one_engine():
     assert (scores["completed"], scores["height_rms_m"] < 3) == (True, True)
 
 
-def test_it_takes_off_in_a_wind_from_any_side():
-    route = {"route.waypoints_m": [[0, 0, 0], [700, 0, 80]], "detector": "none", "duration_s": 20}
-    winds = [{"seed": deg, "weather.wind_mps": 4, "weather.wind_from_deg": deg} for deg in range(0, 360, 15)]
-    runs = limphome.run_batch([limphome.load_scenario("plane-healthy", route | each) for each in winds], "healthy")
+@pytest.mark.parametrize(("vehicle", "most_drift_m"), [("ultrastick", 8), ("aerosonde", 15), ("x8", 35)])
+def test_it_takes_off_in_a_wind_of_5_mps_from_any_side(vehicle, most_drift_m):
+    route = {"route.waypoints_m": [[0, 0, 0], [700, 0, 80]], "route.speed_mps": 20, "duration_s": 20}
+    base = limphome.load_scenario("plane-healthy", route | {"vehicle": vehicle, "detector": "none"})
+    sides = enumerate([*range(0, 360, 15), *[90, 270] * 12])
+    winds = [{"seed": seed, "weather.wind_mps": 5, "weather.wind_from_deg": deg} for seed, deg in sides]
+    runs = limphome.run_batch([limphome.load_scenario(base, each) for each in winds], "healthy")
     assert not any(run["crashed"] for run in runs)
-    assert np.median([run["cross_track_max_m"] for run in runs]) < 8
+    assert max(run["height_rms_m"] for run in runs) < 10
+    assert np.median([run["cross_track_max_m"] for run in runs]) < most_drift_m
