@@ -6,7 +6,7 @@ from typing import Any
 
 from limphome.api.detectors import find_detector
 from limphome.core.errors import InputError
-from limphome.core.output import write_json
+from limphome.core.output import output_file, write_json
 from limphome.detectors import Detector, load_detector
 from limphome.detectors.stream_monitor import check_judged
 from limphome.detectors.vibration.order_tracker import SETTINGS_KEY
@@ -106,6 +106,8 @@ def _run(
     commands: Iterable[str],
 ) -> dict[str, Any]:
     limit_s = check_seconds(seconds)
-    session = Session(source, options, detector, None if out is None else recording_path(out))
-    with live_view(session):
+    with (
+        output_file(None if out is None else recording_path(out)) as path,
+        live_view(session := Session(source, options, detector, path)),
+    ):
         return session.run(limit_s, commands)

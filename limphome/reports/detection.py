@@ -53,8 +53,9 @@ def _with_commands(channels: Sequence[str]) -> list[list[int]]:
 def _draw_scores(panel: Axes, detection: Detection, place: int) -> None:
     target, obstacles = detection.detector.targets[place], detection.obstacles[place]
     scores, found = telling_scores(detection.scores[place], obstacles), detection.findings["targets"][target]
+    unjudged = f"not judged ({found['unjudged_share']:.0%})"
     top = 1.1 * np.nanmax(scores, initial=1.1)
-    panel.fill_between(detection.t_s, 0, top, obstacles > 0, color="#f0f0f0", linewidth=0, label="not judged")
+    panel.fill_between(detection.t_s, 0, top, obstacles > 0, color="#f0f0f0", linewidth=0, label=unjudged)
     panel.plot(detection.t_s, scores, label="score")
     panel.axhline(1, color=ALARM_COLOUR, linestyle="--", label="threshold")
     others = set(detection.detector.targets) - {target}
@@ -63,9 +64,9 @@ def _draw_scores(panel: Axes, detection: Detection, place: int) -> None:
     for times, colour, label in ((onsets, ONSET_COLOUR, "labelled onset"), (alarms, ALARM_COLOUR, "alarm")):
         if times:
             panel.vlines(times, 0, top, color=colour, label=label)
-    reasons = "".join(f"\n{share:.0%}: {why}" for why, share in found["unjudged_reasons"].items() if share >= 0.02)
-    if found["verdict"] == "not judged" or reasons:
-        note = f"not judged for {found['unjudged_share']:.0%} of the time{reasons}"
+    if found["verdict"] == "not judged":
+        reasons = "".join(f"\n{share:.0%}: {why}" for why, share in found["unjudged_reasons"].items() if share >= 0.02)
+        note = unjudged + reasons
         panel.text(0.01, 0.97, note, transform=panel.transAxes, va="top", fontsize=7, parse_math=False, bbox=NOTE_BOX)
     panel.set(ylabel="score", ylim=(0, top))
     panel.set_title(target, y=1)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from limphome.core.errors import InputError, suggest
-from limphome.core.output import make_way, write_json
+from limphome.core.output import make_way, output_folder, write_json
 from limphome.detectors import Detector, load_detector
 from limphome.detectors.stream_monitor import StreamMonitor, warm_up
 from limphome.hil.mavlink.link import connect
@@ -40,6 +40,7 @@ def watch(
     detector = detector if isinstance(detector, Detector) else load_detector(detector)
     warm_up(detector)
     with ExitStack() as stack:
+        stack.enter_context(output_folder(out))
         link = stack.enter_context(closing(connect(address)))
         station = Station(link, stack.enter_context(make_way(Path(out, "telemetry.tlog")).open("wb")) if out else None)
         if act:

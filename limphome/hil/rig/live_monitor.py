@@ -7,7 +7,7 @@ import numpy as np
 from limphome.core.errors import InputError, suggest
 from limphome.detectors import Assessment, Detector
 from limphome.health import all_healthy
-from limphome.hil.rig.monitoring.sensor_monitor import SensorMonitor, prepare_for_rig
+from limphome.hil.rig.monitoring.sensor_stream import SensorStream, prepare_for_rig
 from limphome.hil.rig.sources.source import SourceOptions
 from limphome.recordings import read
 from limphome.scenarios.rig_table import RigSensor
@@ -25,7 +25,7 @@ class LiveMonitor(LoopMonitor):
     """
 
     is_live = True
-    stream: SensorMonitor  # made once the sensor's columns are known
+    stream: SensorStream  # made once the sensor's columns are known
     recording: Path | None = None
 
     def __init__(self, table: RigSensor, job: Job) -> None:

@@ -12,7 +12,7 @@ from limphome.hil.rig.clock import TICKS_FILE, TICKS_TITLE, RigClock
 from limphome.hil.rig.live_monitor import LiveMonitor
 from limphome.hil.rig.monitoring.journal import Journal
 from limphome.hil.rig.monitoring.recorder import read_events
-from limphome.hil.rig.monitoring.sensor_monitor import SensorMonitor
+from limphome.hil.rig.monitoring.sensor_stream import SensorStream
 from limphome.recordings import read
 from limphome.simulation.batch import Batch
 
@@ -62,7 +62,7 @@ class _Track:
         self._values = np.column_stack([each.values for each in channels]).astype(np.float32)
         self._monitor, self._played = monitor, 0
         units = [each.unit for each in channels]
-        monitor.stream = SensorMonitor(
+        monitor.stream = SensorStream(
             monitor.detector, str(monitor.recording), list(recording.channels), units, Journal(None)
         )
 

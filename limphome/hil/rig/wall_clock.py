@@ -17,7 +17,7 @@ from limphome.hil.rig.live_monitor import LiveMonitor
 from limphome.hil.rig.monitoring.journal import WHOLE_SENSOR
 from limphome.hil.rig.monitoring.recorder import FLUSH_S, GrowingFile
 from limphome.hil.rig.monitoring.sensor import LiveSensor
-from limphome.hil.rig.monitoring.sensor_monitor import SensorMonitor
+from limphome.hil.rig.monitoring.sensor_stream import SensorStream
 from limphome.hil.rig.outputs import Outputs, slots_of
 from limphome.hil.rig.sources.addresses import source_at
 from limphome.hil.stopping import stop_requests
@@ -48,7 +48,7 @@ class WallClock(RigClock):
         table, vehicle = scenario.rig and scenario.rig.outputs, scenario.nominal_vehicle
         if table:
             slots_of(table, vehicle)
-        self._stop = enter(stop_requests())
+        self._stop = enter(stop_requests(interrupts=lambda: not self._start_s))  # nothing polls until the run starts
         self._sensors = [enter(closing(self._open_sensor(each))) for each in self.monitors]
         self._ticks_file = self.folder and enter(closing(GrowingFile(self.folder / TICKS_FILE)))
         self.resources.callback(self._save_ticks)
@@ -110,7 +110,7 @@ class WallClock(RigClock):
         if self._sensors:
             log.info("Waiting for %s.", " and ".join(each.name for each in self._sensors))
         while unknown := [each.name for each in self._sensors if not each.rate_hz]:
-            if self._stop or time.perf_counter() > until_s:
+            if time.perf_counter() > until_s:
                 raise InputError(f"No steady samples came from {unknown[0]}. Check that it is powered and sending.")
             self._wake.wait(0.05)
             self._take_samples()
@@ -128,7 +128,7 @@ class WallClock(RigClock):
             for first, values, arrived_s in sensor.take():
                 if not first:
                     columns = sensor.columns
-                    monitor.stream = SensorMonitor(
+                    monitor.stream = SensorStream(
                         monitor.detector, sensor.name, columns.names, columns.units, sensor.journal
                     )
                 if monitor.take(first, values):

@@ -1,5 +1,6 @@
 """Commands sent to a rig's actuators."""
 
+import signal
 import socket
 import threading
 from contextlib import closing
@@ -151,3 +152,11 @@ def test_the_channels_are_released_after_an_error_in_the_loop(monkeypatch):
         outputs = {"enabled": True, "to": autopilot.address, "actuators": ["port"], "channels": [3]}
         limphome.run("usv-healthy", {"rig.outputs": outputs, "variants": ["aided"], "detector": "none"})
     assert max(autopilot.pulses_us(3)) > 1480 and autopilot.pulses_us(3)[6:] == [1480] * 3 + [0] * 3
+
+
+def test_a_stop_before_the_first_tick_ends_the_run_at_once_and_drives_nothing(monkeypatch):
+    monkeypatch.setattr("limphome.hil.rig.wall_clock.WallClock._start", lambda _: signal.raise_signal(signal.SIGTERM))
+    with Autopilot(BOAT) as autopilot, pytest.raises(KeyboardInterrupt):
+        outputs = {"enabled": True, "to": autopilot.address, "actuators": ["port"], "channels": [3]}
+        limphome.run("usv-healthy", {"rig.outputs": outputs, "variants": ["aided"], "detector": "none"})
+    assert autopilot.pulses_us(3) == [1480] * 3 + [0] * 3

@@ -169,3 +169,14 @@ def test_only_accelerometers_are_checked_and_a_clock_among_them_is_pointed_out(t
         found = rig_record(Listed(values, ("X", "Y", "throttle"), rate_hz=None), tmp_path)
     assert found["sensor_faults"] == []
     assert caplog.text.count("only counts up") == caplog.text.count("X only counts up") == 1
+
+
+def test_a_recording_that_is_being_written_is_refused_to_another_command(tmp_path, limphome_command):
+    others = []
+
+    def another_has_tried():
+        others.append(limphome_command("rig", "record", "serial:/no/such/port", "--out", tmp_path))
+        return True
+
+    assert rig_record(Gated(np.ones((100, 3)), another_has_tried, first=5), tmp_path)["samples"] == 100
+    assert others[0].returncode == 2 and "Another limphome command" in others[0].stderr

@@ -87,13 +87,11 @@ def _append(path: Path, data: bytes) -> None:
 
 
 def recording_path(out: str | Path) -> Path:
-    """`out` if it is a CSV file, or else recording.csv in that folder, which is made."""
+    """`out` if it is a CSV file, or else recording.csv in that folder."""
     path = Path(out)
     if path.suffix.lower() in (".parquet", ".gz", ".tsv", ".json", ".wav", ".bin", ".xlsx", ".txt"):
         raise InputError(f"A rig writes CSV, which survives a power cut. Name a folder or a .csv file, not {path}.")
-    path = path if path.suffix.lower() == ".csv" else path / "recording.csv"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return path
+    return path if path.suffix.lower() == ".csv" else path / "recording.csv"
 
 
 class Recorder:

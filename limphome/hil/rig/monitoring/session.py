@@ -15,7 +15,7 @@ from limphome.detectors.vibration.sensors import likely_axes
 from limphome.hil.rig.monitoring.checks import SensorChecks
 from limphome.hil.rig.monitoring.journal import MOST_KEPT
 from limphome.hil.rig.monitoring.sensor import Chunk, LiveSensor
-from limphome.hil.rig.monitoring.sensor_monitor import prepare_for_rig
+from limphome.hil.rig.monitoring.sensor_stream import prepare_for_rig
 from limphome.hil.rig.monitoring.watcher import Watcher
 from limphome.hil.rig.sources.addresses import source_at
 from limphome.hil.rig.sources.source import Source, SourceOptions

@@ -13,7 +13,7 @@ from limphome.detectors import SUFFIX, Detector, fit
 from limphome.health import Condition
 from limphome.hil.rig.monitoring.journal import WHOLE_SENSOR
 from limphome.hil.rig.monitoring.sensor import Chunk, LiveSensor
-from limphome.hil.rig.monitoring.sensor_monitor import SensorMonitor
+from limphome.hil.rig.monitoring.sensor_stream import SensorStream
 from limphome.recordings import Channel, Recording
 
 BASELINE_S, LONGEST_BASELINE_S = 30.0, 600.0
@@ -22,7 +22,7 @@ BASELINE_S, LONGEST_BASELINE_S = 30.0, 600.0
 class Watcher:
     def __init__(self, detector: Detector, sensor: LiveSensor) -> None:
         self._sensor, columns = sensor, sensor.columns
-        self.stream = SensorMonitor(detector, sensor.name, columns.names, columns.units, sensor.journal)
+        self.stream = SensorStream(detector, sensor.name, columns.names, columns.units, sensor.journal)
         self._baseline_chunks: list[Chunk] = []
         self._samples_wanted = 0  # for the new baseline
         self._learning: Future[Detector] | None = None

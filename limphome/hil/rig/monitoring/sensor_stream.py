@@ -20,7 +20,7 @@ def prepare_for_rig(detector: Detector) -> None:
     warm_up(detector)
 
 
-class SensorMonitor(StreamMonitor):
+class SensorStream(StreamMonitor):
     """Takes a source's channels by name, or in order if none of their names is the detector's.
 
     Its results depend only on the samples and their numbers, so a recording gives them again.
