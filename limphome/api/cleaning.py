@@ -15,7 +15,7 @@ from limphome.detectors import Detector, load_detector
 from limphome.detectors.cleaning.cleaner import STARTS, Anomaly, Cleaning, NearMiss, clean_recording
 from limphome.recordings import ReadOptions, Recording, formats, read
 from limphome.recordings.rewriting import rewrite
-from limphome.recordings.writing import as_plain_text, separator_for, spare, write_in_place
+from limphome.recordings.writing import as_plain_text, separator_for, spare, write
 
 
 def clean(
@@ -47,19 +47,15 @@ def clean(
     for source, path in product(inputs, files.values()):
         spare(source, path)
     reading = reading or ReadOptions()
-    with output_file(out):
+    with output_file(out), ExitStack() as stack:
         if isinstance(data, Recording):
             data = replace(data, rows=None)  # it may no longer be what its file holds
         else:
             data = read(data, replace(reading, whole_log=reading.whole_log is not False))
         cleaning = clean_recording(detector, data, start, longest_s)
         if files:
-            with ExitStack() as stack:  # none takes its place until all are written
-                _save(
-                    cleaning,
-                    reading.sheet,
-                    {name: stack.enter_context(whole_file(path)) for name, path in reversed(files.items())},
-                )
+            scratch = {name: stack.enter_context(whole_file(path)) for name, path in files.items()}
+            _save(cleaning, reading.sheet, scratch)  # none takes its place until all are written
     return cleaning
 
 
@@ -84,7 +80,7 @@ def _save(cleaning: Cleaning, sheet: str | None, files: dict[str, Path]) -> None
         changed = {each.channel: cleaning.after.channels[each.channel] for each in cleaning.anomalies}
         rewrite(cleaning.after, changed, sheet, files["table"])
     else:
-        write_in_place(cleaning.after, files["table"])
+        write(cleaning.after, files["table"])
     _write_list(cleaning.anomalies, Anomaly._fields, files["anomalies"])
     _write_list(cleaning.level_changes + cleaning.near_misses, NearMiss._fields, files["near_misses"])
     files["plot"].write_bytes(plot_cleaning(cleaning))

@@ -44,18 +44,14 @@ def convert(
 
 def write(recording: Recording, path: str | Path) -> None:
     """Save as .parquet, .csv or .tsv; the last two may end in .gz. A file already there moves to `earlier/`."""
-    separator_for(Path(path))
+    separator = separator_for(Path(path))
     spare(Path(recording.source), Path(path))
     with whole_file(Path(path)) as scratch:
-        write_in_place(recording, scratch)
-
-
-def write_in_place(recording: Recording, path: Path) -> None:
-    if (separator := separator_for(path)) is None:
-        parquet.write(recording, path)
-    else:
-        with open_text(path) as file:
-            _write_table(recording, file, separator)
+        if separator is None:
+            parquet.write(recording, scratch)
+        else:
+            with open_text(scratch) as file:
+                _write_table(recording, file, separator)
 
 
 def open_text(path: Path) -> IO[bytes]:

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from pymavlink.dialects.v10 import common as mavlink_1
+from pymavlink.dialects.v20 import ardupilotmega
 from pymavlink.dialects.v20 import common as mavlink_2
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
@@ -270,6 +271,18 @@ def test_pitch_counts_from_the_body_axis_in_both_logs(
     onboard = read_text(bytes(log.content), "a.bin").channels
     assert_allclose(np.degrees(radio["pitch_rad"].values), 5, rtol=1e-6)
     assert_allclose(np.degrees([each["pitch_command_rad"].values for each in (radio, onboard)]), command_deg, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("sent_deg", "expected_deg"), [(2, 5), (4.7, 4.7)])
+def test_a_tlog_without_parameters_shows_its_pitch_trim_in_the_second_estimator(read_text, sent_deg, expected_deg):
+    sent = [
+        ardupilotmega.MAVLink_heartbeat_message(1, 3, 128, 10, 4, 3),
+        ardupilotmega.MAVLink_attitude_message(1000, 0, np.radians(sent_deg), 0, 0, 0, 0),
+        ardupilotmega.MAVLink_ahrs2_message(0, np.radians(5), 0, 0, 0, 0),
+    ]
+    link = ardupilotmega.MAVLink(None, 1, 1)
+    recording = read_text(b"".join(struct.pack(">Q", 17 * 10**14) + each.pack(link) for each in sent), "a.tlog")
+    assert_allclose(np.degrees(recording.channels["pitch_rad"].values), expected_deg, rtol=1e-6)
 
 
 def test_a_pitch_trim_that_is_changed_in_flight_counts_from_then(read_text, dataflash_writer):

@@ -48,9 +48,11 @@ def read(path: Path, system: int | None) -> Recording:
         notes.append(f"This is MAVLink system {system}. --system chooses another: {_listed(others)}.")
     if log.unknown:
         notes.append(f"Left out {log.unknown:,} packet(s) of messages that pymavlink does not know.")
-    channels = common_channels(own, parameters, trim)
     if is_ardupilot and _says(own, "type", *_FIXED_WING) and not trim:
-        notes.append("ArduPlane sends its pitch less PTCH_TRIM_DEG, which this log does not hold. It is taken as 0.")
+        trim_rad = _evident_trim_rad(own)
+        trim = Channel(np.zeros(1), np.array([trim_rad]))
+        notes.append(f"The log does not hold PTCH_TRIM_DEG, which is taken to be {trim_rad / DEGREE:.1f}°.")
+    channels = common_channels(own, parameters, trim)
     if _says(own, "type", *_FIXED_WING) and "SERVO_OUTPUT_RAW.port" in own and not parameters.get("RC1_MAX"):
         notes.append("The surface commands need the servo parameters, which this log does not hold.")
     return Recording(
@@ -62,6 +64,13 @@ def read(path: Path, system: int | None) -> Recording:
         events=said,
         started_at=started_at,
     )
+
+
+def _evident_trim_rad(own: dict[str, Channel]) -> float:
+    """The second estimator's pitch is sent without the trim. The two also differ by a few tenths of a degree."""
+    first, second = own.get("ATTITUDE.pitch"), own.get("AHRS2.pitch")
+    offset = np.median(second.values - np.interp(second.t_s, first.t_s, first.values)) if first and second else 0.0
+    return float(offset) if abs(offset) > 0.7 * DEGREE else 0.0
 
 
 def _listed(systems: list[int]) -> str:
