@@ -35,7 +35,7 @@ _CONTROL_BYTES = bytes([*range(9), *range(14, 27), *range(28, 32)])
 def checked_size(path: Path, most: int, what: str) -> int:
     """A gzip file that may be large is counted: its own note of its size wraps at 4 GB, and is lost in a cut."""
     limits.check_size(size := path.stat().st_size, most, what)
-    if size * _BEST_GZIP_RATIO > most / 10:
+    if size * _BEST_GZIP_RATIO > most / 2:  # a smaller one cannot pass the limit on values either
         with suppress(EOFError, zlib.error, gzip.BadGzipFile), gzip.open(path) as file:
             limits.check_size(size := file.seek(most + 1), most, f"{what}, unzipped")
     return size
