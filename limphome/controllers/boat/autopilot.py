@@ -10,11 +10,21 @@ import math
 import numpy as np
 
 from limphome.controllers.allocation import Allocator, allocate
-from limphome.controllers.ann_pid import Pid, gain_channels, set_up_pid, step_pid
+from limphome.controllers.ann_pid import Pid, gain_channels, restart_pid, set_up_pid, step_pid
 from limphome.controllers.boat.estimator import BoatEstimate, estimate_boat
-from limphome.controllers.boat.supervisor import GENTLE_SPEED, LEAST_YAW, SURGE, YAW, BoatSupervisor, supervise_boat
+from limphome.controllers.boat.probes import set_up_probe
+from limphome.controllers.boat.steerage import judge_steerage, set_up_steerage
+from limphome.controllers.boat.supervisor import (
+    GENTLE_SPEED,
+    LEAST_YAW,
+    SURGE,
+    YAW,
+    BoatSupervisor,
+    command_thruster,
+    supervise_boat,
+)
 from limphome.controllers.guidance import Leg, RouteProgress, corner_speed_mps, point_ahead, track
-from limphome.controllers.readings import command_for, connect_sensors
+from limphome.controllers.readings import connect_sensors
 from limphome.core.compiled import inline
 from limphome.core.maths import approach, clip, length, rotate, steady_speed, wrap
 from limphome.core.records import Record, Records, fill
@@ -101,7 +111,11 @@ def set_up_boat_autopilot(
     fill(pilot["allocator"], count=len(vehicle.thrusters), slack=SLACK)
     can_reverse = all(thruster.max_astern_rpm for thruster in vehicle.thrusters)
     fill(pilot["supervisor"], gentle_speed=GENTLE_SPEED, turns_under_way=not can_reverse)
+    pilot["supervisor"]["first_tachometer"] = vehicle.channel_of("shaft_speed")
+    best_turn_radps = steady_speed(best[YAW], hull.yaw_damping_nms, hull.yaw_drag_nms2)
+    set_up_steerage(pilot["supervisor"]["steerage"], min(best_turn_radps, 2.0), speed_mps)
     for slot, thruster in enumerate(vehicle.thrusters):
+        set_up_probe(pilot["supervisor"]["probes"][slot], vehicle.actuators[slot], slot)
         ahead = thruster.thrust_per_radps2(hull.water_density_kgpm3)
         astern, limits_n = ahead * thruster.astern_thrust_ratio, vehicle.thrust_limits_n(thruster)
         effect = thruster.effect / best[[SURGE, SURGE, YAW]]
@@ -113,7 +127,9 @@ def boat_autopilot_channels(pilots: Records[BoatAutopilot], vehicle: Boat) -> di
     names = ("yaw_command_rad", "yaw_error_rad", "speed_command_mps", "surge_shortfall_n", "yaw_shortfall_nm")
     settings = pilots["allocator"]["each"]["setting"]
     thrusts = {f"{each.name}.thrust_command_n": settings[:, slot] for slot, each in enumerate(vehicle.thrusters)}
-    return {name: pilots[name] for name in names} | thrusts | gain_channels(pilots["heading_pid"], "heading")
+    values = pilots["supervisor"]["probes"]["value"]
+    probes = {f"{each.name}.probe_radps": values[:, slot] for slot, each in enumerate(vehicle.thrusters)}
+    return {name: pilots[name] for name in names} | thrusts | probes | gain_channels(pilots["heading_pid"], "heading")
 
 
 @inline
@@ -121,11 +137,12 @@ def guide_boat(pilot: BoatAutopilot, bus: Bus, health: Records[Health], legs: Re
     estimate, allocator = pilot.estimate, pilot.allocator
     estimate_boat(estimate, bus, health)
     blind_s = bus.t_s - min(estimate.gps.last_s, max(estimate.compass.last_s, estimate.gyro.last_s))
-    if not bus.mayday:
-        supervise_boat(pilot.supervisor, allocator, bus, health, pilot.headway_mps, blind_s)
+    supervise_boat(pilot.supervisor, allocator, bus, health, pilot.headway_mps, blind_s)
     planned_mps = _follow_route(pilot, legs, bus.dt_s)
     error_rad = pilot.yaw_error_rad = wrap(pilot.yaw_command_rad - estimate.yaw_rad)
     pilot.speed_command_mps = 0.0 if bus.mayday else planned_mps / (1 + (error_rad / SLOWING_ERROR_RAD) ** 2)
+    if pilot.supervisor.has_fault and not bus.mayday:
+        judge_steerage(pilot.supervisor.steerage, error_rad, estimate.yaw_rate_radps, pilot.headway_mps, bus.dt_s)
 
 
 @inline
@@ -136,6 +153,9 @@ def hold_boat(pilot: BoatAutopilot, bus: Bus) -> None:
     blocked = pilot.yaw_shortfall_nm if abs(pilot.yaw_shortfall_nm) > 0.01 * pilot.model.best_yaw_nm else 0.0
     pilot.demand[YAW] = step_pid(pilot.heading_pid, error_rad, error_radps, blocked, bus.dt_s)
     pilot.demand[SURGE] = _hold_speed(pilot, bus.dt_s)
+    if bus.mayday:  # so that it starts afresh when that is lifted
+        restart_pid(pilot.heading_pid)
+        pilot.speed_integral_n = 0.0
 
 
 @inline
@@ -186,19 +206,15 @@ def _hold_speed(pilot: BoatAutopilot, dt_s: float) -> float:
 
 @inline
 def command_thrusters(pilot: BoatAutopilot, bus: Bus, health: Records[Health]) -> None:
-    if bus.mayday:
-        for slot in range(pilot.allocator.count):
-            pilot.allocator.each[slot].setting = bus.command[slot] = 0.0
-            bus.power_cut[slot] = pilot.supervisor.thrusters[slot].kill_switch
-        return
-    surge, turn = pilot.demand[SURGE], pilot.demand[YAW]
-    # Any more moment than the boat has on the spot would come with speed, and at speed a hull skids.
-    allocator, authority = pilot.allocator, pilot.supervisor.yaw_authority
-    possible_turn = clip(turn, -authority, authority)
-    allocate(allocator, (surge, 0.0, possible_turn))
-    pilot.surge_shortfall_n = allocator.shortfall[SURGE] * pilot.model.best_surge_n
-    pilot.yaw_shortfall_nm = (allocator.shortfall[YAW] + turn - possible_turn) * pilot.model.best_yaw_nm
+    allocator = pilot.allocator
+    if not bus.mayday:
+        surge, turn = pilot.demand[SURGE], pilot.demand[YAW]
+        # Any more moment than the boat has on the spot would come with speed, and at speed a hull skids.
+        possible_turn = clip(turn, -pilot.supervisor.yaw_authority, pilot.supervisor.yaw_authority)
+        allocate(allocator, (surge, 0.0, possible_turn))
+        pilot.surge_shortfall_n = allocator.shortfall[SURGE] * pilot.model.best_surge_n
+        pilot.yaw_shortfall_nm = (allocator.shortfall[YAW] + turn - possible_turn) * pilot.model.best_yaw_nm
     for slot in range(allocator.count):
-        thruster, thrust_n = pilot.supervisor.thrusters[slot], allocator.each[slot].setting
-        law = thruster.ahead if thrust_n >= 0 else thruster.astern
-        bus.command[slot] = command_for(health[slot], math.copysign(math.sqrt(abs(thrust_n) / law), thrust_n), 0.0)
+        if bus.mayday:
+            allocator.each[slot].setting = 0.0
+        command_thruster(pilot.supervisor, slot, allocator.each[slot].setting, bus)

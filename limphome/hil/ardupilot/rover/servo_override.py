@@ -52,6 +52,7 @@ class RoverOverride(ServoOverride):
         super().__init__(plant, monitors)
         self._heading_rad, count = float(self._pilot["yaw_command_rad"]), len(self._commands)
         self._is_replanning = self._had_servos = False
+        self._authority, self._is_stopped, self._is_throttled = 1.0, False, False
         self._thrusts_n = self._pilot["allocator"]["each"]["setting"][:count]
         self._thrust_laws = self._pilot["supervisor"]["thrusters"][["ahead", "astern"]][:count].tolist()
 
@@ -79,18 +80,24 @@ class RoverOverride(ServoOverride):
         return bool(self._conditions[: len(self._commands)].any())
 
     def _advise(self) -> None:
+        """Each piece of advice is taken back when its cause has gone."""
         authority = round(self._pilot["supervisor"]["yaw_authority"], 1)
-        if self._bus["mayday"]:
-            if self._is_new("stopping the boat"):
-                self._station.set_mode("HOLD")
-        elif 0 < authority < 1 and Condition.SUSPECT not in self._conditions:
-            if self._is_new(f"navigating with {authority:.0%} of the steering"):
-                self._station.set_parameters(navigation(self._vehicle, self.batch.scenario.route.speed_mps, authority))
-                self._station.set_mode("HOLD")
-                self._is_replanning = True
-            elif self._is_replanning and self._station.is_settled:  # it plans its corners as it enters AUTO
-                self._station.set_mode("AUTO")
-                self._is_replanning = False
-        if not self._has_servos and Condition.DAMAGED in self._conditions[: len(self._commands)]:
-            limit = round(100 * GENTLE_SPEED**2)
-            self._set_once(f"limiting the throttle to {limit}%", {"MOT_THR_MAX": limit})
+        if bool(self._bus["mayday"]) != self._is_stopped:
+            self._is_stopped = not self._is_stopped
+            self._announce("stopping the boat" if self._is_stopped else "going on")
+            self._station.set_mode("HOLD")
+            self._is_replanning = not self._is_stopped
+        elif not self._is_stopped and 0 < authority != self._authority:
+            self._authority = authority
+            self._announce(f"navigating with {authority:.0%} of the steering")
+            self._station.set_parameters(navigation(self._vehicle, self.batch.scenario.route.speed_mps, authority))
+            self._station.set_mode("HOLD")
+            self._is_replanning = True
+        elif self._is_replanning and self._station.is_settled:  # it plans its corners as it enters AUTO
+            self._station.set_mode("AUTO")
+            self._is_replanning = False
+        must_throttle = not self._has_servos and Condition.DAMAGED in self._conditions[: len(self._commands)]
+        if must_throttle != self._is_throttled:
+            self._is_throttled, limit = must_throttle, round(100 * GENTLE_SPEED**2) if must_throttle else 100
+            self._announce(f"limiting the throttle to {limit}%" if must_throttle else "lifting the throttle's limit")
+            self._station.set_parameters({"MOT_THR_MAX": limit})
