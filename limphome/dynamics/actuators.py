@@ -38,6 +38,8 @@ class ActuatorState(Record):
     slack: float  # how far the servo is ahead of `position`, within the backlash
     shaft_radps: float
     shaft_rad: float
+    shaft_cos: float
+    shaft_sin: float
     effectiveness: float  # the share of its force that it still gives
     damage: float
     wear: float  # the damage that running has added

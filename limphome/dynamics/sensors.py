@@ -39,12 +39,16 @@ class ChannelState(Record):
     wander: GaussMarkov
     vibration_cos: float  # what it picks up of the rotating imbalance
     vibration_sin: float
+    vibration_integral: float  # at the latest reading
+    sampled_s: float
     latency: DelayLine
 
 
 class SensorBank(Record):
     count: int
     feels_vibration: bool
+    imbalance_cos_s: float  # the time integral of the propellers' rotating imbalance
+    imbalance_sin_s: float
     channels: Annotated[Records[ChannelState], MAX_CHANNELS]
     faults: SensorFaults
 
@@ -88,7 +92,8 @@ def sensor_fault_states(vehicle: Vehicle, sensors: list[Sensor], faults: list[Fa
 @inline
 def sample(sensors: SensorBank, actuators: ActuatorBank, bus: Bus) -> None:
     """Put a reading on the bus for each channel that is due. The vehicle has set every `truth`."""
-    cos, sin = _imbalance(actuators, bus.dt_s) if sensors.feels_vibration else (0.0, 0.0)
+    if sensors.feels_vibration:
+        _turn_shafts(sensors, actuators, bus.dt_s)
     for index in range(sensors.count):
         channel = sensors.channels[index]
         if channel.latency.ticks:  # an angle goes in unwrapped, so that it can be interpolated
@@ -100,8 +105,8 @@ def sample(sensors: SensorBank, actuators: ActuatorBank, bus: Bus) -> None:
             error = channel.bias + channel.noise * normal(channel.stream) + advance_gauss_markov(channel.wander)
             channel.sampled = delayed(channel.latency) if channel.latency.ticks else channel.truth
             bus.sensed[index] = channel.sampled + error
-            if sensors.feels_vibration:
-                bus.sensed[index] += channel.vibration_cos * cos + channel.vibration_sin * sin
+            if channel.vibration_cos:
+                bus.sensed[index] += _mean_vibration(sensors, channel, bus)
     if bus.t_s >= sensors.faults.first_onset_s:
         for fault in sensors.faults.each[: sensors.faults.count]:
             if bus.fresh[fault.channel]:
@@ -109,15 +114,25 @@ def sample(sensors: SensorBank, actuators: ActuatorBank, bus: Bus) -> None:
 
 
 @inline
-def _imbalance(actuators: ActuatorBank, dt_s: float) -> tuple[float, float]:
-    """Turn the shafts on by a tick, and sum their imbalances as a rotating vector, which sampling aliases."""
-    cos = sin = 0.0
+def _turn_shafts(sensors: SensorBank, actuators: ActuatorBank, dt_s: float) -> None:
+    """Integrate each imbalance through a tick. It grows with the square of the speed, and with damage."""
     for shaft in actuators.each[: actuators.count]:
         if shaft.max_shaft_radps:
             shaft.shaft_rad = wrap(shaft.shaft_rad + shaft.shaft_radps * dt_s)
-            size = (shaft.shaft_radps / shaft.max_shaft_radps) ** 2 * (1 + IMBALANCE_PER_DAMAGE * shaft.damage)
-            cos, sin = cos + size * math.cos(shaft.shaft_rad), sin + size * math.sin(shaft.shaft_rad)
-    return cos, sin
+            cos, sin = math.cos(shaft.shaft_rad), math.sin(shaft.shaft_rad)
+            per_rad_s = shaft.shaft_radps / shaft.max_shaft_radps**2 * (1 + IMBALANCE_PER_DAMAGE * shaft.damage)
+            sensors.imbalance_cos_s += per_rad_s * (sin - shaft.shaft_sin)
+            sensors.imbalance_sin_s -= per_rad_s * (cos - shaft.shaft_cos)
+            shaft.shaft_cos, shaft.shaft_sin = cos, sin
+
+
+@inline
+def _mean_vibration(sensors: SensorBank, channel: ChannelState, bus: Bus) -> float:
+    """An IMU reports the mean since its last reading. That weakens the tone, and what is left is aliased."""
+    integral = channel.vibration_cos * sensors.imbalance_cos_s + channel.vibration_sin * sensors.imbalance_sin_s
+    mean = (integral - channel.vibration_integral) / max(bus.t_s - channel.sampled_s, bus.dt_s)
+    channel.vibration_integral, channel.sampled_s = integral, bus.t_s
+    return mean
 
 
 @inline

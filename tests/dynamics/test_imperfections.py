@@ -135,9 +135,9 @@ def test_the_imu_shakes_with_the_square_of_the_shaft_speed_and_with_damage():
     damage = {"target": "engine", "kind": "propeller_damage", "at_s": 4, "severity": 0.25}
     trace = run("plane-healthy", quiet | {"faults": [damage], "vehicle.sensors.gyro_latency_s": 0}, "unaided").trace
     error_degps = np.degrees(trace["pitch_rate_radps"] - trace["true.pitch_rate_radps"])
-    amplitude = (trace["true.engine.shaft_radps"] / (10500 * math.pi / 30)) ** 2 * (
-        1 + 12 * trace["true.engine.damage"]
-    )
+    shaft_radps = trace["true.engine.shaft_radps"]
+    amplitude = (shaft_radps / (10500 * math.pi / 30)) ** 2 * (1 + 12 * trace["true.engine.damage"])
+    amplitude *= np.sinc(shaft_radps / math.tau / 50)  # the mean over a reading's 20 ms
     for span in (slice(0, 200), slice(200, 400)):
         assert error_degps[span].std() == pytest.approx(np.sqrt(np.mean(amplitude[span] ** 2) / 2), rel=0.1)
 

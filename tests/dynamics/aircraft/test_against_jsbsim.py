@@ -1,6 +1,7 @@
 """JSBSim flies the UltraStick's coefficients with its own integrator, servos, motor and propeller, at 1 kHz."""
 
 import math
+from pathlib import Path
 
 import jsbsim
 import numpy as np
@@ -12,7 +13,8 @@ from limphome.simulation.jobs import Job, RunOptions
 from limphome.simulation.kernel import MOVE, SCORE, SENSE
 
 FOOT_M = 0.3048
-VEHICLE = limphome.load_vehicle("ultrastick")
+IDEAL = Path(__file__).parents[2] / "stored/1/aircraft.toml"  # ultrastick with no delay or backlash, at sea level
+VEHICLE = limphome.load_vehicle(IDEAL)
 RESPONSES = {
     "true.roll_rate_radps": "velocities/p-rad_sec",
     "true.pitch_rate_radps": "velocities/q-rad_sec",
@@ -197,7 +199,7 @@ def fly_jsbsim(root, control, size):
 
 
 def fly_ours(control, size):
-    scenario = limphome.load_scenario("plane-healthy", {"weather": {"turbulence": "none"}})
+    scenario = limphome.load_scenario("plane-healthy", {"vehicle": str(IDEAL), "weather": {"turbulence": "none"}})
     batch = Batch([Job(scenario, "unaided")], RunOptions(trace=True))
     commands, slot = batch.runs["bus"]["command"][0], VEHICLE.slots[control]
     trimmed = commands[slot]

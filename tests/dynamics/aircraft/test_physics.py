@@ -1,4 +1,5 @@
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,11 +19,12 @@ from limphome.simulation.kernel import MOVE, SCORE, SENSE
 
 ANGLES = st.tuples(st.floats(-3.1, 3.1), st.floats(-1.5, 1.5), st.floats(-3.1, 3.1))
 STILL_AIR = {"weather": {"turbulence": "none"}, "detector": "none"}
+IDEAL = {"vehicle": str(Path(__file__).parents[2] / "stored/1/aircraft.toml")}  # ultrastick with no delay or backlash
 
 
 def open_loop(seconds, overrides=None, **changes):
     """The trace with the controls held at trim, plus these changes."""
-    scenario = limphome.load_scenario("plane-healthy", STILL_AIR | (overrides or {}))
+    scenario = limphome.load_scenario("plane-healthy", STILL_AIR | IDEAL | (overrides or {}))
     batch = Batch([Job(scenario, "unaided")], RunOptions(trace=True))
     for name, change in changes.items():
         batch.runs["bus"]["command"][0, scenario.vehicle.slots[name]] += change

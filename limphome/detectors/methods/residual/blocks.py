@@ -1,12 +1,13 @@
 """Samples summed up in short blocks: each channel's mean and slope, and whether it was silent or spiked."""
 
 import math
+from collections.abc import Mapping
 from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from limphome.core.compiled import inline, kernel
-from limphome.core.maths import wrap
+from limphome.core.maths import clip, wrap
 from limphome.core.records import Floats, Record, Records
 from limphome.detectors.methods.residual.relations import RelationSet
 from limphome.detectors.streaming import check_shape
@@ -20,6 +21,8 @@ class ChannelFilter(Record):
     start: float  # the value at which this block began
     total: float  # twice the block's trapezoidal sum
     # For a command:
+    half_backlash: float
+    played: float  # the position, behind the backlash
     keep: float  # the share of its position that the actuator's lag keeps in a sample; -1 for a sensor's channel
     delay: int  # in samples
     is_squared: bool
@@ -51,7 +54,9 @@ class Blocks(NamedTuple):
 class Summariser:
     """Commands first pass through the response, and some then become n|n|."""
 
-    def __init__(self, form: RelationSet, runs: int, rate_hz: float, response: Response) -> None:
+    def __init__(
+        self, form: RelationSet, runs: int, rate_hz: float, response: Response, backlashes: Mapping[str, float]
+    ) -> None:
         channels, block_samples = form.channels, round(form.block_s * rate_hz)
         self._state = np.zeros((runs, len(channels)), ChannelFilter.dtype)
         keep, self._state["delay"] = math.exp(-1 / (rate_hz * response.lag_s)), response.delay_samples
@@ -60,6 +65,7 @@ class Summariser:
         self._state["is_angle"] = [name in form.angles for name in channels]
         squared = [part.channel for part in form.actuators if part.role in form.squared_roles]
         self._state["is_squared"] = [name in squared for name in channels]
+        self._state["half_backlash"] = [backlashes.get(name, 0) / 2 for name in channels]
         self._rate_hz, self._block_samples, self.samples_seen = rate_hz, block_samples, 0
 
     def update(self, samples: np.ndarray) -> Blocks:
@@ -107,8 +113,9 @@ def _prepared(channel: ChannelFilter, reading: float, is_first: bool) -> float:
     if channel.keep >= 0:  # a command acts from its sample on, so the actuator is where the earlier ones left it
         lagged = channel.lagged
         if is_first or math.isnan(lagged[0]):
-            lagged[:] = reading
-        position = lagged[channel.delay]
+            lagged[:] = channel.played = reading
+        servo, play = lagged[channel.delay], channel.half_backlash
+        position = channel.played = clip(channel.played, servo - play, servo + play) if play else servo
         for age in range(channel.delay, 0, -1):
             lagged[age] = lagged[age - 1]
         lagged[0] = reading + channel.keep * (lagged[0] - reading)

@@ -37,9 +37,10 @@ def calibrate(layout: RelationLayout, recordings: Sequence[Recording], training:
     if block_samples < 2:
         raise InputError(f"residual needs commands at {2 / layout.form.block_s:g} Hz or more, not {rate_hz:g} Hz.")
     samples = _pieces([healthy_samples(each, channels, units, rate_hz) for each in recordings], block_samples)
+    backlashes = {part.command_channel: part.backlash for part in training.actuators if part.backlash}
 
     def summarise(response: Response) -> Blocks:
-        return Summariser(layout.form, len(samples), rate_hz, response).update(samples)
+        return Summariser(layout.form, len(samples), rate_hz, response, backlashes).update(samples)
 
     response = _best_response(lambda each: _misfit(layout, layout.values(summarise(each))))
     blocks = summarise(response)
@@ -48,7 +49,7 @@ def calibrate(layout: RelationLayout, recordings: Sequence[Recording], training:
     model.limits["quick"], model.limits["slow"] = margins * _thresholds(layout, values, training.false_alarms_per_hour)
     arrays = model._asdict() | {"limits": model.limits.view(float).reshape(len(model.limits), -1)}
     arrays |= _channel_limits(blocks, len(channels) - len(layout.form.commands))
-    settings = {"form": "commands", **response._asdict()}
+    settings = {"form": "commands", **response._asdict(), "backlashes": backlashes}
     return Detector(
         "residual", tuple(channels), tuple(units), rate_hz, tuple(layout.targets), training.vehicle, settings, arrays
     )

@@ -12,6 +12,7 @@ from limphome.detectors.methods.residual.tracker import POST_FAULT_MARGIN
 
 SPIKES_TO_FAIL = 1.5  # a count that fades, so two that come close together
 SPIKE_OVER_USUAL = 6.0
+SPIKE_OVER_LAST = 3.0  # a damaged propeller shakes the IMU in every block, which is no fault of the sensor
 
 
 class ChannelCheck(Record):
@@ -19,6 +20,7 @@ class ChannelCheck(Record):
     largest_spike: float  # in healthy runs, with a margin
     longest_silence: float  # likewise, in blocks
     usual_spike: float
+    last_spike: float
     spikes: float  # a count that fades
     silence: float  # blocks since the reading last changed
 
@@ -74,7 +76,8 @@ def _score(
                 check.largest_spike * (POST_FAULT_MARGIN if has_fault[run] else 1), SPIKE_OVER_USUAL * check.usual_spike
             )
             check.silence = 0 if moved[channel, run] else check.silence + 1
-            check.spikes = 0.99 * check.spikes + (spikes[channel, run] > limit)
+            is_isolated = spikes[channel, run] > max(limit, SPIKE_OVER_LAST * check.last_spike)
+            check.spikes, check.last_spike = 0.99 * check.spikes + is_isolated, spikes[channel, run]
             check.usual_spike += 0.1 * (min(spikes[channel, run], check.largest_spike) - check.usual_spike)
             score = max(check.silence / check.longest_silence, check.spikes / SPIKES_TO_FAIL)
             out[run, check.sensor] = max(out[run, check.sensor], min(score, 10.0))

@@ -97,7 +97,7 @@ class HypothesisTests:
     def sensors(self, evidence: ResidualSums) -> list[Hypothesis]:
         """A failed sensor may explain whatever its relations show, if one that no actuator can move is broken.
 
-        A gauge shows first in an engine's relation. There it must explain the residuals in its own proportions.
+        A gauge shows first in a motor's or a propeller's relation. It must explain those in its own proportions.
         """
         squares, total, counts = evidence.products[:, 0, 0], evidence.total, evidence.counts
         supports = evidence.cost(squares) - evidence.cost(np.minimum(squares - total**2 / counts, counts))
@@ -107,7 +107,7 @@ class HypothesisTests:
         chance = min(counts.max() / PATIENCE_BLOCKS + np.sqrt(squares / counts).max() / PLAIN_LOUDNESS, 1.0)
         supports = self._reads @ np.where(supports > LEAST_SUPPORT, supports - 2, -QUIET_COST * chance**2)
         corroborated, engine_broken = (
-            self._reads @ (evidence.is_broken & kind) for kind in (self._is_kinematic, self.is_engine)
+            self._reads @ (evidence.is_broken & kind) for kind in (self._is_kinematic, self.is_engine | self._is_thrust)
         )
         gains = evidence.cost(squares) - evidence.cost(evidence.left_by_gauges)
         fitted = gains.sum(axis=1) - GAUGE_COST * counts.max()

@@ -24,7 +24,9 @@ class ResidualMonitor:
             arrays["limits"].view(RelationLimits.dtype)[:, 0],
         )
         response = Response(*(detector.settings[name] for name in Response._fields))
-        self._summariser = Summariser(layout.form, runs, detector.rate_hz, response)
+        self._summariser = Summariser(
+            layout.form, runs, detector.rate_hz, response, detector.settings.get("backlashes", {})
+        )
         self._checks = ChannelChecks(layout, arrays["largest_spike"], arrays["longest_silence"], runs)
         self._tracker = Tracker(layout, model, runs)
         self._diagnosis = Diagnosis(layout, self._tracker, model.limits)
