@@ -10,7 +10,16 @@ import numpy as np
 
 from limphome.controllers.aircraft.estimator import FlightEstimate, estimate_flight
 from limphome.controllers.aircraft.path import FlightPath, plan_flight
-from limphome.controllers.aircraft.supervisor import PITCH, ROLL, YAW, FlightSupervisor, replan_flight, watch_flight
+from limphome.controllers.aircraft.probing import square_wave, surface_probe_rad, throttle_probe
+from limphome.controllers.aircraft.supervisor import (
+    SPARING_HEIGHT_SHARE,
+    FlightSupervisor,
+    is_faulty,
+    replan_engines,
+    replan_surfaces,
+    watch_flight,
+)
+from limphome.controllers.aircraft.surfaces import PITCH, ROLL, YAW, review_response
 from limphome.controllers.allocation import Allocator, allocate
 from limphome.controllers.ann_pid import Pid, gain_channels, restart_pid, step_pid
 from limphome.controllers.guidance import Leg
@@ -18,7 +27,7 @@ from limphome.controllers.readings import beliefs_digest, command_for, reach_of
 from limphome.core.compiled import inline
 from limphome.core.maths import GRAVITY_MPS2, approach, clip, wrap
 from limphome.core.records import Record, Records
-from limphome.core.vectors import StoredVector, load, store
+from limphome.core.vectors import StoredVector, dot, load, store
 from limphome.dynamics.aircraft.atmosphere import Atmosphere, density_ratio
 from limphome.dynamics.aircraft.file import Aircraft
 from limphome.dynamics.aircraft.performance import Performance
@@ -31,8 +40,8 @@ YAW_TRIM_RATE = 0.5  # of the authority a second, for each radian of sideslip
 RUNWAY_ROLL_GAIN = 4.0  # to hold the upwind wing down
 STEERING_GAIN, STEERING_LEAD_S = 8.0, 0.3  # of the rudder's reach, for each radian off the runway
 DOUBTFUL_ROLL, DOUBTFUL_ROLL_GAIN = 0.45, 2.0
-PROBE_RAD, PROBE_S = math.radians(2.5), 0.4
-MIRRORED_PROBE_RAD = math.radians(8)  # a sound pair of ailerons that move together cancel, so they can move far
+TOLERATED_RAD = (0.2, 0.09, 0.15)  # in roll, pitch and sideslip: an error that grows past this puts a response in doubt
+TRIM_LAG_S = 10.0
 
 
 class FlightAutopilot(Record):
@@ -47,6 +56,7 @@ class FlightAutopilot(Record):
     pitch_shortfall_nm: float
     yaw_shortfall_nm: float
     demand: StoredVector  # roll, pitch and yaw, as shares of the authority
+    pitch_trim: float  # the pitch loop's integral share, from before any alarm
     authority_nm_per_mps2: StoredVector  # for each unit of airspeed squared
     atmosphere: Atmosphere
     density_ratio: float  # that which `performance` and the estimate's figures are for
@@ -61,13 +71,21 @@ class FlightAutopilot(Record):
 
 def flight_autopilot_channels(pilots: Records[FlightAutopilot], vehicle: Aircraft) -> dict[str, np.ndarray]:
     """The fields that a trace shows, by channel name."""
-    axes = ("roll", "pitch", "yaw")
+    axes, supervisors = ("roll", "pitch", "yaw"), pilots["supervisor"]
     commands = ("roll_command_rad", "pitch_command_rad", "airspeed_command_mps", "altitude_command_m")
     return (
         {f"{axis}_rad": pilots["estimate"]["euler_rad"][:, index] for index, axis in enumerate(axes)}
         | {f"estimated.{name}": pilots["estimate"][name] for name in ("alpha_rad", "beta_rad")}
         | {name: pilots["path"][name] for name in commands}
         | {f"{axis}_shortfall_nm": pilots[f"{axis}_shortfall_nm"] for axis in axes}
+        | {
+            f"{each.name}.probe_throttle": supervisors["throttle_probes"][:, slot]
+            for slot, each in enumerate(vehicle.engines)
+        }
+        | {
+            f"{each.name}.probe_rad": supervisors["surfaces"]["probe_rad"][:, index]
+            for index, each in enumerate(vehicle.surfaces)
+        }
         | gain_channels(pilots["roll_pid"], "roll")
         | gain_channels(pilots["pitch_pid"], "pitch")
     )
@@ -80,17 +98,22 @@ def guide_aircraft(pilot: FlightAutopilot, bus: Bus, health: Records[Health], le
     if bus.t_s > pilot.next_plan_s - 1e-6:
         if bus.t_s == 0:
             learn_trim(pilot, bus, 0.0)
+            pilot.pitch_trim = pilot.pitch_pid.ki * pilot.pitch_pid.integral
         pilot.next_plan_s += PLANNING_S
         if pilot.atmosphere.is_standard:
             _follow_density(pilot)
         beliefs = beliefs_digest(health, supervisor.engine_count + allocator.count)
-        if beliefs != supervisor.beliefs:
+        if beliefs != supervisor.beliefs or supervisor.has_engine_fault:
             supervisor.beliefs = beliefs
-            _reallocate(pilot, bus, health)
-        watch_flight(supervisor, estimate, path, bus, PLANNING_S)
+            is_too_low = estimate.altitude_m < SPARING_HEIGHT_SHARE * path.altitude_command_m
+            replan_engines(supervisor, pilot.performance, health, is_too_low)
+            replan_surfaces(supervisor, allocator, health)
+        _review_responses(pilot, health)
+        watch_flight(supervisor, estimate, path, pilot.performance, bus, PLANNING_S)
         plan_flight(path, estimate, supervisor, pilot.performance, bus, legs, PLANNING_S)
         for slot in range(supervisor.engine_count):
-            throttle = min(path.throttle, supervisor.throttle_limits[slot])
+            probe = supervisor.throttle_probes[slot] = throttle_probe(health[slot], bus.t_s, slot)
+            throttle = min(path.throttle, supervisor.throttle_limits[slot]) + probe
             bus.command[slot] = clip(command_for(health[slot], throttle, 1.0), 0.0, 1.0)
 
 
@@ -157,37 +180,57 @@ def learn_trim(pilot: FlightAutopilot, bus: Bus, lag_s: float) -> None:
 
 
 @inline
-def _reallocate(pilot: FlightAutopilot, bus: Bus, health: Records[Health]) -> None:
-    """Take in the new beliefs. What the roll loop had learnt of a fault, the allocator now knows."""
-    supervisor, had_fault = pilot.supervisor, pilot.supervisor.has_surface_fault
-    replan_flight(supervisor, pilot.allocator, pilot.performance, bus, health)
-    if supervisor.has_surface_fault and not had_fault:
-        restart_pid(pilot.roll_pid)
+def _review_responses(pilot: FlightAutopilot, health: Records[Health]) -> None:
+    """When a fault is named or withdrawn, the loops forget what they had learnt of it."""
+    supervisor, estimate, path, pitch_pid = pilot.supervisor, pilot.estimate, pilot.path, pilot.pitch_pid
+    p, q, r = load(estimate.rates_radps)
+    roll_error = wrap(path.roll_command_rad - estimate.euler_rad[0])
+    pitch_error = (path.pitch_command_rad - estimate.euler_rad[1]) * estimate.down[2]
+    worsening = (
+        pilot.roll_pid.start_kp * _growing_excess(roll_error, p, TOLERATED_RAD[ROLL]),
+        pitch_pid.start_kp * _growing_excess(pitch_error, q, TOLERATED_RAD[PITCH]) * supervisor.holds_pitch,
+        _growing_excess(estimate.beta_rad, r, TOLERATED_RAD[YAW]),
+    )
+    for index in range(pilot.allocator.count):
+        model, belief = supervisor.surfaces[index], health[supervisor.engine_count + index]
+        if belief.condition != model.told and (is_faulty(belief.condition) or is_faulty(model.told)):
+            restart_pid(pilot.roll_pid)
+            if model.main_axis == PITCH:
+                restart_pid(pitch_pid)
+                pitch_pid.integral = pilot.pitch_trim / max(pitch_pid.ki, 1e-9)
+        review_response(model, belief, worsening, PLANNING_S)
+    if not supervisor.has_surface_fault:
+        pilot.pitch_trim = approach(pilot.pitch_trim, pitch_pid.ki * pitch_pid.integral, PLANNING_S, TRIM_LAG_S)
+
+
+@inline
+def _growing_excess(error_rad: float, rate_radps: float, tolerated_rad: float) -> float:
+    is_closing = rate_radps * math.copysign(1.0, error_rad) > tolerated_rad  # for each second
+    return 0.0 if is_closing else error_rad - clip(error_rad, -tolerated_rad, tolerated_rad)
 
 
 @inline
 def command_surfaces(pilot: FlightAutopilot, bus: Bus, health: Records[Health]) -> None:
-    allocator, first = pilot.allocator, pilot.supervisor.engine_count
+    allocator, supervisor = pilot.allocator, pilot.supervisor
     for index in range(allocator.count):
-        effector, model = allocator.each[index], pilot.supervisor.surfaces[index]
-        low, high = reach_of(health[first + index], -model.travel_rad, model.travel_rad, 0.0)
+        effector, model = allocator.each[index], supervisor.surfaces[index]
+        low, high = reach_of(model.assumed, -model.travel_rad, model.travel_rad, 0.0)
         effector.low, effector.high = clip(-model.reach_rad, low, high), clip(model.reach_rad, low, high)
-        if health[first + index].condition == Condition.STUCK:
-            effector.low = effector.high = clip(health[first + index].estimate, -model.travel_rad, model.travel_rad)
+        if model.assumed.condition == Condition.STUCK:
+            effector.low = effector.high = model.assumed.estimate
     roll, pitch, yaw = load(pilot.demand)
-    if pilot.supervisor.doubts_ailerons:  # ask for more than they can give, so that the rudder joins in
+    if supervisor.doubts_ailerons:  # ask for more than they can give, so that the rudder joins in
         roll += DOUBTFUL_ROLL_GAIN * (roll - clip(roll, -DOUBTFUL_ROLL, DOUBTFUL_ROLL))
-    allocate(allocator, (roll + pilot.roll_per_yaw * yaw, pitch, yaw))
+    demand = roll + pilot.roll_per_yaw * yaw, pitch, yaw
+    allocate(allocator, demand)
     for index in range(allocator.count):
-        model, command = pilot.supervisor.surfaces[index], allocator.each[index].setting
-        is_suspect = health[first + index].condition == Condition.SUSPECT
-        if is_suspect and model.is_mirrored:
-            command += MIRRORED_PROBE_RAD * square_wave(bus.t_s, 0)
-        elif is_suspect:
-            command += PROBE_RAD * square_wave(bus.t_s, index + 1)
-        elif pilot.excitation_rad:
+        model, command = supervisor.surfaces[index], allocator.each[index].setting
+        if model.assumed.condition == Condition.STUCK:  # it is asked to do its share, in case it can
+            command = clip(dot(load(model.mix_rad), demand), -model.reach_rad, model.reach_rad)
+        model.probe_rad = surface_probe_rad(health[supervisor.engine_count + index], bus.t_s, index, model.is_mirrored)
+        if pilot.excitation_rad and not model.probe_rad:
             command += pilot.excitation_rad * square_wave(bus.t_s, index)
-        move_surface(pilot, bus, index, command_for(health[first + index], command, 0.0))
+        move_surface(pilot, bus, index, command_for(model.assumed, command + model.probe_rad, 0.0))
     pressure = pilot.density_ratio * pilot.estimate.airspeed_mps**2
     pilot.roll_shortfall_nm = allocator.shortfall[ROLL] * pilot.authority_nm_per_mps2[ROLL] * pressure
     pilot.pitch_shortfall_nm = allocator.shortfall[PITCH] * pilot.authority_nm_per_mps2[PITCH] * pressure
@@ -200,10 +243,3 @@ def move_surface(pilot: FlightAutopilot, bus: Bus, index: int, command_rad: floa
     model, slot = pilot.supervisor.surfaces[index], pilot.supervisor.engine_count + index
     command_rad, last_rad = clip(command_rad, -model.travel_rad, model.travel_rad), bus.command[slot]
     bus.command[slot] = clip(command_rad, last_rad - model.step_rad, last_rad + model.step_rad)
-
-
-@inline
-def square_wave(t_s: float, index: int) -> float:
-    """±1, with a period and phase for each surface that its neighbours' waves are orthogonal to."""
-    half_periods = (t_s + 1e-6) / (PROBE_S * (1 + index // 2 % 3)) + index % 2 / 2
-    return 1.0 if int(half_periods) % 2 else -1.0

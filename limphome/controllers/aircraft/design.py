@@ -8,17 +8,17 @@ from functools import lru_cache
 import numpy as np
 
 from limphome.controllers.aircraft.autopilot import FlightAutopilot
-from limphome.controllers.aircraft.supervisor import PITCH, ROLL, YAW
+from limphome.controllers.aircraft.supervisor import SLACK
+from limphome.controllers.aircraft.surfaces import PITCH, ROLL, YAW
 from limphome.controllers.ann_pid import set_up_pid
 from limphome.controllers.guidance import Leg
-from limphome.controllers.readings import connect_sensors
+from limphome.controllers.sensor_port import connect_sensors
 from limphome.core.maths import AIR_DENSITY_KGPM3, GRAVITY_MPS2
 from limphome.core.records import Floats, Records, fill
 from limphome.dynamics.aircraft.atmosphere import Atmosphere
 from limphome.dynamics.aircraft.file import Aircraft
 from limphome.dynamics.aircraft.performance import performance_of
 
-SLACK = (1e-5, 1e-6, 1e-2)  # roll, pitch, yaw: the rudder gives up its damping to keep the wings level
 CROSSOVER_RADPS = 4.0  # of the roll and pitch loops
 DELAY_PHASE_RAD = 0.3  # the most phase that delays may cost at crossover
 CLEAR_M, CLEAR_SPANS = 8.0, 2.0  # a take-off ends above both
@@ -64,7 +64,6 @@ def _design(vehicle: Aircraft, learns: bool, dt_s: float) -> Records[FlightAutop
     fill(pilot["estimate"], alpha_per_load=frame.mass_kg / lift_slope, beta_per_load=frame.mass_kg / side_slope)
     pilot["estimate"]["alpha_at_no_lift_rad"] = -aero.lift_zero / aero.lift_alpha
     connect_sensors(pilot["estimate"], vehicle, "gps", "gyro", "accelerometer", "magnetometer", "barometer", "pitot")
-    pilot["estimate"]["velocity_channel"] = vehicle.channel_of("velocity")
 
     roll_per_yaw, travel = -aero.roll_beta / aero.yaw_beta, np.radians([each.travel_deg for each in surfaces])
     direct = np.array([each.roll for each in surfaces])
@@ -76,18 +75,19 @@ def _design(vehicle: Aircraft, learns: bool, dt_s: float) -> Records[FlightAutop
     stalling = math.radians(frame.max_sideslip_deg) * aero.yaw_beta / np.maximum(np.abs(effect[:, YAW]), 1e-9)
     reach = np.where(rolls, travel, np.minimum(travel, 1.25 * stalling))
     direct_roll = rolls * np.abs(direct) * travel
-    for index, each in enumerate(surfaces):
-        is_mirrored = any(np.allclose(other, -effect[index], rtol=0.2) for other in effect)
-        share = direct_roll[index] / max(direct_roll.sum(), authority[ROLL])
-        pilot["supervisor"]["surfaces"][index] = (
-            travel[index],
-            reach[index],
-            math.radians(each.rate_degps) * dt_s,
-            share,
-            is_mirrored,
-            effect[index] / authority,
-        )
-        pilot["allocator"]["each"][index]["freedom"] = travel[index] ** 2
+    shares, freedom = effect / authority, travel[:, None] ** 2
+    fill(
+        pilot["supervisor"]["surfaces"][: len(surfaces)],
+        travel_rad=travel,
+        reach_rad=reach,
+        step_rad=np.radians([each.rate_degps for each in surfaces]) * dt_s,
+        direct_roll=direct_roll / max(direct_roll.sum(), authority[ROLL]),
+        is_mirrored=[any(np.allclose(other, -each, rtol=0.2) for other in effect) for each in effect],
+        main_axis=np.where(np.abs(shares[:, PITCH]) * travel > 0.2, PITCH, np.where(rolls, ROLL, YAW)),
+        effect=shares,
+        mix_rad=freedom * shares @ np.linalg.inv(shares.T @ (freedom * shares) + np.diag(SLACK)),
+    )
+    pilot["allocator"]["each"]["freedom"][: len(surfaces)] = travel**2
     pilot["stall_rad"] = math.radians(frame.stall_angle_deg)
     fill(pilot["allocator"], count=len(surfaces), slack=SLACK)
     pilot["supervisor"]["engine_count"] = len(vehicle.engines)

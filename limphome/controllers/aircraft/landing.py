@@ -8,12 +8,14 @@ from limphome.core.compiled import inline
 from limphome.core.maths import GRAVITY_MPS2, clip, length, wrap
 from limphome.core.records import Floats, Record
 from limphome.core.vectors import angle_of
-from limphome.dynamics.aircraft.performance import GLIDING_BANK_RAD
+from limphome.dynamics.aircraft.performance import GLIDING_BANK_RAD, Performance
 
 MAX_SITES = 16
 CIRCLE_TURN_RADII = 3.5
 HEIGHT_MARGIN = 1.3  # extra speed sheds spare height on the final approach, and nothing makes up for too little
 TOUCHDOWN_SINK_MPS = 1.2
+HOPELESS_SHARE, SPARE_SHARE = 0.7, 1.4  # of the height that a site needs: in between, each second counts
+LEAST_GLIDE_S = 15.0  # to turn into the wind and settle
 
 
 class Landing(Record):
@@ -43,13 +45,29 @@ def _time_to_reach(estimate: FlightEstimate, north_m: float, east_m: float, airs
 
 
 @inline
-def choose_site(landing: Landing, estimate: FlightEstimate, airspeed_mps: float) -> None:
-    soonest_s = math.inf
+def _nearest_site(landing: Landing, estimate: FlightEstimate, airspeed_mps: float) -> tuple[float, float, float]:
+    """The time to the site that can be reached soonest, and its place."""
+    nearest = math.inf, 0.0, 0.0
     for index in range(landing.site_count):
         north_m, east_m = landing.sites_m[index, 0], landing.sites_m[index, 1]
         time_s = _time_to_reach(estimate, north_m, east_m, airspeed_mps)
-        if time_s < soonest_s:
-            soonest_s, landing.north_m, landing.east_m = time_s, north_m, east_m
+        if time_s < nearest[0]:
+            nearest = time_s, north_m, east_m
+    return nearest
+
+
+@inline
+def can_wait(landing: Landing, estimate: FlightEstimate, performance: Performance) -> bool:
+    """Whether it can glide on along the route for now, at no cost to its landing."""
+    aloft_s = estimate.altitude_m / performance.glide_sink_mps
+    needed_s = _nearest_site(landing, estimate, performance.glide_mps)[0]
+    return aloft_s > LEAST_GLIDE_S and not HOPELESS_SHARE * needed_s < aloft_s < SPARE_SHARE * needed_s
+
+
+@inline
+def choose_site(landing: Landing, estimate: FlightEstimate, airspeed_mps: float) -> None:
+    _, landing.north_m, landing.east_m = _nearest_site(landing, estimate, airspeed_mps)
+    landing.is_final = False
     north_m, east_m = landing.north_m - estimate.north_m, landing.east_m - estimate.east_m
     landing.side = math.copysign(1.0, estimate.velocity_mps[1] * north_m - estimate.velocity_mps[0] * east_m)
 

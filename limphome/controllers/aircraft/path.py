@@ -28,6 +28,8 @@ STEEPEST_PITCH_RAD = math.radians(25)
 # extra load is worth, as a share of the speed.
 PHUGOID_DAMPING, CLIMB_GAIN, TURN_COST = 1.0, 0.6, 0.16
 ZOOM_LOAD = 1.6
+RECOVERY_CLIMB_MPS = 0.5
+POWER_TEST_S, POWER_TEST_EVERY_S = 3.0, 9.0  # in a glide, to see whether a weak engine has picked up
 ROTATION_SPEED, SPOOL_UP_S = 1.3, 1.5  # times the stall speed; a throttle opened at once would roll it with its torque
 LEAST_CLIMB_RAD, CLIMB_OUT_PITCH_RAD = math.radians(3), math.radians(13)
 
@@ -85,6 +87,7 @@ def plan_flight(
     pitching_radps = estimate.rates_radps[1] * estimate.down[2] - estimate.rates_radps[2] * estimate.down[1]
     path.pitching_radps = approach(path.pitching_radps, pitching_radps, dt_s, 0.2)
     path.is_taking_off &= estimate.altitude_m < path.clear_m
+    path.is_landing &= bus.mayday == Mayday.NO_THRUST
     if bus.mayday:
         turn_radps, bank_rad, wanted_climb_mps, slowest_mps = _land(path, estimate, supervisor, performance, bus, dt_s)
     else:
@@ -171,15 +174,19 @@ def _land(
     gentlest_mps = TOUCHDOWN_SINK_MPS + 0.4 * height_m
     flare = max(1 - height_m / max(FLARE_M, FLARE_S * path.glide_sink_mps), 0.0)
     slowest_mps = (1 - flare) * performance.glide_mps + flare * 1.25 * performance.stall_mps
-    if bus.mayday == Mayday.NO_CONTROL:  # wings level, and the least sink that is left
-        _set_throttle(path, estimate, supervisor, performance, -TOUCHDOWN_SINK_MPS, dt_s)
+    if bus.mayday == Mayday.NO_CONTROL:  # wings level, and it comes down only if it cannot climb
+        _set_throttle(path, estimate, supervisor, performance, RECOVERY_CLIMB_MPS, dt_s)
         path.throttle *= estimate.down[0] < 0.7  # in a steep dive, thrust only adds to it
-        return 0.0, 0.0, -TOUCHDOWN_SINK_MPS, slowest_mps
+        return 0.0, 0.0, RECOVERY_CLIMB_MPS, slowest_mps
     path.altitude_command_m = estimate.altitude_m
     course_rad, turn_radps, sink_mps = guide_landing(path.landing, estimate, performance.glide_mps, path.glide_sink_mps)
     if not path.landing.is_final:
         path.glide_sink_mps = approach(path.glide_sink_mps, max(-path.energy_rate_mps, 0.3), dt_s, 15.0)
-    path.throttle = 0.0
+    if path.landing.is_final:  # any thrust that is left helps it to the site
+        _set_throttle(path, estimate, supervisor, performance, -min(sink_mps, gentlest_mps), dt_s)
+    else:  # an engine that has stopped is asked for thrust all the way
+        is_testing = supervisor.spare_throttle < 0 or bus.t_s % POWER_TEST_EVERY_S < POWER_TEST_S
+        path.throttle, path.throttle_trim = 1.0 * is_testing, 0.0
     if sink_mps < 0:
         sink_mps = path.glide_sink_mps - _climb_from_spare_speed(estimate, performance.glide_mps)
     bank_rad = GLIDING_BANK_RAD * max(1 - flare, 0.25)

@@ -1,20 +1,24 @@
 """Decides, from each part's health, how an aircraft is flown on, and when it must come down.
 
-A stuck surface is held at its place in the allocator, so the others work against it. The roll axis counts the
+A stuck surface is counted at its angle in the allocator, so the others work against it. The roll axis counts the
 roll that a yawing moment gives once the sideslip has settled, which lets the rudder stand in for the ailerons
 and the ailerons trim out a stuck rudder. A weak or damaged engine, or a surface that drags, slows the flight.
 A reversed or offset part is given the command that undoes that.
+
+No belief alone brings it down: the aircraft must also fail to hold its height or its wings. It takes up the route
+again when it can hold them, or when the belief is withdrawn.
 """
 
 from typing import TYPE_CHECKING, Annotated
 
 from limphome.controllers.aircraft.estimator import FlightEstimate
+from limphome.controllers.aircraft.landing import can_wait
+from limphome.controllers.aircraft.surfaces import PITCH, ROLL, YAW, SurfaceModel
 from limphome.controllers.allocation import Allocator
 from limphome.controllers.readings import reach_of
 from limphome.core.compiled import inline
 from limphome.core.maths import clip
 from limphome.core.records import Floats, Record, Records
-from limphome.core.vectors import StoredVector
 from limphome.dynamics.aircraft.performance import Performance, spare_throttle
 from limphome.dynamics.bus import MAX_ACTUATORS, Bus, Mayday
 from limphome.health import Condition, Health
@@ -22,31 +26,28 @@ from limphome.health import Condition, Health
 if TYPE_CHECKING:  # it imports this module
     from limphome.controllers.aircraft.path import FlightPath
 
-ROLL, PITCH, YAW = range(3)
+SLACK = (1e-5, 1e-6, 1e-2)  # roll, pitch, yaw: the rudder gives up its damping to keep the wings level
+ELEVON_PITCH_SLACK = 1e-3  # an elevon that is left alone serves roll first, since pitch is stable without it
+ELEVON_SHARE = 0.2  # of the authority in both roll and pitch
+LEAST_SHARE = 0.4  # a weak surface is counted as at least this strong, so that a wrong estimate cannot unsettle a loop
 GENTLE_CLIMB_THROTTLE = 0.3  # what a damaged propeller is allowed beyond level flight
+SPARING_HEIGHT_SHARE = 0.85  # of the route's height: below it, a damaged propeller is not spared
 DRAGGING_SHARE = 0.08  # of an axis's authority: a stuck surface that gives more is worth slowing down for
 SLIPPING_MPS2 = 1.5  # and so is one that is felt to give this side force, whatever its estimate
 LOST_HEIGHT_SHARE = 0.5  # of the route's height: an aircraft that sinks so far below it cannot hold it
-SPENT_SINK_MPS = 0.6  # of total energy, at full throttle
+SPENT_SINK_MPS, HOLDING_CLIMB_MPS = 0.6, 0.2  # of total energy, at full throttle
+SURELY_SPENT_S, PICK_UP_S = 1.0, 5.0  # the least and the most that it waits for an engine before it turns to land
 DIVING_SHARE = 0.5  # of the airspeed: sinking faster leaves no time to wait
-LOWEST_RECOVERY_M = 15.0
+LOWEST_RECOVERY_M, LOWEST_GO_AROUND_M = 15.0, 4.0
 LOST_BANK_RAD, LOST_FOR_S = 1.2, 4.0
-
-
-class SurfaceModel(Record):
-    travel_rad: float
-    reach_rad: float  # as far as the allocator may move it
-    step_rad: float  # its rate limit, for a tick
-    direct_roll: float  # its share of the ailerons' authority
-    is_mirrored: bool  # whether another surface has the opposite effect
-    effect: StoredVector  # per radian, in shares of each axis's authority
 
 
 class FlightSupervisor(Record):
     beliefs: float  # the digest of those that it last planned for
     direct_roll_share: float  # of the ailerons' authority, that is left
     upset_s: float  # how long the aircraft has been out of hand
-    spare_throttle: float  # beyond level flight
+    spent_s: float  # how long the engines have failed to hold its energy
+    spare_throttle: float  # beyond level flight, by what is believed
     engine_count: int
     holds_pitch: bool
     holds_yaw: bool
@@ -56,84 +57,112 @@ class FlightSupervisor(Record):
     has_surface_fault: bool
     surfaces: Annotated[Records[SurfaceModel], MAX_ACTUATORS]
     throttle_limits: Annotated[Floats, MAX_ACTUATORS]
+    throttle_probes: Annotated[Floats, MAX_ACTUATORS]
 
 
 @inline
-def replan_flight(
-    supervisor: FlightSupervisor, allocator: Allocator, performance: Performance, bus: Bus, health: Records[Health]
+def is_faulty(condition: int) -> bool:
+    return condition != Condition.HEALTHY and condition != Condition.SUSPECT
+
+
+@inline
+def replan_engines(
+    supervisor: FlightSupervisor, performance: Performance, health: Records[Health], is_too_low: bool
 ) -> None:
     supervisor.spare_throttle, supervisor.has_engine_fault = 0.0, False
+    gentle = min(performance.level_throttle + GENTLE_CLIMB_THROTTLE, 1.0) if supervisor.engine_count == 1 else 0.3
     for slot in range(supervisor.engine_count):
-        belief, limit = health[slot], 1.0
-        if belief.condition == Condition.DAMAGED:
-            limit = (
-                min(performance.level_throttle + GENTLE_CLIMB_THROTTLE, 1.0) if supervisor.engine_count == 1 else 0.3
-            )
+        belief = health[slot]
+        limit = gentle if belief.condition == Condition.DAMAGED and not is_too_low else 1.0
         supervisor.throttle_limits[slot] = limit
-        throttle = (
-            belief.estimate if belief.condition == Condition.STUCK else min(limit, reach_of(belief, 0.0, 1.0, 1.0)[1])
-        )
-        supervisor.spare_throttle += spare_throttle(performance, throttle, 1.0) / supervisor.engine_count
-        supervisor.has_engine_fault |= belief.condition not in (
-            Condition.HEALTHY,
-            Condition.SUSPECT,
-            Condition.REVERSED,
-        )
-    if supervisor.spare_throttle < 0:
-        bus.mayday = Mayday.NO_THRUST
+        most = belief.estimate if belief.condition == Condition.STUCK else reach_of(belief, 0.0, 1.0, 1.0)[1]
+        supervisor.spare_throttle += spare_throttle(performance, min(most, limit), 1.0) / supervisor.engine_count
+        supervisor.has_engine_fault |= is_faulty(belief.condition) and belief.condition != Condition.REVERSED
 
-    direct_roll = pitch = yaw = dragging = 0.0
-    supervisor.has_surface_fault = supervisor.doubts_ailerons = False
+
+@inline
+def replan_surfaces(supervisor: FlightSupervisor, allocator: Allocator, health: Records[Health]) -> None:
+    direct_roll = pitch = yaw = dragging = roll_squared = pitch_squared = coupling = 0.0
+    supervisor.has_surface_fault = supervisor.doubts_ailerons = has_faulty_elevon = False
     for index in range(allocator.count):
-        model, effector, belief = (
-            supervisor.surfaces[index],
-            allocator.each[index],
-            health[supervisor.engine_count + index],
-        )
-        share = belief.estimate if belief.condition == Condition.WEAK else 1.0
+        model, belief = supervisor.surfaces[index], health[supervisor.engine_count + index]
+        share = clip(belief.estimate, 0.0, 1.0) if belief.condition == Condition.WEAK else 1.0
         for axis in range(3):
-            effector.effect[axis] = model.effect[axis] * share
-        supervisor.has_surface_fault |= belief.condition in (
-            Condition.WEAK,
-            Condition.STUCK,
-            Condition.OFFSET,
-            Condition.REVERSED,
-        )
+            allocator.each[index].effect[axis] = model.effect[axis] * max(share, LEAST_SHARE)
+        supervisor.has_surface_fault |= is_faulty(belief.condition)
         supervisor.doubts_ailerons |= belief.condition == Condition.SUSPECT and model.direct_roll > 0
+        is_elevon = min(model.direct_roll, abs(model.effect[PITCH]) * model.travel_rad) > ELEVON_SHARE
+        has_faulty_elevon |= is_elevon and belief.condition in (Condition.STUCK, Condition.WEAK)
         if belief.condition == Condition.STUCK:
             dragging += model.effect[YAW] * belief.estimate * (model.direct_roll == 0)
-        else:
-            direct_roll += share * model.direct_roll
-            pitch += abs(effector.effect[PITCH]) * model.travel_rad
-            yaw += abs(effector.effect[YAW]) * model.travel_rad
-    supervisor.direct_roll_share, supervisor.holds_pitch, supervisor.holds_yaw = (direct_roll, pitch > 0.05, yaw > 0.4)
+            continue
+        reach_rad = share * model.travel_rad
+        rolling, pitching = model.effect[ROLL] * reach_rad * (model.direct_roll > 0), model.effect[PITCH] * reach_rad
+        direct_roll, yaw = direct_roll + share * model.direct_roll, yaw + abs(model.effect[YAW]) * reach_rad
+        roll_squared, pitch_squared = roll_squared + rolling**2, pitch_squared + pitching**2
+        coupling += rolling * pitching
+    pitch = pitch_squared - has_faulty_elevon * coupling**2 / max(roll_squared, 1e-9)  # what is left with wings level
+    allocator.slack[PITCH] = ELEVON_PITCH_SLACK if has_faulty_elevon else SLACK[PITCH]
+    supervisor.direct_roll_share, supervisor.holds_pitch, supervisor.holds_yaw = direct_roll, pitch > 0.05**2, yaw > 0.4
     supervisor.is_slow = supervisor.has_engine_fault or abs(dragging) > DRAGGING_SHARE
 
 
 @inline
 def watch_flight(
-    supervisor: FlightSupervisor, estimate: FlightEstimate, path: "FlightPath", bus: Bus, dt_s: float
+    supervisor: FlightSupervisor,
+    estimate: FlightEstimate,
+    path: "FlightPath",
+    performance: Performance,
+    bus: Bus,
+    dt_s: float,
 ) -> None:
-    """Give up the route when a known fault keeps the aircraft from holding its height or its wings.
-
-    How much thrust a weak engine has left is judged here, by what it does, since an estimate could be off.
-    """
+    """Give up the route when a known fault keeps the aircraft from holding its height or its wings, until it can."""
     supervisor.is_slow |= (
         supervisor.has_surface_fault and not supervisor.holds_yaw and abs(path.side_force_mps2) > SLIPPING_MPS2
     )
+    _watch_attitude(supervisor, estimate, path, dt_s)
+    _watch_energy(supervisor, path, performance, bus, dt_s)
+    is_upset = supervisor.upset_s > LOST_FOR_S and not path.is_taking_off
+    if bus.mayday == Mayday.NO_THRUST:
+        if supervisor.spent_s == 0 and estimate.altitude_m > LOWEST_GO_AROUND_M:
+            bus.mayday, supervisor.upset_s = Mayday.NONE, 0.0
+    elif supervisor.spent_s > SURELY_SPENT_S and (
+        supervisor.spent_s >= PICK_UP_S or not can_wait(path.landing, estimate, performance)
+    ):
+        bus.mayday, supervisor.spent_s = Mayday.NO_THRUST, PICK_UP_S
+    elif bus.mayday == Mayday.NO_CONTROL:
+        has_recovered = supervisor.upset_s == 0 and estimate.altitude_m > LOWEST_RECOVERY_M
+        if has_recovered or not supervisor.has_surface_fault:
+            bus.mayday = Mayday.NONE
+    elif is_upset and supervisor.has_surface_fault:
+        bus.mayday = Mayday.NO_CONTROL
+    elif is_upset and supervisor.has_engine_fault:
+        bus.mayday, supervisor.spent_s = Mayday.NO_THRUST, PICK_UP_S
+
+
+@inline
+def _watch_attitude(supervisor: FlightSupervisor, estimate: FlightEstimate, path: "FlightPath", dt_s: float) -> None:
     sink_mps, is_flat_out = estimate.velocity_mps[2], path.throttle == 1 or not supervisor.holds_pitch
     is_low = estimate.altitude_m < (1 - LOST_HEIGHT_SHARE) * path.altitude_command_m and sink_mps > 0
-    is_spent = path.throttle == 1 and path.energy_rate_mps < -SPENT_SINK_MPS and supervisor.has_engine_fault
     is_diving = sink_mps > DIVING_SHARE * estimate.airspeed_mps
-    is_upset = (is_low and (is_flat_out or supervisor.has_engine_fault)) or is_spent
+    is_upset = is_low and (is_flat_out or supervisor.has_engine_fault)
     is_upset |= is_diving or abs(estimate.euler_rad[0]) > LOST_BANK_RAD
-    supervisor.upset_s = clip(
-        supervisor.upset_s + (is_upset + 3 * is_diving - (not is_upset)) * dt_s, 0.0, 1.1 * LOST_FOR_S
-    )
-    if supervisor.upset_s > LOST_FOR_S and not bus.mayday and not path.is_taking_off:
-        if supervisor.has_surface_fault:
-            bus.mayday = Mayday.NO_CONTROL
-        elif supervisor.has_engine_fault:
-            bus.mayday = Mayday.NO_THRUST
-    elif bus.mayday == Mayday.NO_CONTROL and supervisor.upset_s == 0 and estimate.altitude_m > LOWEST_RECOVERY_M:
-        bus.mayday = Mayday.NONE  # it has recovered, so it takes up the route again
+    change_s = (is_upset + 3 * is_diving - (not is_upset)) * dt_s
+    supervisor.upset_s = clip(supervisor.upset_s + change_s, 0.0, 1.1 * LOST_FOR_S)
+
+
+@inline
+def _watch_energy(
+    supervisor: FlightSupervisor, path: "FlightPath", performance: Performance, bus: Bus, dt_s: float
+) -> None:
+    """A faulty engine is judged by what it does when it is asked for much, since its diagnosis could be off."""
+    is_asked = path.throttle == 1 or (supervisor.spare_throttle < 0 and path.throttle > performance.cruise_throttle)
+    if not supervisor.has_engine_fault:
+        change = -PICK_UP_S / dt_s
+    elif is_asked and path.energy_rate_mps < -SPENT_SINK_MPS:
+        change = 1.0
+    elif is_asked and path.energy_rate_mps > HOLDING_CLIMB_MPS:
+        change = -3.0
+    else:
+        change = 0.0 if bus.mayday == Mayday.NO_THRUST else -1.0
+    supervisor.spent_s = clip(supervisor.spent_s + change * dt_s, 0.0, PICK_UP_S)

@@ -24,7 +24,7 @@ from limphome.controllers.boat.supervisor import (
     supervise_boat,
 )
 from limphome.controllers.guidance import Leg, RouteProgress, corner_speed_mps, point_ahead, track
-from limphome.controllers.readings import connect_sensors
+from limphome.controllers.sensor_port import connect_sensors
 from limphome.core.compiled import inline
 from limphome.core.maths import approach, clip, length, rotate, steady_speed, wrap
 from limphome.core.records import Record, Records, fill
@@ -105,7 +105,6 @@ def set_up_boat_autopilot(
     pilot["yaw_command_rad"] = math.atan2(start["east"], start["north"])
     fill(pilot["estimate"], north_m=start["north_m"], east_m=start["east_m"], yaw_rad=pilot["yaw_command_rad"])
     connect_sensors(pilot["estimate"], vehicle, "gps", "compass", "gyro")
-    pilot["estimate"]["velocity_channel"] = vehicle.channel_of("velocity")
     pilot["progress"]["last_leg"] = len(legs) - 1
     set_up_pid(pilot["heading_pid"], heading_gains(vehicle), HEADING_BAND_RAD, heading_response_s(vehicle), learns)
     fill(pilot["allocator"], count=len(vehicle.thrusters), slack=SLACK)
@@ -135,7 +134,7 @@ def boat_autopilot_channels(pilots: Records[BoatAutopilot], vehicle: Boat) -> di
 @inline
 def guide_boat(pilot: BoatAutopilot, bus: Bus, health: Records[Health], legs: Records[Leg]) -> None:
     estimate, allocator = pilot.estimate, pilot.allocator
-    estimate_boat(estimate, bus, health)
+    estimate_boat(estimate, bus, health, _expected_surge_mps2(pilot, bus))
     blind_s = bus.t_s - min(estimate.gps.last_s, max(estimate.compass.last_s, estimate.gyro.last_s))
     supervise_boat(pilot.supervisor, allocator, bus, health, pilot.headway_mps, blind_s)
     planned_mps = _follow_route(pilot, legs, bus.dt_s)
@@ -143,6 +142,14 @@ def guide_boat(pilot: BoatAutopilot, bus: Bus, health: Records[Health], legs: Re
     pilot.speed_command_mps = 0.0 if bus.mayday else planned_mps / (1 + (error_rad / SLOWING_ERROR_RAD) ** 2)
     if pilot.supervisor.has_fault and not bus.mayday:
         judge_steerage(pilot.supervisor.steerage, error_rad, estimate.yaw_rate_radps, pilot.headway_mps, bus.dt_s)
+
+
+@inline
+def _expected_surge_mps2(pilot: BoatAutopilot, bus: Bus) -> float:
+    """For dead reckoning: the thrust that was last given, less the hull's drag."""
+    model, speed_mps = pilot.model, pilot.estimate.reckoned_mps
+    thrust_n = 0.0 if bus.mayday else pilot.demand[SURGE] * model.best_surge_n - pilot.surge_shortfall_n
+    return (thrust_n - (model.surge_damping + model.surge_drag * abs(speed_mps)) * speed_mps) / model.mass_kg
 
 
 @inline

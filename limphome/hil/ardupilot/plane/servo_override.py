@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from limphome.controllers.aircraft.autopilot import learn_trim, move_surface, square_wave
+from limphome.controllers.aircraft.autopilot import learn_trim, move_surface
+from limphome.controllers.aircraft.probing import square_wave
 from limphome.controllers.guidance import legs_of
 from limphome.core.compiled import kernel
 from limphome.core.maths import GRAVITY_MPS2
