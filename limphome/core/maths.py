@@ -33,6 +33,15 @@ def rotate(x: float, y: float, cos: float, sin: float) -> tuple[float, float]:
 
 
 @inline
+def cos_sin(angle_rad: float) -> tuple[float, float]:
+    """Of an angle within ±π, to 3e-4, at a fraction of the library's cost: Taylor series of the half angle."""
+    square = angle_rad * angle_rad / 4
+    sin = angle_rad / 2 * (1 - square / 6 * (1 - square / 20 * (1 - square / 42 * (1 - square / 72))))
+    cos = 1 - square / 2 * (1 - square / 12 * (1 - square / 30 * (1 - square / 56)))
+    return cos * cos - sin * sin, 2 * sin * cos
+
+
+@inline
 def approach(value: float, target: float, dt_s: float, lag_s: float) -> float:
     """One step of a first-order low-pass filter."""
     return value + (target - value) * dt_s / (lag_s + dt_s)

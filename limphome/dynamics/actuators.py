@@ -3,6 +3,8 @@
 import math
 from typing import Annotated
 
+import numpy as np
+
 from limphome.core.compiled import inline
 from limphome.core.maths import clip
 from limphome.core.records import Record, Records, fill
@@ -64,15 +66,16 @@ def set_up_actuators(
     actuators: ActuatorBank, vehicle: Vehicle, faults: list[Fault], seed: int, model_error: float, dt_s: float
 ) -> None:
     """Each lag and delay is up to `model_error` off the file's."""
-    off = model_errors(seed, model_error, "actuator lags")
+    off, delays_s = model_errors(seed, model_error, "actuator lags"), []
     actuators["count"] = len(vehicle.actuators)
     for state, part in zip(actuators["each"], vehicle.actuators, strict=False):
         decay = math.exp(-dt_s / (part.lag_s * off()))
         fill(state, low=part.low, high=part.high, decay=decay, max_step=part.max_rate * dt_s, effectiveness=1)
         fill(state, half_backlash=part.backlash / 2, mirror=part.mirror)
-        set_up_delay(state["delay"], part.delay_s * off(), dt_s)
+        delays_s.append(part.delay_s * off())
         if part.propeller:
             fill(state, max_shaft_radps=part.propeller.max_radps, damage_life_s=part.propeller.damage_life_s)
+    set_up_delay(actuators["each"]["delay"][: len(delays_s)], np.array(delays_s), dt_s)
     slots = {part.name: slot for slot, part in enumerate(vehicle.actuators)}
     own = [(fault, slots[fault.target]) for fault in faults if fault.target in slots]
     fill_fault_list(actuators["faults"], [fault.on_actuator(vehicle.actuators[at], at) for fault, at in own])

@@ -1,10 +1,11 @@
 """A pure time delay, for any number of ticks or a fraction of one."""
 
-import math
 from typing import Annotated
 
+import numpy as np
+
 from limphome.core.compiled import inline
-from limphome.core.records import Floats, Record, fill
+from limphome.core.records import Floats, Record, Records, fill
 
 CELLS = 16  # a power of two
 
@@ -19,9 +20,9 @@ class DelayLine(Record):
     cells: Annotated[Floats, CELLS]
 
 
-def set_up_delay(line: DelayLine, delay_s: float, dt_s: float) -> None:
-    ticks = round(delay_s / dt_s, 9)
-    fill(line, ticks=ticks, stride=math.ceil(ticks / (CELLS - 2)))
+def set_up_delay(line: DelayLine | Records[DelayLine], delay_s: float | Floats, dt_s: float) -> None:
+    ticks = np.round(delay_s / dt_s, 9)
+    fill(line, ticks=ticks, stride=np.ceil(ticks / (CELLS - 2)))
 
 
 @inline
@@ -43,7 +44,7 @@ def push(line: DelayLine, value: float) -> None:
 
 @inline
 def delayed(line: DelayLine) -> float:
-    back = (line.ticks - line.age) / line.stride
+    back = line.ticks if line.stride == 1 else (line.ticks - line.age) / line.stride
     cell = line.written - int(back)
     later, earlier = line.cells[cell & (CELLS - 1)], line.cells[(cell - 1) & (CELLS - 1)]
     return later + (back - int(back)) * (earlier - later)

@@ -6,6 +6,7 @@ Each noise source of each run has its own, so a run is the same in any batch.
 import hashlib
 import math
 from collections.abc import Callable
+from itertools import repeat
 from statistics import NormalDist
 
 import numpy as np
@@ -52,6 +53,8 @@ def generator(seed: int, source: str) -> np.random.Generator:
 
 def model_errors(seed: int, spread: float, source: str = "model error") -> Callable[[], float]:
     """Each call gives the next coefficient's ratio to the file's, within 1 ± `spread`."""
+    if spread == 0:
+        return repeat(1.0).__next__
     return iter(generator(seed, source).uniform(1 - spread, 1 + spread, 128).tolist()).__next__
 
 

@@ -1,10 +1,13 @@
 """Sensors: each channel samples the truth at its own rate, late, with noise, bias and slow wander, and can fail."""
 
 import math
+from functools import lru_cache
 from typing import Annotated, Any
 
+import numpy as np
+
 from limphome.core.compiled import inline
-from limphome.core.maths import wrap
+from limphome.core.maths import cos_sin, wrap
 from limphome.core.records import Record, Records, fill
 from limphome.dynamics.actuators import ActuatorBank
 from limphome.dynamics.bus import MAX_CHANNELS, Bus
@@ -57,25 +60,32 @@ def set_up_sensors(
     sensors: SensorBank, vehicle: Vehicle, faults: list[Fault], seed: int, model_error: float, dt_s: float
 ) -> None:
     """Each sensor's latency is up to `model_error` off the file's."""
-    off = model_errors(seed, model_error, "sensor latencies")
-    latencies_s = {sensor.name: sensor.latency_s * off() for sensor in vehicle.bus_sensors}
-    signals = [(signal, sensor) for sensor in vehicle.bus_sensors for signal in sensor.signals]
-    biases = generator(seed, "sensor biases").standard_normal(len(signals))
-    sensors["count"] = len(signals)
-    for channel, (signal, sensor), bias in zip(sensors["channels"], signals, biases, strict=False):
-        period_s, key = max(1 / sensor.rate_hz, dt_s), stream_key(seed, signal.name)
-        fill(channel, period_s=period_s, noise=signal.noise, bias=signal.bias * bias, stream=(key,))
-        if sensor.latency_s:
-            channel["is_angle"] = signal.quantity == "heading"
-            set_up_delay(channel["latency"], latencies_s[sensor.name], dt_s)
-        if signal.vibration:
-            phase_rad, sensors["feels_vibration"] = math.tau * key / 2**64, True
-            channel["vibration_cos"] = signal.vibration * math.cos(phase_rad)
-            channel["vibration_sin"] = signal.vibration * math.sin(phase_rad)
-        if signal.wander:
-            key = stream_key(seed, f"{signal.name} wander")
-            set_up_gauss_markov(channel["wander"], signal.wander, WANDER_LAG_S, period_s, key)
+    signals, off = vehicle.bus_signals, model_errors(seed, model_error, "sensor latencies")
+    channels = sensors["channels"][: len(signals)]
+    channels[:] = _nominal_channels(tuple(vehicle.bus_sensors), dt_s)
+    channels["bias"] *= generator(seed, "sensor biases").standard_normal(len(signals))
+    keys = channels["stream"]["state"] = np.array([stream_key(seed, each.name) for each in signals], np.uint64)
+    for index in np.flatnonzero(channels["wander"]["noise_gain"]):
+        channels["wander"]["stream"]["state"][index] = stream_key(seed, f"{signals[index].name} wander")
+    latencies_s = [sensor.latency_s * off() for sensor in vehicle.bus_sensors]
+    set_up_delay(channels["latency"], np.repeat(latencies_s, [len(each.signals) for each in vehicle.bus_sensors]), dt_s)
+    vibration = channels["vibration_cos"] * np.exp(1j * math.tau * (keys / 2**64))  # each axis has a phase of its own
+    fill(channels, vibration_cos=vibration.real, vibration_sin=vibration.imag)
+    fill(sensors, count=len(signals), feels_vibration=vibration.any())
     fill_fault_list(sensors["faults"], sensor_fault_states(vehicle, vehicle.bus_sensors, faults))
+
+
+@lru_cache(maxsize=32)
+def _nominal_channels(sensors: tuple[Sensor, ...], dt_s: float) -> Records[ChannelState]:
+    """All that no seed changes. The bias is its standard deviation."""
+    signals = [(signal, sensor) for sensor in sensors for signal in sensor.signals]
+    channels = ChannelState.zeros(len(signals))
+    for channel, (signal, sensor) in zip(channels, signals, strict=True):
+        period_s = max(1 / sensor.rate_hz, dt_s)
+        fill(channel, period_s=period_s, noise=signal.noise, bias=signal.bias, vibration_cos=signal.vibration)
+        channel["is_angle"] = signal.quantity == "heading"
+        set_up_gauss_markov(channel["wander"], signal.wander, WANDER_LAG_S, period_s, key=0)
+    return channels
 
 
 def sensor_fault_states(vehicle: Vehicle, sensors: list[Sensor], faults: list[Fault]) -> list[dict[str, Any]]:
@@ -119,7 +129,7 @@ def _turn_shafts(sensors: SensorBank, actuators: ActuatorBank, dt_s: float) -> N
     for shaft in actuators.each[: actuators.count]:
         if shaft.max_shaft_radps:
             shaft.shaft_rad = wrap(shaft.shaft_rad + shaft.shaft_radps * dt_s)
-            cos, sin = math.cos(shaft.shaft_rad), math.sin(shaft.shaft_rad)
+            cos, sin = cos_sin(shaft.shaft_rad)
             per_rad_s = shaft.shaft_radps / shaft.max_shaft_radps**2 * (1 + IMBALANCE_PER_DAMAGE * shaft.damage)
             sensors.imbalance_cos_s += per_rad_s * (sin - shaft.shaft_sin)
             sensors.imbalance_sin_s -= per_rad_s * (cos - shaft.shaft_cos)

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import limphome
+from limphome.core.maths import cos_sin
 from limphome.dynamics.actuators import ActuatorBank, drive, reveal_actuators, set_up_actuators
 from limphome.dynamics.aircraft.atmosphere import Atmosphere, density_ratio
 from limphome.dynamics.aircraft.physics import AircraftState
@@ -175,3 +176,8 @@ def test_model_error_moves_the_mass_the_stall_and_the_lags_within_its_share():
 def test_a_delay_in_milliseconds_is_refused():
     with pytest.raises(limphome.InputError, match=r"sensors\.gps_latency_s = 120"):
         limphome.load_vehicle("otter", {"sensors.gps_latency_s": 120})
+
+
+@given(st.floats(-math.pi, math.pi))
+def test_the_quick_cosine_and_sine_are_the_librarys(angle_rad):
+    assert cos_sin(angle_rad) == pytest.approx((math.cos(angle_rad), math.sin(angle_rad)), abs=3e-4)

@@ -81,13 +81,14 @@ def set_up_airframe(aircraft: AircraftState, vehicle: Aircraft, seed: int, model
         iyy=frame.pitch_inertia_kgm2 * pitch_off,
     )
     fill(body, izz=frame.yaw_inertia_kgm2 * yaw_off, ixz=frame.cross_inertia_kgm2 * min(roll_off, yaw_off))
-    fill(body, **frame.model_dump(include={"wing_area_m2", "span_m", "chord_m", "aerodynamic_centre_x_m"}))
+    fill(body, wing_area_m2=frame.wing_area_m2, span_m=frame.span_m, chord_m=frame.chord_m)
+    body["aerodynamic_centre_x_m"] = frame.aerodynamic_centre_x_m
     fill(
         body,
         stall_rad=math.radians(frame.stall_angle_deg) * stall_off,
         max_sideslip_rad=math.radians(frame.max_sideslip_deg),
     )
-    fill(aircraft["aero"], **{name: value * off() for name, value in vehicle.aerodynamics})
+    aircraft["aero"] = tuple(getattr(vehicle.aerodynamics, name) * off() for name in Aerodynamics.model_fields)
     body["induced_drag"] = frame.wing_area_m2 / (math.pi * aircraft["aero"]["oswald_efficiency"] * frame.span_m**2)
     aircraft["engine_count"], aircraft["actuators"]["count"] = len(vehicle.engines), len(vehicle.actuators)
     for slot, each in enumerate(vehicle.engines):
