@@ -9,9 +9,11 @@ from matplotlib.figure import Figure
 from matplotlib.gridspec import SubplotSpec
 from matplotlib.lines import Line2D
 
+from limphome.controllers.guidance import Action
 from limphome.dynamics.parts import VIBRATION_RATE_HZ
 from limphome.reports.figures import ALARM_COLOUR, ONSET_COLOUR, WITHDRAWAL_COLOUR
 from limphome.reports.panels import thinned
+from limphome.scenarios.legs import ends_of, outline
 from limphome.simulation.jobs import Outcome
 from limphome.simulation.kinds import KINDS
 from limphome.simulation.kinds.kind import Comparison, KindPlots
@@ -45,17 +47,20 @@ def draw_tracks(figure: Figure, result: Result) -> None:
     """The true track of each variant. A cross marks the first onset, and a dot the end."""
     figure.set_figheight(3.4 if len(result.outcomes) > 2 else 4.5)
     panels = figure.subplots(1, len(result.outcomes), squeeze=False)[0]
-    route = np.array(result.scenario.route.waypoints_m)
+    legs = result.scenario.route.legs
+    route, holds = outline(legs), ends_of(legs)[legs["action"] == Action.HOLD]
     for axes, (variant, outcome) in zip(panels, result.outcomes.items(), strict=True):
         north_m, east_m = outcome.trace["true.north_m"], outcome.trace["true.east_m"]
         step = len(north_m) // MOST_TRACK_POINTS + 1
         axes.plot(route[:, 1], route[:, 0], "--", color=ONSET_COLOUR, linewidth=0.7)
+        if len(holds):
+            axes.plot(*holds.T[::-1], "D", color=ONSET_COLOUR, fillstyle="none", markersize=9, label="hold")
         axes.plot(east_m[::step], north_m[::step], color=COLOURS[variant], linewidth=1.6)
         axes.plot(east_m[-1], north_m[-1], "o", color=COLOURS[variant])
         onset = np.searchsorted(outcome.trace["t_s"], result.scenario.first_onset_s)
         if result.scenario.faults and variant != "healthy" and onset < len(north_m):
             axes.plot(east_m[onset], north_m[onset], "X", color=ALARM_COLOUR, markersize=8)
-        for site in getattr(result.scenario.route, "landing_sites_m", ()):
+        for site in getattr(result.scenario.route, "emergency_sites_m", ()):
             axes.plot(site[1], site[0], "s", color=ONSET_COLOUR, fillstyle="none", label="landing site")
         axes.set(title=variant, xlabel="East (m)")
         axes.set_aspect("equal", adjustable="datalim")

@@ -7,10 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from limphome.controllers.guidance import Action
+from limphome.scenarios.route import Route
+from limphome.scenarios.steps import Waypoint
 from limphome.simulation.result import Result
 
-MOST_LINES = 40  # of alarms, of withdrawals and of probes
+MOST_LINES = 40  # of waypoints, of alarms, of withdrawals and of probes
 SAME_PROBE_S = 30.0  # a part that is probed again within this time is still being probed
+
+_STAYS = {Action.HOLD: " (hold)", Action.CIRCLE: " (loiter)", Action.CLIMB: " (take-off)", Action.LAND: " (landing)"}
 
 Event = tuple[float, str]
 
@@ -31,11 +36,24 @@ def events(result: Result) -> list[str]:
     timed += _first_few(alarms, "alarms", "scores.json lists")
     timed += _first_few(withdrawals, "withdrawals", "scores.json lists")
     timed += _first_few(_probes(outcome.trace), "probes", "trace.parquet shows")
+    timed += _first_few(
+        _reached(scenario.route, outcome.reached), "waypoints", "true.legs_passed counts in trace.parquet"
+    )
     timed += outcome.events
     timed.append((judged["time_s"], f"the {scenario.judged_variant} run {judged['ending']}"))
     others = {name: each for name, each in result.scores.items() if each is not judged and not each["completed"]}
     timed += [(each["time_s"], f"the {name} run {each['ending']}") for name, each in others.items()]
     return [f"{t_s:7.1f} s  {text}" for t_s, text in sorted(timed, key=lambda event: event[0])]
+
+
+def _reached(route: Route, reached: Sequence[tuple[float, int]]) -> list[Event]:
+    """A plain line through waypoints has nothing to tell."""
+    if route.file:
+        names = {each.number: f"item {each.number} ({each.name})" for each in route.file.mission.items}
+    else:
+        stays = {each.number: _STAYS.get(each.action, "") for each in route.steps if isinstance(each, Waypoint)}
+        names = {number: f"waypoint {number}{stay}" for number, stay in stays.items()}
+    return [] if route.is_plain else [(t_s, f"done: {names[number]}") for t_s, number in reached]
 
 
 def _said(words: Sequence[Mapping[str, Any]], sentence: str) -> list[Event]:

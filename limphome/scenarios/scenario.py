@@ -1,71 +1,30 @@
 """The scenario file: what any vehicle's scenario holds, and the checks that it makes sense."""
 
-import hashlib
 import json
-import math
 import shlex
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
-from functools import cached_property
-from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, cast
 
-import numpy as np
 from pydantic import Field, InstanceOf, field_validator, model_validator
 
-from limphome.controllers.guidance import legs_of
 from limphome.core.errors import suggest
-from limphome.core.typed_files import Document, Positive, TomlTable
+from limphome.core.typed_files import Document, TomlTable
 from limphome.dynamics.faults import MAX_FAULTS, Fault
 from limphome.dynamics.parts import Vehicle
 from limphome.scenarios.ardupilot_table import ArduPilotTable
 from limphome.scenarios.class_names import NamedClass, names_a_class
 from limphome.scenarios.requirements import Requirement, check_requirements
 from limphome.scenarios.rig_table import RigTable
+from limphome.scenarios.route import Route
 from limphome.scenarios.score_table import RIG_SCORES
 
 MAX_DURATION_S = 12 * 3600
-MAX_WAYPOINTS = 10_000
 VARIANTS = ("healthy", "unaided", "aided", "oracle")
 CONTROLLERS = ("ann-pid", "pid", "ardupilot")
 VIBRATING_KINDS = ("propeller_damage", "fouling")
-
-Coordinate = Annotated[float, Field(ge=-1e6, le=1e6)]
-NorthEast = Annotated[list[Coordinate], Field(min_length=2, max_length=2)]
-_NOT_DEGREES = "Waypoints are in metres; for latitudes and longitudes, give a mission as route.file."
-
-
-class Route(TomlTable):
-    dimensions: ClassVar[int] = 2
-
-    waypoints_m: Annotated[list[NorthEast], Field(min_length=2, max_length=MAX_WAYPOINTS)]
-    speed_mps: Positive
-    arrival_radius_m: Positive = 2.0
-
-    @field_validator("waypoints_m")
-    @classmethod
-    def _has_no_empty_leg(cls, waypoints: list[list[float]]) -> list[list[float]]:
-        for index, (here, there) in enumerate(pairwise(waypoints)):
-            if math.dist(here[:2], there[:2]) < 0.01:
-                raise ValueError(f"waypoints {index} and {index + 1} are at the same place. {_NOT_DEGREES}")
-        return waypoints
-
-    @cached_property
-    def legs(self) -> np.ndarray:
-        return legs_of(self.waypoints_m)
-
-    @cached_property
-    def digest(self) -> bytes:
-        """Equal for equal routes."""
-        return hashlib.sha256(self.model_dump_json().encode()).digest()
-
-    @classmethod
-    def keys_of_mission(cls, mission: dict[str, Any]) -> dict[str, Any]:
-        """What this kind of route takes from a ground station's mission."""
-        own = {key: value for key, value in mission.items() if key in cls.model_fields}
-        return own | {"waypoints_m": [point[: cls.dimensions] for point in mission["waypoints_m"]]}
 
 
 class RecordedSensor(TomlTable):
@@ -225,13 +184,6 @@ class Scenario(Document):
     @classmethod
     def _as_requirements(cls, require: Any) -> Any:
         return check_requirements(require, (*cls.score_names, *RIG_SCORES))
-
-    @model_validator(mode="after")
-    def _route_leaves_its_finish(self) -> Self:
-        waypoints, radius_m = self.route.waypoints_m, self.route.arrival_radius_m
-        if all(math.dist(each[:2], waypoints[-1][:2]) <= radius_m for each in waypoints):
-            raise ValueError(f"the whole route lies within arrival_radius_m = {radius_m:g} of its end. {_NOT_DEGREES}")
-        return self
 
     @model_validator(mode="after")
     def _faults_can_happen(self) -> Self:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from limphome.controllers.guidance import start_route
 from limphome.core.errors import DivergenceError
 from limphome.core.records import fill
 from limphome.simulation.feeds import Span
@@ -13,7 +14,7 @@ from limphome.simulation.jobs import Job, Outcome, RunOptions
 from limphome.simulation.kernel import SCORE
 from limphome.simulation.kinds import KINDS
 from limphome.simulation.scorecard import Ending
-from limphome.simulation.scores import tracking_scores
+from limphome.simulation.scores import tracking_scores, waypoints_reached
 from limphome.simulation.trace_buffer import TraceBuffer
 
 MONITOR_SPAN_S = 0.1
@@ -86,7 +87,9 @@ class Batch:
         scenario, route, card = job.scenario, job.scenario.route, run["card"]
         fill(run, rate_hz=scenario.rate_hz, is_oracle=job.variant == "oracle", first_leg=first_leg)
         fill(card, from_s=scenario.first_onset_s, duration_s=scenario.duration_s)
-        card["arrival_radius_m"], card["progress"]["last_leg"] = route.arrival_radius_m, len(route.legs) - 1
+        fill(card, arrival_radius_m=route.arrival_radius_m, is_endless=route.is_endless)
+        start_route(card["progress"], route.legs)
+        card["progress"]["is_lenient"] = True
         run["bus"]["dt_s"] = scenario.dt_s
         scenario.check_route()
         self.kind.set_up(run, scenario, job.faults)
@@ -100,4 +103,6 @@ class Batch:
                 "or raise rate_hz."
             )
         scores = tracking_scores(run) | self.kind.scores(run, scenario) | {"error": self._errors.get(index)}
-        return Outcome(scores, self.trace.channels(index, ticks), self.trace.vibration(index, ticks))
+        trace = self.trace.channels(index, ticks)
+        reached = waypoints_reached(scenario.route, trace, scores)
+        return Outcome(scores, trace, self.trace.vibration(index, ticks), reached=reached)

@@ -2,7 +2,7 @@
 
 import math
 
-from limphome.controllers.guidance import Leg, project
+from limphome.controllers.guidance import Leg, distance_from
 from limphome.core.compiled import inline
 from limphome.core.maths import length
 from limphome.core.records import Record, Records
@@ -24,7 +24,7 @@ def measure_cross_track(cross_track: CrossTrack, legs: Records[Leg], north_m: fl
     middle = nearest = cross_track.nearest_leg
     nearest_m = math.inf
     for leg in range(max(middle - 1, 0), min(middle + 2, len(legs))):
-        _, distance_m = project(legs[leg], north_m, east_m)
+        distance_m = distance_from(legs[leg], legs[leg].radius_m, north_m, east_m)
         if distance_m < nearest_m:
             nearest, nearest_m = leg, distance_m
     if nearest_m > cross_track.clearance_m - length(north_m - cross_track.north_m, east_m - cross_track.east_m):
@@ -46,7 +46,7 @@ def _nearest_apart_from(legs: Records[Leg], middle: int, north_m: float, east_m:
     for step, end in ((1, 0), (-1, 1)):  # going backwards, a leg is entered at the start of the next
         leg = middle + 2 * step
         while 0 <= leg < len(legs):
-            _, distance_m = project(legs[leg], north_m, east_m)
+            distance_m = distance_from(legs[leg], legs[leg].radius_m, north_m, east_m)
             if distance_m < nearest_m:
                 nearest, nearest_m = leg, distance_m
             leg += step

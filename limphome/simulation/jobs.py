@@ -64,4 +64,5 @@ class Outcome:
     detector_scores: list[ScoreTrace] = field(default_factory=list)
     played: dict[str, tuple[np.ndarray, float]] = field(default_factory=dict)  # recorded vibration, and its rate
     events: list[tuple[float, str]] = field(default_factory=list)  # more lines for the timeline
+    reached: list[tuple[float, int]] = field(default_factory=list)  # when each waypoint or item was done with
     caveats: list[str] = field(default_factory=list)  # what qualifies its scores

@@ -36,10 +36,10 @@ def load_scenario(source: str | Path | Scenario, overrides: Overrides | None = N
     vehicle = _varied(filed, {key.removeprefix("vehicle."): values[key] for key in values if key not in own_values})
     nominal = filed.vehicle if vehicle is filed.vehicle else vehicle.nominal_for(filed.vehicle)
     route = values.get("route")
-    if isinstance(source, Scenario) and route is source.settings["route"] and vehicle.kind == source.vehicle.kind:
+    if isinstance(source, Scenario) and route is source.settings["route"] and _suits(source, nominal):
         own_values["route"] = source.route  # so that a sweep reads and checks a long route once
     elif isinstance(route, dict) and "file" in route:
-        own_values["route"] = _route_from_file(route, path, vehicle)
+        own_values["route"] = _route_from_file(route, path, nominal)
     scenario = validate(KINDS[vehicle.kind].scenario_file, own_values | {"vehicle": vehicle}, path)
     if not before or any(key.startswith(("controller", "detector")) for key in changes):
         classes |= _load_classes(
@@ -121,9 +121,19 @@ def _route_from_file(route: dict[str, Any], source: Path, vehicle: Vehicle) -> d
     """A ground station's mission, under whatever else the `[route]` table says."""
     if "waypoints_m" in route:
         raise InputError(f"{source}: [route] takes 'file' or 'waypoints_m', not both.")
-    mission = read_mission(source.parent / Path(str(route["file"])).expanduser())
-    mission = KINDS[vehicle.kind].scenario_file.route_table().keys_of_mission(mission)
-    return plain(mission, {}) | {key: value for key, value in route.items() if key != "file"}
+    table, home = KINDS[vehicle.kind].scenario_file.route_table(), route.get("home")
+    if home is not None and not (
+        isinstance(home, list) and [type(each) in (int, float) for each in home] == [True] * 3
+    ):
+        raise InputError(f"{source}: route.home is [latitude, longitude, altitude above the sea], not {home!r:.60}.")
+    mission = read_mission(source.parent / Path(str(route["file"])).expanduser(), home)
+    own = {key: value for key, value in route.items() if key != "file"}
+    return table.keys_of_mission(mission, vehicle, route.get("speed_mps")) | own
+
+
+def _suits(source: Scenario, nominal: Vehicle) -> bool:
+    """Whether its route means the same to this vehicle. What a mission means depends on the speeds that it can do."""
+    return nominal is source.nominal_vehicle or (nominal.kind == source.vehicle.kind and not source.route.file)
 
 
 def _vehicle_hint(values: dict[str, Any]) -> str:

@@ -46,7 +46,8 @@ class Result:
     def caveats(self) -> list[str]:
         """What a reader of the verdict should know, though it fails nothing."""
         variant = self.scenario.judged_variant
-        return [*caveats_on(self.scenario, self.scores[variant]), *self.outcomes[variant].caveats]
+        of_run = [*caveats_on(self.scenario, self.scores[variant]), *self.outcomes[variant].caveats]
+        return of_run + self.scenario.route.notes
 
     @property
     def passed(self) -> bool:

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from limphome.dynamics.bus import Mayday
-from limphome.scenarios.scenario import Route
+from limphome.scenarios.legs import ideal_time_s, legs_in_turn
+from limphome.scenarios.route import Route
+from limphome.scenarios.steps import UNNUMBERED
 from limphome.simulation.kernel import Run
 from limphome.simulation.scorecard import Ending
 
@@ -32,13 +34,24 @@ def root_mean_square(sum_of_squares: float, ticks: int) -> float | None:
     return math.sqrt(sum_of_squares / ticks) if ticks else None
 
 
-def time_lost_s(run: Run, route: Route, ground_mps: float | np.ndarray) -> float | None:
-    """How much longer a finished run took than the straight legs take, at these speeds, up to the arrival radius."""
-    if run["card"]["ending"] != Ending.ARRIVED:
+def time_lost_s(
+    run: Run, route: Route, ground_mps: np.ndarray, climb_limits_mps: tuple[float, float] = (math.inf, math.inf)
+) -> float | None:
+    """How much longer a finished run took than the route's ideal, with each leg at its speed over the ground."""
+    if run["card"]["ending"] != Ending.ARRIVED or route.is_endless:
         return None
-    legs = route.legs
-    to_go_m = legs["length_m"].sum() - route.arrival_radius_m - legs["start_m"]
-    return float(run["bus"]["t_s"] - np.sum(np.clip(to_go_m, 0, legs["length_m"]) / ground_mps))
+    return float(run["bus"]["t_s"]) - ideal_time_s(route.legs, ground_mps, route.arrival_radius_m, climb_limits_mps)
+
+
+def waypoints_reached(route: Route, trace: dict[str, np.ndarray], scores: dict[str, Any]) -> list[tuple[float, int]]:
+    """When each was done with, and its number. It takes a trace to tell."""
+    if (passed := trace.get("true.legs_passed")) is None or not len(passed):
+        return []
+    times_s = trace["t_s"][np.searchsorted(passed, np.arange(passed[-1]) + 1)].tolist()
+    times_s += [scores["time_s"]] * (scores["completed"] and not route.is_endless)
+    numbers = route.legs["number"].tolist()
+    timed = zip(times_s, legs_in_turn(route.legs), strict=False)
+    return [(t_s, numbers[leg]) for t_s, leg in timed if numbers[leg] != UNNUMBERED]
 
 
 def tracking_scores(run: Run) -> dict[str, Any]:
@@ -46,12 +59,13 @@ def tracking_scores(run: Run) -> dict[str, Any]:
     ending, mayday, ticks = Ending(card["ending"]), Mayday(run["bus"]["mayday"]), int(card["ticks"])
     each = actuators["each"][: actuators["count"]]
     travels = float(np.max(card["travelled"][: len(each)] / (each["high"] - each["low"])))
+    words = "was still on its endless route" if card["is_endless"] and ending == Ending.ARRIVED else _ENDINGS[ending]
     return {
         "completed": ending == Ending.ARRIVED,
         "crashed": ending == Ending.CRASHED,
         "ended_early": ending not in (Ending.ARRIVED, Ending.OUT_OF_TIME, Ending.STOPPED),
         "interrupted": ending == Ending.INTERRUPTED,
-        "ending": _ENDINGS[ending] + (f" ({_MAYDAYS[mayday]})" if mayday else ""),
+        "ending": words + (f" ({_MAYDAYS[mayday]})" if mayday else ""),
         "time_s": float(run["bus"]["t_s"]),
         "cross_track_rms_m": root_mean_square(card["cross_track_m2"], ticks),
         "cross_track_max_m": float(card["worst_cross_track_m"]) if ticks else None,

@@ -110,6 +110,7 @@ def _views(runs: np.ndarray, scenario: Scenario) -> tuple[Channels, Channels]:
     signals = [signal for sensor in vehicle.bus_sensors for signal in sensor.signals]
     known = {signal.name: bus["sensed"][:, index] for index, signal in enumerate(signals)}
     truth = kind.truth(runs, vehicle) | {"cross_track_m": runs["card"]["cross_track"]["distance_m"]}
+    truth["legs_passed"] = runs["card"]["progress"]["legs_passed"]
     for slot, actuator in enumerate(vehicle.actuators):
         known[actuator.command_channel] = bus["command"][:, slot]
         if actuator.propeller:

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import limphome
-from limphome.controllers.guidance import legs_of
+from limphome.scenarios.boat import SeaRoute
 from limphome.simulation.cross_track import CrossTrack, measure_cross_track
 
 AIDED = {"variants": ["aided"], "require": {}}
@@ -25,7 +25,8 @@ def test_cross_track_is_the_distance_to_the_nearest_point_of_the_route(seed, cou
     headings = np.cumsum(random.uniform(-turn_rad, turn_rad, count))
     waypoints = np.cumsum(random.uniform(1, 20, (count, 1)) * np.c_[np.cos(headings), np.sin(headings)], axis=0)
     points = random.choice(waypoints) + np.cumsum(random.normal(0.3, 1.5, (60, 2)), axis=0)
-    state, legs = np.zeros(1, CrossTrack.dtype).view(np.recarray)[0], legs_of(waypoints).view(np.recarray)
+    route = SeaRoute(waypoints_m=waypoints.tolist(), speed_mps=1, arrival_radius_m=0.1)
+    state, legs = np.zeros(1, CrossTrack.dtype).view(np.recarray)[0], route.legs.view(np.recarray)
     measured = [(measure_cross_track(state, legs, *point), state.distance_m)[1] for point in points]
     assert measured == pytest.approx(distance_to_polyline(waypoints, points))
 

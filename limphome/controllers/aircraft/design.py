@@ -11,7 +11,7 @@ from limphome.controllers.aircraft.autopilot import FlightAutopilot
 from limphome.controllers.aircraft.supervisor import SLACK
 from limphome.controllers.aircraft.surfaces import PITCH, ROLL, YAW
 from limphome.controllers.ann_pid import set_up_pid
-from limphome.controllers.guidance import Leg
+from limphome.controllers.guidance import Leg, start_route
 from limphome.controllers.sensor_port import connect_sensors
 from limphome.core.maths import AIR_DENSITY_KGPM3, GRAVITY_MPS2
 from limphome.core.records import Floats, Records, fill
@@ -45,7 +45,7 @@ def set_up_flight_autopilot(
     fill(pilot["path"], route_speed_mps=speed_mps, settled_mps=speed_mps, lift_mps2=GRAVITY_MPS2)
     is_on_ground, clear_m = start["altitude_m"] == 0, max(CLEAR_M, CLEAR_SPANS * vehicle.airframe.span_m)
     fill(pilot["path"], is_taking_off=is_on_ground, is_on_runway=is_on_ground, clear_m=clear_m)
-    pilot["path"]["progress"]["last_leg"] = len(legs) - 1
+    start_route(pilot["path"]["progress"], legs)
     fill(pilot, atmosphere=atmosphere, density_ratio=1.0, excitation_rad=excitation_rad)
     pilot["estimate"]["attitude"] = attitude
     pilot["path"]["landing"]["site_count"] = len(landing_sites_m)

@@ -10,7 +10,7 @@ from limphome.controllers.aircraft.landing import (
     guide_landing,
 )
 from limphome.controllers.aircraft.supervisor import FlightSupervisor
-from limphome.controllers.guidance import Leg, RouteProgress, point_ahead, track
+from limphome.controllers.guidance import Action, Leg, RouteProgress, is_circling, point_ahead, point_round, track
 from limphome.core.compiled import inline
 from limphome.core.maths import GRAVITY_MPS2, approach, clip, length, wrap
 from limphome.core.records import Record, Records
@@ -30,6 +30,8 @@ PHUGOID_DAMPING, CLIMB_GAIN, TURN_COST = 1.0, 0.6, 0.16
 ZOOM_LOAD = 1.6
 RECOVERY_CLIMB_MPS = 0.5
 POWER_TEST_S, POWER_TEST_EVERY_S = 3.0, 9.0  # in a glide, to see whether a weak engine has picked up
+LOOKAHEAD_RADII = 1.5  # the most on a circle
+PLANNED_SINK_MPS, FLARE_RATE_PER_S = 0.6, 0.6  # of a landing under power: at the ground, and more for each metre up
 ROTATION_SPEED, SPOOL_UP_S = 1.3, 1.5  # times the stall speed; a throttle opened at once would roll it with its torque
 LEAST_CLIMB_RAD, CLIMB_OUT_PITCH_RAD = math.radians(3), math.radians(13)
 
@@ -91,8 +93,10 @@ def plan_flight(
     if bus.mayday:
         turn_radps, bank_rad, wanted_climb_mps, slowest_mps = _land(path, estimate, supervisor, performance, bus, dt_s)
     else:
-        turn_radps, wanted_climb_mps = _follow_route(path, estimate, supervisor, performance, legs)
+        turn_radps, wanted_climb_mps = _follow_route(path, estimate, supervisor, performance, legs, dt_s)
         bank_rad = BANK_RAD if airspeed_mps > 1.15 * performance.glide_mps else GLIDING_BANK_RAD
+        if legs[path.progress.leg].action == Action.LAND:  # keep a wing tip off the ground
+            bank_rad *= clip(estimate.altitude_m / (2 * FLARE_M), 0.25, 1.0)
         slowest_mps = min(0.95 * performance.glide_mps, path.airspeed_command_mps - 0.5)
         _set_throttle(path, estimate, supervisor, performance, wanted_climb_mps, dt_s)
     if path.lead.is_on and not bus.mayday:
@@ -125,21 +129,38 @@ def _take_off(
 
 
 @inline
+def lookahead_m(ground_mps: float) -> float:
+    return LOOKAHEAD_S * ground_mps * max(ground_mps / LOOKAHEAD_UP_TO_MPS, 1.0)
+
+
+@inline
+def leg_airspeed_mps(leg: Leg, performance: Performance) -> float:
+    """A landing is flown no faster than the glide."""
+    return min(leg.speed_mps, performance.glide_mps) if leg.action == Action.LAND else leg.speed_mps
+
+
+@inline
 def _follow_route(
     path: FlightPath,
     estimate: FlightEstimate,
     supervisor: FlightSupervisor,
     performance: Performance,
     legs: Records[Leg],
+    dt_s: float,
 ) -> tuple[float, float]:
     """The rate of turn onto an arc through a point ahead (Park, Deyst and How 2004), and the climb rate."""
     ground_mps = max(length(estimate.velocity_mps[0], estimate.velocity_mps[1]), 0.5 * performance.glide_mps)
-    lookahead_m = LOOKAHEAD_S * ground_mps * max(ground_mps / LOOKAHEAD_UP_TO_MPS, 1.0)
-    track(path.progress, legs, estimate.north_m, estimate.east_m, lookahead_m)
-    north_m, east_m, _ = point_ahead(path.progress, legs, lookahead_m)
+    progress, ahead_m = path.progress, lookahead_m(ground_mps)
+    track(progress, legs, (estimate.north_m, estimate.east_m, estimate.altitude_m), ahead_m, dt_s)
+    leg = legs[progress.leg]
+    north_m, east_m, _ = point_ahead(progress, legs, ahead_m)
+    if is_circling(progress, leg, estimate.north_m, estimate.east_m):
+        ahead_m = min(ahead_m, LOOKAHEAD_RADII * abs(leg.radius_m))
+        north_m, east_m = point_round(progress, abs(leg.radius_m), ahead_m / leg.radius_m)
     turn_radps = _turn_towards(
-        estimate, angle_of(east_m - estimate.east_m, north_m - estimate.north_m), 2 * ground_mps / lookahead_m
+        estimate, angle_of(east_m - estimate.east_m, north_m - estimate.north_m), 2 * ground_mps / ahead_m
     )
+    path.route_speed_mps = leg_airspeed_mps(leg, performance)
     path.altitude_command_m = point_ahead(path.progress, legs, 0.0)[2]
     coming_altitude_m = point_ahead(path.progress, legs, HEIGHT_LAG_S * ground_mps)[2]
     path.airspeed_command_mps = (
@@ -147,6 +168,13 @@ def _follow_route(
     )
     climb_mps = (coming_altitude_m - estimate.altitude_m) / HEIGHT_LAG_S
     most_sink_mps, most_climb_mps = climb_limits_mps(performance)
+    if leg.action == Action.CLIMB:  # through its altitude, and not ever nearer to it
+        climb_mps = math.copysign(max(abs(climb_mps), most_climb_mps / 2), leg.climb)
+    elif leg.action == Action.LAND:  # down the slope, which does not level off, and then the flare
+        below_m = progress.altitude_m + progress.along_m * progress.climb - estimate.altitude_m
+        climb_mps = progress.climb * ground_mps + below_m / HEIGHT_LAG_S
+        most_sink_mps = min(most_sink_mps, PLANNED_SINK_MPS + FLARE_RATE_PER_S * max(estimate.altitude_m, 0.0))
+        climb_mps = climb_mps if max(progress.along_m, 0.0) < progress.length_m else -most_sink_mps
     return turn_radps, clip(climb_mps, -most_sink_mps, most_climb_mps)
 
 

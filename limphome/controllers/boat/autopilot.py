@@ -23,7 +23,18 @@ from limphome.controllers.boat.supervisor import (
     command_thruster,
     supervise_boat,
 )
-from limphome.controllers.guidance import Leg, RouteProgress, corner_speed_mps, point_ahead, track
+from limphome.controllers.guidance import (
+    Action,
+    Leg,
+    RouteProgress,
+    corner_speed_mps,
+    end_of,
+    is_circling,
+    point_ahead,
+    point_round,
+    start_route,
+    track,
+)
 from limphome.controllers.sensor_port import connect_sensors
 from limphome.core.compiled import inline
 from limphome.core.maths import approach, clip, length, rotate, steady_speed, wrap
@@ -43,6 +54,8 @@ SLOWEST_CORNER_MPS = 0.3
 BRAKING_SHARE = 0.2  # of full thrust
 LOOKAHEAD_LENGTHS = 0.55  # at least; under way, what it covers in LOOKAHEAD_S and in turning LOOKAHEAD_RAD
 LOOKAHEAD_S, LOOKAHEAD_RAD = 1.6, 0.6
+CIRCLING_SHARE = 0.5  # of the best rate of turn
+RETURN_S = 4.0  # a boat that is off its station heads back at its distance in this time
 
 
 class HullModel(Record):
@@ -62,6 +75,7 @@ class BoatAutopilot(Record):
     turn_command_radps: float
     speed_command_mps: float
     speed_integral_n: float
+    is_returning: bool  # to its station
     headway_mps: float  # along the course
     water_speed_mps: float
     yaw_error_rad: float
@@ -105,7 +119,7 @@ def set_up_boat_autopilot(
     pilot["yaw_command_rad"] = math.atan2(start["east"], start["north"])
     fill(pilot["estimate"], north_m=start["north_m"], east_m=start["east_m"], yaw_rad=pilot["yaw_command_rad"])
     connect_sensors(pilot["estimate"], vehicle, "gps", "compass", "gyro")
-    pilot["progress"]["last_leg"] = len(legs) - 1
+    start_route(pilot["progress"], legs)
     set_up_pid(pilot["heading_pid"], heading_gains(vehicle), HEADING_BAND_RAD, heading_response_s(vehicle), learns)
     fill(pilot["allocator"], count=len(vehicle.thrusters), slack=SLACK)
     can_reverse = all(thruster.max_astern_rpm for thruster in vehicle.thrusters)
@@ -173,12 +187,37 @@ def _follow_route(pilot: BoatAutopilot, legs: Records[Leg], dt_s: float) -> floa
     best_turn_radps = min(steady_speed(moment_nm, model.yaw_damping, model.yaw_drag), 2.0)
     lookahead_s = LOOKAHEAD_S + LOOKAHEAD_RAD / best_turn_radps
     lookahead_m = max(LOOKAHEAD_LENGTHS * model.length_m, lookahead_s * length(estimate.surge_mps, estimate.sway_mps))
-    track(pilot.progress, legs, estimate.north_m, estimate.east_m, lookahead_m)
-    aim_north_m, aim_east_m, _ = point_ahead(pilot.progress, legs, lookahead_m)
+    progress = pilot.progress
+    track(progress, legs, (estimate.north_m, estimate.east_m, 0.0), lookahead_m, dt_s)
+    leg = legs[progress.leg]
+    pilot.route_speed_mps = leg.speed_mps
+    if leg.action == Action.HOLD and progress.is_staying:
+        return _hold_station(pilot, leg, dt_s)
+    if is_circling(progress, leg, estimate.north_m, estimate.east_m):  # along the tangent
+        aim_m = point_round(progress, length(leg.radius_m, lookahead_m), math.atan(lookahead_m / leg.radius_m))
+        _steer_course(pilot, math.atan2(aim_m[1] - estimate.east_m, aim_m[0] - estimate.north_m), dt_s)
+        return min(leg.speed_mps, CIRCLING_SHARE * best_turn_radps * abs(leg.radius_m))
+    aim_north_m, aim_east_m, _ = point_ahead(progress, legs, lookahead_m)
     _steer_course(pilot, math.atan2(aim_east_m - estimate.east_m, aim_north_m - estimate.north_m), dt_s)
     cut_m, braking_mps2 = (CORNER_CUT_LENGTHS * model.length_m, BRAKING_SHARE * model.best_surge_n / model.mass_kg)
-    cornering_mps = corner_speed_mps(pilot.progress, legs, pilot.route_speed_mps, best_turn_radps, cut_m, braking_mps2)
+    cornering_mps = corner_speed_mps(progress, legs, best_turn_radps, cut_m, braking_mps2)
     return max(cornering_mps, min(pilot.route_speed_mps, SLOWEST_CORNER_MPS))
+
+
+@inline
+def _hold_station(pilot: BoatAutopilot, leg: Leg, dt_s: float) -> float:
+    """Lie at the heading that is asked for, and go back whenever half the acceptance radius off. Returns the speed."""
+    north_m, east_m, _ = end_of(pilot.progress)
+    north_m, east_m = north_m - pilot.estimate.north_m, east_m - pilot.estimate.east_m
+    distance_m = length(north_m, east_m)
+    pilot.is_returning = distance_m > leg.acceptance_m * (0.25 if pilot.is_returning else 0.5)
+    if pilot.is_returning:
+        _steer_course(pilot, math.atan2(east_m, north_m), dt_s)
+        return min(leg.speed_mps, distance_m / RETURN_S)
+    pilot.turn_command_radps = 0.0
+    if not math.isnan(leg.heading_rad):
+        pilot.yaw_command_rad = wrap(leg.heading_rad)
+    return 0.0
 
 
 @inline

@@ -5,7 +5,6 @@ from functools import lru_cache
 
 import numpy as np
 
-from limphome.dynamics.aircraft.atmosphere import Atmosphere, density_ratio
 from limphome.dynamics.aircraft.file import Aircraft
 from limphome.dynamics.aircraft.performance import GLIDING_BANK_RAD, climb_limits_mps, performance_of
 from limphome.dynamics.aircraft.trimming import NoTrimError, bare_aircraft, trim_aircraft
@@ -14,29 +13,37 @@ STALL_MARGIN = 1.25  # times the stall speed at the turn's load factor
 FULL_BANK_TURN_RAD = math.radians(45)  # a gentler corner takes less bank
 
 
-def check_route(
-    vehicle: Aircraft, waypoints_m: np.ndarray, speed_mps: float, height_tolerance_m: float, atmosphere: Atmosphere
-) -> None:
-    """Raise NoTrimError, with what the aircraft can do, if the route asks for more."""
-    steps_m = np.diff(waypoints_m, axis=0)
-    courses_rad = np.unwrap(np.arctan2(steps_m[:, 1], steps_m[:, 0]))
-    density = round(density_ratio(atmosphere, waypoints_m[:, 2].max()), 2)  # so that like routes share their trims
-    _check_speed(vehicle, density, speed_mps, np.abs(np.diff(courses_rad)).max(initial=0.0))
-    lengths_m, (sink_mps, climb_mps) = np.hypot(steps_m[:, 0], steps_m[:, 1]), climb_limits_mps(performance_of(vehicle))
-    for verb, rises_m, best_mps in (("climbs", steps_m[:, 2], climb_mps), ("descends", -steps_m[:, 2], sink_mps)):
+def check_slopes(vehicle: Aircraft, legs: np.ndarray, times_s: np.ndarray, height_tolerance_m: float) -> None:
+    """Raise NoTrimError, with what the aircraft can do, if it would fall too far behind in the time each leg gives."""
+    (sink_mps, climb_mps), climbs_m = (
+        climb_limits_mps(performance_of(vehicle)),
+        legs["end_altitude_m"] - legs["altitude_m"],
+    )
+    for verb, rises_m, best_mps in (("climbs", climbs_m, climb_mps), ("descends", -climbs_m, sink_mps)):
         # What it falls behind on one leg, it makes up on the next if that is gentler.
-        excess_m = np.cumsum([0.0, *(rises_m - best_mps * lengths_m / speed_mps)])
+        excess_m = np.cumsum([0.0, *(rises_m - best_mps * times_s)])
         behind_m = excess_m - np.minimum.accumulate(excess_m)
         if behind_m[end := int(np.argmax(behind_m > height_tolerance_m))] > height_tolerance_m:
+            length_m, speed_mps, number = legs[end - 1][["length_m", "speed_mps", "number"]].item()
             raise NoTrimError(
-                f"The route is too steep: it {verb} {rises_m[end - 1]:.0f} m in the {lengths_m[end - 1]:.0f} m before "
-                f"waypoint {end}. The aircraft {verb} at up to {best_mps:.1f} m/s, which at {speed_mps:g} m/s is "
+                f"The route is too steep: it {verb} {rises_m[end - 1]:.0f} m in the {length_m:.0f} m before "
+                f"waypoint {number}. The aircraft {verb} at up to {best_mps:.1f} m/s, which at {speed_mps:g} m/s is "
                 f"{100 * best_mps / speed_mps:.0f} m in 100 m, so it would be {behind_m[end]:.0f} m off there. "
                 f"The most allowed is arrival_radius_m = {height_tolerance_m:g}."
             )
 
 
-def _check_speed(vehicle: Aircraft, density: float, speed_mps: float, sharpest_turn_rad: float) -> None:
+@lru_cache(maxsize=32)
+def speed_range_mps(vehicle: Aircraft) -> tuple[float, float]:
+    """The least and the top speed of straight and level flight, in the air of its file."""
+    performance = performance_of(vehicle)
+    ends_mps = math.ceil(10 * STALL_MARGIN * performance.stall_mps) / 10, 4 * performance.cruise_mps
+    least_mps, top_mps = (_last_level_speed(vehicle, 1.0, performance.glide_mps, each) for each in ends_mps)
+    return least_mps, top_mps
+
+
+def check_speed(vehicle: Aircraft, density: float, key: str, speed_mps: float, sharpest_turn_rad: float) -> None:
+    """Raise NoTrimError, with what the aircraft can do, if the speed that this key sets is beyond it."""
     performance, bank_rad = performance_of(vehicle), GLIDING_BANK_RAD * min(sharpest_turn_rad / FULL_BANK_TURN_RAD, 1)
     stall_mps, glide_mps = performance.stall_mps / math.sqrt(density), performance.glide_mps / math.sqrt(density)
     least_mps = math.ceil(10 * STALL_MARGIN * stall_mps / math.sqrt(math.cos(bank_rad))) / 10
@@ -46,10 +53,10 @@ def _check_speed(vehicle: Aircraft, density: float, speed_mps: float, sharpest_t
         raise NoTrimError("The route is too high: it has not the power to fly level in air so thin.")
     if speed_mps > glide_mps:
         top_mps = _last_level_speed(vehicle, density, glide_mps, speed_mps)
-        raise NoTrimError(f"route.speed_mps = {speed_mps:g} is too fast. Its top speed is {top_mps:g} m/s.")
+        raise NoTrimError(f"{key} = {speed_mps:g} is too fast. Its top speed is {top_mps:g} m/s.")
     least_mps = _last_level_speed(vehicle, density, glide_mps, least_mps)
     raise NoTrimError(
-        f"route.speed_mps = {speed_mps:g} is too slow. The least speed at which it can fly this route is "
+        f"{key} = {speed_mps:g} is too slow. The least speed at which it can fly this route is "
         f"{least_mps:g} m/s, which leaves a margin over the stall{' in the turns' if bank_rad > 0.1 else ''}."
     )
 

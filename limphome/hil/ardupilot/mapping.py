@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from limphome.hil.ardupilot.binaries import find_binary
-from limphome.hil.mavlink.station import MissionItem
+from limphome.scenarios.missions import MissionItem
 from limphome.scenarios.scenario import Scenario
 from limphome.simulation.kinds import KINDS
 
@@ -35,6 +35,7 @@ class ArduPilotMapping:
     arming_mode: str = "AUTO"
     run_up_s: Callable[[Any, Any], float] = lambda vehicle, route: 0.0  # from rest until it can start the route
     departure: Callable[[Any], list[MissionItem]] = lambda route: []  # the mission's first items
+    route_parameters: Callable[[Any, Any], dict[str, float]] = lambda vehicle, route: {}  # over those of the tune
     calibration_overrides: Sequence[Mapping[str, Any]] = ({},)  # taken in turn by the calibration runs
     is_fit_to_learn: Callable[[Mapping[str, Any]], bool] = lambda scores: True  # of a calibration run
 

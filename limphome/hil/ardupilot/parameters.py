@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from limphome.core.errors import InputError
-from limphome.hil.ardupilot.mapping import HIGH_US, LOW_US, ArduPilotMapping
+from limphome.hil.ardupilot.mapping import HIGH_US, LOW_US, ArduPilotMapping, mapping_of
 from limphome.scenarios.scenario import Scenario
 
 Parameters = dict[str, float]
@@ -47,7 +47,8 @@ def parameters_for(scenario: Scenario, tune: Parameters, wiring: Parameters) -> 
     own |= checked(table.parameters)
     if clashes := [f"{name} = {value:g}" for name, value in wiring.items() if own.get(name, value) != value]:
         raise InputError(f"{scenario.source}: the simulation needs {', '.join(clashes)}. Leave those parameters out.")
-    return tune | own | wiring
+    vehicle = scenario.nominal_vehicle
+    return tune | mapping_of(vehicle.kind).route_parameters(vehicle, scenario.route) | own | wiring
 
 
 def output_parameters(mapping: ArduPilotMapping, first_number: int = 1) -> Parameters:

@@ -12,13 +12,15 @@ import numpy as np
 from limphome.core.output import make_way
 from limphome.hil.ardupilot.binaries import find_binary
 from limphome.hil.ardupilot.mapping import mapping_of
-from limphome.hil.ardupilot.mission import origin_of, start_of
+from limphome.hil.ardupilot.mission import caveats_on, mission_for, origin_of, start_of
 from limphome.hil.ardupilot.parameters import Parameters
 from limphome.hil.ardupilot.process import started
 from limphome.hil.ardupilot.servos import ServoMixer
 from limphome.hil.mavlink.fast_parser import FastParser
 from limphome.hil.mavlink.link import connect
 from limphome.hil.mavlink.station import Station
+from limphome.scenarios.missions import MissionItem
+from limphome.scenarios.steps import UNNUMBERED
 from limphome.simulation.batch import Batch
 from limphome.simulation.contracts import Plant
 from limphome.simulation.jobs import Job, Outcome
@@ -42,6 +44,7 @@ class SitlPlant(Plant):
         self.mapping, self._mixer = mapping_of(self.scenario.vehicle.kind), ServoMixer(self.scenario.nominal_vehicle)
         self.speedup = self.scenario.ardupilot.speedup or (1.0 if self.scenario.ardupilot.relay else None)
         self._require_running: Callable[[], None] = lambda: None
+        self._reached: list[tuple[float, int]] = []
         self.events: list[tuple[float, str]] = []
         self.is_on_wall_clock = bool(self.job.is_on_rig and self.scenario.rig and not self.scenario.rig.replay)
         self._logs = batch.options.folder and batch.options.folder / self.job.variant  # less the suffix
@@ -55,9 +58,18 @@ class SitlPlant(Plant):
     def telemetry(self) -> Any:
         return self.mapping.telemetry(self.station, self.scenario.nominal_vehicle, self.origin, self.run["bus"])
 
+    @cached_property
+    def mission(self) -> list[MissionItem]:
+        return mission_for(self.scenario, self.origin)
+
     def sense(self) -> None:
         self.run["bus"]["t_s"] = self.batch.ticks / self.scenario.rate_hz
         self.telemetry.read(self.messages)
+        for message in self.messages:
+            if message.get_type() == "MISSION_ITEM_REACHED" and message.seq < len(self.mission):
+                item = self.mission[message.seq]
+                if item.navigates and item.number != UNNUMBERED:
+                    self._reached.append((float(self.run["bus"]["t_s"]), item.number))
 
     def step(self) -> None:
         self.batch.run()
@@ -67,6 +79,8 @@ class SitlPlant(Plant):
     def annotate(self, run: int, outcome: Outcome) -> None:
         outcome.scores |= dict.fromkeys(self.unknown_scores)
         outcome.events += self.events
+        outcome.reached = self._reached
+        outcome.caveats += caveats_on(self.scenario.route)
 
     @abstractmethod
     def prepare(self) -> None:

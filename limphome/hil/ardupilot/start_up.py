@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 
-from limphome.hil.ardupilot.mission import mission_for
 from limphome.hil.ardupilot.plant import SitlPlant
 from limphome.hil.ardupilot.sim_faults import named_for
 from limphome.hil.mavlink.station import LinkError, Station
@@ -41,7 +40,7 @@ def get_ready(plant: SitlPlant) -> str:
 def get_on_route(plant: SitlPlant) -> None:
     station, scenario = plant.station, plant.scenario
     plant.telemetry.start(min(plant.telemetry_hz, scenario.rate_hz))
-    station.upload(mission_for(scenario, plant.origin))
+    station.upload(plant.mission)
     station.set_mode(plant.mapping.arming_mode)
     station.settle()
     _arm(station)

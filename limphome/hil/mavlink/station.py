@@ -5,10 +5,11 @@ import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, BinaryIO, NamedTuple, NoReturn
+from typing import Any, BinaryIO, NoReturn
 
 from limphome.core.errors import InputError
 from limphome.hil.mavlink.link import mavutil
+from limphome.scenarios.missions import MissionItem
 
 ANSWER_S, TRIES = 1.5, 3
 HEARTBEAT_S = 10.0  # how long the first one may take
@@ -17,16 +18,6 @@ PARAMETERS_AT_ONCE = 10  # more would overflow the autopilot's queue
 
 class LinkError(InputError):
     """The vehicle is silent, or has refused a request."""
-
-
-class MissionItem(NamedTuple):
-    """Its altitude counts from home."""
-
-    command: int
-    latitude_deg: float
-    longitude_deg: float
-    altitude_m: float
-    first_parameter: float = 0.0
 
 
 @dataclass
@@ -204,18 +195,20 @@ class Station:
         for name in replies:
             self.latest.pop(name, None)
         self.send(self.mav.mission_count_encode(*self.address, len(items)))
+        item = None
         while True:
             self.until(lambda: self.latest.keys() & replies, 2 * ANSWER_S * TRIES, "The mission upload stalled.")
             reply = self.latest.pop(next(name for name in replies if name in self.latest))
             if reply.get_type() == "MISSION_ACK":
                 break
-            item, frame = items[reply.seq], self.names.MAV_FRAME_GLOBAL_RELATIVE_ALT
+            item = items[reply.seq]
             place = round(item.latitude_deg * 1e7), round(item.longitude_deg * 1e7), item.altitude_m
-            head = (*self.address, reply.seq, frame, item.command, 0, 1)
-            self.send(self.mav.mission_item_int_encode(*head, item.first_parameter, 0, 0, 0, *place))
+            head = (*self.address, reply.seq, item.frame, item.command, 0, 1)
+            self.send(self.mav.mission_item_int_encode(*head, *item.parameters, *place))
         if reply.type != self.names.MAV_MISSION_ACCEPTED:
             reason = self.names.enums["MAV_MISSION_RESULT"][reply.type].name
-            raise LinkError(f"The autopilot refused the mission of {len(items)} items: {reason}.")
+            where = f", at item {item.number} ({item.name})" if item else ""
+            raise LinkError(f"The autopilot refused the mission of {len(items)} items{where}: {reason}.")
 
     def _hung_up(self) -> NoReturn:
         raise LinkError(self.with_last_messages(f"The vehicle on {self._link.address} closed the link."))

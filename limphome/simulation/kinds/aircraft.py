@@ -8,18 +8,20 @@ import numpy as np
 
 from limphome.controllers.aircraft import autopilot
 from limphome.controllers.aircraft.design import set_up_flight_autopilot
-from limphome.controllers.guidance import Leg, point_ahead
+from limphome.controllers.aircraft.path import leg_airspeed_mps
+from limphome.controllers.guidance import Action, Leg, distance_to_end, point_ahead
 from limphome.core.compiled import inline
-from limphome.core.maths import length
+from limphome.core.maths import clip, length
 from limphome.core.records import Record, Records, fill
 from limphome.detectors.methods.residual.kinds.aircraft import AIRCRAFT_RELATIONS
 from limphome.dynamics.actuators import throttle_reach
 from limphome.dynamics.aircraft.file import Aircraft
-from limphome.dynamics.aircraft.performance import Performance, performance_of, spare_throttle
+from limphome.dynamics.aircraft.performance import Performance, climb_limits_mps, performance_of, spare_throttle
 from limphome.dynamics.aircraft.physics import AircraftState, aircraft_truth, sense_aircraft, step_aircraft
 from limphome.dynamics.aircraft.set_up import place_aircraft, set_up_aircraft
 from limphome.dynamics.faults import Fault
-from limphome.scenarios.aircraft import AIRBORNE_M, FlightScenario
+from limphome.scenarios.aircraft import FlightScenario
+from limphome.scenarios.missions.plane import AIRBORNE_M
 from limphome.simulation.kernel import Run, compile_loop
 from limphome.simulation.kinds.kind import Comparison, KindPlots, VehicleKind
 from limphome.simulation.scorecard import CORNER_S, Ending, score_track
@@ -53,45 +55,56 @@ def _set_up(run: FlightRun, scenario: FlightScenario, faults: list[Fault]) -> No
     set_up_aircraft(aircraft, vehicle, scenario.weather, faults, scenario.seed, scenario.model_error, scenario.dt_s)
     with scenario.naming_trim_errors():
         fill(run["tally"], performance=astuple(performance_of(vehicle)), most_alpha_rad=-math.inf)
-        place_aircraft(aircraft, run["bus"], vehicle, start.item()[:3], course_rad, route.speed_mps)
+        place_aircraft(aircraft, run["bus"], vehicle, start.item()[:3], course_rad, start["speed_mps"])
         set_up_flight_autopilot(
             run["pilot"],
             scenario.nominal_vehicle,
             route.legs,
-            route.speed_mps,
+            start["speed_mps"],
             learns,
             scenario.dt_s,
             atmosphere=scenario.weather.atmosphere_for(scenario.nominal_vehicle),
             attitude=aircraft["attitude"],
-            landing_sites_m=route.landing_sites_m,
+            landing_sites_m=route.emergency_sites_m,
             excitation_rad=math.radians(scenario.excitation_deg),
         )
-    run["card"]["corner_m"] = CORNER_S * route.speed_mps
+    run["card"]["corner_m"] = CORNER_S * route.legs["speed_mps"].max()
+    run["tally"]["route_altitude_m"] = start["altitude_m"]
 
 
 @inline
 def _score(run: FlightRun, legs: Records[Leg]) -> None:
     aircraft, card, tally = run.plant, run.card, run.tally
-    is_scored = score_track(card, legs, run.bus.t_s, aircraft.north_m, aircraft.east_m)
-    if card.ending == Ending.ARRIVED and not _has_finished(run, point_ahead(card.progress, legs, math.inf)[2]):
+    is_scored = score_track(card, legs, run.bus, (aircraft.north_m, aircraft.east_m, aircraft.altitude_m))
+    leg, altitude_m = legs[card.progress.leg], point_ahead(card.progress, legs, 0.0)[2]
+    if leg.action == Action.CLIMB or leg.waits_for_altitude:  # the route says how high, and leaves the rate open
+        most_sink_mps, most_climb_mps = climb_limits_mps(tally.performance)
+        rise_m, dt_s = altitude_m - tally.route_altitude_m, run.bus.dt_s * tally.has_flown
+        altitude_m = tally.route_altitude_m + clip(rise_m, -most_sink_mps * dt_s, most_climb_mps * dt_s)
+    tally.route_altitude_m = altitude_m
+    if card.ending == Ending.ARRIVED and not _has_finished(run, altitude_m if card.is_endless else leg.end_altitude_m):
         card.ending = Ending.OUT_OF_TIME if run.bus.t_s >= card.duration_s else Ending.RUNNING
-    tally.route_altitude_m = point_ahead(card.progress, legs, 0.0)[2]
     tally.has_flown |= aircraft.altitude_m > AIRBORNE_M
     if is_scored and tally.has_flown:
         tally.flown_ticks += 1
         tally.height_m2 += (aircraft.altitude_m - tally.route_altitude_m) ** 2
-        tally.airspeed_mps2 += (aircraft.flow[0] - run.pilot.path.route_speed_mps) ** 2
+        tally.airspeed_mps2 += (aircraft.flow[0] - leg_airspeed_mps(leg, tally.performance)) ** 2
         tally.most_alpha_rad = max(tally.most_alpha_rad, aircraft.flow[1])
     is_banked = abs(aircraft.euler_rad[0]) > CRASH_BANK_RAD
     if aircraft.altitude_m <= 0 and (tally.has_flown or is_banked):
         is_hard = aircraft.sink_mps > CRASH_SINK_MPS or is_banked
-        card.ending = Ending.CRASHED if is_hard or not _meant_to_land(run) else Ending.LANDED
+        is_planned = leg.action == Action.LAND
+        card.ending = Ending.CRASHED if is_hard or not (is_planned or _meant_to_land(run)) else Ending.LANDED
+        is_there = distance_to_end(card.progress, aircraft.north_m, aircraft.east_m) <= card.corner_m
+        if card.ending == Ending.LANDED and is_planned and is_there:
+            card.ending = Ending.ARRIVED
 
 
 @inline
 def _has_finished(run: FlightRun, last_altitude_m: float) -> bool:
-    """Over the last waypoint, it must also be near its altitude, and able and willing to stay up."""
-    is_level = abs(run.plant.altitude_m - last_altitude_m) <= min(run.card.arrival_radius_m, last_altitude_m / 2)
+    """At the end, it must also be near the route's altitude, and able and willing to stay up."""
+    tolerance_m = last_altitude_m / 2 if run.card.is_endless else min(run.card.arrival_radius_m, last_altitude_m / 2)
+    is_level = abs(run.plant.altitude_m - last_altitude_m) <= tolerance_m
     return is_level and not run.bus.mayday and _has_power(run.plant, run.tally.performance)
 
 
@@ -118,14 +131,15 @@ def _has_power(aircraft: AircraftState, performance: Performance) -> bool:
 
 def _scores(run: FlightRun, scenario: FlightScenario) -> dict[str, Any]:
     aircraft, card, tally = run["plant"], run["card"], run["tally"]
-    is_down = card["ending"] in (Ending.LANDED, Ending.CRASHED)
-    misses_m = [
-        math.dist(site[:2], (aircraft["north_m"], aircraft["east_m"])) for site in scenario.route.landing_sites_m
-    ]
+    has_landed_as_planned = card["ending"] == Ending.ARRIVED and scenario.route.legs[-1]["action"] == Action.LAND
+    is_down = card["ending"] in (Ending.LANDED, Ending.CRASHED) or has_landed_as_planned
+    sites_m = scenario.route.waypoints_m[-1:] if has_landed_as_planned else scenario.route.emergency_sites_m
+    limits_mps = climb_limits_mps(performance_of(scenario.vehicle))
+    misses_m = [math.dist(site[:2], (aircraft["north_m"], aircraft["east_m"])) for site in sites_m]
     margin_deg = math.degrees(aircraft["frame"]["stall_rad"] - tally["most_alpha_rad"])
     return {
         **({} if tally["has_flown"] else {"cross_track_rms_m": None, "cross_track_max_m": None}),
-        "time_lost_s": time_lost_s(run, scenario.route, _ground_speeds_mps(scenario)),
+        "time_lost_s": time_lost_s(run, scenario.route, _ground_speeds_mps(scenario), limits_mps),
         "height_rms_m": root_mean_square(tally["height_m2"], tally["flown_ticks"]),
         "airspeed_rms_mps": root_mean_square(tally["airspeed_mps2"], tally["flown_ticks"]),
         "stall_margin_deg": margin_deg if math.isfinite(margin_deg) else None,
@@ -136,11 +150,9 @@ def _scores(run: FlightRun, scenario: FlightScenario) -> dict[str, Any]:
 
 def _ground_speeds_mps(scenario: FlightScenario) -> np.ndarray:
     """On each leg, by the wind triangle, and at least a tenth of the airspeed."""
-    legs, airspeed_mps, (north, east) = (
-        scenario.route.legs,
-        scenario.route.speed_mps,
-        scenario.weather.wind_north_east_mps,
-    )
+    legs, (north, east) = scenario.route.legs, scenario.weather.wind_north_east_mps
+    airspeed_mps = legs["speed_mps"].copy()
+    airspeed_mps[-1] = leg_airspeed_mps(legs.view(np.recarray)[-1], performance_of(scenario.vehicle))
     following, crossing = north * legs["north"] + east * legs["east"], east * legs["north"] - north * legs["east"]
     return np.maximum(following + np.sqrt(np.maximum(airspeed_mps**2 - crossing**2, 0)), airspeed_mps / 10)
 

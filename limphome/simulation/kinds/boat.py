@@ -39,13 +39,13 @@ def _set_up(run: BoatRun, scenario: BoatScenario, faults: list[Fault]) -> None:
     fill(boat, north_m=start["north_m"], east_m=start["east_m"], yaw_rad=math.atan2(start["east"], start["north"]))
     learns = scenario.controller != "pid"
     autopilot.set_up_boat_autopilot(run["pilot"], scenario.nominal_vehicle, route.legs, route.speed_mps, learns)
-    run["card"]["corner_m"] = max(3 * vehicle.hull.length_m, CORNER_S * route.speed_mps)
+    run["card"]["corner_m"] = max(3 * vehicle.hull.length_m, CORNER_S * route.legs["speed_mps"].max())
 
 
 @inline
 def _score(run: BoatRun, legs: Records[Leg]) -> None:
     boat, bus = run.plant, run.bus
-    if score_track(run.card, legs, bus.t_s, boat.north_m, boat.east_m):
+    if score_track(run.card, legs, bus, (boat.north_m, boat.east_m, 0.0)):
         run.tally.heading_rad2 += wrap(run.pilot.yaw_command_rad - boat.yaw_rad) ** 2
     if run.card.ending == Ending.OUT_OF_TIME and bus.mayday:
         run.card.ending = Ending.STOPPED
@@ -53,7 +53,7 @@ def _score(run: BoatRun, legs: Records[Leg]) -> None:
 
 def _scores(run: BoatRun, scenario: BoatScenario) -> dict[str, Any]:
     return {
-        "time_lost_s": time_lost_s(run, scenario.route, scenario.route.speed_mps),
+        "time_lost_s": time_lost_s(run, scenario.route, scenario.route.legs["speed_mps"]),
         "heading_rms_deg": root_mean_square(run["tally"]["heading_rad2"] * math.degrees(1) ** 2, run["card"]["ticks"]),
     }
 

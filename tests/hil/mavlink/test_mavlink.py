@@ -20,7 +20,8 @@ from limphome.detectors.streaming import Alarm, Assessment
 from limphome.health import Condition
 from limphome.hil.mavlink import station
 from limphome.hil.mavlink.link import connect, mavutil
-from limphome.hil.mavlink.station import LinkError, MissionItem, Station
+from limphome.hil.mavlink.station import LinkError, Station
+from limphome.scenarios.missions import MissionItem
 
 mavlink = mavutil().mavlink
 PLANE_AUTO, PLANE_RTL, PLANE_FBWA = 10, 11, 5
@@ -150,7 +151,7 @@ def test_a_parameter_needs_an_echo_of_its_new_value():
 
 
 def test_a_mission_arrives_whole_or_is_refused():
-    items = [MissionItem(16, -35.3632611, 149.1652301, 0), MissionItem(22, 0, 0, 10, 12)]
+    items = [MissionItem(16, -35.3632611, 149.1652301, 0), MissionItem(22, 0, 0, 10, (12, 0, 0, 0))]
     with Vehicle({}) as vehicle:
         link = station_for(vehicle)
         link.upload(items)

@@ -7,10 +7,10 @@ import numpy as np
 
 from limphome.controllers.aircraft.autopilot import learn_trim, move_surface
 from limphome.controllers.aircraft.probing import square_wave
-from limphome.controllers.guidance import legs_of
+from limphome.controllers.guidance import start_route, straight_leg
 from limphome.core.compiled import kernel
 from limphome.core.maths import GRAVITY_MPS2
-from limphome.core.records import Records
+from limphome.core.records import Records, fill
 from limphome.core.vectors import quaternion_of
 from limphome.dynamics.bus import Mayday
 from limphome.hil.ardupilot.plant import SitlPlant
@@ -74,15 +74,16 @@ class PlaneOverride(ServoOverride):
         self._trim_rad = math.radians(plant.parameters.get("PTCH_TRIM_DEG", 0))  # left out of pitch on the link
         _follow(self.batch.runs.copy(), self._commands.copy(), 0.0, 0.0, False)  # compiles it
         # ArduPilot navigates. All that our guidance knows of the route is the height that it asks for.
-        self._legs, self._path["progress"]["last_leg"] = legs_of([[0, 0, 0], [1, 0, 0]]), 0
-        self._height_target_m, self._path["is_taking_off"] = self._legs["altitude_m"], False
+        self._legs, self._path["is_taking_off"] = straight_leg(plant.scenario.route.speed_mps), False
+        start_route(self._path["progress"], self._legs)
 
     def steer(self, asked: np.ndarray) -> None:
         telemetry, runs = self._telemetry, self.batch.runs
         if telemetry.attitude_rad:
             (roll_rad, pitch_rad, yaw_rad), telemetry.attitude_rad = telemetry.attitude_rad, None
             self._estimate["attitude"] = quaternion_of(roll_rad, pitch_rad + self._trim_rad, yaw_rad)
-            self._height_target_m[0] = self._estimate["altitude_m"] + telemetry.height_error_m
+            height_m = self._estimate["altitude_m"] + telemetry.height_error_m
+            fill(self._path["progress"], altitude_m=height_m, end_altitude_m=height_m)
         self._stages(GUIDE | HOLD | ALLOCATE if self._has_servos else GUIDE)
         _follow(runs, asked, telemetry.roll_target_rad, telemetry.pitch_target_rad + self._trim_rad, self._has_servos)
 

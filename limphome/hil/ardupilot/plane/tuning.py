@@ -4,12 +4,16 @@ import math
 
 import numpy as np
 
+from limphome.core.errors import InputError
 from limphome.core.maths import AIR_DENSITY_KGPM3, GRAVITY_MPS2
 from limphome.dynamics.aircraft.file import Aircraft
 from limphome.dynamics.aircraft.performance import performance_of
+from limphome.scenarios.aircraft import AirRoute
+from limphome.scenarios.missions import Command
 
 AILERON, ELEVATOR, THROTTLE, RUDDER = range(4)
 LEAST_SHARE = 0.25  # of the strongest surface's effect on an axis: a weaker one, such as a flap, is not mixed in
+ONLY_FOR_GOING_AROUND = 3  # as RTL_AUTOLAND, without which a mission with a landing sequence cannot be armed
 FULL_OUTPUT_RAD = math.radians(45)  # what ArduPlane's rate loops call a servo's full travel
 
 
@@ -68,3 +72,20 @@ def tune(vehicle: Aircraft, speed_mps: float) -> dict[str, float]:
         "TECS_TIME_CONST": 4,
         "TKOFF_ROTATE_SPD": 1.2 * flight.stall_mps,
     }
+
+
+def route_parameters(vehicle: Aircraft, route: AirRoute) -> dict[str, float]:
+    """What ArduPlane takes from parameters, and not from a mission's items."""
+    parameters: dict[str, float] = {}
+    if (fastest_mps := route.legs["speed_mps"].max()) > max(route.speed_mps, vehicle.airframe.cruise_speed_mps):
+        parameters["AIRSPEED_MAX"] = math.ceil(1.3 * fastest_mps)
+    if route.legs["radius_m"].any():
+        timed = {
+            each.loiter_radius_m or route.loiter_radius_m for each in route.at if isinstance(each.loiter_s, int | float)
+        }
+        if len(timed) > 1:
+            raise InputError("ArduPlane flies every timed loiter at one radius. Give them the same loiter_radius_m.")
+        parameters["WP_LOITER_RAD"] = round(min(timed, default=route.loiter_radius_m))
+    if route.file and any(each.command == Command.DO_LAND_START for each in route.file.mission.items):
+        parameters["RTL_AUTOLAND"] = ONLY_FOR_GOING_AROUND
+    return parameters

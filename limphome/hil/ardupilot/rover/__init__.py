@@ -11,6 +11,7 @@ ARDUROVER = ArduPilotMapping(
     rest_us=(1500, 1500, 1500, 1500),
     mixer=tuning.mixer,
     tune=tuning.tune,
+    route_parameters=tuning.route_parameters,
     radio_failsafe="FS_THR_ENABLE",
     physics={"limphome": physics.BoatBehindSitl, "ardupilot": physics.SitlBoat},
     telemetry=servo_override.RoverTelemetry,

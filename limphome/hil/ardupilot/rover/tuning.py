@@ -4,10 +4,13 @@ import math
 
 import numpy as np
 
+from limphome.controllers.guidance import Action
 from limphome.core.maths import GRAVITY_MPS2, steady_speed
 from limphome.dynamics.boat.file import Boat
+from limphome.scenarios.boat import SeaRoute
 
 LEFT, STEERING, RIGHT, THROTTLE = range(4)
+LOITER_WHEN_DONE = 1  # as MIS_DONE_BEHAVE
 
 
 def mixer(vehicle: Boat) -> np.ndarray:
@@ -61,3 +64,10 @@ def tune(vehicle: Boat, speed_mps: float) -> dict[str, float]:
         "ATC_STR_RAT_P": inertia_kgm2 / yaw_nm / response_s,
         "ATC_STR_RAT_I": forward,
     }
+
+
+def route_parameters(vehicle: Boat, route: SeaRoute) -> dict[str, float]:
+    """A holding boat drifts freely within LOIT_RADIUS."""
+    if not len(holds := route.legs[route.legs["action"] == Action.HOLD]):
+        return {}
+    return {"LOIT_RADIUS": float(holds["acceptance_m"].min()) / 2, "MIS_DONE_BEHAVE": LOITER_WHEN_DONE}
