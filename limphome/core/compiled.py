@@ -10,14 +10,12 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 import numba
-import numpy as np
 from numba.core import event
 from numba.extending import register_jitable
 
-Record: TypeAlias = Any  # one element of a structured array, with its fields as attributes
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # NaN and infinity keep their meaning: a cut sensor reads NaN, and divergence must be seen.
@@ -41,14 +39,6 @@ def kernel(function: Function) -> Function:
     digest.update(" ".join(part.__qualname__ for part in called).encode())
     function.__qualname__ = f"{function.__name__}_{digest.hexdigest()[:12]}"
     return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
-
-
-def record(floats: str = "", integers: str = "", **others: Any) -> np.dtype:
-    """A record type from space-separated field names; `others` are nested records or (type, length) pairs."""
-    fields: list[Any] = [(name, np.float64) for name in floats.split()]
-    fields += [(name, np.int64) for name in integers.split()]
-    fields += [(name, *kind) if isinstance(kind, tuple) else (name, kind) for name, kind in others.items()]
-    return np.dtype(fields, align=True)
 
 
 def _modules_behind(name: str) -> set[str]:
