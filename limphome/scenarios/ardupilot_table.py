@@ -12,6 +12,7 @@ class ArduPilotTable(TomlTable):
 
     response: Literal["servos", "mavlink"] | None = None
     physics: Literal["limphome", "ardupilot"] = "limphome"
+    binary: str | None = None
     address: str | None = None
     origin_deg: Annotated[list[float], Field(min_length=2, max_length=2)] | None = None
     parameter_file: str | None = None
@@ -30,8 +31,8 @@ class ArduPilotTable(TomlTable):
             raise ValueError('the servos of ArduPilot\'s own models are out of reach: use response = "mavlink".')
         if self.address and self.physics != "ardupilot":
             raise ValueError('a SITL that is already running flies its own model: add physics = "ardupilot".')
-        if self.address and (self.relay or self.speedup):
-            raise ValueError("a SITL that is already running has its own ports and speed: drop relay and speedup.")
+        if self.address and (self.relay or self.speedup or self.binary):
+            raise ValueError("a SITL that is already running was started its own way: drop binary, relay and speedup.")
         if self.rc_loss_at_s is not None and self.physics != "ardupilot":
             raise ValueError('rc_loss_at_s is a fault of ArduPilot\'s own models: add physics = "ardupilot".')
         if self.origin_deg and (abs(self.origin_deg[0]) > 85 or abs(self.origin_deg[1]) > 180):

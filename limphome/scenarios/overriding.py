@@ -12,7 +12,7 @@ from limphome.dynamics.faults import KEYS_OF_KIND, OPTIONAL_KEYS
 from limphome.scenarios.class_names import name_of, names_a_class
 
 Overrides = Mapping[str, Any]
-PATH_KEYS = ("vehicle", "detector", "healthy", "damaged", "train_on", "file", "parameter_file", "replay")
+PATH_KEYS = ("vehicle", "detector", "healthy", "damaged", "train_on", "file", "parameter_file", "binary", "replay")
 
 
 def overridden(values: dict[str, Any], overrides: Overrides, source: Path) -> dict[str, Any]:
@@ -47,7 +47,9 @@ def anchored(key: str, value: Any) -> Any:
         return [anchored(key, each) for each in value]
     if not isinstance(value, str) or names_a_class(value):
         return value
-    is_path = key.endswith("replay") or Path(value).suffix or Path(value).name != value  # or else a built-in name
+    is_path = (
+        key.endswith(("replay", "binary")) or Path(value).suffix or Path(value).name != value
+    )  # or else a built-in name
     return str(Path(value).expanduser().absolute()) if is_path else value
 
 

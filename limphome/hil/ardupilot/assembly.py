@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 from limphome.core.errors import InputError
-from limphome.hil.ardupilot.binaries import find_binary
 from limphome.hil.ardupilot.calibration import detector_for as detector_for
-from limphome.hil.ardupilot.mapping import mapping_of
+from limphome.hil.ardupilot.mapping import binary_for, mapping_of
 from limphome.simulation.batch import Batch
 from limphome.simulation.contracts import Controller, Plant
 from limphome.simulation.jobs import Job, RunOptions
@@ -23,7 +22,7 @@ def check(job: Job) -> None:
         )
     mapping.physics[table.physics].check(job)
     if not table.address:
-        find_binary(mapping.firmware)
+        binary_for(scenario)
 
 
 def options_for(job: Job, monitors: Sequence[LoopMonitor], options: RunOptions) -> RunOptions:

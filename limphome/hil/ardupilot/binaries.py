@@ -40,6 +40,12 @@ def find_binary(firmware: str) -> Path:
     return Path(found).absolute()
 
 
+def program_at(path: Path) -> Path:
+    if not shutil.which(path.absolute()):
+        raise InputError(f"ardupilot.binary is '{path}', which is not a program that can be run.")
+    return path.absolute()
+
+
 def install(firmware: str, release: str, server: str, folder: Path) -> dict[str, Any]:
     """Whole or not at all."""
     if firmware not in PROGRAMS:

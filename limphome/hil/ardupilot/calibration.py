@@ -2,6 +2,7 @@
 
 import math
 from itertools import cycle
+from typing import Any
 
 from limphome.core.output import progress
 from limphome.detectors import Detector, fit
@@ -43,7 +44,8 @@ def detector_for(method: str, scenario: Scenario) -> Detector:
 def healthy_telemetry(scenario: Scenario) -> list[Recording]:
     """Random routes, speeds, weather and airframes, on seeds kept for training."""
     physics, origin, mapping = scenario.ardupilot.physics, origin_of(scenario), mapping_of(scenario.vehicle.kind)
-    table = {"physics": physics} | ({"speedup": UNPACED_SPEEDUP} if physics == "ardupilot" else {})
+    table: dict[str, Any] = {"physics": physics, "binary": str(binary_for(scenario))}
+    table |= {"speedup": UNPACED_SPEEDUP} if physics == "ardupilot" else {}
     usual = dict.fromkeys(["rig", "rate_hz", "model_error"])
     plain = load_scenario(
         scenario, {"ardupilot": table, "detector": "none", "faults": [], "route.speed_mps": 0.1, **usual}

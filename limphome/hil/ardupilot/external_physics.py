@@ -4,6 +4,7 @@ import time
 from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,9 +14,10 @@ from limphome.core.records import fill
 from limphome.dynamics.faults import Fault
 from limphome.hil.ardupilot.frames import PhysicsBridge
 from limphome.hil.ardupilot.json_backend import FRAME_RATE_HZ, STATE_SIZE, JsonBackend
-from limphome.hil.ardupilot.parameters import Parameters, accelerometers, output_parameters, parameters_for
+from limphome.hil.ardupilot.parameters import Parameters, RunParameters, accelerometers
 from limphome.hil.ardupilot.plant import SitlPlant
 from limphome.hil.ardupilot.sensor_faults import SitlSensorFaults
+from limphome.hil.ardupilot.servos import ServoMixer, completed_wiring
 from limphome.hil.mavlink.station import Station
 from limphome.simulation.batch import Batch
 
@@ -40,8 +42,10 @@ class ExternalPhysics(SitlPlant):
         scenario, vehicle, route, start = self.scenario, self.scenario.vehicle, self.scenario.route, self.start
         if FRAME_RATE_HZ % scenario.rate_hz:
             raise InputError(f"{scenario.source}: under ArduPilot, rate_hz must divide {FRAME_RATE_HZ}.")
-        wiring = _WIRING | self.sensor_parameters(vehicle) | output_parameters(self.mapping)
-        self.parameters = parameters_for(scenario, self.mapping.tune(scenario.nominal_vehicle, route.speed_mps), wiring)
+        nominal, needs = scenario.nominal_vehicle, _WIRING | self.sensor_parameters(vehicle)
+        tune = self.usual_parameters() | self.mapping.tune(nominal, route.speed_mps)
+        self.parameters = RunParameters(scenario, tune, needs, partial(completed_wiring, nominal))
+        self.mixer = ServoMixer(nominal, self.parameters.values)
         self.intended = self._plant(self.job.faults, route)  # as it will be once the clock starts
         if start.run_up_m:
             run_up = [[start.north_m, start.east_m, 0.0], route.waypoints_m[0]]
@@ -108,6 +112,7 @@ class ExternalPhysics(SitlPlant):
         self._backend.exchange(self._states)
         self.ticks += 1
         self._relay()
+        self._transmit()
         if self.speedup:
             self._due_s = max(self._due_s + self.scenario.dt_s / self.speedup, time.monotonic() - 0.1)
             time.sleep(max(self._due_s - time.monotonic(), 0))

@@ -12,8 +12,9 @@ from limphome.core.compiled import kernel
 from limphome.core.errors import InputError
 from limphome.dynamics.actuators import drive
 from limphome.hil.ardupilot.fault_schedule import FaultSchedule
-from limphome.hil.ardupilot.parameters import Parameters, accelerometers, output_parameters, parameters_for
+from limphome.hil.ardupilot.parameters import Parameters, RunParameters, accelerometers
 from limphome.hil.ardupilot.plant import SitlPlant
+from limphome.hil.ardupilot.servos import OUTPUTS, ServoMixer, output_parameters
 from limphome.hil.mavlink.station import LinkError, Station
 from limphome.scenarios.missions import Origin
 from limphome.simulation.batch import Batch
@@ -24,7 +25,6 @@ USUAL_SPEEDUP = 10.0
 SILENCE_S = 10.0
 BACKLOG_BYTES = 4096  # SITL waits while its telemetry goes unread, so it cannot run far ahead of a fault's time
 FIRST_MIRROR = 9  # a stuck output hides what ArduPilot asks of it, so spare outputs repeat the first ones
-_GROUND_STATION, _RADIO_PERIOD_S = 255, 0.1
 
 
 class OwnModel(SitlPlant):
@@ -42,13 +42,14 @@ class OwnModel(SitlPlant):
         table, weather, self._schedule = scenario.ardupilot, scenario.weather, FaultSchedule(self.job)
         self.run["plant"]["actuators"]["each"]["damage_life_s"] = math.inf
         _follow_faults(batch.runs[:0])  # compiles it
-        self._start_s = self.ground_m = self._radio_due_s = 0.0
-        self._has_radio = table.rc_loss_at_s is not None and not table.address
-        fittings = accelerometers(2) | self.fittings | output_parameters(self.mapping) | {"INS_GYR_CAL": 0}
+        self._start_s = self.ground_m = 0.0
+        fittings = self.usual_parameters() | accelerometers(2) | self.fittings | {"INS_GYR_CAL": 0}
         tune = ({} if table.address else fittings) | {self.speed_parameter: scenario.route.speed_mps}
         wind = {"SIM_WIND_SPD": weather.wind_mps, "SIM_WIND_DIR": weather.wind_from_deg % 360, "SIM_WIND_T": 1}
-        wiring = output_parameters(self.mapping, FIRST_MIRROR) | wind | self.weather_parameters(weather)
-        self.parameters = parameters_for(scenario, tune, wiring)
+        mirrors, servos = output_parameters(self.mapping, FIRST_MIRROR), output_parameters(self.mapping)
+        needs = mirrors | wind | self.weather_parameters(weather)
+        self.parameters = RunParameters(scenario, tune, needs, lambda own: {} if table.address else servos)
+        self.mixer = ServoMixer(scenario.nominal_vehicle, self.parameters.values | dict.fromkeys(servos, 0) | mirrors)
 
     @classmethod
     def check(cls, job: Job) -> None:
@@ -95,7 +96,7 @@ class OwnModel(SitlPlant):
     def advance(self) -> list[Any]:
         station, t_s = self.station, float(self.run["bus"]["t_s"])
         self.events += self._schedule.update(station, t_s)
-        self._has_radio &= not self._schedule.is_radio_lost(t_s)
+        self.has_radio &= not self._schedule.is_radio_lost(t_s)
         _follow_faults(self.batch.runs)
         messages, until_s, deadline_s = [], self._start_s + t_s + self.scenario.dt_s - 1e-4, station.clock() + SILENCE_S
         while station.boot_s < until_s:
@@ -109,23 +110,14 @@ class OwnModel(SitlPlant):
         return messages
 
     def pulses_us(self) -> np.ndarray:
-        outputs, numbers = self.station.latest["SERVO_OUTPUT_RAW"], enumerate(self.mapping.functions, FIRST_MIRROR)
-        return np.array([getattr(outputs, f"servo{number}_raw") for number, _ in numbers], np.uint16)
+        outputs = self.station.latest["SERVO_OUTPUT_RAW"]
+        return np.array([getattr(outputs, f"servo{number}_raw") for number in OUTPUTS], np.uint16)
 
     def _wait(self) -> None:
         self._relay()
         self._transmit()
         if not self._link.select(0.02):
             self._require_running()
-
-    def _transmit(self) -> None:
-        """A SITL of ours has no RC input to lose, unless we stand in for the transmitter."""
-        station = self.station
-        if self._has_radio and station.target and station.boot_s >= self._radio_due_s:
-            self._radio_due_s, sticks = station.boot_s + _RADIO_PERIOD_S, (*self.mapping.rest_us, *[0] * 8)[:8]
-            station.mav.srcSystem = _GROUND_STATION  # overrides count from no other
-            station.send(station.mav.rc_channels_override_encode(*station.target, *sticks))
-            station.mav.srcSystem = station.target[0]
 
     def _undo_faults(self) -> None:
         """Leave the user's SITL without our faults, if it still answers."""

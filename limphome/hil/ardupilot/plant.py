@@ -5,17 +5,18 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import cached_property
+from hashlib import sha256
 from typing import Any, BinaryIO, ClassVar
 
 import numpy as np
 
 from limphome.core.output import make_way
-from limphome.hil.ardupilot.binaries import find_binary
-from limphome.hil.ardupilot.mapping import mapping_of
+from limphome.hil.ardupilot.mapping import binary_for, mapping_of
 from limphome.hil.ardupilot.mission import caveats_on, mission_for, origin_of, start_of
-from limphome.hil.ardupilot.parameters import Parameters
+from limphome.hil.ardupilot.parameters import Parameters, RunParameters
 from limphome.hil.ardupilot.process import started
 from limphome.hil.ardupilot.servos import ServoMixer
+from limphome.hil.ardupilot.versions import OLDEST
 from limphome.hil.mavlink.fast_parser import FastParser
 from limphome.hil.mavlink.link import connect
 from limphome.hil.mavlink.station import Station
@@ -26,6 +27,7 @@ from limphome.simulation.contracts import Plant
 from limphome.simulation.jobs import Job, Outcome
 
 _NO_RADIO = {"RC_PROTOCOLS": 2}  # PPM alone, which SITL has none of
+_GROUND_STATION, _RADIO_PERIOD_S = 255, 0.1
 
 
 class SitlPlant(Plant):
@@ -33,15 +35,18 @@ class SitlPlant(Plant):
 
     telemetry_hz: ClassVar[int]
     unknown_scores: ClassVar[tuple[str, ...]] = ()
+    oldest_firmware: ClassVar[tuple[int, int]] = OLDEST
     station: Station
-    parameters: Parameters
+    parameters: RunParameters
+    mixer: ServoMixer
     messages: list[Any]  # the telemetry of the last tick
 
     def __init__(self, batch: Batch) -> None:
         super().__init__(batch)
         self.job, self.scenario, self.run = batch.jobs[0], batch.scenario, batch.runs[0]
         self.origin, self.start = origin_of(self.scenario), start_of(self.scenario)
-        self.mapping, self._mixer = mapping_of(self.scenario.vehicle.kind), ServoMixer(self.scenario.nominal_vehicle)
+        self.mapping = mapping_of(self.scenario.vehicle.kind)
+        self.has_radio, self.sticks_us, self._radio_due_s = False, [0] * 8, 0.0
         self.speedup = self.scenario.ardupilot.speedup or (1.0 if self.scenario.ardupilot.relay else None)
         self._require_running: Callable[[], None] = lambda: None
         self._reached: list[tuple[float, int]] = []
@@ -81,6 +86,14 @@ class SitlPlant(Plant):
         outcome.events += self.events
         outcome.reached = self._reached
         outcome.caveats += caveats_on(self.scenario.route)
+        self.parameters.annotate(outcome)
+        if not self.scenario.ardupilot.address:
+            outcome.scores["firmware_sha256"] = sha256(binary_for(self.scenario).read_bytes()).hexdigest()
+
+    def usual_parameters(self) -> Parameters:
+        """For a SITL that we start."""
+        has_failsafe = self.scenario.ardupilot.rc_loss_at_s is not None
+        return {"LOG_BACKEND_TYPE": bool(self._logs), self.mapping.radio_failsafe: has_failsafe}
 
     @abstractmethod
     def prepare(self) -> None:
@@ -103,7 +116,7 @@ class SitlPlant(Plant):
 
     def commands(self) -> np.ndarray:
         """What ArduPilot asks of each actuator."""
-        return self._mixer.commands(self.pulses_us())
+        return self.mixer.commands(self.pulses_us())
 
     def _open_tlog(self) -> BinaryIO | None:
         path = self._logs and make_way(self._logs.with_suffix(".tlog"))
@@ -117,12 +130,23 @@ class SitlPlant(Plant):
         table, self.station.parse = self.scenario.ardupilot, FastParser(self.station.mav)
         self._relays = [(self._connect("tcpin:0"), self._connect(address)) for address in table.relay]
         ports = [each.listen.getsockname()[1] for each in (link, *(near for near, _ in self._relays))]
-        usual = {"LOG_BACKEND_TYPE": bool(self._logs), self.mapping.radio_failsafe: table.rc_loss_at_s is not None}
-        self.parameters = usual | self.parameters | _NO_RADIO
+        values = self.parameters.values
+        values |= _NO_RADIO
+        self.sticks_us[:4] = [self.mapping.rest_us(each, values) for each in self.mapping.functions.values()]
+        self.has_radio |= bool(values[self.mapping.radio_failsafe])
         home = "--home={:.8f},{:.8f},0,{:.2f}".format(*home_deg, math.degrees(self.start.heading_rad) % 360)
-        binary, log = find_binary(self.mapping.firmware), self._logs and self._logs.with_suffix(".BIN")
-        sitl = started(binary, [home, *options], self.parameters, ports, log)
+        binary, log = binary_for(self.scenario), self._logs and self._logs.with_suffix(".BIN")
+        sitl = started(binary, [home, *options], values, ports, log)
         self._require_running = self.resources.enter_context(sitl)
+
+    def _transmit(self) -> None:
+        """A SITL of ours has no RC input, so we stand in for the transmitter wherever its absence would show."""
+        station = self.station
+        if self.has_radio and station.target and station.boot_s >= self._radio_due_s:
+            self._radio_due_s = station.boot_s + _RADIO_PERIOD_S
+            station.mav.srcSystem = _GROUND_STATION  # overrides count from no other
+            station.send(station.mav.rc_channels_override_encode(*station.target, *self.sticks_us))
+            station.mav.srcSystem = station.target[0]
 
     def _relay(self) -> None:
         for ends in self._relays:

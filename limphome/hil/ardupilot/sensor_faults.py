@@ -6,7 +6,7 @@ from collections.abc import Collection
 import numpy as np
 
 from limphome.dynamics.parts import Vehicle
-from limphome.hil.ardupilot.sim_faults import named_for
+from limphome.hil.ardupilot.versions import named_for
 from limphome.hil.mavlink.station import Station
 
 NOISE_BAND = 5.0  # standard deviations by which an error must change to be sent again

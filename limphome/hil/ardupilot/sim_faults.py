@@ -2,13 +2,11 @@
 
 from limphome.core.errors import InputError, suggest
 from limphome.hil.ardupilot.mapping import HIGH_US, MIDDLE_US, mapping_of
+from limphome.hil.ardupilot.versions import RENAMED_IN, Firmware, named_for
 from limphome.hil.mavlink.station import LinkError, Station
 from limphome.scenarios.missions import METRES_PER_DEGREE
 from limphome.simulation.kinds import KINDS
 
-Firmware = tuple[int, int, int, str]
-
-RENAMED_IN = (4, 7)  # SIM_ENGINE_FAIL went from an index to a mask, and the GPS parameters got new names
 FOLLOWS_TRIM = 135  # the SERVOn_FUNCTION that holds an output at SERVOn_TRIM
 VIBRATION_HZ = 130
 MOTOR_OUTPUTS = {"engine": 2, "left-thruster": 0, "right-thruster": 2}  # as its own models are wired, from 0
@@ -27,19 +25,6 @@ FAULTS = {
     "gyro": ("1, as the first stops", 1, 1, 1),
     "rc": ("1, as the receiver falls silent", 1, 1, 1),
 }
-
-
-def named_for(firmware: Firmware, parameters: dict[str, float]) -> dict[str, float]:
-    """Parameters of 4.7, as this firmware has them."""
-    if firmware[:2] >= RENAMED_IN:
-        return parameters
-    earlier = {"ALT_SLOPE_MIN": "GLIDE_SLOPE_MIN"} | {
-        f"SIM_GPS1_GLTCH_{axis}": f"SIM_GPS_GLITCH_{axis}" for axis in "XZ"
-    }
-    return dict(
-        ("SIM_GPS_DISABLE", 1 - value) if name == "SIM_GPS1_ENABLE" else (earlier.get(name, name), value)
-        for name, value in parameters.items()
-    )
 
 
 def checked_value(fault: str, value: float | None) -> float:

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from limphome.hil.ardupilot.plant import SitlPlant
-from limphome.hil.ardupilot.sim_faults import named_for
+from limphome.hil.ardupilot.versions import OLDEST
 from limphome.hil.mavlink.station import LinkError, Station
 
 READY_S = 120.0  # how long the pre-arm checks may take to pass; a minute is usual
@@ -22,9 +22,15 @@ def get_ready(plant: SitlPlant) -> str:
     firmware = "Ardu{} {}.{}.{}{}".format(plant.mapping.firmware.title(), *version)
     if station.is_armed:
         raise LinkError("This vehicle is armed. A scenario starts on the ground: restart SITL.")
-    station.set_parameters(named_for(version, plant.parameters))
-    station.settle()
-    station.ask_for({"SYS_STATUS": 2, "EKF_STATUS_REPORT": 2})
+    if version[:2] < OLDEST:
+        raise LinkError("This is {}, and limphome needs {}.{} or later.".format(firmware, *OLDEST))
+    if version[:2] < plant.oldest_firmware:
+        raise LinkError(
+            "{} has no model of its own for this vehicle: that needs {}.{}. ".format(firmware, *plant.oldest_firmware)
+            + 'Use physics = "limphome".'
+        )
+    plant.parameters.load_into(station, version)
+    station.ask_for({"SYS_STATUS": 2, "EKF_STATUS_REPORT": 2, "SYSTEM_TIME": 10 if plant.has_radio else 1})
     names, latest = station.names, station.latest
 
     def is_ready() -> bool:

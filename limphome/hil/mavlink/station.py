@@ -4,6 +4,7 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, BinaryIO, NoReturn
 
@@ -13,7 +14,13 @@ from limphome.scenarios.missions import MissionItem
 
 ANSWER_S, TRIES = 1.5, 3
 HEARTBEAT_S = 10.0  # how long the first one may take
+LISTING_S = 60.0  # for all of the parameters
 PARAMETERS_AT_ONCE = 10  # more would overflow the autopilot's queue
+
+
+def is_same(held: float, wanted: float) -> bool:
+    """Whether a parameter has this value, as nearly as the link can tell."""
+    return math.isclose(held, wanted, rel_tol=1e-5, abs_tol=1e-9)
 
 
 class LinkError(InputError):
@@ -53,6 +60,7 @@ class Station:
         self._inbox: deque[Any] = deque()
         self._requests: dict[str | int, _Request] = {}  # by parameter name or command number
         self._complaints: list[str] = []
+        self._unlisted: set[int] | None = set()  # the numbers of the parameters that are still to come
         self._rates_hz: dict[str, float] = {}
         link.handle_eof = link.handle_disconnect = self._hung_up
 
@@ -144,6 +152,16 @@ class Station:
         self._complaints.clear()
         return {name: self.parameters[name] for name in names if name in self.parameters}
 
+    def read_all_parameters(self) -> dict[str, float]:
+        """All that the autopilot lists, which leaves out the features that are switched off."""
+        self._unlisted = None
+        for _ in range(TRIES):
+            self.send(self.mav.param_request_list_encode(*self.address))
+            with suppress(LinkError):
+                self.until(lambda: self._unlisted == set(), LISTING_S, "")
+                return dict(self.parameters)
+        raise LinkError(self.with_last_messages("The autopilot did not list all of its parameters."))
+
     def command(self, name: str, *parameters: float) -> None:
         """`name` is a MAV_CMD without that prefix."""
         number = getattr(self.names, f"MAV_CMD_{name}")
@@ -234,6 +252,9 @@ class Station:
             self.texts.append(message.text)
         elif name == "PARAM_VALUE":
             self._take_parameter(message.param_id, message.param_value)
+            if self._unlisted is None:
+                self._unlisted = set(range(message.param_count))
+            self._unlisted.discard(message.param_index)
         elif name == "COMMAND_ACK" and (request := self._requests.pop(message.command, None)):
             self._take_result(request, message.result)
         return True
@@ -242,7 +263,7 @@ class Station:
         self.parameters[name] = value
         if request := self._requests.get(name):
             wanted = getattr(request.message, "param_value", value)
-            if math.isclose(value, wanted, rel_tol=1e-5, abs_tol=1e-9):
+            if is_same(value, wanted):
                 del self._requests[name]
 
     def _take_result(self, request: _Request, result: int) -> None:

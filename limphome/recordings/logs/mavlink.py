@@ -27,7 +27,7 @@ _UNTRIMMED_PITCH = 1 << 8  # a bit of FLIGHT_OPTIONS
 def read(path: Path, system: int | None) -> Recording:
     """One system's messages. Those of a component other than its autopilot are named `MESSAGE@component`."""
     log = tlog.read_packets(path)
-    system, autopilot = _choose_sender(log, system)
+    system, autopilot = choose_sender(log, system)
     named = {each.name: each for key, each in log.messages.items() if key[:2] == (system, autopilot)}
     t_s, notes = _times(np.frombuffer(log.received_us, ">u8") / 1e6, named)
     chosen = {key: each for key, each in log.messages.items() if key[0] == system}
@@ -77,7 +77,7 @@ def _listed(systems: list[int]) -> str:
     return ", ".join(map(str, systems))
 
 
-def _choose_sender(log: tlog.Tlog, system: int | None) -> tuple[int, int]:
+def choose_sender(log: tlog.Tlog, system: int | None) -> tuple[int, int]:
     """The system to read, and its autopilot's component."""
     systems = sorted({key[0] for key in log.messages})
     if not systems:

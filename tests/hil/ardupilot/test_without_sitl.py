@@ -24,7 +24,7 @@ from limphome.hil.ardupilot import assembly, binaries, json_backend, mission, si
 from limphome.hil.ardupilot.fault_schedule import FaultSchedule
 from limphome.hil.ardupilot.mapping import mapping_of
 from limphome.hil.ardupilot.parameters import parameter_text, read_parameters
-from limphome.hil.ardupilot.servos import ServoMixer
+from limphome.hil.ardupilot.servos import ServoMixer, completed_wiring
 from limphome.hil.mavlink.station import LinkError
 from limphome.simulation.batch import Batch
 from limphome.simulation.jobs import Job, RunOptions
@@ -42,7 +42,7 @@ def servo_packet(count, first_us=1500, channels=16):
 
 
 def commands_at(vehicle, pulses_us):
-    return ServoMixer(vehicle).commands(np.array(pulses_us, np.uint16))
+    return ServoMixer(vehicle, completed_wiring(vehicle, {})).commands(np.array([*pulses_us, *[0] * 12], np.uint16))
 
 
 def exchange(states, packets):
@@ -132,8 +132,8 @@ def test_ardupilot_is_told_only_of_the_nominal_vehicle(name, change):
         scenario = limphome.load_scenario(name, UNWATCHED | overrides)
         batch = Batch([Job(scenario, "unaided")], RunOptions())
         plant, _ = assembly.plant_and_controller(batch, MonitorBank(batch, []))
-        plant.pulses_us = lambda: np.full(4, 1800, np.uint16)
-        told = plant.parameters, mission.mission_for(scenario, plant.origin), plant.commands().tolist()
+        plant.pulses_us = lambda: np.full(16, 1800, np.uint16)
+        told = plant.parameters.values, mission.mission_for(scenario, plant.origin), plant.commands().tolist()
         return told, plant.run["plant"].tobytes()
 
     (told_of_file, filed), (told, true) = sides({}), sides(change)
@@ -144,7 +144,7 @@ def test_ardupilot_is_told_only_of_the_nominal_vehicle(name, change):
 def test_each_kind_brings_a_whole_mapping(kind):
     mapping = mapping_of(kind)
     assert mapping.firmware in binaries.PROGRAMS and mapping.physics.keys() == {"limphome", "ardupilot"}
-    assert len(mapping.rest_us) == len(mapping.functions) and {*mapping.own_faults} <= sim_faults.FAULTS.keys()
+    assert {*mapping.own_faults} <= sim_faults.FAULTS.keys()
     wired = {name: output for output, name in enumerate(mapping.functions) if name in mapping.own_faults}
     assert wired and wired.items() <= sim_faults.OUTPUTS.items()
 
@@ -161,7 +161,7 @@ def test_parameter_files_of_each_tool_are_read(tmp_path):
     }
 
 
-@pytest.mark.parametrize("line", ["WP_RADIUS", "NAVL1_PERIOD,12,5", "THR_MAX nan", "A_NAME_THAT_IS_TOO_LONG 1", "5 5"])
+@pytest.mark.parametrize("line", ["WP_RADIUS", "NAVL1_PERIOD,12,5", "THR_MAX nan", "LONG" * 9 + " 1", "5 5"])
 def test_a_bad_parameter_line_is_named(tmp_path, line):
     (tmp_path / "a.parm").write_text(f"THR_MIN 0\n{line}\n")
     with pytest.raises(InputError, match=r"a\.parm: line 2"):

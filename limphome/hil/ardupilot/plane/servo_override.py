@@ -71,7 +71,7 @@ class PlaneOverride(ServoOverride):
         self._path, self._estimate, self._supervisor = map(self._pilot.__getitem__, ("path", "estimate", "supervisor"))
         self._engines, self._mayday, self._is_guided = len(self._vehicle.propellers), Mayday.NONE, False
         self._pilot["excitation_rad"] *= plant.scenario.ardupilot.reaches_servos
-        self._trim_rad = math.radians(plant.parameters.get("PTCH_TRIM_DEG", 0))  # left out of pitch on the link
+        self._trim_rad = math.radians(plant.parameters.values.get("PTCH_TRIM_DEG", 0))  # left out of pitch on the link
         _follow(self.batch.runs.copy(), self._commands.copy(), 0.0, 0.0, False)  # compiles it
         # ArduPilot navigates. All that our guidance knows of the route is the height that it asks for.
         self._legs, self._path["is_taking_off"] = straight_leg(plant.scenario.route.speed_mps), False

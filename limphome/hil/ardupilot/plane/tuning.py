@@ -1,6 +1,7 @@
 """ArduPlane's mixer and tune, from an aircraft's file."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from limphome.scenarios.aircraft import AirRoute
 from limphome.scenarios.missions import Command
 
 AILERON, ELEVATOR, THROTTLE, RUDDER = range(4)
+THROTTLE_BOTH, THROTTLE_LEFT, THROTTLE_RIGHT = 70, 73, 74  # as SERVOn_FUNCTION
+MIXED = {77: (-1, 1, 0, 0), 78: (1, 1, 0, 0), 79: (0, 1, 0, 1), 80: (0, 1, 0, -1)}  # left and right elevon and V-tail
 LEAST_SHARE = 0.25  # of the strongest surface's effect on an axis: a weaker one, such as a flap, is not mixed in
 ONLY_FOR_GOING_AROUND = 3  # as RTL_AUTOLAND, without which a mission with a landing sequence cannot be armed
 FULL_OUTPUT_RAD = math.radians(45)  # what ArduPlane's rate loops call a servo's full travel
@@ -29,6 +32,24 @@ def mixer(vehicle: Aircraft) -> np.ndarray:
         shares[engines:, output] = np.sign(effect) * (np.abs(effect) >= LEAST_SHARE * np.abs(effect).max())
     shares[:engines, THROTTLE] = 1
     return shares
+
+
+def part_functions(vehicle: Aircraft) -> list[dict[int, float]]:
+    """The throttles of a twin, elevons and V-tails. ArduPlane's mixers raise a surface to pitch up."""
+    engines = [
+        {(THROTTLE_RIGHT if each.y_m > 0 else THROTTLE_LEFT): 1.0} if each.y_m else {} for each in vehicle.engines
+    ]
+    surfaces = [
+        {function: up for function, shares in MIXED.items() if (row == up * np.array(shares)).all()}
+        for row in mixer(vehicle)[len(engines) :]
+        for up in [float(row[ELEVATOR]) or math.nan]
+    ]
+    return engines + surfaces
+
+
+def one_way_functions(parameters: Mapping[str, float]) -> tuple[int, ...]:
+    """With reverse thrust, the throttles are centred like any servo."""
+    return () if parameters.get("THR_MIN", 0) < 0 else (THROTTLE_BOTH, THROTTLE_LEFT, THROTTLE_RIGHT)
 
 
 def tune(vehicle: Aircraft, speed_mps: float) -> dict[str, float]:
@@ -50,6 +71,7 @@ def tune(vehicle: Aircraft, speed_mps: float) -> dict[str, float]:
         gains |= {f"{axis}_RATE_D": 0.005 * forward, f"{axis}_RATE_IMAX": 1, f"{axis}2SRV_TCONST": 0.3}
     level_alpha_rad = frame.mass_kg * GRAVITY_MPS2 / (lift_per_mps2 * speed_mps**2) - aero.lift_zero / aero.lift_alpha
     return gains | {
+        "MIXING_GAIN": 1,  # as in our own mixer
         "SCALING_SPEED": cruise_mps,
         "KFF_RDDRMIX": float(np.clip(-ailerons[2] / rudder[2], 0, 1)) if rudder[2] else 0,
         "YAW2SRV_DAMP": 0.2,

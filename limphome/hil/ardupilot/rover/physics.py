@@ -41,6 +41,7 @@ class BoatBehindSitl(ExternalPhysics):
 
 class SitlBoat(OwnModel):
     name, speed_parameter = "motorboat-skid", "WP_SPEED"
+    oldest_firmware = (4, 6)  # models match by prefix, so 4.5 would start its rudder boat
     why_no_detector = "ArduPilot's own boat has no shaft sensors."
     fittings: ClassVar = {"FRAME_CLASS": 2, "WP_RADIUS": 1}
 
