@@ -1,7 +1,9 @@
-"""Our supervisor, ANN-PID and allocator beside ArduPilot: they shadow it until an alarm, and then step in."""
+"""Our supervisor, ANN-PID and allocator beside ArduPilot: they shadow it, and step in while a belief lasts."""
 
 import math
 from abc import abstractmethod
+from collections import ChainMap
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,12 +15,30 @@ from limphome.simulation.jobs import Outcome
 from limphome.simulation.monitors import MonitorBank
 
 ADVICE_PERIOD_S = 0.1
-# By role: the announcement, and the parameters that stop ArduPilot from using it. It saves them: for SITL only.
-SENSOR_REMEDIES: dict[str, tuple[str, dict[str, float]]] = {
-    "pitot": ("ignoring the pitot", {"ARSPD_USE": 0}),
-    "magnetometer": ("ignoring the compass", {"COMPASS_USE": 0}),
-    "compass": ("ignoring the compass", {"COMPASS_USE": 0}),
-    "barometer": ("taking height from the GPS", {"EK3_SRC1_POSZ": 3}),
+RELEARNING_S = 20.0  # an EKF that has learnt a sensor's bias needs as long to learn that it has gone
+
+Responses = dict[str, dict[str, float]]  # by announcement, the parameters that it sets
+
+
+class Remedy(NamedTuple):
+    """What ArduPilot is told about a failed sensor. It saves parameters for good, so this is for SITL only."""
+
+    announcement: str
+    parameters: dict[str, float]
+    lingers_s: float = 0.0  # after the alarm has been withdrawn
+
+
+# By role. The EKF cannot do without its IMU, so it trusts that less and lets its estimate of the bias move fast.
+SENSOR_REMEDIES = {
+    "pitot": Remedy("ignoring the pitot", {"ARSPD_USE": 0}),
+    **dict.fromkeys(("magnetometer", "compass"), Remedy("ignoring the compass", {"COMPASS_USE": 0})),
+    "barometer": Remedy("taking height from the GPS", {"EK3_SRC1_POSZ": 3}),
+    "gyro": Remedy("relearning the gyro's bias", {"EK3_GBIAS_P_NSE": 0.5, "EK3_GYRO_P_NSE": 0.1}, RELEARNING_S),
+    "accelerometer": Remedy(
+        "relearning the accelerometer's bias",
+        {"EK3_ABIAS_P_NSE": 1.0, "EK3_ACC_P_NSE": 1.0, "EK3_ACC_BIAS_LIM": 5.0},
+        RELEARNING_S,
+    ),
 }
 
 
@@ -32,7 +52,10 @@ class ServoOverride(Controller):
         self._commands = self._bus["command"][: len(self._vehicle.actuators)]
         self._conditions = plant.run["health"]["condition"]
         self._known, self._legs = self._conditions.copy(), plant.batch.legs
-        self._has_servos, self._belief_tick, self._done = False, math.inf, set[str]()
+        self._has_servos, self._belief_tick, self._responses = False, math.inf, Responses()
+        roles = {slot: self._vehicle.parts[name].role for name, slot in self._vehicle.slots.items()}
+        self._remedies = {slot: SENSOR_REMEDIES[role] for slot, role in roles.items() if role in SENSOR_REMEDIES}
+        self._remedied_until_s: dict[int, float] = {}
         self._advice_ticks = round(ADVICE_PERIOD_S * plant.scenario.rate_hz)
         self.batch.run(ticks=0)  # any compiling happens now, and not in mid-air
 
@@ -40,6 +63,10 @@ class ServoOverride(Controller):
         self._firmware = get_ready(self._plant)
         get_on_route(self._plant)
         self._station, self._telemetry = self._plant.station, self._plant.telemetry
+        self._usual = dict(self._station.parameters)
+        self._remedies = {
+            slot: each for slot, each in self._remedies.items() if each.parameters.keys() <= self._usual.keys()
+        }
 
     def step(self) -> None:
         if self._conditions.tobytes() != self._known.tobytes():
@@ -48,6 +75,7 @@ class ServoOverride(Controller):
             self._station.check()
             if self.batch.ticks - self._belief_tick >= self._advice_ticks:  # the supervisor has planned
                 self._advise()
+                self._keep_to(self._sensor_responses() | self._actuator_responses())
         self.steer(self._plant.commands())
 
     def annotate(self, run: int, outcome: Outcome) -> None:
@@ -63,15 +91,17 @@ class ServoOverride(Controller):
 
     @abstractmethod
     def _advise(self) -> None:
-        """Pass on what the supervisor has decided, over MAVLink."""
+        """Pass on what the supervisor has decided, where that takes a command."""
+
+    @abstractmethod
+    def _actuator_responses(self) -> Responses:
+        """The parameters that its decisions call for now. `_usual` has their values without any."""
 
     def _respond_to_beliefs(self) -> None:
         for name, slot in self._vehicle.slots.items():
             if self._conditions[slot] != self._known[slot]:
                 self._station.say(f"{name} {Condition(self._conditions[slot]).name.lower()}")
-            remedy = SENSOR_REMEDIES.get(self._vehicle.parts[name].role)
-            if remedy and self._conditions[slot] == Condition.FAILED:
-                self._set_once(*remedy)
+        self._keep_to(self._responses | self._sensor_responses())  # an EKF has no time to lose
         self._known, self._belief_tick = self._conditions.copy(), self.batch.ticks
         wants_servos = self.batch.scenario.ardupilot.reaches_servos and self._needs_servos()
         if wants_servos != self._has_servos:
@@ -85,13 +115,22 @@ class ServoOverride(Controller):
         self._station.say(text)
         self._plant.events.append((round(float(self._bus["t_s"]), 6), f"limphome is {text}"))
 
-    def _is_new(self, action: str) -> bool:
-        """Announces an action the first time that it comes up."""
-        if is_new := action not in self._done:
-            self._done.add(action)
-            self._announce(action)
-        return is_new
+    def _sensor_responses(self) -> Responses:
+        t_s = float(self._bus["t_s"])
+        for slot, remedy in self._remedies.items():
+            if self._conditions[slot] == Condition.FAILED:
+                self._remedied_until_s[slot] = t_s + remedy.lingers_s
+        return dict(self._remedies[slot][:2] for slot, until_s in self._remedied_until_s.items() if t_s <= until_s)
 
-    def _set_once(self, action: str, parameters: dict[str, float]) -> None:
-        if self._is_new(action):
-            self._station.set_parameters(parameters)
+    def _keep_to(self, responses: Responses) -> None:
+        """Make the responses that are new, and undo those whose cause has gone."""
+        if responses == self._responses:
+            return
+        for text in (each for each in self._responses if each not in responses):
+            self._announce(f"no longer {text}")
+        for text in (each for each in responses if each not in self._responses):
+            self._announce(text)
+        before, now = (dict(ChainMap(*each.values())) for each in (self._responses, responses))
+        wanted = {name: self._usual[name] for name in before} | now
+        self._station.set_parameters({name: value for name, value in wanted.items() if before.get(name) != value})
+        self._responses = responses

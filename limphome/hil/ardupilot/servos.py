@@ -66,7 +66,7 @@ class ServoMixer:
             found = [(number, sign) for each, sign in own.items() for number in _numbers_with(parameters, each)]
             for number, share in found[:1] or zip(usual, shares, strict=True):
                 row[number - 1] = share
-        for index in np.flatnonzero(self._mixer.any(axis=0)):
+        for index in np.flatnonzero(self._mixer.any(axis=0)).tolist():
             self._ranges[index] = _range_of(parameters, index + 1, mapping)
         self._limits = np.array([(one.low, one.high) for one in vehicle.actuators])
         self._exponent = mapping.command_exponent

@@ -1,6 +1,7 @@
 """ArduPlane's telemetry, and our servo override beside it."""
 
 import math
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -14,14 +15,17 @@ from limphome.core.records import Records, fill
 from limphome.core.vectors import quaternion_of
 from limphome.dynamics.bus import Mayday
 from limphome.hil.ardupilot.plant import SitlPlant
-from limphome.hil.ardupilot.servo_override import ServoOverride
+from limphome.hil.ardupilot.servo_override import Responses, ServoOverride
 from limphome.hil.ardupilot.telemetry import Readers, Telemetry
+from limphome.scenarios.missions import Command
 from limphome.simulation.kernel import ALLOCATE, GUIDE, HOLD
 from limphome.simulation.kinds.aircraft import FlightRun
 from limphome.simulation.monitors import MonitorBank
 
 MILLI_G, MILLIGAUSS = GRAVITY_MPS2 / 1000, 1e-7
 TRIM_LAG_S = 3.0  # slow enough that ArduPilot's first response to a fault is not taken for the trim
+INTEGRATOR_LIMITS = ("RLL_RATE_IMAX", "PTCH_RATE_IMAX", "YAW2SRV_IMAX")
+USUAL_SPEED = -2  # in DO_CHANGE_SPEED
 ROLL_PITCH_AND_THROTTLE = 0b00111100  # SET_ATTITUDE_TARGET's mask: ArduPlane reads a cleared rate bit as that angle
 
 
@@ -70,6 +74,7 @@ class PlaneOverride(ServoOverride):
         super().__init__(plant, monitors)
         self._path, self._estimate, self._supervisor = map(self._pilot.__getitem__, ("path", "estimate", "supervisor"))
         self._engines, self._mayday, self._is_guided = len(self._vehicle.propellers), Mayday.NONE, False
+        self._is_slow, self._slowed_after = False, 0
         self._pilot["excitation_rad"] *= plant.scenario.ardupilot.reaches_servos
         self._trim_rad = math.radians(plant.parameters.values.get("PTCH_TRIM_DEG", 0))  # left out of pitch on the link
         _follow(self.batch.runs.copy(), self._commands.copy(), 0.0, 0.0, False)  # compiles it
@@ -88,26 +93,42 @@ class PlaneOverride(ServoOverride):
         _follow(runs, asked, telemetry.roll_target_rad, telemetry.pitch_target_rad + self._trim_rad, self._has_servos)
 
     def _needs_servos(self) -> bool:
-        """After an alarm they are kept, since ArduPilot's integrators have wound up against our commands."""
-        surfaces = {part.name for part in self._vehicle.actuators if part.role == "surface"}
-        has_alarm = any(each.target in surfaces for each in self._monitors.alarms[0])
-        return has_alarm or bool(self._conditions[self._engines : len(self._commands)].any())
+        return bool(self._conditions[self._engines : len(self._commands)].any())
 
     def _advise(self) -> None:
-        supervisor, station = self._supervisor, self._station
         if self._bus["mayday"] != self._mayday:
             self._change_course(Mayday(self._bus["mayday"]))
         if self._is_guided:
-            return self._send_attitude()
-        if (limit := round(100 * max(supervisor["throttle_limits"][: self._engines]))) < 100:
-            self._set_once(f"limiting the throttle to {limit}%", {"THR_MAX": limit})
-        speed_mps = float(self._path["airspeed_command_mps"])
-        is_slowing = supervisor["is_slow"] and supervisor["holds_pitch"] and speed_mps < self._path["route_speed_mps"]
-        if is_slowing and self._is_new(f"slowing to {speed_mps:.0f} m/s"):
-            station.command("DO_CHANGE_SPEED", 0, speed_mps, -1)
+            self._send_attitude()
+        elif self._station.mode == "AUTO":  # and not that of a failsafe, which would refuse a speed
+            self._keep_speed()
+
+    def _actuator_responses(self) -> Responses:
+        supervisor, responses = self._supervisor, Responses()
+        if (limit := round(100 * max(supervisor["throttle_limits"][: self._engines]))) < self._usual["THR_MAX"]:
+            responses[f"limiting the throttle to {limit}%"] = {"THR_MAX": limit}
+        if self._has_servos and supervisor["has_surface_fault"]:  # they would wind up against our commands
+            responses["emptying ArduPilot's integrators"] = dict.fromkeys(INTEGRATOR_LIMITS, 0.0)
         if not self._has_servos and supervisor["direct_roll_share"] < 0.75:
-            self._set_once("mixing in the rudder", {"KFF_RDDRMIX": 1})
-        return None
+            responses["mixing in the rudder"] = {"KFF_RDDRMIX": 1}
+        return responses
+
+    def _keep_speed(self) -> None:
+        """A mission's own changes of speed replace ours, so ours is given again at each waypoint."""
+        supervisor, reached = self._supervisor, self._station.latest.get("MISSION_ITEM_REACHED")
+        done = self._plant.mission[: reached.seq + 1 if reached else 0]
+        begun = [*done, *takewhile(lambda item: not item.navigates, self._plant.mission[len(done) :])]
+        speeds_mps = [each.parameters[1] for each in begun if each.command == Command.DO_CHANGE_SPEED]
+        own_mps = next((each for each in reversed(speeds_mps) if each > 0 or each == USUAL_SPEED), USUAL_SPEED)
+        slow_mps = round(float(self._path["airspeed_command_mps"]), 1)
+        slow_mps = max(slow_mps, self._usual["AIRSPEED_MIN"])  # or it would be refused
+        is_slower = slow_mps < (own_mps if own_mps > 0 else self._usual["AIRSPEED_CRUISE"])
+        is_slow = bool(supervisor["is_slow"] and supervisor["holds_pitch"] and is_slower)
+        if is_slow != self._is_slow:
+            self._announce(f"slowing to {slow_mps:.0f} m/s" if is_slow else "back at the route's speed")
+        if is_slow != self._is_slow or (is_slow and len(done) != self._slowed_after):
+            self._station.command("DO_CHANGE_SPEED", 0, slow_mps if is_slow else own_mps, -1)
+        self._is_slow, self._slowed_after = is_slow, len(done)
 
     def _change_course(self, mayday: Mayday) -> None:
         """ArduPilot's own landings need an engine. So it flies our attitudes, in GUIDED."""
@@ -119,7 +140,7 @@ class PlaneOverride(ServoOverride):
         if (is_guided := mayday == Mayday.NO_THRUST or bool(mayday and not self._has_servos)) != self._is_guided:
             self._is_guided = is_guided
             self._station.set_mode("GUIDED" if is_guided else "AUTO")
-            self._done = {action for action in self._done if not action.startswith("slowing")}  # a new mode forgets it
+            self._is_slow = False  # a new mode forgets the speed
 
     def _send_attitude(self) -> None:
         station, path = self._station, self._path

@@ -10,7 +10,7 @@ from limphome.core.maths import clip, wrap
 from limphome.health import Condition
 from limphome.hil.ardupilot.plant import SitlPlant
 from limphome.hil.ardupilot.rover.tuning import navigation
-from limphome.hil.ardupilot.servo_override import ServoOverride
+from limphome.hil.ardupilot.servo_override import Responses, ServoOverride
 from limphome.hil.ardupilot.telemetry import Readers, Telemetry
 from limphome.simulation.kernel import ALLOCATE, GUIDE, HOLD
 from limphome.simulation.monitors import MonitorBank
@@ -52,7 +52,7 @@ class RoverOverride(ServoOverride):
         super().__init__(plant, monitors)
         self._heading_rad, count = float(self._pilot["yaw_command_rad"]), len(self._commands)
         self._is_replanning = self._had_servos = False
-        self._authority, self._is_stopped, self._is_throttled = 1.0, False, False
+        self._authority, self._is_stopped = 1.0, False
         self._thrusts_n = self._pilot["allocator"]["each"]["setting"][:count]
         self._thrust_laws = self._pilot["supervisor"]["thrusters"][["ahead", "astern"]][:count].tolist()
 
@@ -89,15 +89,18 @@ class RoverOverride(ServoOverride):
             self._is_replanning = not self._is_stopped
         elif not self._is_stopped and 0 < authority != self._authority:
             self._authority = authority
-            self._announce(f"navigating with {authority:.0%} of the steering")
-            self._station.set_parameters(navigation(self._vehicle, self.batch.scenario.route.speed_mps, authority))
             self._station.set_mode("HOLD")
             self._is_replanning = True
         elif self._is_replanning and self._station.is_settled:  # it plans its corners as it enters AUTO
             self._station.set_mode("AUTO")
             self._is_replanning = False
-        must_throttle = not self._has_servos and Condition.DAMAGED in self._conditions[: len(self._commands)]
-        if must_throttle != self._is_throttled:
-            self._is_throttled, limit = must_throttle, round(100 * GENTLE_SPEED**2) if must_throttle else 100
-            self._announce(f"limiting the throttle to {limit}%" if must_throttle else "lifting the throttle's limit")
-            self._station.set_parameters({"MOT_THR_MAX": limit})
+
+    def _actuator_responses(self) -> Responses:
+        responses, limit = Responses(), round(100 * GENTLE_SPEED**2)
+        if self._authority < 1:
+            retuned = navigation(self._vehicle, self.batch.scenario.route.speed_mps, self._authority)
+            responses[f"navigating with {self._authority:.0%} of the steering"] = retuned
+        is_damaged = Condition.DAMAGED in self._conditions[: len(self._commands)]
+        if is_damaged and not self._has_servos and limit < self._usual["MOT_THR_MAX"]:
+            responses[f"limiting the throttle to {limit}%"] = {"MOT_THR_MAX": limit}
+        return responses
