@@ -14,6 +14,7 @@ from limphome.core.maths import clip, length, wrap
 from limphome.core.records import Record, Records
 
 NO_LEG = -1
+HAIRPIN_COSINE = math.cos(math.radians(150))
 # These three are ArduPlane's.
 AT_ALTITUDE_M = 5.0
 LINED_UP_RAD = math.radians(10)
@@ -135,7 +136,8 @@ def track(
     north_m, east_m, altitude_m = position_m
     for _ in range(progress.last_leg + 1):  # at most one lap of an endless route
         leg = legs[progress.leg]
-        progress.along_m, distance_m = project(progress, north_m, east_m)
+        was_along_m = progress.along_m
+        progress.along_m, _ = project(progress, north_m, east_m)
         progress.stayed_s += dt_s * progress.is_staying
         if leg.action == Action.HOLD:
             progress.is_staying |= distance_to_end(progress, north_m, east_m) <= leg.acceptance_m
@@ -145,7 +147,7 @@ def track(
         elif leg.action == Action.CLIMB:
             is_over = _climb(progress, leg, position_m)
         else:
-            is_over = leg.following != NO_LEG and _has_passed(progress, legs, north_m, east_m, distance_m, corner_m)
+            is_over = leg.following != NO_LEG and _has_passed(progress, legs, north_m, east_m, was_along_m, corner_m)
         if not is_over or leg.following == NO_LEG:
             progress.is_done |= is_over
             break
@@ -154,7 +156,7 @@ def track(
 
 @inline
 def _has_passed(
-    progress: RouteProgress, legs: Records[Leg], north_m: float, east_m: float, distance_m: float, corner_m: float
+    progress: RouteProgress, legs: Records[Leg], north_m: float, east_m: float, was_along_m: float, corner_m: float
 ) -> bool:
     leg, left_m = legs[progress.leg], progress.length_m - progress.along_m
     if left_m <= 0 or progress.length_m == 0:
@@ -163,7 +165,10 @@ def _has_passed(
         return True
     if left_m > corner_m or (leg.acceptance_m and not progress.is_lenient):
         return False
-    return project(legs[leg.following], north_m, east_m)[1] <= distance_m + 1e-6
+    following = legs[leg.following]
+    if leg.acceptance_m and leg.north * following.north + leg.east * following.east < HAIRPIN_COSINE:
+        return progress.length_m / 2 < progress.along_m < was_along_m  # the next leg is as near all along
+    return project(following, north_m, east_m)[1] <= project(progress, north_m, east_m)[1] + 1e-6
 
 
 @inline

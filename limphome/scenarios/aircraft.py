@@ -74,7 +74,7 @@ class AirRoute(Route):
         return keys | {"landing_sites_m": [list(each) for each in dict.fromkeys(sites) if each][:MAX_SITES]}
 
     @classmethod
-    def usual_speed_mps(cls, vehicle: Aircraft) -> float:
+    def usual_speed_mps(cls, mission: Mission, vehicle: Aircraft) -> float:
         return vehicle.airframe.cruise_speed_mps
 
     @property

@@ -42,8 +42,9 @@ class SeaRoute(Route):
         return RoverInterpreter(mission, vehicle.top_speed_mps).route(speed_mps)
 
     @classmethod
-    def usual_speed_mps(cls, vehicle: Boat) -> float:
-        return min(USUAL_SPEED_MPS, round(USUAL_SPEED_SHARE * vehicle.top_speed_mps, 2))
+    def usual_speed_mps(cls, mission: Mission, vehicle: Boat) -> float:
+        leading_mps = RoverInterpreter(mission, vehicle.top_speed_mps).leading_speed_mps()
+        return leading_mps or min(USUAL_SPEED_MPS, round(USUAL_SPEED_SHARE * vehicle.top_speed_mps, 2))
 
     @property
     def turning(self) -> Turning:

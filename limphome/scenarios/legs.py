@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from limphome.controllers.guidance import NO_LEG, Action, Leg
+from limphome.controllers.guidance import HAIRPIN_COSINE, NO_LEG, Action, Leg
 from limphome.core.records import fill
 from limphome.scenarios.steps import SAME_PLACE_M, Itinerary, Waypoint
 
@@ -21,7 +21,8 @@ class Turning(NamedTuple):
     lines_up: bool  # whether it stays on a circle until it heads for the next waypoint
 
 
-def legs_of(itinerary: Itinerary, loiter_radius_m: float, turning: Turning) -> np.ndarray:
+def legs_of(itinerary: Itinerary, loiter_radius_m: float, turning: Turning, cuts_hairpins: bool) -> np.ndarray:
+    """A hairpin that is not cut gets an acceptance radius. Raises ValueError for an endless lap that takes no time."""
     visits = itinerary.visits
     legs, waypoints = np.zeros(len(visits), Leg.dtype), [each.waypoint for each in visits]
     for name in Waypoint._fields:
@@ -44,9 +45,21 @@ def legs_of(itinerary: Itinerary, loiter_radius_m: float, turning: Turning) -> n
         if waypoint.exits_on_tangent and following > index and not legs[following]["is_placeless"]:
             starts_m[following, :2] += np.nan_to_num(radius_m * np.array([np.cos(exit_rad), np.sin(exit_rad)]))
     _lay_lines(legs, starts_m, ends_m)
-    is_before_empty = (legs["following"] != NO_LEG) & (legs["length_m"][legs["following"]] == 0)
-    for index in np.flatnonzero((legs["acceptance_m"] == 0) & ((legs["action"] != Action.PASS) | is_before_empty)):
+    following = legs[legs["following"]]
+    is_hairpin = legs["north"] * following["north"] + legs["east"] * following["east"] < HAIRPIN_COSINE
+    has_no_corner = (legs["following"] != NO_LEG) & ((following["length_m"] == 0) | (is_hairpin & (not cuts_hairpins)))
+    for index in np.flatnonzero((legs["acceptance_m"] == 0) & ((legs["action"] != Action.PASS) | has_no_corner)):
         legs[index]["acceptance_m"] = turning.reach_m(legs[index]["speed_mps"])
+    if itinerary.repeats_from != NO_LEG:
+        lap = legs[itinerary.repeats_from :]
+        reach_m = max(lap["acceptance_m"].max(), turning.reach_m(lap["speed_mps"].max()))
+        if (
+            not (lap["stay_s"].any() or lap["radius_m"].any())
+            and np.hypot(*np.ptp(ends_of(lap), axis=0)) <= 2 * reach_m
+        ):
+            raise ValueError(
+                f"an endless jump repeats without going anywhere: its lap must span over {2 * reach_m:.0f} m."
+            )
     return legs
 
 

@@ -107,7 +107,7 @@ class Route(TomlTable):
 
     @classmethod
     @abstractmethod
-    def usual_speed_mps(cls, vehicle: Any) -> float:
+    def usual_speed_mps(cls, mission: Mission, vehicle: Any) -> float:
         """For a mission, until it sets one."""
 
     @property
@@ -122,7 +122,7 @@ class Route(TomlTable):
     def keys_of_mission(cls, mission: Mission, vehicle: Any, speed_mps: Any) -> dict[str, Any]:
         """The table's own keys go over these. A `speed_mps` that is no speed is refused there."""
         if type(speed_mps) not in (int, float) or not 0 < speed_mps < math.inf:
-            speed_mps = cls.usual_speed_mps(vehicle)
+            speed_mps = cls.usual_speed_mps(mission, vehicle)
         flown = cls.of_mission(mission, vehicle, speed_mps)
         points_m = [flown.start_m]
         for visit in flown.itinerary.visits:
@@ -169,7 +169,7 @@ class Route(TomlTable):
 
     @cached_property
     def legs(self) -> np.ndarray:
-        return legs_of(self.itinerary, self.loiter_radius_m, self.turning)
+        return legs_of(self.itinerary, self.loiter_radius_m, self.turning, cuts_hairpins=not (self.file or self.at))
 
     @cached_property
     def is_endless(self) -> bool:
@@ -221,9 +221,10 @@ class Route(TomlTable):
                 raise ValueError(f"at.{index}: waypoint {table.waypoint} has a table already. Put its keys there.")
             described.add(table.waypoint)
         self.check_heights()
+        if self.at and (missed := set(range(1, last + 1)) - set(self.legs["number"].tolist())):
+            raise ValueError(f"it never comes to waypoint {min(missed)}, since it stays or jumps before that.")
         ends_m, radius_m = self.waypoints_m, self.arrival_radius_m
-        has_purpose = self.legs["action"].any() or self.is_endless
+        has_purpose = self.legs["action"].any() or self.file or self.is_endless
         if not has_purpose and all(math.dist(each[:2], ends_m[-1][:2]) <= radius_m for each in ends_m):
-            hint = "" if self.file else f" {NOT_DEGREES}"
-            raise ValueError(f"the whole route lies within arrival_radius_m = {radius_m:g} of its end.{hint}")
+            raise ValueError(f"the whole route lies within arrival_radius_m = {radius_m:g} of its end. {NOT_DEGREES}")
         return self

@@ -1,7 +1,8 @@
 """A route as a list of steps, which both missions and `[route]` tables come down to, and the order they are flown in.
 
 The rules are those of ArduPilot's AP_Mission. A jump's count starts again once it has run out. Changes of speed take
-effect on the leg to the next waypoint, at its start unless a wait comes first.
+effect on the leg to the next waypoint, at its start unless a wait comes first. Of the steps between two waypoints,
+the first is taken before the next leg starts, and the others after.
 """
 
 import math
@@ -40,11 +41,13 @@ class Waypoint(NamedTuple):
     heading_rad: float = math.nan
     only_climbs: bool = False  # as a take-off does
     is_last: bool = False  # nothing is flown after it
+    resets_speed: bool = False  # to the route's, and only for this leg if it ends in a circle
 
 
 class SpeedChange(NamedTuple):
     speed_mps: float | None  # None goes back to the route's
     is_floor: bool = False  # it is the least speed from here on, whatever others are asked for
+    needs_way_on: bool = False  # it is lost as the first step at the start, or after a hold or a circle
 
 
 class Wait(NamedTuple):
@@ -65,7 +68,7 @@ class Refusal(NamedTuple):
     reason: str
 
 
-Step = Waypoint | SpeedChange | Wait | Jump | Refusal | None
+Step = Waypoint | SpeedChange | Wait | Jump | Refusal | None  # None has no effect on the route
 
 
 class Visit(NamedTuple):
@@ -78,11 +81,12 @@ class Visit(NamedTuple):
 
 
 class Itinerary(NamedTuple):
-    """`repeats_from` is the visit that follows the last, or NO_LEG. `taken` are the indices of the steps."""
+    """`repeats_from` is the visit that follows the last, or NO_LEG. The sets hold indices of steps."""
 
     visits: list[Visit]
     repeats_from: int
     taken: set[int]
+    lost: set[int]  # changes of speed that were taken and, at least once, had no effect
 
 
 def in_order_flown(steps: Sequence[Step], start_m: Point, speed_mps: float) -> Itinerary:
@@ -96,7 +100,7 @@ def in_order_flown(steps: Sequence[Step], start_m: Point, speed_mps: float) -> I
         if index == len(steps) or walk.has_ended:
             if not walk.visits:
                 raise ValueError("it has no waypoint to go to.")
-            return Itinerary(walk.visits, NO_LEG, taken)
+            return Itinerary(walk.visits, NO_LEG, taken, walk.lost)
         taken.add(index)
         step, index = steps[index], index + 1
         match step:
@@ -106,7 +110,7 @@ def in_order_flown(steps: Sequence[Step], start_m: Point, speed_mps: float) -> I
                 if step.target < index:
                     state = (index, walk.state, *sorted(jumps_made.items()))
                     if state in laps:
-                        return Itinerary(*_one_lap(walk.visits, laps[state]), taken)
+                        return Itinerary(*_one_lap(walk.visits, laps[state]), taken, walk.lost)
                     laps[state] = len(walk.visits)
                 index = step.target
             case Jump():
@@ -114,15 +118,14 @@ def in_order_flown(steps: Sequence[Step], start_m: Point, speed_mps: float) -> I
                     jumps_made[index], index = made + 1, step.target
             case Waypoint():
                 walk.go_to(step)
-            case SpeedChange() | Wait():
-                walk.pending.append(step)
+            case _:
+                walk.pending.append(index - 1)
     raise ValueError(f"with its repeats it is longer than {MAX_WAYPOINTS:,} waypoints. Endless ones count once.")
 
 
 def _one_lap(visits: list[Visit], first: int) -> tuple[list[Visit], int]:
     """The visits from `first` on repeat. So may some before them."""
-    lap = visits[first:]
-    if not any(each.waypoint.action or math.dist(each.start_m[:2], each.end_m[:2]) >= SAME_PLACE_M for each in lap):
+    if first == len(visits):
         raise ValueError("an endless jump repeats without going anywhere.")
     while first and visits[first - 1] == visits[-1]:
         first -= 1
@@ -135,7 +138,9 @@ class _Walk:
 
     def __init__(self, steps: Sequence[Step], start_m: Point, speed_mps: float) -> None:
         self.visits: list[Visit] = []
-        self.pending: list[SpeedChange | Wait] = []
+        self.pending: list[int] = []  # the steps since the last waypoint
+        self.lost: set[int] = set()
+        self._steps = steps
         self._here_m, self._usual_mps, self._asked_mps, self._floor_mps = start_m, speed_mps, speed_mps, 0.0
         places = (each.place_m for each in steps if isinstance(each, Waypoint) and each.place_m)
         first = next((each for each in places if math.dist(each, start_m[:2]) >= SAME_PLACE_M), None)
@@ -148,7 +153,7 @@ class _Walk:
 
     @property
     def state(self) -> Hashable:
-        return self._here_m, self._asked_mps, self._floor_mps, frozenset(self.pending)
+        return self._here_m, self._asked_mps, self._floor_mps, *self.pending[:1], *self.pending[-1:]
 
     def go_to(self, waypoint: Waypoint) -> None:
         start_m, altitude_m = self._here_m, self._here_m[2] if waypoint.altitude_m is None else waypoint.altitude_m
@@ -162,29 +167,43 @@ class _Walk:
         else:
             place_m, beyond_m = start_m[:2], 0.0
         end_m = (place_m[0] + beyond_m * self._course[0], place_m[1] + beyond_m * self._course[1], altitude_m)
-        self._change_speed(end_m, can_split=waypoint.action == Action.PASS)
-        self._visit(end_m, waypoint)
-
-    def _change_speed(self, end_m: Point, can_split: bool) -> None:
-        """A change that waits gets a waypoint of its own. One that would wait past the leg's end is never made."""
-        pending, self.pending, wait_m = self.pending, [], 0.0
-        for step in pending:
-            left_m = math.dist(self._here_m[:2], end_m[:2])
-            if isinstance(step, Wait):
-                wait_m = max(wait_m + step.time_s * self._speed_mps, left_m - step.within_m)
-                continue
-            if wait_m and can_split:
-                if wait_m > left_m - SAME_PLACE_M:
-                    return
-                north_m, east_m, altitude_m = (
-                    a + (b - a) * wait_m / left_m for a, b in zip(self._here_m, end_m, strict=True)
-                )
-                self._visit((north_m, east_m, altitude_m), Waypoint(UNNUMBERED, (north_m, east_m)))
-                wait_m = 0.0
-            if step.is_floor:
-                self._floor_mps = step.speed_mps or 0.0
+        pending, self.pending = self.pending, []
+        if pending and isinstance(first := self._steps[pending[0]], SpeedChange):
+            if first.needs_way_on and (not self.visits or self.visits[-1].waypoint.action):
+                self.lost.add(pending[0])
             else:
-                self._asked_mps = step.speed_mps or self._usual_mps
+                self._set_speed(first)
+            del pending[0]
+        asked_mps = self._asked_mps
+        if waypoint.resets_speed:
+            self._asked_mps = self._usual_mps
+        self._change_speed_on_the_way(pending, end_m, can_split=waypoint.action == Action.PASS)
+        self._visit(end_m, waypoint)
+        if waypoint.resets_speed and waypoint.action == Action.CIRCLE:
+            self._asked_mps = asked_mps
+
+    def _change_speed_on_the_way(self, pending: list[int], end_m: Point, can_split: bool) -> None:
+        """A change that waits gets a waypoint of its own. One that would wait past the leg's end is never made."""
+        wait_m = 0.0
+        for index in pending:
+            step, left_m = self._steps[index], math.dist(self._here_m[:2], end_m[:2])
+            if isinstance(step, Wait) and can_split:
+                wait_m = max(wait_m + step.time_s * self._speed_mps, left_m - step.within_m)
+            elif isinstance(step, SpeedChange) and wait_m > max(left_m - SAME_PLACE_M, 0):
+                self.lost.add(index)
+            elif isinstance(step, SpeedChange):
+                if wait_m >= SAME_PLACE_M:
+                    ends_m = zip(self._here_m, end_m, strict=True)
+                    north_m, east_m, altitude_m = (here + (end - here) * wait_m / left_m for here, end in ends_m)
+                    self._visit((north_m, east_m, altitude_m), Waypoint(UNNUMBERED, (north_m, east_m)))
+                wait_m = 0.0
+                self._set_speed(step)
+
+    def _set_speed(self, change: SpeedChange) -> None:
+        if change.is_floor:
+            self._floor_mps = change.speed_mps or 0.0
+        else:
+            self._asked_mps = change.speed_mps or self._usual_mps
 
     @property
     def _speed_mps(self) -> float:

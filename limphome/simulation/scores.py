@@ -12,6 +12,7 @@ from limphome.scenarios.steps import UNNUMBERED
 from limphome.simulation.kernel import Run
 from limphome.simulation.scorecard import Ending
 
+MOST_REACHED = 100_000  # waypoints that are listed, of an endless route
 _ENDINGS = {
     Ending.ARRIVED: "finished the route",
     Ending.OUT_OF_TIME: "ran out of time",
@@ -47,7 +48,7 @@ def waypoints_reached(route: Route, trace: dict[str, np.ndarray], scores: dict[s
     """When each was done with, and its number. It takes a trace to tell."""
     if (passed := trace.get("true.legs_passed")) is None or not len(passed):
         return []
-    times_s = trace["t_s"][np.searchsorted(passed, np.arange(passed[-1]) + 1)].tolist()
+    times_s = trace["t_s"][np.searchsorted(passed, np.arange(min(passed[-1], MOST_REACHED)) + 1)].tolist()
     times_s += [scores["time_s"]] * (scores["completed"] and not route.is_endless)
     numbers = route.legs["number"].tolist()
     timed = zip(times_s, legs_in_turn(route.legs), strict=False)

@@ -176,14 +176,23 @@ def test_a_condition_puts_off_a_change_of_speed(plane, wait, speeds_mps, first_m
 
 def test_a_boat_starts_at_home_and_holds_where_ardurover_does(boat):
     route = boat(
-        item(22, 0, 0, 30), item(16, 0.1, 0, 9e3, first=120, frame=0), item(178, first=1, second=50), item(20),
+        item(22, 0, 0, 30), item(16, 0.1, 0, 9e3, first=120, frame=0), item(20),
         item(93, first=5), item(18, 0, 0.1, first=1, third=-15), item(17),
         speed_mps=1,
     )  # fmt: skip
     assert_route(route, [[0, 0], [0.1, 0], [0, 0], [0, 0.1]])
     assert route.legs[["stay_s", "radius_m"]].tolist() == [(120, 0), (0, 0), (5, 0), (0, -15), (math.inf, 0)]
-    assert route.legs["speed_mps"][:2].tolist() == [1, limphome.load_vehicle("usv-3m").top_speed_mps]
     assert "item 1: TAKEOFF is skipped" in route.notes[0]
+
+
+def test_a_boat_loses_the_changes_of_speed_that_ardurover_loses(boat):
+    """The first five speeds are those seen under ArduRover 4.7."""
+    a, b, c, d, e = (item(178, second=each) for each in (0.7, 0.8, 1.6, 0.6, 50))
+    items = a, item(16, 1, 0, first=5), b, B, c, item(18, 0, 1, first=1, third=10), d, A, item(20), e, e, C
+    route = boat(*items, speed_mps=1.2)
+    assert route.legs["speed_mps"].tolist() == [1.2, 1.2, 1.2, 1.6, 1.2, limphome.load_vehicle("usv-3m").top_speed_mps]
+    assert "items 1, 3, 7, 10: ArduRover ignores" in route.notes[0]
+    assert boat(*items).legs[0]["speed_mps"] == 0.7
 
 
 @pytest.mark.parametrize(

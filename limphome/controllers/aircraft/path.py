@@ -168,7 +168,8 @@ def _follow_route(
     )
     climb_mps = (coming_altitude_m - estimate.altitude_m) / HEIGHT_LAG_S
     most_sink_mps, most_climb_mps = climb_limits_mps(performance)
-    if leg.action == Action.CLIMB:  # through its altitude, and not ever nearer to it
+    if leg.action == Action.CLIMB:  # with all the power that there is, and through its altitude
+        most_climb_mps = performance.best_climb_mps
         climb_mps = math.copysign(max(abs(climb_mps), most_climb_mps / 2), leg.climb)
     elif leg.action == Action.LAND:  # down the slope, which does not level off, and then the flare
         below_m = progress.altitude_m + progress.along_m * progress.climb - estimate.altitude_m

@@ -1,6 +1,7 @@
 """A route as ArduPilot's mission, with the run-up that brings the vehicle to its start."""
 
 import math
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 from limphome.controllers.guidance import NO_LEG, Action
@@ -55,19 +56,20 @@ def mission_for(scenario: Scenario, origin: Origin) -> list[MissionItem]:
         settled_m = _before(scenario, SETTLING_S * _fastest_mps(scenario))
         before += [waypoint(*settled_m, route.start_m[2]), waypoint(*route.start_m)]
     if route.file:
-        own = [_moved(each, route.file.mission, origin) for each in route.file.mission.items]
+        groups = [[_moved(each, route.file.mission, origin)] for each in route.file.mission.items]
     else:
-        own = [_item_for(each, route, origin) for each in route.steps]
-    for index, step in enumerate(route.steps):
-        if isinstance(step, Jump) and own[index].command == Command.DO_JUMP:
-            own[index] = own[index]._replace(parameters=(len(before) + step.target, step.times, 0, 0))
+        groups = [_items_for(each, route, origin) for each in route.steps]
+    firsts = list(accumulate(map(len, groups), initial=len(before)))
+    for group, step in zip(groups, route.steps, strict=True):
+        if isinstance(step, Jump) and group[0].command == Command.DO_JUMP:
+            group[0] = group[0]._replace(parameters=(firsts[step.target], step.times, 0, 0))
     after = []
     if last["action"] == Action.PASS and last["following"] == NO_LEG:
         beyond_m = last["length_m"] + RUN_OUT_S * last["speed_mps"]
         north_m, east_m = (float(last[f"{axis}_m"] + beyond_m * last[axis]) for axis in ("north", "east"))
         after.append(waypoint(north_m, east_m, float(last["end_altitude_m"])))
     before, after = ([each._replace(number=UNNUMBERED) for each in added] for added in (before, after))
-    return [*before, *own, *after]
+    return [*before, *chain.from_iterable(groups), *after]
 
 
 def caveats_on(route: Route) -> list[str]:
@@ -101,11 +103,23 @@ def _moved(item: MissionItem, mission: Mission, origin: Origin) -> MissionItem:
     return item._replace(frame=Frame.HOME)
 
 
-def _item_for(step: Step, route: Route, origin: Origin) -> MissionItem:
+def _items_for(step: Step, route: Route, origin: Origin) -> list[MissionItem]:
+    """ArduRover loses the first change of speed after a stop, and circles at WP_SPEED unless it gets a second."""
     if isinstance(step, SpeedChange):
-        return MissionItem(Command.DO_CHANGE_SPEED, parameters=(0, step.speed_mps or -2, -1, 0), number=UNNUMBERED)
+        return [_speed_item(step.speed_mps)] * 2
     if not isinstance(step, Waypoint):
-        return MissionItem(Command.DO_JUMP, number=UNNUMBERED)
+        return [MissionItem(Command.DO_JUMP, number=UNNUMBERED)]
+    if step.action == Action.CIRCLE and not route.turning.lines_up and len(route.speeds_mps) > 1:
+        speeds_mps = route.legs["speed_mps"][route.legs["number"] == step.number].tolist()
+        return [_speed_item(None), *map(_speed_item, speeds_mps[:1]), _item_for(step, route, origin)]
+    return [_item_for(step, route, origin)]
+
+
+def _speed_item(speed_mps: float | None) -> MissionItem:
+    return MissionItem(Command.DO_CHANGE_SPEED, parameters=(0, speed_mps or -1, -1, 0), number=UNNUMBERED)
+
+
+def _item_for(step: Waypoint, route: Route, origin: Origin) -> MissionItem:
     radius_m = (step.radius_m or route.loiter_radius_m) * (-1 if step.is_anticlockwise else 1)
     parameters: tuple[float, ...]
     if step.stay_s == math.inf:

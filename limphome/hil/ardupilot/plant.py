@@ -50,6 +50,7 @@ class SitlPlant(Plant):
         self.speedup = self.scenario.ardupilot.speedup or (1.0 if self.scenario.ardupilot.relay else None)
         self._require_running: Callable[[], None] = lambda: None
         self._reached: list[tuple[float, int]] = []
+        self._item = 0  # the one that ArduPilot is on
         self.events: list[tuple[float, str]] = []
         self.is_on_wall_clock = bool(self.job.is_on_rig and self.scenario.rig and not self.scenario.rig.replay)
         self._logs = batch.options.folder and batch.options.folder / self.job.variant  # less the suffix
@@ -70,11 +71,9 @@ class SitlPlant(Plant):
     def sense(self) -> None:
         self.run["bus"]["t_s"] = self.batch.ticks / self.scenario.rate_hz
         self.telemetry.read(self.messages)
-        for message in self.messages:
-            if message.get_type() == "MISSION_ITEM_REACHED" and message.seq < len(self.mission):
-                item = self.mission[message.seq]
-                if item.navigates and item.number != UNNUMBERED:
-                    self._reached.append((float(self.run["bus"]["t_s"]), item.number))
+        if (current := self.station.latest.get("MISSION_CURRENT")) and current.seq != self._item:
+            self._note_reached()
+            self._item = current.seq
 
     def step(self) -> None:
         self.batch.run()
@@ -84,6 +83,8 @@ class SitlPlant(Plant):
     def annotate(self, run: int, outcome: Outcome) -> None:
         outcome.scores |= dict.fromkeys(self.unknown_scores)
         outcome.events += self.events
+        if outcome.scores["completed"] and not self.scenario.route.is_endless:  # a run ends before ArduPilot moves on
+            self._note_reached()
         outcome.reached = self._reached
         outcome.caveats += caveats_on(self.scenario.route)
         self.parameters.annotate(outcome)
@@ -117,6 +118,10 @@ class SitlPlant(Plant):
     def commands(self) -> np.ndarray:
         """What ArduPilot asks of each actuator."""
         return self.mixer.commands(self.pulses_us())
+
+    def _note_reached(self) -> None:
+        if self._item < len(self.mission) and (number := self.mission[self._item].number) != UNNUMBERED:
+            self._reached.append((float(self.run["bus"]["t_s"]), number))
 
     def _open_tlog(self) -> BinaryIO | None:
         path = self._logs and make_way(self._logs.with_suffix(".tlog"))

@@ -30,6 +30,7 @@ class Telemetry(ABC):
 
     def start(self, fast_hz: int) -> None:
         station, self._readers = self.station, self.subscribe(fast_hz)
+        station.ask_for({"MISSION_CURRENT": 5})
         station.ask_for(_FOR_THE_LOG_HZ | {name: rate_hz for name, (rate_hz, _) in self._readers.items()})
         origin = self.request("GPS_GLOBAL_ORIGIN")
         self._offset_m = self._origin.metres_to(origin.latitude / 1e7, origin.longitude / 1e7)

@@ -80,6 +80,8 @@ class MissionInterpreter(ABC):
             itinerary = in_order_flown(steps, start_m, speed_mps)
         except ValueError as error:
             raise InputError(f"{self.mission.path}: {error}") from None
+        for index in itinerary.lost:
+            self.note(self.why_a_speed_is_lost(steps, index), index)
         notes = self._sentences(itinerary.taken)
         return MissionRoute(self.mission, steps, start_m, itinerary, notes)
 
@@ -92,6 +94,9 @@ class MissionInterpreter(ABC):
 
     def start_m(self, steps: list[Step], speed_mps: float) -> Point:
         return 0.0, 0.0, 0.0
+
+    def why_a_speed_is_lost(self, steps: list[Step], index: int) -> str:
+        return "the next waypoint comes before its condition is met, so the speed does not change"
 
     def note(self, text: str, index: int | None = None) -> None:
         """Of the item at hand, or that at `index`."""

@@ -1,11 +1,16 @@
-"""A mission's items as ArduRover steers them, after its mode_auto.cpp. It takes no notice of altitudes."""
+"""A mission's items as ArduRover steers them, after its mode_auto.cpp. It takes no notice of altitudes.
+
+A circle and a return to launch go at WP_SPEED. A boat that holds or circles is not navigating by waypoints, which is
+where a change of speed is kept.
+"""
 
 import math
+from itertools import takewhile
 
 from limphome.controllers.guidance import Action
 from limphome.scenarios.missions.items import Command, Mission, MissionItem
 from limphome.scenarios.missions.meaning import MissionInterpreter, stored_turns, whole
-from limphome.scenarios.steps import SpeedChange, Step, Waypoint
+from limphome.scenarios.steps import SpeedChange, Step, Wait, Waypoint
 
 LEAST_SPEED_MPS = 0.05  # it ignores any less
 LEAST_RADIUS_M = 0.1
@@ -34,10 +39,10 @@ class RoverInterpreter(MissionInterpreter):
                 return Waypoint(number, self.place_of(item), None, Action.HOLD, stay_s=math.inf)
             case Command.LOITER_TURNS:
                 turns, radius_m = stored_turns(item)
-                circle = Waypoint(number, self.place_of(item), None, Action.CIRCLE, turns=turns)
+                circle = Waypoint(number, self.place_of(item), None, Action.CIRCLE, turns=turns, resets_speed=True)
                 return circle._replace(radius_m=max(radius_m, LEAST_RADIUS_M), is_anticlockwise=third < 0)
             case Command.RETURN_TO_LAUNCH:
-                return Waypoint(number, (0.0, 0.0), None, Action.HOLD)
+                return Waypoint(number, (0.0, 0.0), None, Action.HOLD, resets_speed=True)
             case Command.DELAY if first > 0:
                 return Waypoint(number, None, None, Action.HOLD, stay_s=first)
             case Command.DELAY:
@@ -51,4 +56,18 @@ class RoverInterpreter(MissionInterpreter):
             return None
         if speed_mps > self._top_mps:
             self.note(f"{speed_mps:g} m/s is above the boat's top speed, so it goes at that, {self._top_mps:.2f} m/s")
-        return SpeedChange(min(speed_mps, self._top_mps))
+        return SpeedChange(min(speed_mps, self._top_mps), needs_way_on=True)
+
+    def why_a_speed_is_lost(self, steps: list[Step], index: int) -> str:
+        if index and isinstance(steps[index - 1], Wait):
+            return super().why_a_speed_is_lost(steps, index)
+        return (
+            "ArduRover ignores a boat's change of speed that comes first in the mission, or first after a hold or a "
+            "circle. Repeat the item to make it act"
+        )
+
+    def leading_speed_mps(self) -> float | None:
+        """That of a change before the first waypoint."""
+        leading = takewhile(lambda item: not item.navigates, self.mission.items)
+        speeds_mps = (item.parameters[1] for item in leading if item.command == Command.DO_CHANGE_SPEED)
+        return next((min(each, self._top_mps) for each in speeds_mps if each >= LEAST_SPEED_MPS), None)

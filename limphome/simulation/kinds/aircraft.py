@@ -79,6 +79,7 @@ def _score(run: FlightRun, legs: Records[Leg]) -> None:
     leg, altitude_m = legs[card.progress.leg], point_ahead(card.progress, legs, 0.0)[2]
     if leg.action == Action.CLIMB or leg.waits_for_altitude:  # the route says how high, and leaves the rate open
         most_sink_mps, most_climb_mps = climb_limits_mps(tally.performance)
+        most_climb_mps = tally.performance.best_climb_mps if leg.action == Action.CLIMB else most_climb_mps
         rise_m, dt_s = altitude_m - tally.route_altitude_m, run.bus.dt_s * tally.has_flown
         altitude_m = tally.route_altitude_m + clip(rise_m, -most_sink_mps * dt_s, most_climb_mps * dt_s)
     tally.route_altitude_m = altitude_m

@@ -234,3 +234,28 @@ def test_a_sitl_that_is_already_running_flies_the_scenario_and_is_mended(tmp_pat
         if each.param_id == "SIM_ENGINE_FAIL"
     ]
     assert masks[0] == masks[-1] != max(masks)
+
+
+@pytest.mark.parametrize(
+    ("name", "rows"),
+    [
+        (
+            "plane-healthy",
+            ["22 15 0 0 0 0 0 30", "16 0 0 0 0 47.004 8 50", "178 0 20 0 0 0 0 0", "18 1 0 80 1 47.004 8.005 50"],
+        ),
+        ("usv-healthy", ["16 0 0 0 0 47.0005 8 0", "178 0 1.5 0 0 0 0 0", "16 20 0 0 0 47.0005 8.0007 0"]),
+    ],
+)
+def test_a_mission_is_flown_in_the_order_and_the_time_that_ardupilot_flies_it(name, rows, tmp_path):
+    first = 1 + name.startswith("plane")
+    rows = ["16 0 0 0 0 47 8 400", *rows, f"177 {first} 1 0 0 0 0 0", "20 0 0 0 0 0 0 0"]
+    lines = [f"{number} 0 3 {row} 1" for number, row in enumerate(rows)]
+    (tmp_path / "a.waypoints").write_text("\n".join(["QGC WPL 110", *lines]))
+    settings = {"route.file": str(tmp_path / "a.waypoints"), "duration_s": 500}
+    ours, theirs = (
+        fly(name, "healthy", controller=each, **settings).outcomes["healthy"] for each in ("pid", "ardupilot")
+    )
+    assert ours.scores["completed"] and theirs.scores["completed"]
+    numbers = [*range(1, first), *[first, first + 2] * 2, first + 4]
+    assert [number for _, number in ours.reached] == [number for _, number in theirs.reached] == numbers
+    assert ours.scores["time_s"] == pytest.approx(theirs.scores["time_s"], rel=0.15)

@@ -109,6 +109,60 @@ def test_a_quarter_pulse_is_a_quarter_of_the_thrust():
     assert np.array(commands) * 60 / math.tau == pytest.approx([750, -1200, 1500])
 
 
+def test_a_mission_is_uploaded_as_its_own_items(tmp_path):
+    rows = ["0 16 0 0 0 0 47 8 500", "0 19 30 0 -1 0 47.01 8 580", "2 206 25 0 0 0 0 0 0", "10 16 0 9 0 0 47 8.01 60"]
+    lines = [f"{number} 0 {row} 1" for number, row in enumerate([*rows, "0 177 1 -1 0 0 0 0 0"])]
+    (tmp_path / "a.waypoints").write_text("\n".join(["QGC WPL 110", *lines]))
+    scenario = limphome.load_scenario("plane-healthy", {"route": {"file": str(tmp_path / "a.waypoints")}})
+    *run_up, loiter, camera, waypoint, jump = mission.mission_for(scenario, mission.Origin(47, 9))
+    assert loiter[:4] == pytest.approx((19, 47.01, 9, 80)) and loiter[4:] == ((30, 0, -1, 0), 3, 1)
+    assert (camera.command, camera.parameters[0]) == (206, 25)
+    assert waypoint[:4] == pytest.approx((16, 47, 9.01, 60)) and (waypoint.frame, waypoint.parameters[1]) == (3, 9)
+    assert jump.parameters[:2] == (len(run_up), -1)
+
+
+@pytest.mark.parametrize(
+    ("name", "route"),
+    [
+        (
+            "plane-healthy",
+            {
+                "waypoints_m": [[0, 0, 0], [500, 0, 60], [500, 400, 90], [0, 400, 60], [-500, 0, 40], [0, 0, 0]],
+                "takeoff_height_m": 25,
+                "at": [
+                    {"waypoint": 1, "loiter_s": 30, "anticlockwise": True, "speed_mps": 20},
+                    {"waypoint": 2, "loiter_to_altitude": True, "loiter_radius_m": 90},
+                    {"waypoint": 3, "loiter_turns": 2, "jump_to": 2, "repeats": 2},
+                    {"waypoint": 4, "acceptance_radius_m": 15},
+                    {"waypoint": 5, "land": True},
+                ],
+            },
+        ),
+        (
+            "usv-healthy",
+            {
+                "waypoints_m": [[0, 0], [50, 0], [50, 40], [0, 40], [0, 80]],
+                "at": [
+                    {"waypoint": 1, "hold_s": 20, "speed_mps": 1.5},
+                    {"waypoint": 3, "loiter_turns": 1, "loiter_radius_m": 9},
+                    {"waypoint": 4, "hold_s": "forever"},
+                ],
+            },
+        ),
+    ],
+)
+def test_a_route_is_uploaded_as_items_that_mean_the_same(name, route, tmp_path):
+    scenario = limphome.load_scenario(name, {f"route.{key}": value for key, value in route.items()})
+    lines = [
+        " ".join(map(str, [number, 0, int(each.frame), int(each.command), *each.parameters, *each[1:4], 1]))
+        for number, each in enumerate(mission.mission_for(scenario, mission.DEFAULT_ORIGIN))
+    ]
+    (tmp_path / "a.waypoints").write_text("\n".join(["QGC WPL 110", *lines]))
+    read_back = limphome.load_scenario(name, {"route.file": str(tmp_path / "a.waypoints")}).route.legs
+    for field in set(read_back.dtype.names) - {"number"}:
+        np.testing.assert_allclose(read_back[field], scenario.route.legs[field], atol=0.01, err_msg=field)
+
+
 def test_the_mission_takes_off_behind_the_route_and_runs_out_past_it():
     scenario = limphome.load_scenario("plane-healthy", {"route.waypoints_m": [[0, 0, 100], [0, 500, 80]]})
     items = mission.mission_for(scenario, mission.DEFAULT_ORIGIN)

@@ -67,7 +67,10 @@ def tune(vehicle: Boat, speed_mps: float) -> dict[str, float]:
 
 
 def route_parameters(vehicle: Boat, route: SeaRoute) -> dict[str, float]:
-    """A holding boat drifts freely within LOIT_RADIUS."""
-    if not len(holds := route.legs[route.legs["action"] == Action.HOLD]):
-        return {}
-    return {"LOIT_RADIUS": float(holds["acceptance_m"].min()) / 2, "MIS_DONE_BEHAVE": LOITER_WHEN_DONE}
+    """A holding boat drifts freely within LOIT_RADIUS. A circling one slows down when twice TURN_RADIUS off."""
+    legs, parameters = route.legs, dict[str, float]()
+    if len(holds := legs[legs["action"] == Action.HOLD]):
+        parameters |= {"LOIT_RADIUS": float(holds["acceptance_m"].min()) / 2, "MIS_DONE_BEHAVE": LOITER_WHEN_DONE}
+    if legs["radius_m"].any():
+        parameters["TURN_RADIUS"] = route.arrival_radius_m
+    return parameters
