@@ -52,8 +52,10 @@ def test_a_gentle_landing_that_the_autopilot_chose_is_a_landing():
         def update(self, signals):
             return {"engine": ("stuck", 0.0)} if signals["t_s"] > 30.5 else None
 
-    overrides = {"faults.0.end_s": 31, "detector": GivesUpOnTheEngine}
-    scores = limphome.run("plane-engine-loss", AIDED | overrides).scores["aided"]
+    overrides = AIDED | {"detector": GivesUpOnTheEngine}
+    touchdown_s = limphome.run("plane-engine-loss", overrides).scores["aided"]["time_s"]
+    picks_up_too_late = {"faults.0.end_s": touchdown_s - 0.3}
+    scores = limphome.run("plane-engine-loss", overrides | picks_up_too_late).scores["aided"]
     assert scores["ending"].startswith("touched down") and not scores["crashed"] and scores["touchdown_sink_mps"] < 3
 
 

@@ -11,15 +11,16 @@ import numpy as np
 from limphome.controllers.aircraft.estimator import FlightEstimate, estimate_flight
 from limphome.controllers.aircraft.path import FlightPath, plan_flight
 from limphome.controllers.aircraft.probing import square_wave, surface_probe_rad, throttle_probe
+from limphome.controllers.aircraft.responses import review_engine, review_surface
 from limphome.controllers.aircraft.supervisor import (
-    SPARING_HEIGHT_SHARE,
+    SPENT_SINK_MPS,
     FlightSupervisor,
     is_faulty,
     replan_engines,
     replan_surfaces,
     watch_flight,
 )
-from limphome.controllers.aircraft.surfaces import PITCH, ROLL, YAW, review_response
+from limphome.controllers.aircraft.surfaces import PITCH, ROLL, YAW
 from limphome.controllers.allocation import Allocator, allocate
 from limphome.controllers.ann_pid import Pid, gain_channels, restart_pid, step_pid
 from limphome.controllers.guidance import Leg
@@ -35,6 +36,7 @@ from limphome.dynamics.bus import Bus
 from limphome.health import Condition, Health
 
 PLANNING_S = 0.1
+LEAST_DIRECT_ROLL = 0.1  # of the ailerons' authority
 RUDDER_ROLL_GAIN = 0.3  # rolling through sideslip is slower
 YAW_TRIM_RATE = 0.5  # of the authority a second, for each radian of sideslip
 RUNWAY_ROLL_GAIN = 4.0  # to hold the upwind wing down
@@ -42,6 +44,7 @@ STEERING_GAIN, STEERING_LEAD_S = 8.0, 0.3  # of the rudder's reach, for each rad
 DOUBTFUL_ROLL, DOUBTFUL_ROLL_GAIN = 0.45, 2.0
 TOLERATED_RAD = (0.2, 0.09, 0.15)  # in roll, pitch and sideslip: an error that grows past this puts a response in doubt
 TRIM_LAG_S = 10.0
+LONE_ELEVON_ROLL, ELEVON_TRIM_RATE = 0.25, 1.0  # of the authority, and per second
 
 
 class FlightAutopilot(Record):
@@ -50,6 +53,7 @@ class FlightAutopilot(Record):
     roll_per_yaw: float  # the roll that a yaw demand gives once the sideslip has settled
     yaw_damping: float  # the yaw demand that matches the airframe's own damping, for each rad/s
     yaw_trim: float
+    elevon_trim: float  # the yaw demand that unloads a lone elevon
     rudder_reach: float  # the most yaw demand that the rudders can meet
     excitation_rad: float  # of the square waves that a calibration adds
     roll_shortfall_nm: float
@@ -71,7 +75,7 @@ class FlightAutopilot(Record):
 
 def flight_autopilot_channels(pilots: Records[FlightAutopilot], vehicle: Aircraft) -> dict[str, np.ndarray]:
     """The fields that a trace shows, by channel name."""
-    axes, supervisors = ("roll", "pitch", "yaw"), pilots["supervisor"]
+    axes, probes = ("roll", "pitch", "yaw"), pilots["supervisor"]["responses"]["probe"]
     commands = ("roll_command_rad", "pitch_command_rad", "airspeed_command_mps", "altitude_command_m")
     return (
         {f"{axis}_rad": pilots["estimate"]["euler_rad"][:, index] for index, axis in enumerate(axes)}
@@ -79,12 +83,8 @@ def flight_autopilot_channels(pilots: Records[FlightAutopilot], vehicle: Aircraf
         | {name: pilots["path"][name] for name in commands}
         | {f"{axis}_shortfall_nm": pilots[f"{axis}_shortfall_nm"] for axis in axes}
         | {
-            f"{each.name}.probe_throttle": supervisors["throttle_probes"][:, slot]
-            for slot, each in enumerate(vehicle.engines)
-        }
-        | {
-            f"{each.name}.probe_rad": supervisors["surfaces"]["probe_rad"][:, index]
-            for index, each in enumerate(vehicle.surfaces)
+            f"{each.name}.probe_{'throttle' if each.propeller else 'rad'}": probes[:, slot]
+            for slot, each in enumerate(vehicle.actuators)
         }
         | gain_channels(pilots["roll_pid"], "roll")
         | gain_channels(pilots["pitch_pid"], "pitch")
@@ -105,16 +105,16 @@ def guide_aircraft(pilot: FlightAutopilot, bus: Bus, health: Records[Health], le
         beliefs = beliefs_digest(health, supervisor.engine_count + allocator.count)
         if beliefs != supervisor.beliefs or supervisor.has_engine_fault:
             supervisor.beliefs = beliefs
-            is_too_low = estimate.altitude_m < SPARING_HEIGHT_SHARE * path.altitude_command_m
-            replan_engines(supervisor, pilot.performance, health, is_too_low)
+            replan_engines(supervisor, pilot.performance, health)
             replan_surfaces(supervisor, allocator, health)
         _review_responses(pilot, health)
         watch_flight(supervisor, estimate, path, pilot.performance, bus, PLANNING_S)
         plan_flight(path, estimate, supervisor, pilot.performance, bus, legs, PLANNING_S)
         for slot in range(supervisor.engine_count):
-            probe = supervisor.throttle_probes[slot] = throttle_probe(health[slot], bus.t_s, slot)
-            throttle = min(path.throttle, supervisor.throttle_limits[slot]) + probe
-            bus.command[slot] = clip(command_for(health[slot], throttle, 1.0), 0.0, 1.0)
+            response = supervisor.responses[slot]
+            response.probe = throttle_probe(health[slot], bus.t_s, slot)
+            throttle = min(path.throttle, supervisor.throttle_limits[slot]) + response.probe
+            bus.command[slot] = clip(command_for(response.assumed, throttle, 1.0), 0.0, 1.0)
 
 
 @inline
@@ -135,7 +135,7 @@ def _follow_density(pilot: FlightAutopilot) -> None:
 @inline
 def hold_attitude(pilot: FlightAutopilot, bus: Bus) -> None:
     """From the roll and pitch that are asked for, to shares of the surfaces' authority on each axis."""
-    estimate, supervisor, allocator, path = pilot.estimate, pilot.supervisor, pilot.allocator, pilot.path
+    estimate, supervisor, path = pilot.estimate, pilot.supervisor, pilot.path
     airspeed_mps = max(estimate.airspeed_mps, pilot.performance.stall_mps)
     p, q, r = estimate.rates_radps[0], estimate.rates_radps[1], estimate.rates_radps[2]
     slowness = pilot.performance.cruise_mps / airspeed_mps
@@ -147,16 +147,20 @@ def hold_attitude(pilot: FlightAutopilot, bus: Bus) -> None:
         restart_pid(pilot.roll_pid)
         restart_pid(pilot.pitch_pid)
         roll_error *= RUNWAY_ROLL_GAIN
-    roll = step_pid(pilot.roll_pid, roll_error, -p, _blocked(allocator, ROLL), bus.dt_s)
-    pitch = step_pid(pilot.pitch_pid, pitch_error, -pitch_radps, _blocked(allocator, PITCH), bus.dt_s)
-    roll *= slowness * (RUDDER_ROLL_GAIN if supervisor.direct_roll_share < 0.1 else 1.0)
+    roll = step_pid(pilot.roll_pid, roll_error, -p, _blocked(pilot, ROLL), bus.dt_s)
+    pitch = step_pid(pilot.pitch_pid, pitch_error, -pitch_radps, _blocked(pilot, PITCH), bus.dt_s)
+    roll *= slowness * (RUDDER_ROLL_GAIN if supervisor.direct_roll_share < LEAST_DIRECT_ROLL else 1.0)
     # The rudder cancels the yaw damping of a steady turn, and doubles it against any other yaw.
     turn_radps = GRAVITY_MPS2 * estimate.down[1] / airspeed_mps
     skid_radps = turn_radps + estimate.specific_force_mps2[1] / airspeed_mps - r
-    yaw = slowness * pilot.yaw_damping * (turn_radps + skid_radps) if supervisor.holds_yaw else 0.0
+    yaw = slowness * pilot.yaw_damping * (turn_radps + skid_radps)
     if supervisor.holds_yaw and supervisor.engine_count > 1:  # and it trims out the sideslip of uneven thrust
         pilot.yaw_trim = clip(pilot.yaw_trim + YAW_TRIM_RATE * estimate.beta_rad * bus.dt_s, -0.5, 0.5)
         yaw += pilot.yaw_trim
+    if supervisor.has_lone_elevon:
+        roll, yaw = _spare_lone_elevon(pilot, roll, yaw, slowness, bus.dt_s)
+    else:
+        pilot.elevon_trim = 0.0
     if path.is_on_runway:  # or a crosswind would swing its nose round
         off_runway_rad = wrap(path.runway_rad - estimate.euler_rad[2]) - STEERING_LEAD_S * r
         yaw = pilot.rudder_reach * clip(STEERING_GAIN * off_runway_rad, -1.0, 1.0)
@@ -164,8 +168,28 @@ def hold_attitude(pilot: FlightAutopilot, bus: Bus) -> None:
 
 
 @inline
-def _blocked(allocator: Allocator, axis: int) -> float:
-    return allocator.shortfall[axis] if abs(allocator.shortfall[axis]) > 0.02 else 0.0
+def _spare_lone_elevon(
+    pilot: FlightAutopilot, roll: float, yaw: float, slowness: float, dt_s: float
+) -> tuple[float, float]:
+    """Each roll by one elevon pitches the aircraft too.
+
+    A rudder can slowly add the sideslip against which the elevon then holds the angle that pitch needs. Without one,
+    the rolls are kept gentle.
+    """
+    if pilot.supervisor.has_rudder:
+        sign = math.copysign(1.0, pilot.supervisor.pitch_per_roll * pilot.roll_per_yaw)
+        change = ELEVON_TRIM_RATE * sign * pilot.allocator.shortfall[PITCH] * dt_s
+        pilot.elevon_trim = clip(pilot.elevon_trim - change, -0.3, 0.3)
+        return roll - pilot.roll_per_yaw * pilot.elevon_trim, yaw + pilot.elevon_trim
+    steady, most = pilot.roll_pid.ki * pilot.roll_pid.integral, LONE_ELEVON_ROLL * slowness**2
+    return steady + most * math.tanh((roll - steady) / most), yaw
+
+
+@inline
+def _blocked(pilot: FlightAutopilot, axis: int) -> float:
+    """A lone ruddervator always falls short, and only the integrator makes up for that."""
+    shortfall = pilot.allocator.shortfall[axis]
+    return shortfall if abs(shortfall) > 0.02 and not pilot.supervisor.has_lone_ruddervator else 0.0
 
 
 @inline
@@ -186,19 +210,24 @@ def _review_responses(pilot: FlightAutopilot, health: Records[Health]) -> None:
     p, q, r = load(estimate.rates_radps)
     roll_error = wrap(path.roll_command_rad - estimate.euler_rad[0])
     pitch_error = (path.pitch_command_rad - estimate.euler_rad[1]) * estimate.down[2]
+    rolls_at_once = supervisor.direct_roll_share >= LEAST_DIRECT_ROLL  # by the rudder, large errors are usual
     worsening = (
-        pilot.roll_pid.start_kp * _growing_excess(roll_error, p, TOLERATED_RAD[ROLL]),
+        pilot.roll_pid.start_kp * _growing_excess(roll_error, p, TOLERATED_RAD[ROLL]) * rolls_at_once,
         pitch_pid.start_kp * _growing_excess(pitch_error, q, TOLERATED_RAD[PITCH]) * supervisor.holds_pitch,
         _growing_excess(estimate.beta_rad, r, TOLERATED_RAD[YAW]),
     )
     for index in range(pilot.allocator.count):
-        model, belief = supervisor.surfaces[index], health[supervisor.engine_count + index]
-        if belief.condition != model.told and (is_faulty(belief.condition) or is_faulty(model.told)):
+        model, slot = supervisor.surfaces[index], supervisor.engine_count + index
+        response, belief = supervisor.responses[slot], health[slot]
+        if belief.condition != response.told and (is_faulty(belief.condition) or is_faulty(response.told)):
             restart_pid(pilot.roll_pid)
             if model.main_axis == PITCH:
                 restart_pid(pitch_pid)
                 pitch_pid.integral = pilot.pitch_trim / max(pitch_pid.ki, 1e-9)
-        review_response(model, belief, worsening, PLANNING_S)
+        review_surface(response, model, belief, worsening, PLANNING_S)
+    is_going_wrong = path.throttle in (0.0, 1.0) and (1 - 2 * path.throttle) * path.energy_rate_mps > SPENT_SINK_MPS
+    for slot in range(supervisor.engine_count):
+        review_engine(supervisor.responses[slot], health[slot], is_going_wrong, PLANNING_S)
     if not supervisor.has_surface_fault:
         pilot.pitch_trim = approach(pilot.pitch_trim, pitch_pid.ki * pitch_pid.integral, PLANNING_S, TRIM_LAG_S)
 
@@ -214,23 +243,25 @@ def command_surfaces(pilot: FlightAutopilot, bus: Bus, health: Records[Health]) 
     allocator, supervisor = pilot.allocator, pilot.supervisor
     for index in range(allocator.count):
         effector, model = allocator.each[index], supervisor.surfaces[index]
-        low, high = reach_of(model.assumed, -model.travel_rad, model.travel_rad, 0.0)
+        assumed = supervisor.responses[supervisor.engine_count + index].assumed
+        low, high = reach_of(assumed, -model.travel_rad, model.travel_rad, 0.0)
         effector.low, effector.high = clip(-model.reach_rad, low, high), clip(model.reach_rad, low, high)
-        if model.assumed.condition == Condition.STUCK:
-            effector.low = effector.high = model.assumed.estimate
+        if assumed.condition == Condition.STUCK:
+            effector.low = effector.high = assumed.estimate
     roll, pitch, yaw = load(pilot.demand)
     if supervisor.doubts_ailerons:  # ask for more than they can give, so that the rudder joins in
         roll += DOUBTFUL_ROLL_GAIN * (roll - clip(roll, -DOUBTFUL_ROLL, DOUBTFUL_ROLL))
     demand = roll + pilot.roll_per_yaw * yaw, pitch, yaw
-    allocate(allocator, demand)
+    allocate(allocator, demand if supervisor.holds_yaw else (roll, pitch, 0.0))
     for index in range(allocator.count):
         model, command = supervisor.surfaces[index], allocator.each[index].setting
-        if model.assumed.condition == Condition.STUCK:  # it is asked to do its share, in case it can
+        response = supervisor.responses[supervisor.engine_count + index]
+        if response.assumed.condition == Condition.STUCK:  # it is asked to do its share, in case it can
             command = clip(dot(load(model.mix_rad), demand), -model.reach_rad, model.reach_rad)
-        model.probe_rad = surface_probe_rad(health[supervisor.engine_count + index], bus.t_s, index, model.is_mirrored)
-        if pilot.excitation_rad and not model.probe_rad:
+        response.probe = surface_probe_rad(health[supervisor.engine_count + index], bus.t_s, index, model.is_mirrored)
+        if pilot.excitation_rad and not response.probe:
             command += pilot.excitation_rad * square_wave(bus.t_s, index)
-        move_surface(pilot, bus, index, command_for(model.assumed, command + model.probe_rad, 0.0))
+        move_surface(pilot, bus, index, command_for(response.assumed, command + response.probe, 0.0))
     pressure = pilot.density_ratio * pilot.estimate.airspeed_mps**2
     pilot.roll_shortfall_nm = allocator.shortfall[ROLL] * pilot.authority_nm_per_mps2[ROLL] * pressure
     pilot.pitch_shortfall_nm = allocator.shortfall[PITCH] * pilot.authority_nm_per_mps2[PITCH] * pressure

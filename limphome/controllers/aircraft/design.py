@@ -22,6 +22,7 @@ from limphome.dynamics.aircraft.performance import performance_of
 CROSSOVER_RADPS = 4.0  # of the roll and pitch loops
 DELAY_PHASE_RAD = 0.3  # the most phase that delays may cost at crossover
 CLEAR_M, CLEAR_SPANS = 8.0, 2.0  # a take-off ends above both
+SERVING_SHARE = 0.2  # of an axis's authority: a surface with more is one of that axis's own
 ATTITUDE_BAND_RAD = math.radians(2)
 
 
@@ -76,6 +77,7 @@ def _design(vehicle: Aircraft, learns: bool, dt_s: float) -> Records[FlightAutop
     reach = np.where(rolls, travel, np.minimum(travel, 1.25 * stalling))
     direct_roll = rolls * np.abs(direct) * travel
     shares, freedom = effect / authority, travel[:, None] ** 2
+    serves = np.abs(shares) * travel[:, None] > SERVING_SHARE
     fill(
         pilot["supervisor"]["surfaces"][: len(surfaces)],
         travel_rad=travel,
@@ -83,7 +85,9 @@ def _design(vehicle: Aircraft, learns: bool, dt_s: float) -> Records[FlightAutop
         step_rad=np.radians([each.rate_degps for each in surfaces]) * dt_s,
         direct_roll=direct_roll / max(direct_roll.sum(), authority[ROLL]),
         is_mirrored=[any(np.allclose(other, -each, rtol=0.2) for other in effect) for each in effect],
-        main_axis=np.where(np.abs(shares[:, PITCH]) * travel > 0.2, PITCH, np.where(rolls, ROLL, YAW)),
+        is_elevon=serves[:, PITCH] & serves[:, ROLL] & rolls,
+        is_ruddervator=serves[:, PITCH] & serves[:, YAW] & ~rolls,
+        main_axis=np.where(serves[:, PITCH], PITCH, np.where(rolls, ROLL, YAW)),
         effect=shares,
         mix_rad=freedom * shares @ np.linalg.inv(shares.T @ (freedom * shares) + np.diag(SLACK)),
     )
@@ -94,7 +98,7 @@ def _design(vehicle: Aircraft, learns: bool, dt_s: float) -> Records[FlightAutop
     pilot["authority_nm_per_mps2"] = per_mps2 * authority * (frame.span_m, frame.chord_m, frame.span_m)
     pilot["roll_per_yaw"] = roll_per_yaw * authority[YAW] / authority[ROLL]
     pilot["rudder_reach"] = np.abs(effect[~rolls, YAW]) @ reach[~rolls] / authority[YAW]
-    has_rudder = pilot["rudder_reach"] > 0
+    has_rudder = pilot["supervisor"]["has_rudder"] = pilot["rudder_reach"] > 0
     pilot["yaw_damping"] = has_rudder * -aero.yaw_r * frame.span_m / (2 * cruise_mps) / authority[YAW]
 
     # Both loops are ruled by damping, so full control gives a steady rate, which the gain turns into a crossover.

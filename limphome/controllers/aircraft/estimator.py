@@ -42,11 +42,12 @@ from limphome.health import Health
 STALE_S = 0.5  # a sensor that has been silent for longer is done without
 VELOCITY_GAIN, TILT_GAIN, HEADING_GAIN = 1.5, 0.6, 0.3  # per second
 WITHOUT_GYRO_GAIN, WITHOUT_ACCELEROMETER_GAIN = 8.0, 0.7
+LEVELLING_S = 0.2  # without the GPS, the velocity error that a stray acceleration counts as
 FAILED_GYRO_GAIN, FAILED_GYRO_TILT_GAIN = 4.0, 3.0
 GYRO_ERROR_GAIN, ACCELEROMETER_ERROR_GAIN = 1.2, 3.0  # per second, and per second squared
 FIELD_ERROR_LAG_S, AIR_ERROR_LAG_S = 0.3, 1.0
 PITOT_GATE_MPS = 1.0  # how far a failed pitot may take the airspeed from the ground speed less the wind
-POSITION_LAG_S, WIND_LAG_S, AIRSPEED_LAG_S = 1.0, 6.0, 0.15
+POSITION_LAG_S, WIND_LAG_S, AIRSPEED_LAG_S, USUAL_AIRSPEED_LAG_S = 1.0, 6.0, 0.15, 20.0
 
 
 class FlightEstimate(Record):
@@ -54,6 +55,7 @@ class FlightEstimate(Record):
     east_m: float
     altitude_m: float
     airspeed_mps: float
+    usual_airspeed_mps: float
     alpha_rad: float  # from the accelerometer, by the nominal lift and side force
     beta_rad: float
     path_alpha_rad: float  # from the attitude and the path, since a stall hides from the accelerometer
@@ -131,7 +133,11 @@ def estimate_flight(estimate: FlightEstimate, bus: Bus, health: Records[Health])
 
     # Each correction is a small turn, in earth axes.
     field_turn = _turn_to_field(estimate, bus, health, rotation, rates, is_inertial)
-    tilt_turn = add(ZERO, cross(force, error), dt_s / GRAVITY_MPS2**2)
+    tilt_mps = error
+    if not has_gps:  # the path through the air turns with the body, and the rest of the force is gravity's
+        turning = to_earth(rotation, cross(rates, to_body(rotation, through_air)))
+        tilt_mps = add(ZERO, add(turning, (force[0], force[1], force[2] + GRAVITY_MPS2), -1.0), LEVELLING_S)
+    tilt_turn = add(ZERO, cross(force, tilt_mps), dt_s / GRAVITY_MPS2**2)
     if is_inertial:
         turn = add((0.0, 0.0, 6 * HEADING_GAIN * field_turn[2]), tilt_turn, TILT_GAIN)
     else:
@@ -252,8 +258,11 @@ def _estimate_air(
             learn_error(pitot, 0, gated_mps - relative_mps, pitot_s, AIR_ERROR_LAG_S)
             airspeed_mps = gated_mps
         estimate.airspeed_mps = approach(estimate.airspeed_mps, airspeed_mps, pitot_s, AIRSPEED_LAG_S)
-    elif not has_pitot:
-        estimate.airspeed_mps = relative_mps
+    elif not has_pitot:  # with no GPS either, only changes can be felt
+        estimate.airspeed_mps = relative_mps if has_gps else (relative_mps + estimate.usual_airspeed_mps) / 2
+    if has_pitot or has_gps:
+        lag_s = min(USUAL_AIRSPEED_LAG_S, bus.t_s)
+        estimate.usual_airspeed_mps = approach(estimate.usual_airspeed_mps, estimate.airspeed_mps, bus.dt_s, lag_s)
     if fix_s:
         # Without the pitot only the crosswind shows, and turning brings the rest into view.
         scale = relative_mps / max(estimate.airspeed_mps, 1.0) if pitot.is_failed else 1.0

@@ -22,6 +22,7 @@ class Landing(Record):
     north_m: float  # the chosen site
     east_m: float
     side: float  # 1 to circle it anticlockwise, or -1
+    is_short: bool  # whether it has no height to spare
     is_final: bool  # whether it has turned in
     site_count: int
     sites_m: Annotated[Floats, MAX_SITES, 2]
@@ -85,7 +86,7 @@ def guide_landing(
     bearing_rad, distance_m = angle_of(east_m, north_m), length(north_m, east_m)
     time_s = _time_to_reach(estimate, landing.north_m, landing.east_m, glide_mps)
     radius_m = CIRCLE_TURN_RADII * _turn_radius_m(glide_mps)
-    is_low = estimate.altitude_m < HEIGHT_MARGIN * sink_mps * time_s + 1
+    is_low = landing.is_short = estimate.altitude_m < HEIGHT_MARGIN * sink_mps * time_s + 1
     landing.is_final |= is_low and distance_m < 1.3 * radius_m
     if landing.is_final:
         closing_mps = (estimate.velocity_mps[0] * north_m + estimate.velocity_mps[1] * east_m) / max(distance_m, 1e-3)

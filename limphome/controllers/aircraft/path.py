@@ -21,6 +21,7 @@ from limphome.dynamics.bus import Bus, Mayday
 LOOKAHEAD_S, LOOKAHEAD_UP_TO_MPS = 3.0, 17.0  # any faster, and it grows with the radius of a turn
 FLARE_M, FLARE_S = 4.0, 3.0  # the flare starts at that height, or that long before the ground if that is sooner
 BANK_RAD, STEEPEST_BANK_RAD = math.radians(38), math.radians(55)
+LONE_ELEVON_BANK_RAD = math.radians(29)
 BANK_RATE_RADPS = 1.0
 HEIGHT_LAG_S, SPEED_LAG_S, TRIM_LAG_S = 2.5, 1.5, 6.0
 STEEPEST_PITCH_RAD = math.radians(25)
@@ -214,8 +215,8 @@ def _land(
     if path.landing.is_final:  # any thrust that is left helps it to the site
         _set_throttle(path, estimate, supervisor, performance, -min(sink_mps, gentlest_mps), dt_s)
     else:  # an engine that has stopped is asked for thrust all the way
-        is_testing = supervisor.spare_throttle < 0 or bus.t_s % POWER_TEST_EVERY_S < POWER_TEST_S
-        path.throttle, path.throttle_trim = 1.0 * is_testing, 0.0
+        wants_thrust = supervisor.has_stuck_engine or path.landing.is_short
+        path.throttle, path.throttle_trim = 1.0 * (wants_thrust or bus.t_s % POWER_TEST_EVERY_S < POWER_TEST_S), 0.0
     if sink_mps < 0:
         sink_mps = path.glide_sink_mps - _climb_from_spare_speed(estimate, performance.glide_mps)
     bank_rad = GLIDING_BANK_RAD * max(1 - flare, 0.25)
@@ -227,12 +228,14 @@ def _set_bank(
     path: FlightPath, estimate: FlightEstimate, supervisor: FlightSupervisor, turning_rad: float, dt_s: float
 ) -> None:
     """Bank for the turn, and against the side force of any lasting sideslip."""
+    if supervisor.has_lone_elevon and not supervisor.has_rudder:
+        turning_rad = clip(turning_rad, -LONE_ELEVON_BANK_RAD, LONE_ELEVON_BANK_RAD)
     wanted_rad = clip(
         turning_rad - clip(path.side_force_mps2 / GRAVITY_MPS2, -0.6, 0.6), -STEEPEST_BANK_RAD, STEEPEST_BANK_RAD
     )
     if path.is_taking_off:  # on the ground the side force is the wheels', and banking would tip it over
         wanted_rad *= estimate.altitude_m / (2 * path.clear_m)
-    if not supervisor.holds_pitch:
+    if not supervisor.holds_pitch and not supervisor.has_lone_elevon:
         # Stuck nose up, it would zoom and stall: tilt the spare lift aside until the speed has gone.
         spare = path.lift_mps2 / GRAVITY_MPS2 * (1 + 2 * max(-estimate.down[0] - 0.3, 0.0))
         if spare > ZOOM_LOAD and estimate.down[0] < -0.2:

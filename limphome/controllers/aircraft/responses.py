@@ -1,0 +1,63 @@
+"""How far the autopilot acts on what it is told of a part.
+
+A diagnosis may be wrong or out of date, so each response is on trial. The others work against a stuck surface, and a
+shifted one's command is shifted back, only as far as that does not carry the aircraft away from its attitude.
+A reversed part's command is turned round again if the aircraft keeps going the wrong way.
+"""
+
+from limphome.controllers.aircraft.surfaces import PITCH, ROLL, SurfaceModel, share_left
+from limphome.core.compiled import inline
+from limphome.core.maths import clip
+from limphome.core.records import Record
+from limphome.core.vectors import Vector, dot, load
+from limphome.health import Condition, Health
+
+UNDO_RATE = 2.0  # per second, as a multiple of the loop's proportional answer to the same error
+SURFACE_PATIENCE_S, ENGINE_PATIENCE_S = 0.6, 2.5
+
+
+class Response(Record):
+    told: int  # the Condition that is believed
+    trust: float  # how much of the response to that is in force, from 0 to 1
+    wrong_way_s: float  # negative while it is given time to work
+    probe: float
+    assumed: Health  # the belief, as far as it is acted on
+
+
+@inline
+def review_surface(response: Response, model: SurfaceModel, belief: Health, worsening: Vector, dt_s: float) -> None:
+    """`worsening` is the demand that would answer each axis's error, if that is large and growing, or else zero."""
+    _take_belief(response, belief, SURFACE_PATIENCE_S)
+    if belief.condition in (Condition.STUCK, Condition.OFFSET):
+        effect, angle_rad = load(model.effect), clip(belief.estimate, -model.travel_rad, model.travel_rad)
+        excess_rad = dot((worsening[ROLL], worsening[PITCH], 0.0), effect) / max(dot(effect, effect), 1e-9)
+        loss = UNDO_RATE * dt_s * excess_rad * angle_rad / (angle_rad**2 + 1e-4)
+        response.trust = clip(response.trust - loss, 0.0, 1.0)
+        response.assumed.estimate = response.trust * angle_rad
+    elif share_left(belief) == 0:
+        response.assumed.condition, response.assumed.estimate = Condition.STUCK, 0.0
+    elif belief.condition == Condition.REVERSED:
+        _try_both_ways(response, worsening[model.main_axis] != 0, SURFACE_PATIENCE_S, dt_s)
+
+
+@inline
+def review_engine(response: Response, belief: Health, is_going_wrong: bool, dt_s: float) -> None:
+    _take_belief(response, belief, ENGINE_PATIENCE_S)
+    if belief.condition in (Condition.REVERSED, Condition.OFFSET):
+        _try_both_ways(response, is_going_wrong, ENGINE_PATIENCE_S, dt_s)
+
+
+@inline
+def _take_belief(response: Response, belief: Health, patience_s: float) -> None:
+    if belief.condition != response.told:
+        response.told, response.trust, response.wrong_way_s = belief.condition, 1.0, -patience_s
+    response.assumed.condition, response.assumed.estimate = belief.condition, belief.estimate
+
+
+@inline
+def _try_both_ways(response: Response, is_going_wrong: bool, patience_s: float, dt_s: float) -> None:
+    response.wrong_way_s = response.wrong_way_s + dt_s if is_going_wrong else min(response.wrong_way_s + dt_s, 0.0)
+    if response.wrong_way_s > patience_s:
+        response.trust, response.wrong_way_s = 1 - response.trust, -patience_s
+    if not response.trust:
+        response.assumed.condition = Condition.HEALTHY

@@ -1,0 +1,97 @@
+"""What the aircraft makes of beliefs that are right, wrong, or out of date."""
+
+import math
+
+import numpy as np
+import pytest
+
+import limphome
+from limphome.reports.timeline import events
+
+ROUTE = {"route.waypoints_m": [[0, 0, 100], [600, 0, 100], [600, 500, 100]], "duration_s": 120, "require": None}
+
+
+def saying(part, belief, from_s=10.0, until_s=math.inf):
+    class Insists:
+        rate_hz, channels = 5, ()
+
+        def update(self, signals):
+            return {part: belief if from_s <= signals["t_s"] < until_s else "healthy"}
+
+    return Insists
+
+
+def fly(variant, *faults, **overrides):
+    settings = ROUTE | {"variants": [variant], "faults": list(faults), "detector": "none"} | overrides
+    return limphome.run("plane-healthy", settings)
+
+
+def between(trace, channel, from_s, until_s=math.inf):
+    return trace[channel][(trace["t_s"] >= from_s) & (trace["t_s"] < until_s)]
+
+
+@pytest.mark.parametrize(
+    ("vehicle", "part", "belief"),
+    [
+        ("ultrastick", "elevator", ("stuck", 0.3)),
+        ("ultrastick", "elevator", ("weak", 0.02)),
+        ("ultrastick", "elevator", ("offset", -0.15)),
+        ("ultrastick", "elevator", "reversed"),
+        ("ultrastick", "left_aileron", ("stuck", -0.4)),
+        ("ultrastick", "left_aileron", "reversed"),
+        ("ultrastick", "rudder", ("stuck", 0.2)),
+        ("ultrastick", "engine", ("stuck", 0.0)),
+        ("ultrastick", "engine", "reversed"),
+        ("ultrastick", "engine", ("offset", 0.7)),
+        ("x8", "right_elevon", ("stuck", -0.45)),
+    ],
+)
+def test_a_sound_aircraft_finishes_whatever_it_is_told(vehicle, part, belief):
+    scores = fly("aided", vehicle=vehicle, detector=saying(part, belief)).scores["aided"]
+    assert scores["ending"] == "finished the route"
+
+
+def test_a_surface_that_is_called_stuck_is_not_held_there_and_is_probed():
+    result = fly("aided", detector=saying("left_aileron", ("stuck", math.radians(20))))
+    angles_deg = np.degrees(between(result.outcomes["aided"].trace, "true.left_aileron.position_rad", 12, 25))
+    assert abs(np.mean(angles_deg)) < 10
+    assert np.ptp(angles_deg) > 3
+    assert any("probe: testing left_aileron" in line for line in events(result))
+
+
+def test_a_brief_engine_stop_leaves_it_on_the_route():
+    stop = {"target": "engine", "kind": "dead", "at_s": 10, "end_s": 13.5}
+    oracle, unaided = (fly(variant, stop).scores[variant] for variant in ("oracle", "unaided"))
+    assert oracle["completed"]
+    assert oracle["cross_track_rms_m"] == pytest.approx(unaided["cross_track_rms_m"], abs=0.5)
+
+
+@pytest.mark.parametrize("until_s", [31.0, math.inf], ids=["withdrawn", "never withdrawn"])
+def test_it_takes_up_the_route_from_a_glide_when_the_engine_picks_up(until_s):
+    stop = {"target": "engine", "kind": "dead", "at_s": 10, "end_s": 30}
+    outcome = fly("aided", stop, detector=saying("engine", ("stuck", 0.0), 10.5, until_s)).outcomes["aided"]
+    assert between(outcome.trace, "true.cross_track_m", 10, 35).max() > 50  # it had turned for the site
+    assert outcome.scores["ending"] == "finished the route"
+
+
+def test_it_finishes_after_the_elevator_floats_for_three_seconds():
+    floating = {"target": "elevator", "kind": "floating", "at_s": 20, "end_s": 23}
+    scenarios = [
+        limphome.load_scenario("plane-healthy", ROUTE | {"faults": [floating], "seed": seed}) for seed in range(6)
+    ]
+    for variant in ("aided", "oracle"):
+        assert all(scores["completed"] for scores in limphome.run_batch(scenarios, variant))
+
+
+@pytest.mark.parametrize("part", ["elevator", "left_aileron", "engine"])
+@pytest.mark.parametrize("fault", [{"kind": "reversed"}, {"kind": "offset", "severity": 0.8}], ids=str)
+def test_a_part_that_is_known_to_be_misrigged_flies_like_a_sound_one(part, fault):
+    fault = fault | {"target": part, "at_s": 10}
+    oracle, healthy = (fly(variant, fault).scores[variant] for variant in ("oracle", "healthy"))
+    assert oracle["cross_track_rms_m"] == pytest.approx(healthy["cross_track_rms_m"], abs=1)
+    assert oracle["height_rms_m"] < healthy["height_rms_m"] + 1
+
+
+def test_a_flying_wing_steers_by_one_elevon():
+    stuck = {"target": "left_elevon", "kind": "stuck", "at_s": 10, "angle_deg": -2}
+    assert fly("oracle", stuck, vehicle="x8").scores["oracle"]["completed"]
