@@ -22,6 +22,7 @@ _HOMES = {
     "describe": "limphome.recordings",
     "detect": "limphome.api.detectors",
     "evaluate": "limphome.api.evaluation",
+    "fmea": "limphome.api.fmea",
     "inject": "limphome.api.sitl",
     "inspect": "limphome.reports.overview",
     "install_sitl": "limphome.api.sitl",

@@ -18,7 +18,8 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 ON_REAL_DATA = ("crash.md", "evaluation.md", "logs.md", "methods.md")
 NOT_RUN = ("ardupilot.md", "rig.md")  # they need a binary or a port, which tests/hil supplies or stands in for
-TOO_SLOW = "train (lstm-ae|cae-svdd|ts-mscnn)|--protocol paper|real-propeller"  # other tests run smaller forms
+# Other tests run smaller forms of these.
+TOO_SLOW = r"train (lstm-ae|cae-svdd|ts-mscnn)|--protocol paper|real-propeller|fmea \S+( --pairs)?$"
 LACKS_ITS_FILES = "runs.csv|results/before|--end 300"
 
 

@@ -10,6 +10,8 @@ from limphome.scenarios.saving import as_toml
 from limphome.scenarios.scenario import Scenario
 from limphome.simulation.loading import load_scenario
 from limphome.studies.compare import compare_runs, sweep_each
+from limphome.studies.fmea.files import is_table, read_table
+from limphome.studies.fmea.gate import compare_tables
 from limphome.studies.judged_runs import read_runs
 from limphome.studies.search import Search, find_mildest_failure
 from limphome.studies.space import Vary
@@ -85,20 +87,23 @@ def compare(
     workers: int | None = None,
     out: str | Path | None = None,
 ) -> dict[str, Any]:
-    """With a scenario, sweep it under each of two controllers. Without, read two results of `run` or `sweep`.
+    """With a scenario, sweep it under each of two controllers. Without, read two results of `run`, `sweep` or `fmea`.
 
     `variants` has both means of each score, and the second less the first with a paired 95% interval.
+    Two FMEA tables have `rows` instead, with both shares for each failure.
     `regressions` lists where the second is clearly worse, and `passed` is whether there are none.
     With `out`, that is also written to `comparison.json` in that folder.
     """
     if scenario is None and (vary or overrides):
         raise InputError("Finished results cannot be changed by --set or --vary. To run again, give --scenario.")
     with output_folder(out) as folder:
-        if scenario is None:
-            both = [read_runs(Path(str(each))) for each in (first, second)]
+        paths = [Path(str(each)) for each in (first, second)]
+        if scenario is not None:
+            comparison = compare_runs(*sweep_each([first, second], scenario, vary, runs, overrides, workers))
+        elif any(map(is_table, paths)):
+            comparison = compare_tables(*map(read_table, paths))
         else:
-            both = sweep_each([first, second], scenario, vary, runs, overrides, workers)
-        comparison = compare_runs(*both)
+            comparison = compare_runs(*map(read_runs, paths))
         if folder:
             write_json(comparison, folder / "comparison.json")
     return comparison

@@ -13,6 +13,7 @@ app = typer.Typer()
 
 Out = Annotated[Path | None, typer.Option(help="The folder for the results. Default: one under results/.")]
 Workers = Annotated[int | None, typer.Option(help="Local processes. Default: one a core.")]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
 
 
 @app.command()
@@ -23,7 +24,7 @@ def sweep(
     settings: Settings = None,
     grid: Annotated[bool, typer.Option("--grid", help="Step evenly through ranges, instead of sampling them.")] = False,
     workers: Workers = None,
-    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")] = None,
+    scheduler: Scheduler = None,
     export: Annotated[Path | None, typer.Option(help="Also write each run's labelled recording here.")] = None,
     out: Out = None,
     as_json: AsJson = False,
@@ -89,6 +90,8 @@ def compare(
         comparison = limphome.compare(first, second, scenario=scenario, out=out, **sweeping)
     if as_json:
         print_json(comparison)
+    elif "rows" in comparison:
+        _print_two_tables(comparison)
     else:
         _print_comparison(comparison)
     raise typer.Exit(0 if comparison["passed"] else 1)
@@ -111,6 +114,13 @@ def _print_comparison(comparison: dict[str, Any]) -> None:
         print(f"FAILED: over {pairs}, {second} is clearly worse than {first}.")
     for each in comparison["regressions"]:
         print(f"  FAIL  {each['score']}: {each['reason']}")
+
+
+def _print_two_tables(comparison: dict[str, Any]) -> None:
+    from limphome.reports.fmea_words import comparison_lines, comparison_rows
+
+    print_table(["Survived, finished", comparison["first"], comparison["second"]], comparison_rows(comparison))
+    print("", *comparison_lines(comparison), sep="\n")
 
 
 def _interval(limits: list[float] | None) -> str:

@@ -72,6 +72,11 @@ def kinds_of(part: Actuator | Sensor) -> tuple[str, ...]:
     return _KINDS_OF_ROLE.get(part.role, _SENSOR_KINDS)
 
 
+def position_key_of(actuator: Actuator) -> str:
+    """The key that says where it sticks, or how far it is offset."""
+    return _POSITION_KEY_OF_ROLE[actuator.role]
+
+
 class Fault(TomlTable):
     """One `[[faults]]` table."""
 
@@ -141,7 +146,7 @@ class Fault(TomlTable):
             return actuator.high if self.towards == "positive" else actuator.low
         if self.kind not in ("stuck", "offset"):
             return self.severity * actuator.high if self.kind == "runaway" else 0.0
-        key = _POSITION_KEY_OF_ROLE[actuator.role]
+        key = position_key_of(actuator)
         for other in _POSITION_KEY_OF_ROLE.values():
             if other != key and getattr(self, other) is not None:
                 faulty = "a stuck" if self.kind == "stuck" else "an offset"

@@ -16,5 +16,11 @@ def render_sweep(swept: Sweep) -> str:
         (why_it_failed(row), scenario.command({key: row[key] for key in ("seed", *by_key)}))
         for row in judged.filter(passed=False).head(FAILURES_SHOWN).iter_rows(named=True)
     ]
+    harmed = [
+        (row["harm"], scenario.command({key: row[key] for key in ("seed", *by_key)}))
+        for row in judged.drop_nulls("harm").head(FAILURES_SHOWN).iter_rows(named=True)
+    ]
     plots = drawn({"What survives": draw_map, "Pass rates": draw_rates}, judged, axes)
-    return render_page("sweep.html", scenario, plots, ["seed", *by_key], summary=summary, failures=failures)
+    return render_page(
+        "sweep.html", scenario, plots, ["seed", *by_key], summary=summary, failures=failures, harmed=harmed
+    )

@@ -66,4 +66,6 @@ def sweep_headline(summary: Mapping[str, Any]) -> str:
 
 def sweep_lines(summary: Mapping[str, Any]) -> list[str]:
     unmet = [f"  FAIL  {name}, in {runs}" for name, runs in summary["unmet"].items() if runs]
-    return [sweep_headline(summary), *unmet, *filter(None, [summary["first_error"]])]
+    notes = [f"  note  {summary['harmed_runs']} went better unaided than aided"] * bool(summary["harmed_runs"])
+    notes += [f"  note  left out {each}" for each in summary["left_out"]]
+    return [sweep_headline(summary), *unmet, *notes, *filter(None, [summary["first_error"]])]

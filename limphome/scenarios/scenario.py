@@ -96,6 +96,10 @@ class Scenario(Document):
         return self._origin.values
 
     @property
+    def overrides(self) -> dict[str, Any]:
+        return self._origin.overrides
+
+    @property
     def vehicle_name(self) -> str:
         return Path(self._origin.values["vehicle"]).stem
 
@@ -144,7 +148,7 @@ class Scenario(Document):
 
     def command(self, more: Mapping[str, Any] | None = None) -> str:
         """The shell command that runs this scenario, with its overrides and any more."""
-        settings = {**self._origin.overrides, **(more or {})}
+        settings = {**self.overrides, **(more or {})}
         options = [word for key, value in settings.items() for word in ("--set", f"{key}={as_typed(value)}")]
         join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
         return join(["limphome", "run", self._origin.given, *options])

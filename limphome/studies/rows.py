@@ -14,26 +14,37 @@ from limphome.simulation.calibration import recording_of
 from limphome.simulation.jobs import Job, Outcome, RunOptions
 from limphome.simulation.loading import load_scenario
 from limphome.simulation.verdicts import deciding_variants, judge
+from limphome.studies.harm import can_be_beaten, harm_done
 
 Point = dict[str, Any]  # the varied values, by dotted key
 Row = dict[str, Any]
 
 
 def run_points(
-    scenario: Scenario, variants: Sequence[str], points: Sequence[Point], first: int = 0, export: Path | None = None
+    scenario: Scenario,
+    variants: Sequence[str],
+    points: Sequence[Point],
+    first: int = 0,
+    export: Path | None = None,
+    seeks_harm: bool = False,
 ) -> list[Row]:
-    """A row for each point and each of `variants`. A run that cannot be made gets a row that says why."""
+    """A row for each point and each of `variants`. A run that cannot be made gets a row that says why.
+
+    With `seeks_harm`, an aided run that falls short is made unaided too, if its scenario has that variant.
+    """
     try:
         varied = [load_scenario(scenario, point) for point in points]
         outcomes = _outcomes(varied, points, variants, with_recordings=bool(export))
+        if seeks_harm:
+            _add_unaided(varied, outcomes)
     except InputError as error:
         if len(points) == 1:
             return [
                 _head(first, points[0], scenario, each) | {"passed": False, "error": str(error)} for each in variants
             ]
         half = len(points) // 2  # a run is the same in any batch, so halving finds the culprit and changes no other
-        earlier = run_points(scenario, variants, points[:half], first, export)
-        return earlier + run_points(scenario, variants, points[half:], first + half, export)
+        earlier = run_points(scenario, variants, points[:half], first, export, seeks_harm)
+        return earlier + run_points(scenario, variants, points[half:], first + half, export, seeks_harm)
     rows = []
     for run, (point, each, by_variant) in enumerate(zip(points, varied, outcomes, strict=True), first):
         for variant in variants:
@@ -66,6 +77,19 @@ def _outcomes(
     return [{variant: outcomes[key] for variant, key in each.items()} for each in keys]
 
 
+def _add_unaided(scenarios: Sequence[Scenario], outcomes: Sequence[dict[str, Outcome]]) -> None:
+    doubted = [
+        (Job(scenario, "unaided"), each)
+        for scenario, each in zip(scenarios, outcomes, strict=True)
+        if "aided" in each and "unaided" not in each and "unaided" in scenario.variants and scenario.detector
+        if can_be_beaten(scenario, each["aided"].scores)
+    ]
+    for (_, each), unaided in zip(
+        doubted, run_jobs([job for job, _ in doubted], RunOptions(is_quiet=True)), strict=True
+    ):
+        each["unaided"] = unaided
+
+
 def _judged(scenario: Scenario, outcomes: dict[str, Outcome], variant: str) -> Row:
     scores = {name: outcome.scores for name, outcome in outcomes.items()}
     judgement = judge(scenario, scores, variant)
@@ -73,6 +97,8 @@ def _judged(scenario: Scenario, outcomes: dict[str, Outcome], variant: str) -> R
     row = {name: value for name, value in scores[variant].items() if not isinstance(value, list)}
     if judgement.has_error and not row["error"]:
         row["error"] = f"In the healthy run: {scores['healthy']['error']}"
+    if variant == "aided" and "unaided" in scores:
+        row["harm"] = harm_done(scenario, scores["aided"], scores["unaided"])
     return row | {
         "passed": judgement.passed,
         "unmet": ", ".join(judgement.unmet),

@@ -15,7 +15,7 @@ from limphome.scenarios.scenario import Scenario
 from limphome.simulation.loading import load_scenario
 from limphome.simulation.verdicts import deciding_variants
 from limphome.studies.rows import Row, cell, run_points, why_it_failed
-from limphome.studies.space import MAX_RUNS, Axis, Space, Vary
+from limphome.studies.space import MAX_RUNS, Axis, Space, Vary, sobol
 
 FEWEST_RUNS = 16
 PASSING, UNTESTED = 10.0, 1e9  # the cost of a case that passes starts above that of any failure
@@ -54,7 +54,7 @@ def find_mildest_failure(scenario: Scenario, vary: Vary, runs: int, seed: int) -
     space = Space(load_scenario(scenario, {"variants": deciding_variants(scenario)}), vary)
     size = min(max(FEWEST_RUNS, 4 * len(space.axes), runs // 40), runs, 512)
     settings = {"maxiter": runs // size - 1, "tol": 0, "atol": -1, "polish": False, "recombination": 0.9}
-    bounds, start = [(0, 1)] * len(space.axes), space.sobol(0, size, seed)
+    bounds, start = [(0, 1)] * len(space.axes), sobol(len(space.axes), 0, size, seed)
     with progress("Searching", runs) as advance:
         objective = _Objective(space, advance)
         try:

@@ -205,3 +205,29 @@ def test_a_search_takes_a_run_whose_fault_never_came_for_neither_a_failure_nor_a
     assert 0 < found.untested_runs < 16
     with pytest.raises(InputError, match=r"None of the 16 runs tested anything.*fault_never_came"):
         limphome.search("usv-healthy", {"faults.0.at_s": (45, 55)}, 16, overrides=late)
+
+
+def test_a_sweep_over_targets_and_kinds_leaves_out_the_pairs_that_do_not_fit():
+    vary = {"faults.0.target": ["bow", "gps", "compass"], "faults.0.kind": ["dead", "cut"]}
+    early = QUICK | {"faults.0.at_s": 5, "require": None}
+    fitting = {("bow", "dead"), ("gps", "cut"), ("compass", "cut")}
+    swept = limphome.sweep("usv-bow-dead", vary, overrides=early)
+    assert (set(swept.table.select(*vary).rows()), len(swept.table)) == (fitting, 3)
+    assert "gps dead: faults.0: the gps 'gps' cannot have a 'dead' fault" in swept.summary()["left_out"]
+    sampled = limphome.sweep("usv-bow-dead", vary | {"weather.wind_mps": (0, 3)}, 8, overrides=early).table
+    assert (set(sampled.select(*vary).rows()), sampled["error"].count()) == (fitting, 0)
+    for mistaken in ({"faults.0.target": ["bow", "bwo"]}, {"faults.0.target": ["gps", "compass"]}):
+        with pytest.raises(InputError, match=r"no part 'bwo'|cannot have a 'dead'"):
+            limphome.sweep("usv-bow-dead", mistaken)
+
+
+class BlamesEveryThruster:
+    def update(self, signals):
+        return dict.fromkeys(("port", "starboard", "bow"), "stuck") if signals.t_s > 5 else None
+
+
+def test_a_sweep_says_where_unaided_beat_aided(tmp_path, reference):
+    swept = limphome.sweep("usv-healthy", {}, 2, overrides=QUICK | {"detector": BlamesEveryThruster}, out=tmp_path)
+    assert (swept.summary()["harmed_runs"], reference.summary()["harmed_runs"]) == (2, 0)
+    assert swept.table["variant"].to_list() == ["aided"] * 2
+    assert "unaided, it finished the route" in (tmp_path / "report.html").read_text(encoding="utf-8")

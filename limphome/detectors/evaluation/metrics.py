@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -94,6 +95,7 @@ def decision_figures(trials: Sequence[Trial]) -> dict[str, Figure]:
     return {name: _figure([each[name] for each in found]) for name in found[0]}
 
 
+@lru_cache(maxsize=4096)
 def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
     from scipy.stats import binomtest
 
