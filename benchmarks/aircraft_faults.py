@@ -10,6 +10,7 @@ import limphome
 from limphome import run_batch
 
 VARIANTS = ("unaided", "aided", "oracle")
+DELAYS = ("detection_delay_s", "isolation_delay_s")
 
 
 def survival(runs):
@@ -20,16 +21,30 @@ def named(runs):
     return f"{(column(runs, 'isolated') == 1).mean():.0%}"
 
 
+def time_lost(runs):
+    """Over the runs that finish."""
+    lost_s = [run["time_lost_s"] for run in runs if run["completed"]]
+    return f"{np.median(lost_s):.0f}" if lost_s else "-"
+
+
 def compare(faults, chosen):
     """Cross-track is the mean over the seeds that both aided and the oracle survive."""
-    table("Fault", "Survived, unaided / aided / oracle", "Cross-track RMS (m), the same", "Named", "Median delay (s)")
+    table(
+        "Fault",
+        "Survived, unaided / aided / oracle",
+        "Cross-track RMS (m), the same",
+        "Named",
+        "Median delay (s), to the alarm / to naming",
+        "Median time lost (s), aided",
+    )
     for label, draw in faults.items():
         detector = ["residual", "orders"] if "propeller" in label else "residual"
         results = [run_batch(aircraft_trials(draw, chosen, {"detector": detector}), each) for each in VARIANTS]
         both = column(results[1], "crashed") + column(results[2], "crashed") == 0
         errors = " / ".join(f"{column(runs, 'cross_track_rms_m')[both].mean():.1f}" for runs in results)
         survived = " / ".join(f"{survival(runs):.1%}" for runs in results)
-        row(label, survived, errors, named(results[1]), f"{median_delay_s(results[1]):.2f}")
+        delays = " / ".join(f"{median_delay_s(results[1], score):.1f}" for score in DELAYS)
+        row(label, survived, errors, named(results[1]), delays, time_lost(results[1]))
 
 
 def share_of_glide_range(scenario):
@@ -97,12 +112,12 @@ def beyond_trim(chosen):
 
 
 def sensors(chosen):
-    table("Named, and median delay (s)", *SENSOR_KINDS)
+    table("Named, and median delay to that (s)", *SENSOR_KINDS)
     for sensor in SENSORS:
         results = [
             run_batch(aircraft_trials(fault(sensor, kind), chosen[:40], {"duration_s": 90})) for kind in SENSOR_KINDS
         ]
-        row(sensor, *(f"{named(runs)}, {median_delay_s(runs):.1f}" for runs in results))
+        row(sensor, *(f"{named(runs)}, {median_delay_s(runs, DELAYS[1]):.1f}" for runs in results))
 
 
 def false_alarms(chosen):

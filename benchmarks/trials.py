@@ -48,9 +48,9 @@ def column(runs, score):
     return np.array([run[score] for run in runs], float)
 
 
-def median_delay_s(runs):
+def median_delay_s(runs, score="detection_delay_s"):
     """A missed fault counts as an endless delay."""
-    return np.median(np.nan_to_num(column(runs, "detection_delay_s"), nan=np.inf))
+    return np.median(np.nan_to_num(column(runs, score), nan=np.inf))
 
 
 def table(*header):
