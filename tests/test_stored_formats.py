@@ -47,9 +47,7 @@ MEAN_SCORES = {
     "cae-svdd": 3.6918,
     "convlstm": 0.2529,
     "lstm": 2.6325,
-    "residual-aircraft": 0.7108,
     "residual-attitude": 0.5151,
-    "residual-boat": 2.4415,
     "rls": 0.0136,
     "scnn": 14.8174,
 }
@@ -61,6 +59,24 @@ def test_a_detector_scores_a_signal_as_it_did_when_it_was_saved(name):
     t_s = np.arange(60 * detector.rate_hz) / detector.rate_hz
     samples = np.array([[10 + np.sin((1 + at / 7) * t_s) for at in range(len(detector.channels))]], np.float32)
     assert np.nanmean(detector.start().update(samples).scores) == pytest.approx(MEAN_SCORES[name], rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("file", "scenario", "fault"),
+    [
+        ("1/detectors/residual-aircraft", "plane-healthy", {"target": "rudder", "kind": "stuck", "angle_deg": 4}),
+        ("1/detectors/residual-aircraft", "plane-healthy", {"target": "engine", "kind": "dead"}),
+        ("1/detectors/residual-boat", "otter-propeller", {"target": "compass", "kind": "bias"}),
+        ("2/detectors/residual-boat", "usv-healthy", {"target": "gyro", "kind": "bias"}),
+        ("3/detectors/residual-boat", "usv-healthy", {"target": "gps", "kind": "bias"}),
+    ],
+)
+def test_a_residual_detector_still_names_a_fault(file, scenario, fault):
+    overrides = {"detector": str(STORED.parent / f"{file}.detector"), "faults": [fault | {"at_s": 30}]}
+    runs = limphome.run_batch(
+        limphome.load_scenario(scenario, overrides | {"duration_s": 40, "seed": n}) for n in range(4)
+    )
+    assert [(run["isolated"], run["false_alarms"]) for run in runs] == [(True, 0)] * 4
 
 
 def test_a_rigs_run_replays():

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 SUFFIX = ".detector"
 SHIPPED = Path(__file__).parent / "shipped"  # VEHICLE.METHOD.detector, for the built-in vehicles
 SHIPPED_BY_NAME = {path.stem: path for path in sorted(SHIPPED.glob(f"*{SUFFIX}"))}
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MOST_BYTES, MOST_HEADER_BYTES = 250_000_000, 10_000_000  # packed or unpacked
 MOST_COUNT = 1_000_000  # for a whole number among the settings of our methods, such as a window's length
 TRIAL_S, TRIAL_SAMPLES = 5.0, (300, 20_000)

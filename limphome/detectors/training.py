@@ -16,7 +16,7 @@ from limphome.recordings import Recording
 
 if TYPE_CHECKING:
     from limphome.detectors.methods.residual.relations import VehicleRelations
-    from limphome.dynamics.parts import Actuator
+    from limphome.dynamics.parts import Actuator, Sensor
 
 FALSE_ALARMS_PER_HOUR = 0.05
 DOUBTFUL_S = 1.0  # a label may lag its fault, so this long before an onset is not learnt as healthy
@@ -36,6 +36,7 @@ class Training:
     rate_is_stated: bool = False  # whether the user gave the false-alarm rate, or it is the default
     relations: "VehicleRelations | None" = None
     actuators: tuple["Actuator", ...] = ()
+    sensors: tuple["Sensor", ...] = ()
 
     def __post_init__(self) -> None:
         if not 0 < self.false_alarms_per_hour < math.inf:
@@ -63,6 +64,7 @@ def fit(
     vehicle: str = "",
     relations: "VehicleRelations | None" = None,
     actuators: Sequence["Actuator"] = (),
+    sensors: Sequence["Sensor"] = (),
     **options: Any,
 ) -> Detector:
     """Train a detector. Stretches with a fault label are never learnt as healthy.
@@ -75,7 +77,7 @@ def fit(
         threshold: "false-alarms" sets it from that rate; "precision-recall" from the labelled faults;
             "paper" as the paper of a method for flight channels does.
         vehicle: kept in the detector, to tell which simulated vehicle it belongs to.
-        relations, actuators: those of the vehicle's kind and of the nominal vehicle, when training on a scenario.
+        relations, actuators, sensors: those of the vehicle's kind and of the nominal vehicle, if on a scenario.
             The detector then reads each command within its actuator's limits.
         options: the method's own.
     """
@@ -91,7 +93,16 @@ def fit(
     per_hour = FALSE_ALARMS_PER_HOUR if false_alarms_per_hour is None else false_alarms_per_hour
     is_stated = false_alarms_per_hour is not None
     training = Training(
-        method, tuple(chosen), per_hour, threshold, seed, vehicle, is_stated, relations, tuple(actuators)
+        method,
+        tuple(chosen),
+        per_hour,
+        threshold,
+        seed,
+        vehicle,
+        is_stated,
+        relations,
+        tuple(actuators),
+        tuple(sensors),
     )
     detector = fit_method(recordings, training, **options)
     return detector.limited_to(actuators) if actuators else detector

@@ -1,6 +1,7 @@
 """Training a detector on simulated runs, and finding the one that belongs to a vehicle."""
 
 import logging
+import math
 import os
 import tempfile
 from collections.abc import Callable, Iterator
@@ -21,7 +22,7 @@ from limphome.detectors.detector import SHIPPED
 from limphome.detectors.methods import PAIR, implementation
 from limphome.dynamics.aircraft.trimming import NoTrimError
 from limphome.dynamics.noise import generator
-from limphome.dynamics.parts import Actuator
+from limphome.dynamics.parts import Actuator, Vehicle
 from limphome.health import Condition, all_healthy
 from limphome.recordings import Channel, FaultLabel, Recording
 from limphome.scenarios.scenario import Scenario
@@ -38,6 +39,8 @@ FIRST_FAULTY_SEED = 2**62 + 2**61
 FAULTY_RUNS_A_PART = 200
 FAULT_ONSETS_S, FAULTY_FOR_S = (3.0, 16.0), 5.0
 TEST_DELAYS_S = (0.2, 3.0)
+PROBE_SPELL_S, PROBED_SHARE = 6.0, 0.25  # of the spells, for each actuator
+MODEL_ERROR = 0.2  # of the vehicles that show a method how responses vary
 _USERS_DETECTORS: dict[str, Detector] = {}
 
 log = logging.getLogger(__name__)
@@ -63,12 +66,23 @@ def healthy_recordings(
     duration_s: float = CALIBRATION_RUN_S,
     seed: int = 0,
     vibration: bool = True,
+    probed: bool = False,
 ) -> list[Recording]:
-    """What the vehicle's sensors and autopilot record in healthy manoeuvres, on seeds kept for training."""
-    runs = runs or KINDS[load_scenario(scenario).vehicle.kind].calibration_runs
+    """What the vehicle's sensors and autopilot record in healthy manoeuvres, on seeds kept for training.
+
+    If `probed`, half of the runs have their actuators probed now and then, which shows the effect of each alone.
+    """
+    vehicle = load_scenario(scenario).vehicle
+    runs = runs or KINDS[vehicle.kind].calibration_runs
     first = FIRST_CALIBRATION_SEED + seed * runs
     jobs = [Job(each, "healthy") for each in manoeuvres(scenario, range(first, first + runs), duration_s)]
-    outcomes = simulate(jobs, (), RunOptions(trace=True, vibration=vibration))
+    draws = generator(first, "probes").random(
+        (len(jobs), math.ceil(duration_s / PROBE_SPELL_S) + 1, len(vehicle.actuators))
+    )
+    is_suspect = np.repeat(draws < PROBED_SHARE, round(PROBE_SPELL_S * _Suspicion.RATE_HZ), axis=1)
+    is_suspect[::2] = False
+    monitors = [_suspicion(is_suspect, vehicle)] if probed else []
+    outcomes = simulate(jobs, monitors, RunOptions(trace=True, vibration=vibration))
     sound = [each for each in outcomes if (each.scores.get("stall_margin_deg") or 0) >= 0]  # a stall is not healthy
     return [recording_of(outcome, f"healthy run {index}") for index, outcome in enumerate(sound)]
 
@@ -89,25 +103,32 @@ def faulty_recordings(scenario: str | Path | Scenario, runs: int | None = None, 
         faults = [_random_fault(parts[part], random) | {"at_s": at_s}] if part < len(parts) else []
         jobs.append(Job(load_scenario(each, {"faults": faults, "duration_s": at_s + FAULTY_FOR_S}), "unaided"))
         tests_s.append(at_s + random.uniform(*TEST_DELAYS_S))
-    targets = {part.name: part.name for part in parts}
-    feed = SimulatedFeed(["yaw_rate_radps"], _Suspicion.RATE_HZ)
-    tester = FedMonitor("test", _Suspicion(np.array(tests_s), len(parts)), feed, targets, scenario.vehicle.slots)
-    outcomes = simulate(jobs, [tester], RunOptions(trace=True))
+    t_s = np.arange((FAULT_ONSETS_S[1] + FAULTY_FOR_S + 1) * _Suspicion.RATE_HZ) / _Suspicion.RATE_HZ
+    is_suspect = np.repeat(np.less_equal.outer(tests_s, t_s)[:, :, None], len(parts), axis=2)
+    outcomes = simulate(jobs, [_suspicion(is_suspect, scenario.vehicle)], RunOptions(trace=True))
     return [_labelled(outcome, job, index) for index, (outcome, job) in enumerate(zip(outcomes, jobs, strict=True))]
 
 
 class _Suspicion:
-    """A monitor that suspects every part from a set time in each run."""
+    """A monitor that suspects actuators on a schedule, (runs, samples, actuators), so that they are probed."""
 
     RATE_HZ = 10
 
-    def __init__(self, from_s: np.ndarray, parts: int) -> None:
-        self.health, self._from_s, self._taken = all_healthy(len(from_s), parts), from_s, 0
+    def __init__(self, schedule: np.ndarray) -> None:
+        self.health, self._schedule, self._taken = all_healthy(*schedule.shape[::2]), schedule, 0
 
     def update(self, samples: np.ndarray) -> Assessment:
         self._taken += samples.shape[2]
-        self.health["condition"][self._from_s <= self._taken / self.RATE_HZ] = Condition.SUSPECT
+        self.health["condition"] = Condition.SUSPECT * self._schedule[:, self._taken]
         return Assessment(np.empty(0), np.empty((*self.health.shape, 0)), [])
+
+
+def _suspicion(schedule: np.ndarray, vehicle: Vehicle) -> FedMonitor:
+    feed, targets = (
+        SimulatedFeed(["yaw_rate_radps"], _Suspicion.RATE_HZ),
+        {each.name: each.name for each in vehicle.actuators},
+    )
+    return FedMonitor("test", _Suspicion(schedule), feed, targets, vehicle.slots)
 
 
 def _random_fault(part: Actuator, random: np.random.Generator) -> dict[str, Any]:
@@ -145,15 +166,23 @@ def train_on_scenario(method: str, scenario: str | Path | Scenario, **fit_option
         "faults": [],
         "route.speed_mps": 0.1,
     }
-    plain = load_scenario(scenario, simplified)
     seed, learns_from = fit_options.get("seed", 0), METHODS[method].learns_from if method in METHODS else "everything"
-    recordings = healthy_recordings(plain, seed=seed, vibration=learns_from == "everything")
+    plain = load_scenario(scenario, simplified | ({"model_error": MODEL_ERROR} if learns_from == "responses" else {}))
+    recordings = healthy_recordings(
+        plain, seed=seed, vibration=learns_from == "everything", probed=learns_from == "responses"
+    )
     if learns_from == "faults":
         recordings += faulty_recordings(plain, seed=seed)
     vehicle = scenario.vehicle
     relations = KINDS[vehicle.kind].relations
     return fit(
-        method, recordings, vehicle=vehicle.identity, relations=relations, actuators=vehicle.actuators, **fit_options
+        method,
+        recordings,
+        vehicle=vehicle.identity,
+        relations=relations,
+        actuators=vehicle.actuators,
+        sensors=vehicle.bus_sensors,
+        **fit_options,
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 
 from limphome.core.errors import InputError, suggest
 from limphome.detectors import METHODS, Detector
-from limphome.detectors.methods import is_method
+from limphome.detectors.methods import implementation, is_method
 from limphome.health import NO_PART
 from limphome.scenarios.scenario import Scenario
 from limphome.simulation.calibration import cached_load, detector_for
@@ -75,4 +75,6 @@ def _from_file(name: str, scenario: Scenario) -> Detector:
             f"{name} watches '{strangers[0]}', which is no part of {scenario.vehicle_name}. "
             "A detector trained on a real sensor belongs in a [[recordings]] table."
         )
+    if detector.vehicle not in ("", vehicle.identity) and hasattr(method := implementation(detector.method), "adapt"):
+        detector = method.adapt(detector, vehicle)
     return detector.limited_to(scenario.nominal_vehicle.actuators)

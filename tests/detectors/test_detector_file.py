@@ -70,7 +70,7 @@ HUGE_CLAIM = npy(np.zeros(1)).replace(b"(1,), }" + b" " * 9, b"(9000000000,), }"
         ({"members": {"centre.npy": HUGE_CLAIM}}, "claims to hold 72000000000"),
         ({"header": {"units": []}}, "one unit for each channel"),
         ({"source": RESIDUAL, "header": {"command_limits": {"oar": [0, 1, None, 1]}}}, "damaged"),
-        (with_settings(RESIDUAL, delay_samples=9), "delay or lag"),
+        (with_settings(RESIDUAL, delays_samples={"thruster": 9}), "delay or lag"),
         (with_settings(RESIDUAL, relations="airship"), "no relations for a 'airship'"),
         (with_settings(STORED / "cae-svdd.detector", window=10**9), "'window' is 1000000000"),
         (with_settings(STORED / "cae-svdd.detector", threshold=float("nan")), "'threshold' is nan"),

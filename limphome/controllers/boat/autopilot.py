@@ -125,6 +125,7 @@ def set_up_boat_autopilot(
     can_reverse = all(thruster.max_astern_rpm for thruster in vehicle.thrusters)
     fill(pilot["supervisor"], gentle_speed=GENTLE_SPEED, turns_under_way=not can_reverse)
     pilot["supervisor"]["first_tachometer"] = vehicle.channel_of("shaft_speed")
+    pilot["supervisor"]["first_tachometer_slot"] = vehicle.slots[vehicle.sensor_of("tachometer").name]
     best_turn_radps = steady_speed(best[YAW], hull.yaw_damping_nms, hull.yaw_drag_nms2)
     set_up_steerage(pilot["supervisor"]["steerage"], min(best_turn_radps, 2.0), speed_mps)
     for slot, thruster in enumerate(vehicle.thrusters):
@@ -132,7 +133,7 @@ def set_up_boat_autopilot(
         ahead = thruster.thrust_per_radps2(hull.water_density_kgpm3)
         astern, limits_n = ahead * thruster.astern_thrust_ratio, vehicle.thrust_limits_n(thruster)
         effect = thruster.effect / best[[SURGE, SURGE, YAW]]
-        pilot["supervisor"]["thrusters"][slot] = (ahead, astern, *limits_n, thruster.kill_switch, effect)
+        pilot["supervisor"]["thrusters"][slot] = (ahead, astern, *limits_n, thruster.kill_switch, False, effect)
 
 
 def boat_autopilot_channels(pilots: Records[BoatAutopilot], vehicle: Boat) -> dict[str, np.ndarray]:

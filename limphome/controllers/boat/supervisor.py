@@ -50,6 +50,7 @@ class ThrusterModel(Record):
     low_n: float
     high_n: float
     kill_switch: bool
+    doubts_tachometer: bool
     effect: StoredVector  # of a newton, in shares of the boat's best
 
 
@@ -62,6 +63,7 @@ class BoatSupervisor(Record):
     turns_under_way: bool  # since a thruster cannot reverse
     has_fault: bool
     first_tachometer: int  # its channel on the bus
+    first_tachometer_slot: int  # in the health records
     steerage: Steerage
     beliefs: Annotated[Records[Health], MAX_ACTUATORS]  # those that it acts on
     probes: Annotated[Records[Probe], MAX_ACTUATORS]
@@ -102,6 +104,8 @@ def _take_in_beliefs(supervisor: BoatSupervisor, count: int, bus: Bus, health: R
         told, belief, probe = health[slot], supervisor.beliefs[slot], supervisor.probes[slot]
         if told.condition == Condition.HEALTHY and probe.condition == Condition.HEALTHY:
             continue
+        tachometer = health[supervisor.first_tachometer_slot + slot]
+        supervisor.thrusters[slot].doubts_tachometer = tachometer.condition == Condition.SUSPECT
         if told.condition != probe.condition:
             steerage.trust, steerage.adrift_s = Trust.ACTING, 0.0
         reading_radps = bus.sensed[supervisor.first_tachometer + slot]
@@ -198,8 +202,7 @@ def command_thruster(supervisor: BoatSupervisor, slot: int, thrust_n: float, bus
     """Put a thruster's share of the demand on the bus, with its probe."""
     model, belief, probe = supervisor.thrusters[slot], supervisor.beliefs[slot], supervisor.probes[slot]
     is_off = bus.mayday != Mayday.NONE or _is_cut(supervisor, slot)
-    is_astray = abs(bus.sensed[supervisor.first_tachometer + slot] - bus.command[slot]) > 0.1 * probe.size
-    if belief.condition == Condition.SUSPECT and model.kill_switch and (is_astray or bus.power_cut[slot]):
+    if belief.condition == Condition.SUSPECT and model.kill_switch and model.doubts_tachometer:
         bus.command[slot], bus.power_cut[slot], probe.value = 0.0, True, 0.0  # the shaft watch's test
         return
     if probe.value:

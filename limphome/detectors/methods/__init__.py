@@ -20,7 +20,7 @@ class Method(NamedTuple):
 
     module: str
     description: str
-    learns_from: Literal["everything", "motion", "faults"] = "everything"
+    learns_from: Literal["everything", "motion", "responses", "faults"] = "everything"
 
 
 def _ours(module: str, description: str, learns_from: Any = "everything") -> Method:
@@ -30,7 +30,7 @@ def _ours(module: str, description: str, learns_from: Any = "everything") -> Met
 METHODS = {
     "lstm-ae": _ours("lstm_ae", "vibration or flight: how badly an LSTM autoencoder rebuilds the signals"),
     "orders": _ours("orders", "vibration: amplitudes at multiples of the shaft speed"),
-    "residual": _ours("residual", "motion: what the vehicle did against what its commands should do"),
+    "residual": _ours("residual", "motion: what the vehicle did against what its commands should do", "responses"),
     "rls": _ours("rls", "flight: recursive least squares from commanded to measured attitude"),
     "cae-svdd": _ours("cae_svdd", "flight: a sphere around a convolutional autoencoder's residuals", "motion"),
     "svdd": _ours("cae_svdd", "flight: a sphere around the windows themselves (a baseline)", "motion"),

@@ -7,19 +7,25 @@ the vehicle's kind (`kinds`). Flight logs that hold only attitude commands get t
 import logging
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from limphome.core.errors import InputError
 from limphome.detectors.detector import Detector
 from limphome.detectors.methods.residual.attitude import fitting as attitude
 from limphome.detectors.methods.residual.attitude.monitor import AttitudeMonitor
-from limphome.detectors.methods.residual.calibration import calibrate
+from limphome.detectors.methods.residual.blocks import LONGEST_DELAY
+from limphome.detectors.methods.residual.calibration import calibrate, filed_timing
 from limphome.detectors.methods.residual.kinds import RELATIONS
 from limphome.detectors.methods.residual.layout import RelationLayout
+from limphome.detectors.methods.residual.migration import from_format_2
 from limphome.detectors.methods.residual.monitor import ResidualMonitor
 from limphome.detectors.methods.residual.relations import CommandedPart, VehicleRelations
 from limphome.detectors.streaming import Monitor
 from limphome.detectors.training import Training
 from limphome.recordings import Recording
+
+if TYPE_CHECKING:
+    from limphome.dynamics.parts import Vehicle
 
 JUDGES_RESPONSE = True  # commands serve only to predict the motion, so `evaluate` may show them all
 
@@ -38,29 +44,46 @@ def fit(recordings: Sequence[Recording], training: Training) -> Detector:
     if training.threshold != "false-alarms":
         raise InputError("residual sets its thresholds from healthy runs, by the false-alarms rule alone.")
     kind = kind or _kind_that_fits(channels, recordings[0].channels)
-    if left_out := [part.name for part in parts if part.role not in kind.command_endings]:
+    if left_out := [part.name for part in parts if part.role not in kind.roles]:
         log.warning(
             "The %s relations have no term for %s, so residual leaves that out.", kind.name, ", ".join(left_out)
         )
-    parts = [part for part in parts if part.role in kind.command_endings]
+    parts = [part for part in parts if part.role in kind.roles]
     return _with_relations(calibrate(RelationLayout(kind.for_parts(parts)), recordings, training), kind, parts)
 
 
 def start(detector: Detector, runs: int) -> Monitor:
     if detector.settings["form"] == "attitude":
         return AttitudeMonitor(detector, runs)
-    if (name := detector.settings["relations"]) not in RELATIONS:
-        raise InputError(f"This limphome has no relations for a '{name}'. Upgrade it, or train the detector again.")
-    parts = [CommandedPart(**each) for each in detector.settings["actuators"]]
-    return ResidualMonitor(detector, RelationLayout(RELATIONS[name].for_parts(parts)), runs)
+    return ResidualMonitor(detector, _layout_of(detector), runs)
 
 
 def migrate(detector: Detector, format_version: int) -> Detector:
-    """Format 1 recorded neither relations nor parts. Its channels are exactly those of one kind's relations."""
-    if format_version > 1 or detector.settings["form"] == "attitude":
+    if format_version > 2 or detector.settings["form"] == "attitude":
         return detector
-    kind = _kind_that_fits(detector.channels, detector.channels)
-    return _with_relations(detector, kind, kind.parts_in(detector.channels))
+    if format_version == 1:  # it recorded neither relations nor parts, but its channels are exactly those of one kind
+        kind = _kind_that_fits(detector.channels, detector.channels)
+        detector = _with_relations(detector, kind, kind.parts_in(detector.channels))
+    return from_format_2(detector, _layout_of(detector))
+
+
+def adapt(detector: Detector, vehicle: "Vehicle") -> Detector:
+    """For a vehicle whose file has been given delays and backlash since the detector was trained on it."""
+    if detector.settings["form"] == "attitude":
+        return detector
+    timing = filed_timing(vehicle.actuators, vehicle.bus_sensors)
+    delays = dict(detector.settings["delays_samples"])
+    for role, delay_s in {part.role: part.delay_s for part in vehicle.actuators if part.role in delays}.items():
+        added_s = delay_s + min(timing.latencies_s.values())
+        delays[role] = min(delays[role] + round(added_s * detector.rate_hz), LONGEST_DELAY)
+    timing = timing._replace(lags_s=detector.settings["lags_s"], delays_samples=delays)
+    return replace(detector, settings=detector.settings | timing._asdict())
+
+
+def _layout_of(detector: Detector) -> RelationLayout:
+    if (name := detector.settings["relations"]) not in RELATIONS:
+        raise InputError(f"This limphome has no relations for a '{name}'. Upgrade it, or train the detector again.")
+    return RelationLayout(RELATIONS[name].for_parts([CommandedPart(**each) for each in detector.settings["actuators"]]))
 
 
 def _with_relations(detector: Detector, kind: VehicleRelations, parts: list[CommandedPart]) -> Detector:

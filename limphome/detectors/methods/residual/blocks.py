@@ -2,84 +2,93 @@
 
 import math
 from collections.abc import Mapping
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from limphome.core.compiled import inline, kernel
 from limphome.core.maths import clip, wrap
-from limphome.core.records import Floats, Record, Records
+from limphome.core.records import Record, Records, fill
 from limphome.detectors.methods.residual.relations import RelationSet
 from limphome.detectors.streaming import check_shape
+from limphome.dynamics.delay import DelayLine, delayed, push, set_up_delay
 
 LONGEST_DELAY = 4  # in samples
+TREND_PACE, JITTER_STEP = 0.2, 1.2  # for each new reading
 
 
 class ChannelFilter(Record):
-    smoothing: float  # the share of `previous` that a sample keeps
     previous: float
     start: float  # the value at which this block began
     total: float  # twice the block's trapezoidal sum
+    delay: DelayLine  # makes it as late as the latest sensor
     # For a command:
-    half_backlash: float
-    played: float  # the position, behind the backlash
     keep: float  # the share of its position that the actuator's lag keeps in a sample; -1 for a sensor's channel
-    delay: int  # in samples
+    half_backlash: float
     is_squared: bool
-    lagged: Annotated[Floats, 1 + LONGEST_DELAY]  # positions, from the latest back
+    servo: float
+    position: float  # behind the backlash
     # For a sensor's channel:
     is_angle: bool
     has_moved: bool  # in this block
     spike: float  # the largest in this block
     distinct: float  # the latest reading that differed from the one before it
-    before_distinct: float
+    trend: float  # the usual change from one such reading to the next
+    jitter: float  # the running median of how far a change is from that
+    surprise: float  # how far the last one was
 
 
-class Response(NamedTuple):
+class Timing(NamedTuple):
     """How late the sensors show a command: a lag, as an actuator's, and a delay, as a filter's or a link's."""
 
-    lag_s: float
-    delay_samples: int
+    lags_s: Mapping[str, float]  # by role of actuator
+    delays_samples: Mapping[str, int]  # likewise
+    latencies_s: Mapping[str, float]  # by channel, as the vehicle's file gives them
+    backlashes: Mapping[str, float]  # likewise
 
 
 class Blocks(NamedTuple):
-    """Each has the shape (channels, runs, blocks). A missing reading makes its block NaN."""
+    """Each has the shape (blocks, channels, runs). A missing reading makes its block NaN."""
 
     mean: np.ndarray
     slope: np.ndarray
     spike: np.ndarray  # the furthest that one reading stood out from both its neighbours
+    jitter: np.ndarray  # how far readings usually do
     moved: np.ndarray  # 1 if any reading differed from the one before
 
 
 class Summariser:
-    """Commands first pass through the response, and some then become n|n|."""
+    """A command becomes the position that its actuator should have, and all channels are brought to one time.
 
-    def __init__(
-        self, form: RelationSet, runs: int, rate_hz: float, response: Response, backlashes: Mapping[str, float]
-    ) -> None:
-        channels, block_samples = form.channels, round(form.block_s * rate_hz)
-        self._state = np.zeros((runs, len(channels)), ChannelFilter.dtype)
-        keep, self._state["delay"] = math.exp(-1 / (rate_hz * response.lag_s)), response.delay_samples
-        self._state["keep"] = [keep if name in form.commands else -1 for name in channels]
-        self._state["smoothing"] = form.smoothing_s / (form.smoothing_s + 1 / rate_hz)
-        self._state["is_angle"] = [name in form.angles for name in channels]
-        squared = [part.channel for part in form.actuators if part.role in form.squared_roles]
-        self._state["is_squared"] = [name in squared for name in channels]
-        self._state["half_backlash"] = [backlashes.get(name, 0) / 2 for name in channels]
-        self._rate_hz, self._block_samples, self.samples_seen = rate_hz, block_samples, 0
+    The first blocks have no readings, since late sensors have yet to show any motion.
+    """
+
+    def __init__(self, form: RelationSet, runs: int, rate_hz: float, timing: Timing) -> None:
+        self._state, latencies_s = ChannelFilter.zeros(len(form.channels), runs), timing.latencies_s
+        self._shape = runs, len(form.channels)
+        known_s = [latencies_s.get(name, 0.0) for name in form.readings]
+        parts = {part.channel: part for part in form.actuators}
+        for filters, name in zip(self._state, form.channels, strict=True):
+            delay = round((max(known_s) - latencies_s.get(name, min(known_s))) * rate_hz)
+            fill(filters, keep=-1, is_angle=name in form.angles, servo=math.nan, distinct=math.nan)
+            if part := parts.get(name):
+                delay += timing.delays_samples[part.role]
+                fill(filters, keep=math.exp(-1 / (rate_hz * timing.lags_s[part.role])))
+                fill(filters, is_squared=form.roles[part.role].is_squared)
+                fill(filters, half_backlash=timing.backlashes.get(name, 0.0) / 2)
+            set_up_delay(filters["delay"], delay, 1)
+        self._readings, self._settling_blocks = len(known_s), 1 + math.ceil(1.5 * max(known_s) / form.block_s)
+        self._rate_hz, self.block_samples, self._seen = rate_hz, round(form.block_s * rate_hz), 0
 
     def update(self, samples: np.ndarray) -> Blocks:
         """The blocks that these samples complete. A block's last sample is the next one's first."""
-        check_shape(samples, *self._state.shape)
+        check_shape(samples, *self._shape)
         runs, channels, count = samples.shape
-        done_before, done = (
-            max(seen - 1, 0) // self._block_samples for seen in (self.samples_seen, self.samples_seen + count)
-        )
-        out = np.empty((4, channels, runs, done - done_before))
-        _summarise(
-            self._state, np.ascontiguousarray(samples), self.samples_seen, self._block_samples, self._rate_hz, out
-        )
-        self.samples_seen += count
+        done_before, done = (max(seen - 1, 0) // self.block_samples for seen in (self._seen, self._seen + count))
+        out = np.empty((len(Blocks._fields), done - done_before, channels, runs))
+        _summarise(self._state, np.ascontiguousarray(samples), self._seen, self.block_samples, self._rate_hz, out)
+        out[:2, : max(self._settling_blocks - done_before, 0), : self._readings] = np.nan
+        self._seen += count
         return Blocks(*out)
 
 
@@ -88,20 +97,28 @@ def _summarise(
     state: Records[ChannelFilter], samples: np.ndarray, seen: int, block_samples: int, rate_hz: float, out: np.ndarray
 ) -> None:
     runs, channels, count = samples.shape
-    for run in range(runs):
-        for index in range(channels):
-            channel, block, until_end = state[run, index], 0, -seen % block_samples
+    for index in range(channels):
+        for run in range(runs):
+            channel, block, until_end = state[index, run], 0, -seen % block_samples
             for at in range(count):
-                value = _prepared(channel, samples[run, index, at], seen + at == 0)
-                if seen + at > 0 and not math.isnan(channel.previous):
-                    value += channel.smoothing * (channel.previous - value)
+                sample = float(samples[run, index, at])
+                value = _position(channel, sample) if channel.keep >= 0 else _reading(channel, sample)
+                if channel.delay.ticks:
+                    push(channel.delay, value)
+                    value = delayed(channel.delay)
                 channel.total += channel.previous + value
                 channel.previous = value
                 if until_end == 0:
                     if seen + at > 0:
-                        out[0, index, run, block] = channel.total / (2 * block_samples)
-                        out[1, index, run, block] = (value - channel.start) * rate_hz / block_samples
-                        out[2, index, run, block], out[3, index, run, block] = (channel.spike, channel.has_moved)
+                        mean = channel.total / (2 * block_samples)
+                        if math.isnan(sample):  # a stream that has ended is not drawn out by the delay
+                            mean = math.nan
+                        out[0, block, index, run] = (
+                            math.copysign(abs(mean) ** 0.5, mean) if channel.is_squared else mean
+                        )
+                        out[1, block, index, run] = (value - channel.start) * rate_hz / block_samples
+                        out[2, block, index, run], out[3, block, index, run] = channel.spike, channel.jitter
+                        out[4, block, index, run] = channel.has_moved
                         block += 1
                     channel.start, channel.total, channel.spike, channel.has_moved = value, 0.0, 0.0, False
                     until_end = block_samples
@@ -109,25 +126,30 @@ def _summarise(
 
 
 @inline
-def _prepared(channel: ChannelFilter, reading: float, is_first: bool) -> float:
-    if channel.keep >= 0:  # a command acts from its sample on, so the actuator is where the earlier ones left it
-        lagged = channel.lagged
-        if is_first or math.isnan(lagged[0]):
-            lagged[:] = channel.played = reading
-        servo, play = lagged[channel.delay], channel.half_backlash
-        position = channel.played = clip(channel.played, servo - play, servo + play) if play else servo
-        for age in range(channel.delay, 0, -1):
-            lagged[age] = lagged[age - 1]
-        lagged[0] = reading + channel.keep * (lagged[0] - reading)
-        return position * abs(position) if channel.is_squared else position
+def _position(channel: ChannelFilter, command: float) -> float:
+    """A command acts from its sample on, so the actuator is where the earlier ones left it."""
+    if math.isnan(channel.servo):
+        channel.servo = channel.position = command
+    position = channel.position
+    channel.servo = command + channel.keep * (channel.servo - command)
+    channel.position = clip(position, channel.servo - channel.half_backlash, channel.servo + channel.half_backlash)
+    return position * abs(position) if channel.is_squared else position
+
+
+@inline
+def _reading(channel: ChannelFilter, reading: float) -> float:
+    """A spike is a change that is far from the trend, and is then undone. A step is not undone."""
     if math.isnan(reading):
         return reading
-    if is_first:
-        channel.distinct = channel.before_distinct = reading
+    if math.isnan(channel.distinct):
+        channel.distinct = reading
     if channel.is_angle:
         reading = channel.distinct + wrap(reading - channel.distinct)
-    rise, fall = channel.distinct - channel.before_distinct, channel.distinct - reading
-    if abs(fall) > 1e-12 * abs(reading):  # a slow sensor's reading is held between its samples
-        channel.spike = max(channel.spike, min(rise, fall), min(-rise, -fall))
-        channel.before_distinct, channel.distinct, channel.has_moved = channel.distinct, reading, True
+    if abs(reading - channel.distinct) > 1e-12 * abs(reading):  # a slow sensor's reading is held between its samples
+        surprise = reading - channel.distinct - channel.trend
+        channel.spike = max(channel.spike, min(channel.surprise, -surprise), min(-channel.surprise, surprise))
+        channel.jitter = channel.jitter or abs(surprise)
+        channel.trend += TREND_PACE * clip(surprise, -3 * channel.jitter, 3 * channel.jitter)
+        channel.jitter *= JITTER_STEP if abs(surprise) > channel.jitter else 1 / JITTER_STEP
+        channel.surprise, channel.distinct, channel.has_moved = surprise, reading, True
     return reading

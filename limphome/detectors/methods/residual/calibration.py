@@ -1,7 +1,8 @@
-"""Learning the relations from healthy runs: their coefficients, how those vary, and their thresholds."""
+"""Learning the relations from healthy runs: their coefficients, how those vary, and the level of an alarm."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,67 +10,134 @@ from limphome.core.errors import InputError
 from limphome.detectors import thresholds
 from limphome.detectors.detector import Detector
 from limphome.detectors.inputs import unit_of
-from limphome.detectors.methods.residual.blocks import LONGEST_DELAY, Blocks, Response, Summariser
-from limphome.detectors.methods.residual.layout import NO_LEVER, RelationLayout
+from limphome.detectors.methods.residual.blocks import LONGEST_DELAY, Blocks, Summariser, Timing
+from limphome.detectors.methods.residual.hypotheses import HypothesisBank
+from limphome.detectors.methods.residual.layout import RelationLayout
+from limphome.detectors.methods.residual.monitor import ResidualMonitor
+from limphome.detectors.methods.residual.relations import RelationSet
 from limphome.detectors.methods.residual.tracker import RelationLimits, RelationModel, Tracker
-from limphome.detectors.training import Training, healthy_samples
+from limphome.detectors.training import FALSE_ALARMS_PER_HOUR, Training, healthy_samples
 from limphome.recordings import Recording
 
-PIECE_BLOCKS = 600  # a longer recording is cut into pieces, each with coefficients of its own
+if TYPE_CHECKING:
+    from limphome.dynamics.parts import Actuator, Sensor
+
+PIECE_S = 120.0  # a longer recording is cut into pieces, each with coefficients of its own
 FEWEST_PIECES, FEWEST_BLOCKS = 4, 50
-FOLDS = 4
+TIMING_PIECES = 32  # enough to find the lags
+FOLDS = 2
 LAGS_S = (0.005, 0.01, 0.02, 0.035, 0.06, 0.1, 0.16, 0.25, 0.4, 0.7, 1.2)
-LEAST_SPREAD = 0.02  # of each coefficient, however alike the healthy runs were
+USUAL_LAG_S = 0.06
+CLEAR = 3.0  # deviations of the noise
+LEAST_SPREAD = 0.002  # of each coefficient, however alike the healthy runs were
 SHARED_SPREAD = 0.3  # of a coefficient that all runs are given alike
-CALM = 25.0  # times the noise variance of the calmest pieces
+CALM_SHARE = 0.4  # of the pieces
 DELIBERATE = 4.0  # deviations of gusty noise: only a larger movement of the controls shows their effect
-SPREAD_MARGIN = 2.0  # on the variance, since a few dozen runs understate it in some direction
+FEW_PIECES = 30  # so few understate the variance of the coefficients by half, in some direction
 SPIKE_MARGIN = 1.5
+SURPRISES_PER_HOUR = 1.5  # of each average of each relation. Most windows close with nothing found
+HIGHEST_LEVELS = 2.8, 0.7  # of the quick and the slow average, however long their tails
+MOST_RISE = 1.5  # of that level, for healthy runs that the relations fit badly: a few such runs must not blind it
+USUAL_LEVEL = 8.0  # the least support for an alarm at the default rate of false alarms
 
 Regression = tuple[np.ndarray, np.ndarray]  # terms (pieces, blocks, terms), measured (pieces, blocks); zero if unusable
 
 
 def calibrate(layout: RelationLayout, recordings: Sequence[Recording], training: Training) -> Detector:
-    channels = layout.form.channels
-    units = [unit_of(recordings[0], name) for name in channels]
-    rate_hz = float(round(recordings[0].channel(layout.form.commands[0]).rate_hz or 0))
-    block_samples = round(layout.form.block_s * rate_hz)
-    if block_samples < 2:
-        raise InputError(f"residual needs commands at {2 / layout.form.block_s:g} Hz or more, not {rate_hz:g} Hz.")
-    samples = _pieces([healthy_samples(each, channels, units, rate_hz) for each in recordings], block_samples)
-    backlashes = {part.command_channel: part.backlash for part in training.actuators if part.backlash}
+    form = layout.form
+    channels, units = tuple(form.channels), tuple(unit_of(recordings[0], name) for name in form.channels)
+    rate_hz = float(round(recordings[0].channel(form.commands[0]).rate_hz or 0))
+    if (block_samples := round(form.block_s * rate_hz)) < 2:
+        raise InputError(f"residual needs commands at {2 / form.block_s:g} Hz or more, not {rate_hz:g} Hz.")
+    streams = [healthy_samples(each, channels, units, rate_hz) for each in recordings]
+    samples = _pieces(streams, block_samples, round(PIECE_S * rate_hz))
+    known = filed_timing(training.actuators, training.sensors)
 
-    def summarise(response: Response) -> Blocks:
-        return Summariser(layout.form, len(samples), rate_hz, response, backlashes).update(samples)
+    def summarise(timing: Timing, pieces: np.ndarray) -> tuple[Blocks, np.ndarray]:
+        """With the relations' values, as (rows, pieces, blocks)."""
+        blocks = Summariser(form, len(pieces), rate_hz, timing).update(pieces)
+        return blocks, layout.values(*(each.transpose(1, 2, 0) for each in blocks[:2]))
 
-    response = _best_response(lambda each: _misfit(layout, layout.values(summarise(each))))
-    blocks = summarise(response)
-    values = layout.values(blocks)
-    model, margins = _model(layout, values), [each.margin for each in layout.example]
-    model.limits["quick"], model.limits["slow"] = margins * _thresholds(layout, values, training.false_alarms_per_hour)
-    arrays = model._asdict() | {"limits": model.limits.view(float).reshape(len(model.limits), -1)}
-    arrays |= _channel_limits(blocks, len(channels) - len(layout.form.commands))
-    settings = {"form": "commands", **response._asdict(), "backlashes": backlashes}
-    return Detector(
-        "residual", tuple(channels), tuple(units), rate_hz, tuple(layout.targets), training.vehicle, settings, arrays
+    few = samples[:: -(-len(samples) // TIMING_PIECES)]
+    is_used = _clear_forms(layout, summarise(_uniform(known, form, USUAL_LAG_S, 0), few)[1])
+    timing = _best_timing(layout, known, is_used, lambda each: summarise(each, few)[1])
+    blocks, values = summarise(timing, samples)
+    model, checks = _model(layout, values, is_used), _channel_limits(blocks, len(form.readings))
+    levels = _surprise_levels(layout, model, timing, blocks, values)
+    least = max(USUAL_LEVEL + np.log(FALSE_ALARMS_PER_HOUR / training.false_alarms_per_hour), 1.0)
+    settings = {"form": "commands", **timing._asdict(), "alarm_level": least, "confusions": []}
+
+    def detector_with(model: RelationModel) -> Detector:
+        model.limits["quick"], model.limits["slow"] = levels
+        arrays = model._asdict() | {"limits": model.limits.view(float).reshape(len(model.limits), -1)} | checks
+        learnt = Detector("residual", channels, units, rate_hz, tuple(form.targets), training.vehicle, settings, arrays)
+        return learnt.limited_to(training.actuators)
+
+    supports = []
+    for fold in range(FOLDS):
+        is_held_out = np.arange(len(samples)) % FOLDS == fold
+        monitor = ResidualMonitor(
+            detector_with(_model(layout, values[:, ~is_held_out], is_used)), layout, is_held_out.sum()
+        )
+        supports.append(least * monitor.update(samples[is_held_out]).scores.max(axis=1).ravel())
+    level = thresholds.for_false_alarm_rate(np.concatenate(supports), form.block_s, training.false_alarms_per_hour)
+    return replace(
+        detector_with(model),
+        settings=settings | {"alarm_level": float(np.fmin(np.fmax(level, least), MOST_RISE * least))},
     )
 
 
-def _best_response(misfit: Callable[[Response], float]) -> Response:
-    """The best lag, and then as much of it traded for a delay as fits better."""
-    least, best = min((misfit(each), each) for each in (Response(lag_s, 0) for lag_s in LAGS_S))
-    for delay in range(1, LONGEST_DELAY + 1):
-        shorter = [Response(lag_s, delay) for lag_s in LAGS_S if lag_s <= best.lag_s][-3:]
-        if (found := min((misfit(each), each) for each in shorter))[0] >= least:
-            break
-        least, best = found
-    return best
+def filed_timing(actuators: Sequence["Actuator"], sensors: Sequence["Sensor"]) -> Timing:
+    """What a vehicle's file says. Lags and delays are left to be learnt."""
+    latencies_s = {signal.name: each.latency_s for each in sensors for signal in each.signals}
+    return Timing({}, {}, latencies_s, {part.command_channel: part.backlash for part in actuators})
 
 
-def _pieces(streams: list[np.ndarray], block_samples: int) -> np.ndarray:
+def _uniform(known: Timing, form: RelationSet, lag_s: float, delay: int) -> Timing:
+    roles = [part.role for part in form.actuators]
+    return known._replace(lags_s=dict.fromkeys(roles, lag_s), delays_samples=dict.fromkeys(roles, delay))
+
+
+def _clear_forms(layout: RelationLayout, values: np.ndarray) -> np.ndarray:
+    """Which relations to use: of those that share a name, the first whose driven terms stand out, or else the last."""
+    names, chosen = [each.name for each in layout.example], dict[str, int]()
+    for index, name in reversed(list(enumerate(names))):
+        if name in chosen:
+            (x, y), plain = _regression(layout, index, values), layout.relations["first_driven"][index]
+            mean, _, noise = _population(x, y)
+            if np.var(x[:, :, plain:] @ mean[plain:], where=y != 0) < CLEAR**2 * np.median(noise):
+                continue
+        chosen[name] = index
+    return np.isin(range(len(names)), list(chosen.values()))
+
+
+def _best_timing(
+    layout: RelationLayout, known: Timing, is_used: np.ndarray, values_with: Callable[[Timing], np.ndarray]
+) -> Timing:
+    """For each role of actuator: the best lag, and then as much of it traded for a delay as fits better."""
+    form, best = layout.form, dict[str, tuple[float, float, int]]()
+    is_driven = layout.drives[:, len(form.readings) : len(form.channels)] & is_used[:, None]
+    roles = {part.role: is_driven @ [each.role == part.role for each in form.actuators] for part in form.actuators}
+    for delay in range(LONGEST_DELAY + 1):
+        hopeful = [lag_s for _, lag_s, found in best.values() if found == delay - 1]
+        shorter = {lag_s for longest_s in hopeful for lag_s in [each for each in LAGS_S if each <= longest_s][-3:]}
+        for lag_s in sorted(shorter) if delay else LAGS_S:
+            values = values_with(_uniform(known, form, lag_s, delay))
+            for role, has_role in roles.items():
+                noises = [
+                    _population(*_regression(layout, at, values), rounds=3)[2]
+                    for at in np.flatnonzero(has_role).tolist()
+                ]
+                found = sum(np.log(each).mean() for each in noises), lag_s, delay
+                best[role] = min(best.get(role, found), found)
+    lags_s, delays = {role: each[1] for role, each in best.items()}, {role: each[2] for role, each in best.items()}
+    return known._replace(lags_s=lags_s, delays_samples=delays)
+
+
+def _pieces(streams: list[np.ndarray], block_samples: int, longest: int) -> np.ndarray:
     """(pieces, channels, samples), padded with NaN."""
     total, fewest = sum(each.shape[1] for each in streams), FEWEST_BLOCKS * block_samples
-    length = min(PIECE_BLOCKS * block_samples, total // FEWEST_PIECES, max(each.shape[1] for each in streams))
+    length = min(longest, total // FEWEST_PIECES, max(each.shape[1] for each in streams))
     pieces = [
         each[:, start : start + length]
         for each in streams
@@ -80,24 +148,25 @@ def _pieces(streams: list[np.ndarray], block_samples: int) -> np.ndarray:
     return np.array([np.pad(each, ((0, 0), (0, length - each.shape[1])), constant_values=np.nan) for each in pieces])
 
 
-def _regression(layout: RelationLayout, relation: np.void, values: np.ndarray) -> Regression:
-    terms = layout.terms[relation["first_term"] : relation["end_term"]].tolist()
-    x = np.stack([values[row] * (1 if lever in (-1, NO_LEVER) else values[lever]) for row, _, lever in terms], axis=2)
-    y = values[relation["measured"]]
+def _regression(layout: RelationLayout, number: int, values: np.ndarray) -> Regression:
+    relation, rows = layout.relations[number], layout.term_rows[layout.terms_of(number)]
+    x, y = np.stack([values[row] for row in rows], axis=2), values[relation["measured"]]
     usable = ~np.isnan(x.sum(axis=2) + y) & (relation["holds"] < 0 or values[relation["holds"]] > 0)
-    kept = usable.sum(axis=1) > 2 * len(terms)
+    kept = usable.sum(axis=1) > 2 * len(rows)
     if not kept.any():
         raise InputError("The recordings hold too little healthy travel with all the channels that residual reads.")
     return np.where(usable[:, :, None], x, 0)[kept], np.where(usable, y, 0)[kept]
 
 
-def _misfit(layout: RelationLayout, values: np.ndarray) -> float:
-    """How badly the relations with actuators fit, each piece with its own coefficients."""
-    driven = [relation for relation, each in zip(layout.relations, layout.example, strict=True) if each.effects]
-    return sum(np.log(_population(*_regression(layout, relation, values), rounds=3)[2]).mean() for relation in driven)
+def _whitened(signal: np.ndarray, differenced_share: float) -> np.ndarray:
+    """Along its blocks, so that noise which cancels from one to the next counts for as little as it should."""
+    from scipy.signal import lfilter
+
+    keep = differenced_share / (1 + np.sqrt(1 - differenced_share**2))  # the root of its moving average
+    return lfilter([np.sqrt(1 + keep**2)], [1, -keep], signal, axis=1) if keep else signal
 
 
-def _population(x: np.ndarray, y: np.ndarray, rounds: int = 30) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _population(x: np.ndarray, y: np.ndarray, rounds: int = 60) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The mean and covariance of the coefficients among pieces, and each piece's noise, by expectation-maximisation."""
     counts = np.count_nonzero(y, axis=1)
     scale = np.sqrt(np.mean(y**2) / (np.mean(x**2, axis=(0, 1)) + 1e-300))
@@ -114,7 +183,9 @@ def _population(x: np.ndarray, y: np.ndarray, rounds: int = 30) -> tuple[np.ndar
         covariance = np.cov(thetas.T, bias=True) + posteriors.mean(axis=0) + 1e-9 * np.eye(len(mean))
     return (
         mean * scale,
-        SPREAD_MARGIN * (covariance + np.diag((LEAST_SPREAD * mean) ** 2)) * np.outer(scale, scale),
+        (1 + FEW_PIECES / max(len(x), FEW_PIECES / 2))
+        * (covariance + np.diag((LEAST_SPREAD * mean) ** 2))
+        * np.outer(scale, scale),
         noise,
     )
 
@@ -132,67 +203,52 @@ def _shared_coefficients(x: np.ndarray, y: np.ndarray, is_shared: np.ndarray) ->
     return np.linalg.lstsq(left[:, :-1], left[:, -1])[0]
 
 
-def _model(layout: RelationLayout, values: np.ndarray) -> RelationModel:
-    count, widest = len(layout.relations), layout.most_terms
+def _model(layout: RelationLayout, values: np.ndarray, is_used: np.ndarray) -> RelationModel:
+    count, terms = len(layout.relations), len(layout.term_rows)
     model = RelationModel(
-        np.zeros(len(layout.terms)),
-        np.zeros((len(layout.terms), widest)),
-        np.zeros(count),
-        np.zeros(count, RelationLimits.dtype),
+        np.zeros(terms), np.zeros((terms, layout.most_terms)), np.zeros(count), np.zeros(count, RelationLimits.dtype)
     )
     for index, relation in enumerate(layout.relations):
-        own = np.arange(relation["first_term"], relation["end_term"])
-        (x, y), is_extreme = _regression(layout, relation, values), layout.is_extreme[own]
+        own = layout.terms_of(index)
+        (x, y), is_extreme = _regression(layout, index, values), layout.is_extreme[own]
+        noise = _population(x, y, rounds=3)[2]
+        x, y = (_whitened(each, relation["differenced_share"]) for each in (x, y))
         shared = _shared_coefficients(x, y, is_extreme)
         model.coefficients[own[is_extreme]] = shared
         model.covariance[own[is_extreme], is_extreme.nonzero()] = (SHARED_SPREAD * shared) ** 2
         x, y = x[:, :, ~is_extreme], y - x[:, :, is_extreme] @ shared
-        mean, covariance, noise = _population(x, y)
-        # Where the weather, not the sensors, makes the noise, the controls answer it. Calm pieces have no such bias.
-        is_calm = noise < CALM * np.quantile(noise, 0.1)
-        is_gusty = is_calm.sum() >= FEWEST_PIECES and noise.max() > CALM * noise[is_calm].max()
-        if is_gusty:
-            mean, covariance, _ = _population(x[is_calm], y[is_calm])
+        # Where the weather, not the sensors, makes the noise, it also moves the terms. Calm pieces have no such bias.
+        is_gusty, is_calm = bool(layout.example[index].coupled), noise <= np.quantile(noise, CALM_SHARE)
+        kept = is_calm if is_gusty and is_calm.sum() >= FEWEST_PIECES else slice(None)
+        mean, covariance, _ = _population(x[kept], y[kept])
         model.coefficients[own[~is_extreme]], model.noise[index] = mean, noise.max()
         model.covariance[np.ix_(own[~is_extreme], ~is_extreme)] = covariance
-        least_noise = np.quantile(noise, 0.3) * layout.form.quietest
         most_strain = np.nanquantile(values[relation["strain"]], 0.999)
-        model.limits[index] = (
-            np.inf,
-            np.inf,
-            most_strain,
-            least_noise,
-            is_gusty * DELIBERATE**2 if layout.form.learns_effects else np.inf,
-        )
+        least_excitation = DELIBERATE**2 if is_gusty else 0.0
+        model.limits[index] = np.inf, np.inf, most_strain, np.quantile(noise, 0.1), least_excitation, is_used[index]
     return model
 
 
-def _thresholds(layout: RelationLayout, values: np.ndarray, false_alarms_per_hour: float) -> np.ndarray:
-    """(quick and slow, relations), from each fold of the pieces followed with what the others taught."""
-    residuals: list[np.ndarray] = []
-    for fold in range(FOLDS):
-        is_held_out = np.arange(values.shape[1]) % FOLDS == fold
-        tracker, history = Tracker(layout, _model(layout, values[:, ~is_held_out]), is_held_out.sum()), []
-        for block in values[:, is_held_out].transpose(2, 0, 1):
-            tracker.step(block)
-            history.append(
-                [
-                    np.where(tracker.has_applied, np.abs(tracker.filters[average]), np.nan)
-                    for average in ("quick", "slow")
-                ]
-            )
-        residuals.append(np.transpose(history, (1, 3, 2, 0)).reshape(2, len(layout.relations), -1))
-    each_rate = false_alarms_per_hour / (2 * len(layout.relations))
-    level = partial(thresholds.for_false_alarm_rate, step_s=layout.form.block_s, per_hour=each_rate)
-    return np.array([list(map(level, average)) for average in np.concatenate(residuals, axis=2)])
+def _surprise_levels(
+    layout: RelationLayout, model: RelationModel, timing: Timing, blocks: Blocks, values: np.ndarray
+) -> np.ndarray:
+    """(quick and slow, relations): how high the averaged innovations of healthy runs seldom go."""
+    lags_s = np.array([timing.lags_s[part.role] for part in layout.form.actuators])
+    tracker, history = Tracker(layout, HypothesisBank(layout, {}), model, lags_s, values.shape[1]), []
+    for block in zip(blocks.mean, blocks.slope, np.ascontiguousarray(values.transpose(2, 0, 1)), strict=True):
+        tracker.step(*block, is_on := ~np.isnan(block[0][-1]))
+        residuals = tracker.filters.residuals
+        applies = residuals["has_history"] & is_on[:, None]
+        history.append([np.where(applies, np.abs(residuals[average]), np.nan) for average in ("quick", "slow")])
+    averages: np.ndarray = np.array(history).transpose(1, 3, 2, 0).reshape(2, len(layout.relations), -1)
+    levels = np.apply_along_axis(thresholds.for_false_alarm_rate, 2, averages, layout.form.block_s, SURPRISES_PER_HOUR)
+    return np.fmin(levels, np.array(HIGHEST_LEVELS)[:, None])
 
 
-def _channel_limits(blocks: Blocks, sensor_channels: int) -> dict[str, np.ndarray]:
-    """The most that a healthy channel spikes, and for how many blocks it may repeat itself."""
-    is_silent = (blocks.moved[:sensor_channels] == 0) & ~np.isnan(blocks.mean[-1])
-    silent_so_far = np.cumsum(is_silent, axis=2)
-    longest = (silent_so_far - np.maximum.accumulate(silent_so_far * ~is_silent, axis=2)).max(axis=(1, 2))
-    return {
-        "largest_spike": SPIKE_MARGIN * blocks.spike[:sensor_channels].max(axis=(1, 2)),
-        "longest_silence": 3 * longest + 1.5,
-    }
+def _channel_limits(blocks: Blocks, readings: int) -> dict[str, np.ndarray]:
+    """The most that a healthy channel spikes, and for how many blocks it repeats itself."""
+    is_silent = (blocks.moved[:, :readings] == 0) & ~np.isnan(blocks.mean[:, -1:])
+    silent_so_far = np.cumsum(is_silent, axis=0)
+    longest = (silent_so_far - np.maximum.accumulate(silent_so_far * ~is_silent, axis=0)).max(axis=(0, 2))
+    spikes = blocks.spike[:, :readings].max(axis=(0, 2))
+    return {"largest_spike": SPIKE_MARGIN * spikes, "longest_silence": longest.astype(float)}

@@ -4,83 +4,101 @@ import math
 
 import numpy as np
 
-from limphome.core.compiled import kernel
-from limphome.core.records import Record, Records, fill
+from limphome.core.compiled import inline, kernel
+from limphome.core.records import Record, fill
 from limphome.detectors.methods.residual.blocks import Blocks
-from limphome.detectors.methods.residual.layout import RelationLayout
-from limphome.detectors.methods.residual.tracker import POST_FAULT_MARGIN
+from limphome.detectors.methods.residual.relations import RelationSet
+from limphome.detectors.methods.residual.tables import RecordRows
 
-SPIKES_TO_FAIL = 1.5  # a count that fades, so two that come close together
-SPIKE_OVER_USUAL = 6.0
-SPIKE_OVER_LAST = 3.0  # a damaged propeller shakes the IMU in every block, which is no fault of the sensor
+SPIKE_OVER_JITTER = 5.0  # a damaged propeller shakes the IMU at every reading, which is no fault of the sensor
+SPIKE_MEMORY_S = 6.0  # two spikes within this time fail a sensor, and so long without one clears it
+SILENCES_TO_FAIL = 3.0  # times the longest of healthy runs
+RETURN_S = 1.0  # how long a silent sensor must have been back
+MOST_SCORE = 10.0
 
 
 class ChannelCheck(Record):
     sensor: int  # the target that the channel belongs to
     largest_spike: float  # in healthy runs, with a margin
-    longest_silence: float  # likewise, in blocks
-    usual_spike: float
-    last_spike: float
-    spikes: float  # a count that fades
+    longest_silence: float  # in healthy runs, in blocks
     silence: float  # blocks since the reading last changed
+    back_s: float  # since a silence that failed it
+    calm_s: float  # since the last spike
+    is_spiking: bool
+    was_bad: bool  # in the last block, whose last sample is this one's first
 
 
 class ChannelChecks:
-    def __init__(
-        self, layout: RelationLayout, largest_spike: np.ndarray, longest_silence: np.ndarray, runs: int
-    ) -> None:
-        targets = [layout.targets.index(sensor) for sensor, channels in layout.form.sensors.items() for _ in channels]
-        self._checks, self._involves = ChannelCheck.zeros(runs, len(targets)), layout.involves
-        self._sensed = slice(len(targets))  # the sensors' channels come before the commands
-        fill(self._checks, largest_spike=largest_spike, longest_silence=longest_silence, sensor=targets)
+    def __init__(self, form: RelationSet, largest_spike: np.ndarray, longest_silence: np.ndarray, runs: int) -> None:
+        sensors = [form.targets.index(sensor) for sensor, channels in form.sensors.items() for _ in channels]
+        self._checks, self._form = np.zeros((runs, len(sensors)), ChannelCheck.dtype), form
+        self._targets = len(form.targets)
+        fill(self._checks, largest_spike=largest_spike, longest_silence=longest_silence, sensor=sensors)
+        fill(self._checks, back_s=math.inf, calm_s=math.inf)
 
-    def score(self, block: Blocks, by_relation: np.ndarray, has_fault: np.ndarray, out: np.ndarray) -> list[list[int]]:
-        """Fill `out` (runs, targets) with the worst of each part's checks and relations.
+    def ignore(self, is_absent: np.ndarray) -> None:
+        """By reading: those that the stream does not have."""
+        self._checks["longest_silence"][:, is_absent] = math.inf
 
-        Returns the run and target of each sensor that has just failed a check.
-        """
-        failed = np.zeros(out.shape, bool)
-        commands, spikes, moved = map(
-            np.ascontiguousarray, (block.mean[-1], block.spike[self._sensed], block.moved[self._sensed])
-        )
-        is_any = _score(self._checks, commands, spikes, moved, has_fault, by_relation, self._involves, out, failed)
-        return np.argwhere(failed).tolist() if is_any else []
+    def screen(self, blocks: Blocks) -> tuple[np.ndarray, np.ndarray]:
+        """Make NaN what is silent or spiked. By block, run and target: the scores, and whether anything was."""
+        shape = len(blocks.mean), len(self._checks), self._targets
+        scores, is_blanked = np.zeros(shape), np.zeros(shape, bool)
+        _screen(self._checks, *blocks, self._form.block_s, scores, is_blanked)
+        return scores, is_blanked
 
 
 @kernel
-def _score(
-    checks: Records[ChannelCheck],
-    commands: np.ndarray,
-    spikes: np.ndarray,
+def _screen(
+    checks: RecordRows[ChannelCheck],
+    mean: np.ndarray,
+    slope: np.ndarray,
+    spike: np.ndarray,
+    jitter: np.ndarray,
     moved: np.ndarray,
-    has_fault: np.ndarray,
-    by_relation: np.ndarray,
-    involves: np.ndarray,
-    out: np.ndarray,
-    failed: np.ndarray,
-) -> bool:
-    is_any = False
-    for run in range(len(checks)):
-        if math.isnan(commands[run]):  # the stream has ended, or has a gap
-            out[run] = np.nan
-            continue
-        for target in range(len(involves)):
-            worst = 0.0
-            for relation in range(involves.shape[1]):
-                worst = max(worst, by_relation[run, relation] * involves[target, relation])
-            out[run, target] = worst
-        for channel in range(len(spikes)):
-            check = checks[run, channel]
-            before = max(check.silence / check.longest_silence, check.spikes / SPIKES_TO_FAIL)
-            limit = max(
-                check.largest_spike * (POST_FAULT_MARGIN if has_fault[run] else 1), SPIKE_OVER_USUAL * check.usual_spike
-            )
-            check.silence = 0 if moved[channel, run] else check.silence + 1
-            is_isolated = spikes[channel, run] > max(limit, SPIKE_OVER_LAST * check.last_spike)
-            check.spikes, check.last_spike = 0.99 * check.spikes + is_isolated, spikes[channel, run]
-            check.usual_spike += 0.1 * (min(spikes[channel, run], check.largest_spike) - check.usual_spike)
-            score = max(check.silence / check.longest_silence, check.spikes / SPIKES_TO_FAIL)
-            out[run, check.sensor] = max(out[run, check.sensor], min(score, 10.0))
-            if before <= 1 < score:
-                failed[run, check.sensor] = is_any = True
-    return is_any
+    block_s: float,
+    scores: np.ndarray,
+    is_blanked: np.ndarray,
+) -> None:
+    blocks, _, runs = mean.shape
+    for block in range(blocks):
+        for run in range(runs):
+            if _is_all_nan(mean[block, len(checks[run]) :, run]):  # with no command, the stream has ended or has a gap
+                scores[block, run] = np.nan
+                continue
+            for index, check in enumerate(checks[run]):
+                at = block, index, run
+                is_spike = spike[at] > max(check.largest_spike, SPIKE_OVER_JITTER * jitter[at])
+                score = max(_silence(check, moved[at] > 0, block_s), _spikes(check, is_spike, block_s))
+                scores[block, run, check.sensor] = max(scores[block, run, check.sensor], min(score, MOST_SCORE))
+                is_bad = is_spike or check.silence > check.longest_silence
+                if is_bad or check.was_bad or math.isnan(mean[at]):
+                    mean[at] = slope[at] = np.nan
+                    is_blanked[block, run, check.sensor] = True
+                check.was_bad = is_bad
+
+
+@inline
+def _is_all_nan(values: np.ndarray) -> bool:
+    count = 0
+    for value in values:
+        count += math.isnan(value)
+    return count == len(values)
+
+
+@inline
+def _silence(check: ChannelCheck, has_moved: bool, block_s: float) -> float:
+    check.silence = 0 if has_moved else check.silence + 1
+    score = check.silence / (SILENCES_TO_FAIL * check.longest_silence + 1.5)
+    check.back_s = 0.0 if score > 1 else check.back_s + block_s
+    return max(score, 1.1) if check.back_s < RETURN_S else score
+
+
+@inline
+def _spikes(check: ChannelCheck, is_spike: bool, block_s: float) -> float:
+    """Spikes in neighbouring blocks may be one event, such as the start of a vibration."""
+    check.calm_s += block_s
+    check.is_spiking &= check.calm_s < SPIKE_MEMORY_S
+    if is_spike and check.calm_s > 1.5 * block_s:
+        check.is_spiking, check.calm_s = check.calm_s < SPIKE_MEMORY_S, 0.0
+    return 2.0 if check.is_spiking else 0.5 * (check.calm_s < SPIKE_MEMORY_S)

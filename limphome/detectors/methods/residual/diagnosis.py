@@ -1,126 +1,359 @@
-"""Opens and closes each run's fault isolation, and turns its results into beliefs, probes and alarms."""
+"""From the evidence of each window to beliefs: which parts are suspected, which are named, and which are cleared.
+
+Each explanation is a set of hypotheses. Those one change away from the best so far are tried, and each part is judged
+by the best explanation that calls it faulty against the best that calls it sound. The same test names a part and,
+for as long as it is named, may withdraw that.
+"""
 
 import math
+from collections.abc import Collection
+from typing import NamedTuple
 
 import numpy as np
 
-from limphome.detectors.methods.residual.blocks import Blocks
-from limphome.detectors.methods.residual.hypotheses import Hypothesis, HypothesisTests, ResidualSums
-from limphome.detectors.methods.residual.isolation import FaultIsolation, IsolationResult
-from limphome.detectors.methods.residual.layout import RelationLayout
-from limphome.detectors.methods.residual.tracker import Tracker
-from limphome.detectors.streaming import Alarm
-from limphome.health import Condition, all_healthy
+from limphome.core.compiled import inline, kernel
+from limphome.core.records import Record, Records
+from limphome.detectors.methods.residual.fits import Fit, blank_fit, fit_hypotheses
+from limphome.detectors.methods.residual.hypotheses import Hypothesis, HypothesisBank
+from limphome.detectors.methods.residual.tables import RecordRows
+from limphome.detectors.methods.residual.tracker import Filters, Structure, Tracker
+from limphome.health import Condition, Health, all_healthy
 
-WEAK_BELOW, STUCK_BELOW = 0.55, 0.15  # shares of an effect; sound surfaces differ by up to a third
-PROPELLER_WEAK_BELOW = 0.85
-PROBE_LEVEL = 0.5  # of the threshold: where gusts could hide a fault, this is worth a probe, though not an alarm
-INFLATION_AFTER_FAULT = 0.3  # since a fault takes the vehicle where it has not been
+MOST_FAULTS = 4  # in one explanation
+CONDITIONS = len(Condition)
+# In log-likelihood:
+NAMING_MARGIN = 5.0  # over any explanation in which the part is sound
+CONDITION_MARGIN = 2.5  # over any in which it has another fault
+CHANGE_COST = 3.0  # of another fault than the one that a part is named with
+WITHDRAWAL_MARGIN = 2.0
+SENSOR_COST = 1.5  # of a named sensor's fault, so that one whose error has gone is withdrawn
+SUSPECT_MARGIN = 3.0  # behind the best explanation
+PROMISING = 0.5  # support that keeps a window open
+# In blocks:
+FIRST_SUSPICION, FIRST_VERDICT, FIRST_WITHDRAWAL, PATIENCE = 2, 4, 5, 10
+WINDOW, LONG_WINDOW = 25, 50  # the second is for a doubt that is still to be settled
+EAGER_BLOCKS, LAZY_EVERY = 10, 5
+MOST_MISFIT = 4.0  # noise variances, that an explanation may leave in any relation and still name a part
+ESTIMATE_STEP = 0.02  # of its range: a smaller change is not worth a controller's new plan
+
+
+class PartState(Record):
+    named: int  # a Condition that the relations have shown, which is never SUSPECT
+    is_suspect: bool
+    is_announced: bool  # whether its suspicion has raised an alarm
+    clear_blocks: int  # for how many it has been the clear culprit
+    support: float  # the log-likelihood that a fault of it gains
+    estimate: float
+
+
+class Beliefs(NamedTuple):
+    """`level` is the support that an alarm takes. The rest is by run."""
+
+    level: float
+    hypotheses: Records[Hypothesis]
+    is_nameable: np.ndarray  # (targets, conditions)
+    actuators: int
+    supposed: np.ndarray  # the hypotheses of the best explanation, or -1
+    parts: RecordRows[PartState]
+    health: Records[Health]
+
+
+class Search(NamedTuple):
+    """Working space for one run."""
+
+    fit: Fit
+    chosen: np.ndarray
+    leader: np.ndarray
+    is_known: np.ndarray
+    best: np.ndarray  # (targets, conditions): the score of the best explanation that says so
+    totals: np.ndarray  # the best score of all, and the best of those that blame no new part
 
 
 class Diagnosis:
-    def __init__(self, layout: RelationLayout, tracker: Tracker, limits: np.ndarray) -> None:
-        self._layout, self._tracker, self._tests = layout, tracker, HypothesisTests(layout)
-        is_gusty = (limits["least_excitation"] > 0) & (layout.relations["has_surfaces"] > 0) & layout.form.probes
-        self._gusty, self._probe_levels = np.flatnonzero(is_gusty), PROBE_LEVEL * limits["slow"][is_gusty]
-        self._isolations: dict[int, FaultIsolation] = {}
-        self.health, self.alarms = all_healthy(len(tracker.has_fault), len(layout.targets)), list[Alarm]()
+    def __init__(
+        self, tracker: Tracker, bank: HypothesisBank, level: float, unnameable: Collection[tuple[int, int]]
+    ) -> None:
+        """`unnameable` has the target and condition of each fault that is only ever to be suspected."""
+        self._tracker, (runs, targets), hypotheses = tracker, tracker.filters.is_tested.shape, bank.hypotheses
+        is_nameable = np.array([[(at, each) not in unnameable for each in range(CONDITIONS)] for at in range(targets)])
+        actuators = int(hypotheses["target"][hypotheses["condition"] == Condition.FAILED].min())
+        self.health, supposed = all_healthy(runs, targets), np.full((runs, MOST_FAULTS), -1)
+        parts = np.zeros((runs, targets), PartState.dtype)
+        self.beliefs = Beliefs(float(level), hypotheses, is_nameable, actuators, supposed, parts, self.health)
+        fit = blank_fit(len(bank.slots), len(bank.signatures) + 1)
+        chosen, leader = np.zeros((2, MOST_FAULTS), np.int64)
+        best = np.zeros((targets, CONDITIONS))
+        self._search = Search(fit, chosen, leader, np.zeros(MOST_FAULTS, bool), best, np.zeros(2))
 
-    def consider(self, block: Blocks, scores: np.ndarray, t_s: float) -> None:
-        """Take one block, and the tracker's scores for it (runs, relations)."""
-        is_on = ~np.isnan(block.mean[-1])
-        is_elevated = (np.abs(self._tracker.filters["slow"][:, self._gusty]) > self._probe_levels).any(axis=1)
-        is_triggered = is_elevated | (scores > 1).any(axis=1)
-        for run in np.flatnonzero(is_triggered & self._tracker.is_learning & is_on).tolist():
-            self._open(run, is_follow_up=False)
-        signatures = self._signatures(block, scores) if self._isolations else {}
-        for run, isolation in list(self._isolations.items()):
-            if not is_on[run]:
-                self._close(run, 0.0)
-                continue
-            isolation.evidence.add(self._tracker.evidence[run], scores[run], signatures.get(run))
-            conditions = zip(self._layout.targets, self.health["condition"][run].tolist(), strict=True)
-            known_faulty = {part for part, each in conditions if each not in (Condition.HEALTHY, Condition.SUSPECT)}
-            self._act_on(run, isolation.weigh(self._tracker.beliefs[run], known_faulty), known_faulty, t_s)
+    def consider(self, scores: np.ndarray, is_blanked: np.ndarray, t_s: float) -> list[list[int]]:
+        """After the tracker's step. `scores` (runs, targets) come as the channel checks', and leave as the detector's.
 
-    def declare_fault(self, run: int, verdict: Hypothesis, t_s: float) -> None:
-        # A first verdict may leave a second fault to be found, which a wider covariance would learn as normal.
-        self._close(run, INFLATION_AFTER_FAULT if self._tracker.has_fault[run] else 0.0)
-        self._tracker.has_fault[run] = True
-        for number, effectiveness, offset in verdict.changes:
-            effect = self._layout.effects[number]
-            self._tracker.beliefs[run, number] = effectiveness, offset
-            condition = _condition_of(effectiveness, offset, effect.can_stick)
-            position = math.copysign(abs(offset) ** (1 / effect.exponent), offset)
-            if effect.can_stick or self._belief(run, effect.part)["condition"] != Condition.STUCK:
-                self._believe(
-                    run, effect.part, condition, position if condition == Condition.STUCK else effectiveness, t_s
-                )
-        if not verdict.changes:
-            self._believe(run, verdict.parts[0], Condition.FAILED, 0.0, t_s)
-            self._tracker.filters["is_muted"][run] |= self._layout.involves[
-                self._layout.targets.index(verdict.parts[0])
-            ]
-
-    def _act_on(self, run: int, result: IsolationResult, known_faulty: set[str], t_s: float) -> None:
-        isolation, sound_surfaces = self._isolations[run], self._tests.probed - known_faulty
-        if result.verdict:
-            self.declare_fault(run, result.verdict, t_s)
-            if sound_surfaces.intersection(result.verdict.parts):
-                self._open(run, is_follow_up=True)
-        elif result.is_closed:
-            self._close(run, 0.0 if isolation.is_subthreshold else INFLATION_AFTER_FAULT)
-        elif self._layout.form.probes:
-            # A broken surface may have company, so all are probed. The alarm names only the likely ones.
-            is_broad = isolation.is_follow_up or (result.suspects & sound_surfaces and not isolation.is_subthreshold)
-            for part in result.suspects | sound_surfaces if is_broad else result.suspects:
-                self._belief(run, part)["condition"] = Condition.SUSPECT
-            if not isolation.is_subthreshold and not isolation.is_follow_up:
-                for part in sorted(result.suspects - isolation.announced):
-                    self._raise_alarm(run, part, Condition.SUSPECT, t_s)
-                isolation.announced |= result.suspects
-
-    def _signatures(self, block: Blocks, scores: np.ndarray) -> dict[int, np.ndarray]:
-        """(gauges, relations) by run: how an error in each gauge would move the residuals, if an engine's is large."""
-        form, runs = self._layout.form, np.array(list(self._isolations))
-        runs = runs[(scores[runs][:, self._tests.is_engine] > PROBE_LEVEL).any(axis=1)]
-        if not len(runs):
-            return {}
-        mean, slope = (np.repeat(each[:, runs, None], 1 + len(form.gauges), axis=2) for each in block[:2])
-        for case, gauge in enumerate(form.gauges, 1):
-            mean[form.channels.index(form.sensors[gauge][0]), :, case] *= 0.98
-        residuals = self._tracker.residuals(runs, self._layout.values(block._replace(mean=mean, slope=slope)))
-        return dict(zip(runs.tolist(), np.nan_to_num(residuals[:, 1:] - residuals[:, :1]), strict=True))
-
-    def _open(self, run: int, is_follow_up: bool) -> None:
-        _, relations, columns = self._tracker.evidence.shape
-        evidence = ResidualSums(relations, columns, len(self._layout.form.gauges))
-        self._isolations[run], self._tracker.is_learning[run] = (
-            FaultIsolation(self._tests, evidence, is_follow_up),
-            False,
+        Returns the run and target of each new alarm.
+        """
+        tracker, raised = self._tracker, np.zeros(scores.shape, bool)
+        is_any = _consider(
+            tracker.structure, tracker.filters, self.beliefs, self._search, scores, is_blanked, t_s, raised
         )
-
-    def _close(self, run: int, inflation: float) -> None:
-        self._isolations.pop(run, None)
-        self._tracker.start_afresh(run, inflation)
-        conditions = self.health["condition"][run]
-        conditions[conditions == Condition.SUSPECT] = Condition.HEALTHY
-
-    def _belief(self, run: int, part: str) -> np.void:
-        return self.health[run, self._layout.targets.index(part)]
-
-    def _believe(self, run: int, part: str, condition: Condition, estimate: float, t_s: float) -> None:
-        belief = self._belief(run, part)
-        if condition not in (belief["condition"], Condition.HEALTHY):
-            self._raise_alarm(run, part, condition, t_s)
-        belief["condition"], belief["estimate"] = condition, estimate
-
-    def _raise_alarm(self, run: int, part: str, condition: Condition, t_s: float) -> None:
-        self._belief(run, part)["since_s"] = t_s
-        self.alarms.append(Alarm(run, t_s, part, condition))
+        return np.argwhere(raised).tolist() if is_any else []
 
 
-def _condition_of(effectiveness: float, offset: float, can_stick: bool) -> Condition:
-    if offset or (can_stick and effectiveness < STUCK_BELOW):
-        return Condition.STUCK
-    return Condition.WEAK if effectiveness < (WEAK_BELOW if can_stick else PROPELLER_WEAK_BELOW) else Condition.HEALTHY
+@kernel
+def _consider(
+    structure: Structure,
+    filters: Filters,
+    beliefs: Beliefs,
+    search: Search,
+    scores: np.ndarray,
+    is_blanked: np.ndarray,
+    t_s: float,
+    raised: np.ndarray,
+) -> bool:
+    is_any = False
+    for run in range(len(scores)):
+        if math.isnan(scores[run, 0]):
+            continue
+        window = filters.windows[run]
+        is_sound = window.is_open and not _drop_blanked(structure, filters, beliefs, run, is_blanked[run])
+        if is_sound and _is_time_to_weigh(filters, beliefs, run):
+            _explore(structure, filters, beliefs, search, run, is_blanked[run])
+            misfit = _adopt_leader(structure, filters, beliefs, search, run)
+            _judge(filters, beliefs, search, run, misfit)
+            _plan_window(filters, beliefs, search, run, misfit)
+        for target, part in enumerate(beliefs.parts[run]):
+            raised[run, target] = _publish(beliefs.health[run, target], part, scores[run, target] > 1, t_s)
+            is_any |= raised[run, target]
+            score = max(scores[run, target], part.support / beliefs.level)
+            for number, residual in enumerate(filters.residuals[run]):
+                if structure.involves[number, target] and residual.score > 0:
+                    score = max(score, min(residual.score, 1.0) / 2)
+            scores[run, target] = score
+    return is_any
+
+
+@inline
+def _publish(health: Health, part: PartState, has_failed_check: bool, t_s: float) -> bool:
+    """Returns whether this is an alarm."""
+    condition = Condition.FAILED.value if has_failed_check else part.named
+    is_alarm = condition != Condition.HEALTHY and condition != health.condition
+    if condition == Condition.HEALTHY and part.is_suspect:
+        condition, is_alarm = Condition.SUSPECT.value, part.is_announced and health.since_s == 0
+    if is_alarm or condition == Condition.HEALTHY:
+        health.since_s = t_s if is_alarm else 0.0
+    health.condition, health.estimate = condition, part.estimate if part.named else 0.0
+    return is_alarm
+
+
+@inline
+def _drop_blanked(structure: Structure, filters: Filters, beliefs: Beliefs, run: int, is_blanked: np.ndarray) -> bool:
+    """What was supposed of a sensor that has since spiked or gone silent is void. Returns whether anything was."""
+    supposed = beliefs.supposed[run]
+    for place, number in enumerate(supposed):
+        if number >= 0 and is_blanked[beliefs.hypotheses[number].target]:
+            target, supposed[place] = beliefs.hypotheses[number].target, -1
+            for index, signature in enumerate(structure.signatures):
+                if signature.target == target:
+                    filters.amounts[run, index] = 0.0
+            filters.windows[run].is_due = filters.windows[run].is_tainted = True
+    return filters.windows[run].is_due
+
+
+@inline
+def _is_time_to_weigh(filters: Filters, beliefs: Beliefs, run: int) -> bool:
+    age = filters.windows[run].age
+    return age % LAZY_EVERY == 0 or (age < EAGER_BLOCKS and _tests_all(filters.is_tested[run]))
+
+
+@inline
+def _tests_all(is_tested: np.ndarray) -> bool:
+    count = 0
+    for each in is_tested:
+        count += each
+    return count == len(is_tested)
+
+
+@inline
+def _explore(
+    structure: Structure, filters: Filters, beliefs: Beliefs, search: Search, run: int, is_blanked: np.ndarray
+) -> None:
+    """Try the explanation so far, that without each of its faults, and no fault, each with any one fault more."""
+    supposed, hypotheses, chosen, held = beliefs.supposed[run], beliefs.hypotheses, search.chosen, 0
+    search.best[:], search.totals[:] = -math.inf, -math.inf
+    for number in supposed:
+        held += number >= 0
+    for dropped in range(-1, MOST_FAULTS + (held > 1)):
+        if 0 <= dropped < MOST_FAULTS and supposed[dropped] < 0:
+            continue
+        for added in range(-1, len(hypotheses)):
+            target, room = hypotheses[added].target, -1
+            is_possible = filters.is_tested[run, target] and not is_blanked[target]
+            for place, number in enumerate(supposed):
+                chosen[place] = -1 if dropped in (place, MOST_FAULTS) else number
+                room = place if chosen[place] < 0 else room
+                is_possible &= chosen[place] < 0 or hypotheses[number].target != target
+            if added >= 0:
+                if not is_possible or room < 0:
+                    continue
+                chosen[room] = added
+            _note(beliefs, search, run, _fit(structure, filters, beliefs, search, run, chosen)[0])
+
+
+@inline
+def _fit(
+    structure: Structure, filters: Filters, beliefs: Beliefs, search: Search, run: int, chosen: np.ndarray
+) -> tuple[float, int]:
+    """A named actuator's fault is known already. So it stands while the part is told to be just where it is stuck."""
+    for place, number in enumerate(chosen):
+        hypothesis = beliefs.hypotheses[number]
+        search.is_known[place] = hypothesis.condition == beliefs.parts[run, hypothesis.target].named != Condition.FAILED
+    return fit_hypotheses(structure, filters, run, beliefs.hypotheses, chosen, search.is_known, search.fit)
+
+
+@inline
+def _note(beliefs: Beliefs, search: Search, run: int, likelihood: float) -> None:
+    """Score the chosen explanation, and keep it wherever it is the best."""
+    score, is_news = likelihood, False
+    for number in search.chosen:
+        if number >= 0:
+            hypothesis = beliefs.hypotheses[number]
+            part = beliefs.parts[run, hypothesis.target]
+            score -= _cost(hypothesis, part, beliefs.level)
+            is_news |= not part.named
+    if math.isnan(score):
+        return
+    for target in range(len(search.best)):
+        condition = Condition.HEALTHY.value
+        for number in search.chosen:
+            if number >= 0 and beliefs.hypotheses[number].target == target:
+                condition = beliefs.hypotheses[number].condition
+        search.best[target, condition] = max(search.best[target, condition], score)
+    if score > search.totals[0]:
+        search.totals[0] = score
+        for place, number in enumerate(search.chosen):
+            search.leader[place] = number
+    if not is_news:
+        search.totals[1] = max(search.totals[1], score)
+
+
+@inline
+def _cost(hypothesis: Hypothesis, part: PartState, level: float) -> float:
+    """The log-odds against a fault, before this window's evidence."""
+    if not part.named:
+        return hypothesis.doubt + (level / 2 if part.is_announced else level)
+    if hypothesis.condition != part.named:
+        return hypothesis.doubt + CHANGE_COST
+    return SENSOR_COST if part.named == Condition.FAILED else 0.0
+
+
+@inline
+def _adopt_leader(structure: Structure, filters: Filters, beliefs: Beliefs, search: Search, run: int) -> float:
+    """Suppose the best explanation from now on. Returns what it leaves of the worst relation, in noise variances."""
+    fit, supposed, misfit = search.fit, beliefs.supposed[run], 0.0
+    _, count = _fit(structure, filters, beliefs, search, run, search.leader)
+    filters.amounts[run], filters.windows[run].has_fault = 0.0, count > 0
+    for index in range(count):
+        filters.amounts[run, fit.signatures[index]] = fit.amounts[index]
+    is_changed = False
+    for place, number in enumerate(search.leader):
+        is_changed |= supposed[place] != number
+        supposed[place] = number
+    for number, residual in enumerate(filters.residuals[run]):
+        misfit = max(misfit, fit.squares[number] / (residual.count + 2))
+        if is_changed:
+            residual.quick = residual.slow = 0.0
+    return misfit
+
+
+@inline
+def _judge(filters: Filters, beliefs: Beliefs, search: Search, run: int, misfit: float) -> None:
+    age, (top, known) = filters.windows[run].age, (search.totals[0], search.totals[1])
+    for target, part in enumerate(beliefs.parts[run]):
+        best = search.best[target]
+        likeliest, faulty, next_best = _ranked_conditions(best)
+        lead = faulty - best[Condition.HEALTHY.value]
+        is_clear = lead > NAMING_MARGIN and misfit < MOST_MISFIT and beliefs.is_nameable[target, likeliest]
+        part.clear_blocks = part.clear_blocks + 1 if is_clear else 0
+        if part.named:
+            part.support = max(lead, 0.0) + beliefs.level
+            if age >= FIRST_WITHDRAWAL and -lead > WITHDRAWAL_MARGIN:
+                part.named, part.support = Condition.HEALTHY, 0.0
+            elif age >= FIRST_WITHDRAWAL and is_clear and faulty - max(best[part.named], next_best) > CONDITION_MARGIN:
+                part.named = likeliest
+        elif age >= FIRST_SUSPICION:
+            part.support = max(faulty - known + _cost_of_news(part, beliefs.level), 0.0)
+            is_settled = faulty - next_best > CONDITION_MARGIN or part.clear_blocks > PATIENCE // 2
+            if part.clear_blocks > (target < beliefs.actuators) and is_settled and age >= FIRST_VERDICT:
+                part.named, part.is_suspect, part.is_announced, part.estimate = likeliest, False, False, math.inf
+            else:
+                _suspect(part, beliefs, target, age, top - faulty, top > known)
+        if part.named == likeliest and age >= FIRST_VERDICT:
+            _estimate(filters, beliefs, run, target)
+
+
+@inline
+def _cost_of_news(part: PartState, level: float) -> float:
+    return level / 2 if part.is_announced else level
+
+
+@inline
+def _ranked_conditions(best: np.ndarray) -> tuple[int, float, float]:
+    """The likeliest fault, its score, and the next one's."""
+    likeliest, first, second = 1, -math.inf, -math.inf
+    for condition in range(1, CONDITIONS):
+        if best[condition] > first:
+            likeliest, first, second = condition, best[condition], first
+        else:
+            second = max(second, best[condition])
+    return likeliest, first, second
+
+
+@inline
+def _suspect(part: PartState, beliefs: Beliefs, target: int, age: int, behind: float, is_news: bool) -> None:
+    """An actuator is suspected on less than an alarm takes, and silently, so that a controller may probe it."""
+    if is_news and behind < SUSPECT_MARGIN and age > FIRST_SUSPICION:
+        part.is_suspect = part.is_announced = True
+    elif target < beliefs.actuators and behind < beliefs.level / 2:
+        part.is_suspect = True
+    elif age >= FIRST_WITHDRAWAL and (behind > beliefs.level / 2 + SUSPECT_MARGIN or age >= LONG_WINDOW):
+        part.is_suspect = part.is_announced = False
+
+
+@inline
+def _estimate(filters: Filters, beliefs: Beliefs, run: int, target: int) -> None:
+    part = beliefs.parts[run, target]
+    for number in beliefs.supposed[run]:
+        hypothesis = beliefs.hypotheses[number]
+        if number >= 0 and hypothesis.target == target:
+            amount = filters.amounts[run, hypothesis.first_free]
+            span = hypothesis.estimate_at_one - hypothesis.estimate_at_zero
+            estimate = hypothesis.estimate_at_zero + span * (abs(amount) ** 0.5 if hypothesis.is_squared else amount)
+            if abs(estimate - part.estimate) > ESTIMATE_STEP * abs(span):
+                part.estimate = estimate
+
+
+@inline
+def _plan_window(filters: Filters, beliefs: Beliefs, search: Search, run: int, misfit: float) -> None:
+    """Close the window once nothing is wrong. The next one tests only the named parts, if all else is explained."""
+    window, is_named, is_doubtful = filters.windows[run], False, search.totals[0] > search.totals[1]
+    is_promising = False
+    for part in beliefs.parts[run]:
+        is_named |= part.named != Condition.HEALTHY
+        is_doubtful |= part.is_suspect
+        is_promising |= part.support > PROMISING and not part.named
+    length = LONG_WINDOW if is_doubtful or is_promising else WINDOW if is_named else PATIENCE
+    is_confused = misfit >= MOST_MISFIT and (search.totals[0] > search.totals[1] or not is_promising)
+    if window.age < (PATIENCE if is_confused else length):
+        return
+    window.is_tainted = misfit >= MOST_MISFIT
+    if is_named or is_doubtful or window.is_tainted:
+        window.is_due = True
+        for target, part in enumerate(beliefs.parts[run]):
+            filters.is_tested[run, target] = is_doubtful or window.is_tainted or part.named != Condition.HEALTHY
+        for number in beliefs.supposed[run]:
+            if number >= 0:
+                filters.is_tested[run, beliefs.hypotheses[number].target] = True
+    else:
+        window.is_open = False
+        for residual in filters.residuals[run]:
+            residual.slow = 0.0
+        for part in beliefs.parts[run]:
+            part.support = 0.0

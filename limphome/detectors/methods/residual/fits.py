@@ -1,101 +1,154 @@
-"""How far one or two effects would have to be stuck or weak to explain the evidence, and what that would gain."""
+"""How well a set of hypotheses explains the evidence of a window, as a log-likelihood.
 
-from typing import Annotated, Any
+Each relation's noise is left free to grow (Student's t), so that no one misfit rules the rest. Each fitted amount is
+paid for by how finely the evidence fixes it (Occam's factor).
+"""
+
+import math
+from typing import NamedTuple
 
 import numpy as np
 
-from limphome.core.compiled import inline, kernel
+from limphome.core.compiled import inline
 from limphome.core.maths import clip
-from limphome.core.records import Floats, Integers, Record, Records
-from limphome.detectors.methods.residual.tracker import EffectBelief
+from limphome.core.records import Records
+from limphome.detectors.methods.residual.hypotheses import Hypothesis
+from limphome.detectors.methods.residual.tracker import Filters, Structure
 
-RIDGE = 1e-3  # two that cannot be told apart share the offset
+NOISE_BLOCKS = 20.0  # the weight, in blocks, of what was known of the noise before the window
+ROUNDS = 3
+PINNED = 1e12  # the precision that holds an amount at one of its limits
 
 
-class FaultFit(Record):
-    """One or two effects, each taken as stuck or as weak."""
+class Fit(NamedTuple):
+    """The fitted signatures come first, then the whole ones, and last the residual, with an amount of -1."""
 
-    effects: Annotated[Integers, 2]  # a lone effect has -1 as its second
-    columns: Annotated[Integers, 2]  # those of the evidence whose `sizes` are fitted
-    low: Annotated[Floats, 2]
-    high: Annotated[Floats, 2]
-    sizes: Annotated[Floats, 2]  # the stuck position, or the effectiveness
-    support: float  # the log-likelihood that it gains
-    moving_support: float  # the same, if each relation may also be off by a constant
+    signatures: np.ndarray
+    amounts: np.ndarray
+    limits: np.ndarray  # (low and high, fitted)
+    precisions: np.ndarray  # of the fitted amounts' priors
+    is_known: np.ndarray
+    pins: np.ndarray  # the limit that a fitted amount is held at, or NaN
+    normal: np.ndarray  # the normal equations, with their right side as a last column
+    present: np.ndarray  # which of the signatures the relation in hand has
+    weights: np.ndarray  # by relation
+    squares: np.ndarray  # by relation: what is left of its whitened residuals
+
+
+def blank_fit(relations: int, most: int) -> Fit:
+    signatures, present = np.zeros((2, most), np.int64)
+    amounts, precisions, pins = np.zeros((3, most))
+    normal, by_relation = np.zeros((most, most + 1)), np.zeros((2, relations))
+    return Fit(
+        signatures, amounts, np.zeros((2, most)), precisions, np.zeros(most, bool), pins, normal, present, *by_relation
+    )
 
 
 @inline
-def cost(squares: Any, counts: Any) -> Any:
-    """In log-likelihood, of residuals with these summed squares, if their noise is free to grow."""
-    return counts / 2 * np.log1p(np.maximum(squares, 0) / counts)
+def fit_hypotheses(
+    structure: Structure,
+    filters: Filters,
+    run: int,
+    hypotheses: Records[Hypothesis],
+    chosen: np.ndarray,
+    is_known: np.ndarray,
+    fit: Fit,
+) -> tuple[float, int]:
+    """The log-likelihood of those `chosen` (-1 is none), and how many signatures `fit` holds before the residual.
+
+    The amounts of those that are `is_known` were paid for in an earlier window.
+    """
+    free = 0
+    for place, number in enumerate(chosen):
+        for signature in range(hypotheses[number].first_free, hypotheses[number].end_free if number >= 0 else 0):
+            fit.signatures[free], fit.pins[free] = signature, math.nan
+            fit.limits[0, free], fit.limits[1, free] = hypotheses[number].low, hypotheses[number].high
+            fit.precisions[free], fit.is_known[free] = 1 / hypotheses[number].spread ** 2, is_known[place]
+            free += 1
+    count = free
+    for number in chosen:
+        if number >= 0 and hypotheses[number].fixed:
+            fit.signatures[count], fit.amounts[count] = hypotheses[number].fixed, 1.0
+            count += 1
+    fit.signatures[count], fit.amounts[count] = 0, -1.0
+    fit.weights[:] = 1.0
+    likelihood = 0.0
+    for _ in range(ROUNDS if free else 1):
+        likelihood = _solve(structure, filters, run, fit, free, count + 1) if free else 0.0
+        likelihood -= _misfit(structure, filters, run, fit, count + 1)
+    return likelihood, count
 
 
-@kernel
-def fit_choices(
-    choices: Records[FaultFit], products: np.ndarray, counts: np.ndarray, beliefs: Records[EffectBelief]
-) -> None:
-    """Fill in each choice's sizes and supports, from the evidence of the relations that have effects."""
-    undone, left, squares = np.empty(products.shape[1]), np.empty(products.shape[1]), np.empty(len(products))
-    for choice in choices:
-        undone[:], undone[0] = 0.0, 1.0  # the blend of columns that gives the residuals if these effects gave nothing
-        for effect in choice.effects:
-            if effect >= 0:
-                undone[1 + effect], undone[1 + len(beliefs) + effect] = (
-                    beliefs[effect].effectiveness,
-                    beliefs[effect].offset,
+@inline
+def _product(products: np.ndarray, first: int, slot: int, other: int) -> float:
+    return products[first + max(slot, other), min(slot, other)]
+
+
+@inline
+def _find_present(slots: np.ndarray, fit: Fit, count: int) -> int:
+    found = 0
+    for index in range(count):
+        if slots[fit.signatures[index]] >= 0:
+            fit.present[found] = index
+            found += 1
+    return found
+
+
+@inline
+def _solve(structure: Structure, filters: Filters, run: int, fit: Fit, free: int, count: int) -> float:
+    """Weighted least squares for the amounts. Returns their priors' part of the score."""
+    normal, products, carried = fit.normal, filters.products[run], filters.carried[run]
+    normal[:free, : free + 1] = 0.0
+    for relation in range(len(fit.weights)):
+        slots, first = structure.slots[relation], structure.first_slots[relation]
+        present = fit.present[: _find_present(slots, fit, count)]
+        for row in present:
+            if row >= free:
+                break
+            for column in present:
+                product = _product(products, first, slots[fit.signatures[row]], slots[fit.signatures[column]])
+                normal[row, min(column, free)] += (
+                    fit.weights[relation] * product * (1.0 if column < free else -fit.amounts[column])
                 )
-        for relation, product in enumerate(products):
-            squares[relation] = product[0, 0]
-        for _ in range(2):  # the second time, a relation that still misfits counts for less
-            _fit_sizes(choice, products, squares, counts, undone)
-            for column in range(len(left)):
-                left[column] = undone[column]
-            for place in range(1 + (choice.columns[1] >= 0)):
-                left[choice.columns[place]] -= choice.sizes[place]
-            for relation, product in enumerate(products):
-                squares[relation] = _square(product, left)
-        _weigh(choice, products, squares, counts, left)
+    score = 0.0
+    for row in range(free):
+        normal[row, row] += fit.precisions[row]
+        normal[row, free] += fit.precisions[row] * carried[fit.signatures[row]]
+    for pivot in range(free):
+        if not fit.is_known[pivot]:
+            score -= math.log(max(normal[pivot, pivot] / fit.precisions[pivot], 1.0)) / 2
+        if not math.isnan(fit.pins[pivot]):
+            normal[pivot, pivot] += PINNED
+            normal[pivot, free] += PINNED * fit.pins[pivot]
+        for row in range(pivot + 1, free):
+            share = normal[row, pivot] / normal[pivot, pivot]
+            for column in range(pivot + 1, free + 1):
+                normal[row, column] -= share * normal[pivot, column]
+    for row in range(free - 1, -1, -1):
+        amount = normal[row, free]
+        for column in range(row + 1, free):
+            amount -= normal[row, column] * fit.amounts[column]
+        fit.amounts[row] = amount / normal[row, row]
+    for row in range(free):
+        amount = clip(fit.amounts[row], fit.limits[0, row], fit.limits[1, row])
+        if amount != fit.amounts[row]:
+            fit.pins[row] = fit.amounts[row] = amount
+        score -= fit.precisions[row] * (amount - carried[fit.signatures[row]]) ** 2 / 2
+    return score
 
 
 @inline
-def _fit_sizes(
-    choice: FaultFit, products: np.ndarray, squares: np.ndarray, counts: np.ndarray, undone: np.ndarray
-) -> None:
-    """Weighted least squares for two unknowns."""
-    x, y = choice.columns[0], choice.columns[1]
-    xx = xy = yy = x_residual = y_residual = 0.0
-    for relation, product in enumerate(products):
-        weight = 1 / (1 + squares[relation] / counts[relation])
-        xx, x_residual = xx + weight * product[x, x], x_residual + weight * _dot(product[x], undone)
-        if y >= 0:
-            xy, yy = xy + weight * product[x, y], yy + weight * product[y, y]
-            y_residual += weight * _dot(product[y], undone)
-    xx, yy = xx * (1 + RIDGE) + 1e-30, yy * (1 + RIDGE) + 1e-30
-    choice.sizes[0] = clip((x_residual * yy - y_residual * xy) / (xx * yy - xy * xy), choice.low[0], choice.high[0])
-    choice.sizes[1] = clip((y_residual * xx - x_residual * xy) / (xx * yy - xy * xy), choice.low[1], choice.high[1])
-
-
-@inline
-def _weigh(choice: FaultFit, products: np.ndarray, squares: np.ndarray, counts: np.ndarray, left: np.ndarray) -> None:
-    choice.support = choice.moving_support = 0.0
-    for relation, product in enumerate(products):
-        before, after, count, constant = product[0, 0], squares[relation], counts[relation], product[-1, -1] + 1e-300
-        choice.support += cost(before, count) - cost(after, count)
-        choice.moving_support += cost(before - product[-1, 0] ** 2 / constant, count)
-        choice.moving_support -= cost(after - _dot(product[-1], left) ** 2 / constant, count)
-
-
-@inline
-def _square(product: np.ndarray, blend: np.ndarray) -> float:
-    total = 0.0
-    for row in range(len(blend)):
-        total += blend[row] * _dot(product[row], blend)
-    return total
-
-
-@inline
-def _dot(first: np.ndarray, second: np.ndarray) -> float:
-    total = 0.0
-    for index in range(len(first)):
-        total += first[index] * second[index]
-    return total
+def _misfit(structure: Structure, filters: Filters, run: int, fit: Fit, count: int) -> float:
+    """Also sets each relation's weight for the next round."""
+    products, cost = filters.products[run], 0.0
+    for relation in range(len(fit.weights)):
+        slots, first, squares = structure.slots[relation], structure.first_slots[relation], 0.0
+        present, blocks = fit.present[: _find_present(slots, fit, count)], filters.residuals[run, relation].count
+        for row in present:
+            for column in present:
+                product = _product(products, first, slots[fit.signatures[row]], slots[fit.signatures[column]])
+                squares += fit.amounts[row] * fit.amounts[column] * product
+        fit.squares[relation] = squares = max(squares, filters.residuals[run, relation].floor)
+        fit.weights[relation] = (blocks + NOISE_BLOCKS) / (squares + NOISE_BLOCKS)
+        cost += (blocks + NOISE_BLOCKS) / 2 * math.log(1 + squares / NOISE_BLOCKS)
+    return cost

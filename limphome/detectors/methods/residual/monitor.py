@@ -1,64 +1,85 @@
-"""The residual detector at work: from samples to blocks, residuals and scores."""
+"""The residual detector at work: from samples to blocks, residuals and beliefs."""
+
+from collections.abc import Collection
 
 import numpy as np
 
 from limphome.detectors.detector import Detector
-from limphome.detectors.methods.residual.blocks import LONGEST_DELAY, Blocks, Response, Summariser
+from limphome.detectors.methods.residual.blocks import LONGEST_DELAY, Summariser, Timing
 from limphome.detectors.methods.residual.channel_checks import ChannelChecks
 from limphome.detectors.methods.residual.diagnosis import Diagnosis
-from limphome.detectors.methods.residual.hypotheses import Hypothesis
+from limphome.detectors.methods.residual.hypotheses import HypothesisBank
 from limphome.detectors.methods.residual.layout import RelationLayout
 from limphome.detectors.methods.residual.tracker import RelationLimits, RelationModel, Tracker
-from limphome.detectors.streaming import Assessment
+from limphome.detectors.streaming import Alarm, Assessment
 from limphome.health import Condition
+
+LONGEST_LATENCY_S = 2.0
+MOST_BLOCKS = 20_000  # over all runs, whose values are held at once
 
 
 class ResidualMonitor:
     def __init__(self, detector: Detector, layout: RelationLayout, runs: int) -> None:
-        arrays, self._layout, self._rate_hz, self._blocks = detector.arrays, layout, detector.rate_hz, 0
-        _check_against(layout, detector)
-        model = RelationModel(
-            arrays["coefficients"],
-            arrays["covariance"],
-            arrays["noise"],
-            arrays["limits"].view(RelationLimits.dtype)[:, 0],
-        )
-        response = Response(*(detector.settings[name] for name in Response._fields))
-        self._summariser = Summariser(
-            layout.form, runs, detector.rate_hz, response, detector.settings.get("backlashes", {})
-        )
-        self._checks = ChannelChecks(layout, arrays["largest_spike"], arrays["longest_silence"], runs)
-        self._tracker = Tracker(layout, model, runs)
-        self._diagnosis = Diagnosis(layout, self._tracker, model.limits)
-        self.health = self._diagnosis.health
+        arrays, settings, form = detector.arrays, detector.settings, layout.form
+        timing = Timing(*(settings[name] for name in Timing._fields))
+        _check_against(layout, detector, timing)
+        limits = arrays["limits"].view(RelationLimits.dtype)[:, 0]
+        model = RelationModel(arrays["coefficients"], arrays["covariance"], arrays["noise"], limits)
+        bank = HypothesisBank(layout, {name: each[:2] for name, each in detector.command_limits.items()})
+        lags_s = [timing.lags_s[part.role] + 1 / detector.rate_hz for part in form.actuators]
+        self._layout, self._rate_hz, self._blocks, self._targets = layout, detector.rate_hz, 0, detector.targets
+        self._summariser = Summariser(form, runs, detector.rate_hz, timing)
+        self._checks = ChannelChecks(form, arrays["largest_spike"], arrays["longest_silence"], runs)
+        self.tracker = Tracker(layout, bank, model, np.array(lags_s), runs)
+        unnameable = {
+            (form.targets.index(each["part"]), Condition[each["condition"].upper()].value)
+            for each in settings["confusions"]
+        }
+        self.diagnosis = Diagnosis(self.tracker, bank, settings["alarm_level"], unnameable)
+        self.health = self.diagnosis.health
+
+    def do_without(self, channels: Collection[str]) -> list[str]:
+        """Before the first update: these channels will be NaN throughout. Returns the targets that it cannot judge."""
+        layout, form = self._layout, self._layout.form
+        is_absent = np.isin(form.channels, list(channels))
+        self._checks.ignore(is_absent[: len(form.readings)])
+        is_left = ~(layout.reads[:, : len(is_absent)] @ is_absent)
+        unchecked = [
+            part.name for part, each in zip(form.actuators, is_left @ layout.involves, strict=False) if not each
+        ]
+        return unchecked + [sensor for sensor, names in form.sensors.items() if names.keys() & channels]
 
     def update(self, samples: np.ndarray) -> Assessment:
-        blocks, layout, diagnosis = self._summariser.update(samples), self._layout, self._diagnosis
-        count, block_samples = blocks.mean.shape[2], round(layout.form.block_s * self._rate_hz)
-        t_s = ((self._blocks + np.arange(1, count + 1)) * block_samples + 1) / self._rate_hz
-        scores, diagnosis.alarms = np.empty((count, *self.health.shape), np.float32), []
-        values = layout.values(blocks) if count else np.empty(0)
-        for at, now_s in enumerate(t_s.tolist()):
-            block = Blocks(*(each[:, :, at] for each in blocks))
-            by_relation = self._tracker.step(values[:, :, at])
-            for run, target in self._checks.score(block, by_relation, self._tracker.has_fault, scores[at]):
-                if self.health["condition"][run, target] != Condition.FAILED:
-                    diagnosis.declare_fault(run, Hypothesis(np.inf, (layout.targets[target],)), now_s)
-            diagnosis.consider(block, by_relation, now_s)
+        blocks, alarms = self._summariser.update(samples), []
+        count, runs = len(blocks.mean), len(self.health)
+        t_s = ((self._blocks + np.arange(1, count + 1)) * self._summariser.block_samples + 1) / self._rate_hz
+        if not count:
+            return Assessment(t_s, np.empty((*self.health.shape, 0), np.float32), [])
+        scores, is_blanked = self._checks.screen(blocks)
+        for first in range(0, count, stride := max(MOST_BLOCKS // runs, 1)):
+            mean, slope = (each[first : first + stride] for each in blocks[:2])
+            values = np.ascontiguousarray(self._layout.values(mean.swapaxes(0, 1), slope.swapaxes(0, 1)).swapaxes(0, 1))
+            for at, block in enumerate(zip(mean, slope, values, strict=True), first):
+                self.tracker.step(*block, ~np.isnan(scores[at, :, 0]))
+                for run, target in self.diagnosis.consider(scores[at], is_blanked[at], t_s[at]):
+                    condition = Condition(self.health["condition"][run, target])
+                    alarms.append(Alarm(run, float(t_s[at]), self._targets[target], condition))
         self._blocks += count
-        return Assessment(t_s, scores.transpose(1, 2, 0), diagnosis.alarms)
+        return Assessment(t_s, scores.transpose(1, 2, 0).astype(np.float32), alarms)
 
 
-def _check_against(layout: RelationLayout, detector: Detector) -> None:
+def _check_against(layout: RelationLayout, detector: Detector, timing: Timing) -> None:
     """Compiled code checks no index, and would take a relation with a NaN in it for one that holds."""
-    form, relations, terms = layout.form, len(layout.relations), len(layout.terms)
-    if (list(detector.channels), list(detector.targets)) != (form.channels, layout.targets):
+    form, relations, terms = layout.form, len(layout.relations), len(layout.term_rows)
+    if (list(detector.channels), list(detector.targets)) != (form.channels, form.targets):
         raise ValueError("its channels and targets are not those of its relations")
-    if detector.settings["delay_samples"] not in range(LONGEST_DELAY + 1) or detector.settings["lag_s"] <= 0:
+    is_timely = all(each in range(LONGEST_DELAY + 1) for each in timing.delays_samples.values())
+    is_timely &= all(0 <= each <= LONGEST_LATENCY_S for each in timing.latencies_s.values())
+    if not is_timely or min(timing.lags_s.values()) <= 0:
         raise ValueError("its delay or lag is out of range")
     shapes = {"coefficients": [terms], "covariance": [terms, layout.most_terms], "noise": [relations]}
     shapes["limits"] = [relations, len(RelationLimits.__annotations__)]
-    shapes["largest_spike"] = shapes["longest_silence"] = [len(form.channels) - len(form.commands)]
+    shapes["largest_spike"] = shapes["longest_silence"] = [len(form.readings)]
     for name, shape in shapes.items():
         array = detector.arrays[name]
         if list(array.shape) != shape or array.dtype != float or (name != "limits" and not np.isfinite(array).all()):

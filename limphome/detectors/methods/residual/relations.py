@@ -1,6 +1,7 @@
 """The relations that healthy motion obeys: one measured quantity as a sum of terms with unknown coefficients.
 
-Only their form comes from physics. A relation with no actuator in it can be upset by a sensor alone.
+Only their form comes from physics. A kind of vehicle writes them for a healthy vehicle, and says nothing of faults:
+what a fault would do to them is found by evaluating them on altered readings and commands.
 The measured side is the one that carries the noise, since noise in a term would bias its coefficient.
 """
 
@@ -9,6 +10,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+
+from limphome.health import Condition
 
 Values = Mapping[str, np.ndarray]
 
@@ -23,51 +26,73 @@ class CommandedPart(NamedTuple):
     role: str
     channel: str
 
+    @property
+    def effectiveness(self) -> str:
+        """The key, among the means, of the share of its force that it gives: 1, unless it is supposed weak."""
+        return f"{self.name}.effectiveness"
 
-class ActuatorEffect(NamedTuple):
-    """One way in which an actuator moves the vehicle: `lever` times `position`, and any `other` terms of its own."""
 
-    part: str
-    position: np.ndarray
-    lever: np.ndarray | float = 1.0
-    other: tuple[np.ndarray, ...] = ()
-    can_stick: bool = True
-    can_weaken: bool = True
-    exponent: float = 1.0  # `position` is the command to this power
+class RoleTraits(NamedTuple):
+    """What is known of all actuators of one role."""
+
+    command_ending: str  # how a trace names its command
+    usual_limits: tuple[float, float]  # of that command, where no vehicle file states them
+    weak_below: float  # the share of its effect under which it is called weak
+    doubts: Mapping[Condition, float]  # the faults that it can have, and the log-odds against each
+    swaps_ends: bool = False  # whether, reversed, its range is turned round, as a throttle's is
+    is_squared: bool = False  # whether its command n acts as n|n|, so that a block takes the root of that mean
+
+
+class NoiseShape(NamedTuple):
+    """Shares of a residual's variance. The rest is white."""
+
+    differenced: float  # as in the slope of a noisy reading, where it cancels from one block to the next
+    slow: float  # what the relation leaves out, which lasts for `slow_s`
+    slow_s: float = 2.0
+
+
+MODEL_NOISE, SLOPE_NOISE = NoiseShape(0.0, 0.1), NoiseShape(0.9, 0.005)
 
 
 @dataclass
 class Relation:
-    """`memory_s` is how long its coefficients last. `sensors` are those that it reads."""
+    """`measured` is a sum of the `terms`, the `coupled` terms and the `driven` ones, each times a coefficient.
 
-    sensors: tuple[str, ...]
+    Relations of one name are other forms of one law. Calibration keeps the first in which the actuators show.
+    """
+
+    name: str
     measured: np.ndarray
     terms: list[np.ndarray]
-    effects: list[ActuatorEffect] = field(default_factory=list)
-    coupled_terms: list[np.ndarray] = field(default_factory=list)  # more terms, learnt only when the effects are
+    driven: list[np.ndarray] = field(default_factory=list)  # the actuators' terms
+    # Terms that move with those. Where the weather moves them too, both are learnt only from deliberate manoeuvres.
+    coupled: list[np.ndarray] = field(default_factory=list)
     extremes: tuple[np.ndarray, ...] = ()  # those of its terms that few healthy runs show, and a fault makes large
-    memory_s: float = 600.0
-    margin: float = 1.1  # on its thresholds
-    is_slope: bool = False  # whether it measures the slope of a position, or of a heading
+    memory_s: float = 600.0  # how long its coefficients last
+    noise: NoiseShape = MODEL_NOISE
+    roughness: float = 0.08  # of how far each term has just moved: what the relation leaves out in a manoeuvre
+    shows_steps: bool = False  # whether it measures the slope of a reading that cannot truly jump, such as a position
     holds: np.ndarray | None = None  # where it applies, if not everywhere
-    strain: np.ndarray | None = None  # it is not trusted beyond the most of this that healthy runs showed
+    strain: np.ndarray | None = None  # it is hardly trusted beyond the most of this that healthy runs showed
+
+    @property
+    def all_terms(self) -> list[np.ndarray]:
+        return self.terms + self.coupled + self.driven
 
 
 class RelationSet(NamedTuple):
     """The relations of one vehicle."""
 
     block_s: float
-    sensors: dict[str, tuple[str, ...]]  # their channels
+    sensors: dict[str, dict[str, float]]  # their channels, each with the size of a typical fault in it
     actuators: list[CommandedPart]
+    roles: Mapping[str, RoleTraits]
     relations: Callable[[Values, Values], list[Relation]]  # from each channel's means and slopes
-    probes: bool  # whether a suspect can be tested by moving it
-    learns_effects: bool = True  # as it goes. A boat holds its throttle so steady that a loss would be learnt
-    roughness: float = 0.08  # of how far each term has just moved: what the relations leave out
-    quietest: float = 1.0  # the least noise variance, as a share of that of a quiet calibration run
-    smoothing_s: float = 0.0  # a lag on every channel alike, against waves
-    gauges: tuple[str, ...] = ()  # sensors of one channel, whose faults look much like an engine's
     angles: tuple[str, ...] = ()  # channels that wrap around
-    squared_roles: tuple[str, ...] = ()  # of actuators whose command n acts as n|n|
+
+    @property
+    def readings(self) -> list[str]:
+        return [name for names in self.sensors.values() for name in names]
 
     @property
     def commands(self) -> list[str]:
@@ -75,27 +100,40 @@ class RelationSet(NamedTuple):
 
     @property
     def channels(self) -> list[str]:
-        return [*(name for names in self.sensors.values() for name in names), *self.commands]
+        return self.readings + self.commands
+
+    @property
+    def targets(self) -> list[str]:
+        return [*(part.name for part in self.actuators), *self.sensors]
 
 
 class VehicleRelations(NamedTuple):
     """What a kind of vehicle brings to `residual`."""
 
     name: str
-    command_endings: dict[str, str]  # for each role of actuator that it models, how a trace names its command
+    roles: Mapping[str, RoleTraits]  # of the actuators that it models
     for_parts: Callable[[list[CommandedPart]], RelationSet]
 
     def parts_in(self, channels: Sequence[str]) -> list[CommandedPart]:
         """For recordings, which come with no vehicle file."""
         return [
-            CommandedPart(channel.removesuffix(ending), role, channel)
-            for role, ending in self.command_endings.items()
+            CommandedPart(channel.removesuffix(traits.command_ending), role, channel)
+            for role, traits in self.roles.items()
             for channel in channels
-            if channel.endswith(ending)
+            if channel.endswith(traits.command_ending)
         ]
+
+
+def gps_channels(axes: int) -> dict[str, float]:
+    return dict.fromkeys(POSITIONS[:axes], 10.0) | dict.fromkeys(VELOCITIES[:axes], 2.0)
+
+
+def follows_its_rate(name: str, slope: np.ndarray, terms: list[np.ndarray]) -> Relation:
+    """A reading's slope against another sensor's measure of that rate."""
+    return Relation(name, slope, terms, noise=SLOPE_NOISE, roughness=0.03, shows_steps=True)
 
 
 def gps_agrees_with_itself(mean: Values, slope: Values, axes: int) -> list[Relation]:
     """A position held between fixes lags, which the slope of the velocity makes up for."""
     pairs = list(zip(POSITIONS, VELOCITIES, strict=True))[:axes]
-    return [Relation(("gps",), slope[place], [mean[speed], slope[speed]], is_slope=True) for place, speed in pairs]
+    return [follows_its_rate(place, slope[place], [mean[speed], slope[speed]]) for place, speed in pairs]

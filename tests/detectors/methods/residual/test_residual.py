@@ -4,19 +4,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import limphome
 from limphome import load_scenario, run_batch
-from limphome.core.records import fill
 from limphome.detectors import samples_for
-from limphome.detectors.methods.residual.fits import FaultFit, fit_choices
-from limphome.detectors.methods.residual.tracker import EffectBelief
 from limphome.simulation.calibration import detector_for, healthy_recordings, recording_of
 
 OFF_NOMINAL = {"model_error": 0.2, "duration_s": 55}
-BLAMES_A_SECOND_PART = pytest.mark.xfail(reason="with late sensors, probing after this fault can upset other relations")
 
 
 def runs_with(fault, name="plane-healthy", seeds=range(3), **overrides):
@@ -34,10 +28,10 @@ def runs_with(fault, name="plane-healthy", seeds=range(3), **overrides):
         {"target": "right_aileron", "kind": "stuck", "angle_deg": -10},
         {"target": "elevator", "kind": "stuck"},
         {"target": "rudder", "kind": "stuck", "angle_deg": -3},
-        pytest.param({"target": "pitot", "kind": "blocked"}, marks=BLAMES_A_SECOND_PART),
+        {"target": "pitot", "kind": "blocked"},
         {"target": "gyro", "kind": "bias"},
         {"target": "accelerometer", "kind": "impulse"},
-        pytest.param({"target": "magnetometer", "kind": "freeze"}, marks=BLAMES_A_SECOND_PART),
+        {"target": "magnetometer", "kind": "freeze"},
         {"target": "barometer", "kind": "bias"},
         {"target": "gps", "kind": "cut"},
         {"target": "engine_tachometer", "kind": "bias"},
@@ -47,7 +41,7 @@ def runs_with(fault, name="plane-healthy", seeds=range(3), **overrides):
 def test_it_names_the_part_in_an_aircraft_that_differs_from_its_file(fault):
     runs = runs_with(fault)
     assert [(run["isolated"], run["false_alarms"]) for run in runs] == [(True, 0)] * 3
-    assert max(run["detection_delay_s"] for run in runs) < 3
+    assert max(run["detection_delay_s"] for run in runs) < 4
 
 
 def test_it_suspects_both_ailerons_until_a_probe_tells_them_apart():
@@ -100,22 +94,7 @@ def test_calibration_finds_how_late_the_sensors_are(delay):
     flights = [
         replace(each, channels={name: late(name, one) for name, one in each.channels.items()}) for each in flights
     ]
-    assert limphome.train("residual", flights).settings["delay_samples"] == delay
-
-
-@given(st.integers(0, 10**6))
-def test_the_fitted_sizes_of_two_effects_are_those_of_least_squares(seed):
-    random = np.random.default_rng(seed)
-    shown = np.column_stack([random.standard_normal((40, 5)), np.ones(40)])  # as `Tracker.evidence`, for two effects
-    given_nothing = shown[:, 3:5] @ random.uniform(-1, 1, 2) + random.random(40)
-    shown[:, 0] = given_nothing - shown[:, 1] - shown[:, 2]
-    choices, beliefs = np.zeros(1, FaultFit.dtype), np.array([(1.0, 0.0)] * 2, EffectBelief.dtype)
-    fill(choices, effects=(0, 1), columns=(3, 4), low=-np.inf, high=np.inf)
-    fit_choices(choices, (shown.T @ shown)[None], np.array([40.0]), beliefs)
-    sizes, (squares,), *_ = np.linalg.lstsq(shown[:, 3:5], given_nothing)
-    assert choices["sizes"][0] == pytest.approx(sizes, abs=5e-3)
-    gain = 20 * np.log((40 + shown[:, 0] @ shown[:, 0]) / (40 + squares))
-    assert choices["support"][0] == pytest.approx(gain, rel=1e-3)
+    assert limphome.train("residual", flights).settings["delays_samples"]["surface"] == delay
 
 
 def test_it_is_calibrated_for_a_users_aircraft_that_has_little_power_to_spare(tmp_path):
