@@ -31,6 +31,7 @@ PHUGOID_DAMPING, CLIMB_GAIN, TURN_COST = 1.0, 0.6, 0.16
 ZOOM_LOAD = 1.6
 RECOVERY_CLIMB_MPS = 0.5
 POWER_TEST_S, POWER_TEST_EVERY_S = 3.0, 9.0  # in a glide, to see whether a weak engine has picked up
+APPROACH_SPEED = 1.15  # times the gliding speed, which leaves a margin for the gusts near the ground
 LOOKAHEAD_RADII = 1.5  # the most on a circle
 PLANNED_SINK_MPS, FLARE_RATE_PER_S = 0.6, 0.6  # of a landing under power: at the ground, and more for each metre up
 ROTATION_SPEED, SPOOL_UP_S = 1.3, 1.5  # times the stall speed; a throttle opened at once would roll it with its torque
@@ -136,8 +137,8 @@ def lookahead_m(ground_mps: float) -> float:
 
 @inline
 def leg_airspeed_mps(leg: Leg, performance: Performance) -> float:
-    """A landing is flown no faster than the glide."""
-    return min(leg.speed_mps, performance.glide_mps) if leg.action == Action.LAND else leg.speed_mps
+    """A landing is flown no faster than its approach speed."""
+    return min(leg.speed_mps, APPROACH_SPEED * performance.glide_mps) if leg.action == Action.LAND else leg.speed_mps
 
 
 @inline
