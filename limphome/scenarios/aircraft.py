@@ -130,6 +130,7 @@ class FlightScenario(Scenario):
         vehicle, route, legs = self.nominal_vehicle, self.route, self.route.legs
         highest_m = max(legs["end_altitude_m"].max(), legs[0]["altitude_m"])
         density = round(density_ratio(self.weather.atmosphere_for(vehicle), highest_m), 2)  # so that trims are shared
+        density = max(density, 0.01)
         with self.naming_trim_errors():
             turns_rad = _sharpest_turns_rad(legs)
             for key, speed_mps in route.speeds_mps.items():

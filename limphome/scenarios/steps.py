@@ -13,6 +13,8 @@ from limphome.controllers.guidance import NO_LEG, Action
 
 MAX_WAYPOINTS = 10_000
 MAX_STEPS_TAKEN = 20 * MAX_WAYPOINTS
+LAPS_TO_SETTLE = 3  # of an endless jump, before it is seen to repeat itself
+_TOO_LONG = f"with its repeats it is longer than {MAX_WAYPOINTS:,} waypoints. An endless jump counts as one lap."
 FOREVER = -1  # as a jump's count
 UNNUMBERED = -1
 SAME_PLACE_M = 0.01
@@ -95,12 +97,10 @@ def in_order_flown(steps: Sequence[Step], start_m: Point, speed_mps: float) -> I
     jumps_made: dict[int, int] = {}
     laps: dict[Hashable, int] = {}  # the number of visits so far, by all that decides the rest
     for _ in range(MAX_STEPS_TAKEN):
-        if max(len(walk.visits), len(laps)) >= MAX_WAYPOINTS:
+        if max(len(walk.visits), len(laps)) > LAPS_TO_SETTLE * MAX_WAYPOINTS:
             break
         if index == len(steps) or walk.has_ended:
-            if not walk.visits:
-                raise ValueError("it has no waypoint to go to.")
-            return Itinerary(walk.visits, NO_LEG, taken, walk.lost)
+            return _checked(Itinerary(walk.visits, NO_LEG, taken, walk.lost))
         taken.add(index)
         step, index = steps[index], index + 1
         match step:
@@ -110,7 +110,7 @@ def in_order_flown(steps: Sequence[Step], start_m: Point, speed_mps: float) -> I
                 if step.target < index:
                     state = (index, walk.state, *sorted(jumps_made.items()))
                     if state in laps:
-                        return Itinerary(*_one_lap(walk.visits, laps[state]), taken, walk.lost)
+                        return _checked(Itinerary(*_one_lap(walk.visits, laps[state]), taken, walk.lost))
                     laps[state] = len(walk.visits)
                 index = step.target
             case Jump():
@@ -120,7 +120,13 @@ def in_order_flown(steps: Sequence[Step], start_m: Point, speed_mps: float) -> I
                 walk.go_to(step)
             case _:
                 walk.pending.append(index - 1)
-    raise ValueError(f"with its repeats it is longer than {MAX_WAYPOINTS:,} waypoints. Endless ones count once.")
+    raise ValueError(_TOO_LONG)
+
+
+def _checked(itinerary: Itinerary) -> Itinerary:
+    if not 0 < len(itinerary.visits) < MAX_WAYPOINTS:
+        raise ValueError(_TOO_LONG if itinerary.visits else "it has no waypoint to go to.")
+    return itinerary
 
 
 def _one_lap(visits: list[Visit], first: int) -> tuple[list[Visit], int]:

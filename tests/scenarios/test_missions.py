@@ -209,6 +209,7 @@ def test_a_boat_loses_the_changes_of_speed_that_ardurover_loses(boat):
         (item(25, 2, 2, 50), "MAV_CMD 25"),
         (item(16, 2, 2, 50, frame=1), "MAV_FRAME 1"),
         (item(16, 9000, 0, 50), "not on earth"),
+        (item(16, 2, 2, 60_000), "the limit is 20,000 m"),
         (item(16, -3000, 0, 50), "3,000 km from home"),
     ],
 )

@@ -164,6 +164,7 @@ def test_cross_track_is_the_distance_to_the_nearest_line_or_circle(seed, count):
         (CIRCUIT, {"waypoint": 3, "land": True}, "whose altitude is 0"),
         (CIRCUIT, {"waypoint": 1, "speed_mps": 10}, "route.at.0.speed_mps = 10 is too slow"),
         (CIRCUIT, {"waypoint": 1, "loiter_s": "forever"}, "never comes to waypoint 2"),
+        ([[0, 0, 6e4], [500, 0, 6e4]], {"waypoint": 1}, "too high"),
         ([[0, 0, 0], [500, 0, 60]], {"waypoint": 1, "jump_to": 0}, "on the ground"),
         ([[0, 0], [50, 0]], {"waypoint": 1, "heading_deg": 90}, "needs hold_s"),
         ([[0, 0], [50, 0]], {"waypoint": 0, "speed_mps": 9}, "route.at.0.speed_mps = 9 is above"),

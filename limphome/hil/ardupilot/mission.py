@@ -87,8 +87,9 @@ def caveats_on(route: Route) -> list[str]:
 def _moved(item: MissionItem, mission: Mission, origin: Origin) -> MissionItem:
     """To the same place from `origin` as it had from its own home, over flat ground at sea level."""
     item = item._replace(command=ON_A_RUNWAY.get(item.command, item.command))
-    if not item.is_on_earth:  # it was never reached, or the route would have been refused
-        return item._replace(latitude_deg=0, longitude_deg=0, altitude_m=0)
+    if not item.is_on_earth:  # its place is never used, or the route would have been refused
+        altitude_m = item.altitude_m if math.isfinite(item.altitude_m) else 0.0
+        item = item._replace(latitude_deg=0.0, longitude_deg=0.0, altitude_m=altitude_m)
     if not (item.navigates or item.command in PLACED_COMMANDS):
         return item
     if item.has_place and origin != mission.origin:

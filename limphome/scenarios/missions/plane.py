@@ -8,6 +8,7 @@ from limphome.scenarios.missions.meaning import HOME_HINT, MissionInterpreter, s
 from limphome.scenarios.steps import UNNUMBERED, Point, SpeedChange, Step, Waypoint, in_order_flown
 
 AIRBORNE_M = 2.0  # a take-off may bounce below this
+HIGHEST_M = 20_000.0
 RETURN_ALTITUDE_M = 100.0  # RTL_ALTITUDE
 AIRSPEED, GROUND_SPEED, USUAL_SPEED = 0, 1, -2  # in a DO_CHANGE_SPEED
 ON_A_RUNWAY: dict[int, int] = {Command.VTOL_TAKEOFF: Command.TAKEOFF, Command.VTOL_LAND: Command.LAND}
@@ -126,6 +127,8 @@ class PlaneInterpreter(MissionInterpreter):
             if mission.home is None:
                 raise ValueError(f"has an altitude above the terrain, and the mission has no home. {HOME_HINT}")
             self.note("the terrain is taken as flat, and as high as home")
+        if abs(height_m) > HIGHEST_M:
+            raise ValueError(f"is {height_m:.6g} m above home, and the limit is {HIGHEST_M:,.0f} m.")
         if height_m <= AIRBORNE_M:
             self.note(f"a height of {height_m:g} m is flown as written, and the ground is at 0 m")
         return round(height_m, 3)
