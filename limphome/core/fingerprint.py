@@ -12,11 +12,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import cloudpickle
 import numpy as np
 from pydantic import BaseModel
 
-from limphome.core.local_modules import LocalModules, local_modules_now
+from limphome.core.local_modules import LocalModules, pickled_with_local_modules
 
 _PACKAGE = Path(__file__).parent.parent
 _LIBRARIES = ("numba", "numpy", "onnxruntime", "scipy")
@@ -33,7 +32,8 @@ def code_of(imported: Any) -> list[Any]:
     module = imported if isinstance(imported, ModuleType) else sys.modules.get(imported.__module__)
     name, file = getattr(module, "__name__", ""), getattr(module, "__file__", None) or ""
     script = {f"{name}_file": file} if file.endswith(".py") and Path(file).is_file() else {}  # no import finds one
-    return [_pickled(imported), LocalModules([], script).contents(name)]
+    pickled = pickled_with_local_modules(imported)
+    return [_CLASS_ID.sub(b"", pickled) if pickled else unrepeatable(), LocalModules([], script).contents(name)]
 
 
 def unrepeatable() -> str:
@@ -74,18 +74,3 @@ def _pieces(value: Any) -> Iterator[bytes]:
             yield from _pieces(each)
     else:
         yield repr(value).encode()
-
-
-def _pickled(imported: Any) -> bytes | str:
-    """With all that it refers to in local modules."""
-    by_value = cloudpickle.list_registry_pickle_by_value()
-    modules = [module for name, module in local_modules_now().items() if name == module.__name__ not in by_value]
-    for module in modules:
-        cloudpickle.register_pickle_by_value(module)
-    try:
-        return _CLASS_ID.sub(b"", cloudpickle.dumps(imported))
-    except Exception:  # it holds a lock, a session or the like
-        return unrepeatable()
-    finally:
-        for module in modules:
-            cloudpickle.unregister_pickle_by_value(module)

@@ -6,6 +6,7 @@ Python has one `sys.modules`, in which the first `gains.py` to be imported stand
 
 import ast
 import builtins
+import io
 import os
 import sys
 import sysconfig
@@ -19,6 +20,8 @@ from importlib.util import resolve_name, spec_from_file_location
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
+
+import cloudpickle
 
 _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
 _NEVER_SWAPPED = ("limphome", "__main__", "__mp_main__")
@@ -153,6 +156,23 @@ def local_modules_now() -> dict[str, ModuleType]:
     specs = {name: getattr(module, "__spec__", None) for name, module in imported.items() if "." not in name}
     tops = {name for name, spec in specs.items() if name not in _NEVER_SWAPPED and spec and _is_local(spec)}
     return {name: module for name, module in imported.items() if name.partition(".")[0] in tops}
+
+
+def pickled_with_local_modules(value: Any, pickler: type = cloudpickle.Pickler) -> bytes | None:
+    """As it is in memory, with all that it refers to in local modules. None if that cannot be copied."""
+    with _swapping:
+        by_value = cloudpickle.list_registry_pickle_by_value()
+        modules = [module for name, module in local_modules_now().items() if name == module.__name__ not in by_value]
+        for module in modules:
+            cloudpickle.register_pickle_by_value(module)
+        try:
+            pickler(pickled := io.BytesIO()).dump(value)
+            return pickled.getvalue()
+        except Exception:  # it holds a lock, a session or the like
+            return None
+        finally:
+            for module in modules:
+                cloudpickle.unregister_pickle_by_value(module)
 
 
 def _take_local_modules(and_named: Any = ()) -> dict[str, ModuleType]:

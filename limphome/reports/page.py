@@ -24,6 +24,7 @@ RUN_DRAWINGS = {
     "Vibration": run_plots.draw_spectrogram,
     "Actuators": run_plots.draw_efforts,
     "Controller gains": run_plots.draw_gains,
+    "Controller signals": run_plots.draw_own_signals,
 }
 MEANINGS = {
     "healthy": "no fault, detector on",

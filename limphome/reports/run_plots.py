@@ -18,6 +18,7 @@ from limphome.simulation.jobs import Outcome
 from limphome.simulation.kinds import KINDS
 from limphome.simulation.kinds.kind import Comparison, KindPlots
 from limphome.simulation.result import Result
+from limphome.simulation.users.interface import OWN_SIGNAL
 
 COLOURS = {"healthy": "#7f8c8d", "unaided": "#e69f00", "aided": "#0072b2", "oracle": "#009e73"}
 PART_COLOURS = (
@@ -44,7 +45,8 @@ CROSS_TRACK = Comparison("Distance from the route (m)", "true.cross_track_m")
 
 
 def draw_tracks(figure: Figure, result: Result) -> None:
-    """The true track of each variant. A cross marks the first onset, and a dot the end."""
+    """The true track of each variant. A cross marks the first onset, a dot the end, and a ring where a
+    requirement was first broken."""
     figure.set_figheight(3.4 if len(result.outcomes) > 2 else 4.5)
     panels = figure.subplots(1, len(result.outcomes), squeeze=False)[0]
     legs = result.scenario.route.legs
@@ -60,6 +62,9 @@ def draw_tracks(figure: Figure, result: Result) -> None:
         onset = np.searchsorted(outcome.trace["t_s"], result.scenario.first_onset_s)
         if result.scenario.faults and variant != "healthy" and onset < len(north_m):
             axes.plot(east_m[onset], north_m[onset], "X", color=ALARM_COLOUR, markersize=8)
+        for breach in (result.breaches.get(each.score) for each in result.verdicts if each.variant == variant):
+            if breach:
+                axes.plot(breach.east_m, breach.north_m, "o", color=ALARM_COLOUR, fillstyle="none", markersize=12)
         for site in getattr(result.scenario.route, "emergency_sites_m", ()):
             axes.plot(site[1], site[0], "s", color=ONSET_COLOUR, fillstyle="none", label="landing site")
         axes.set(title=variant, xlabel="East (m)")
@@ -179,6 +184,17 @@ def draw_gains(figure: Figure, result: Result) -> None:
         for gain, colour in zip(("kp", "ki", "kd"), PART_COLOURS, strict=False):
             values = trace[f"{loop}_pid.{gain}"]
             _line(axes, trace["t_s"], values / (values[0] or 1), gain, colour)
+    _legend(figure)
+
+
+def draw_own_signals(figure: Figure, result: Result) -> None:
+    """The signals that your controller gives of its own, in each variant."""
+    traces = {variant: outcome.trace for variant, outcome in result.outcomes.items()}
+    names = list(dict.fromkeys(name for each in traces.values() for name in each if name.startswith(OWN_SIGNAL)))
+    for axes, name in zip(_timelines(figure, result, names, 1.3), names, strict=True):
+        axes.set_title(name.removeprefix(OWN_SIGNAL), y=1, parse_math=False)
+        for variant in (each for each in traces if name in traces[each]):
+            _variant_line(axes, result, variant, traces[variant][name])
     _legend(figure)
 
 

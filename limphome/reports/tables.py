@@ -44,9 +44,14 @@ def shown_value(result: Result, verdict: Verdict) -> str:
     return show(verdict.score, verdict.value) + elsewhere
 
 
+def first_broken(result: Result, verdict: Verdict) -> str:
+    return f"first broken {result.breaches[verdict.score]}" if verdict.score in result.breaches else ""
+
+
 def verdict_lines(result: Result) -> list[str]:
     lines = [
         f"  {'ok  ' if each.passed else 'FAIL'}  {each.score} = {shown_value(result, each)} (required: {each.required})"
+        + (f", {breach}" if (breach := first_broken(result, each)) else "")
         for each in result.verdicts
     ]
     lines += [f"  FAIL  {each}" for each in result.judgement.objections.values()]

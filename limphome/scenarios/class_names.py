@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from limphome.core.fingerprint import code_of
 from limphome.core.local_modules import LocalModules
+from limphome.scenarios.external_code import names_external_code
 
 
 class NamedClass(NamedTuple):
@@ -36,7 +37,8 @@ class NamedClass(NamedTuple):
 def names_a_class(name: str) -> bool:
     """Whether this has the form "module:Class" or "file.py:Class"."""
     source, _, attribute = name.rpartition(":")
-    return attribute.isidentifier() and (source.endswith(".py") or all(map(str.isidentifier, source.split("."))))
+    is_module = source.endswith(".py") or all(map(str.isidentifier, source.split(".")))
+    return attribute.isidentifier() and is_module and not names_external_code(name)
 
 
 def name_of(users_class: type) -> str:

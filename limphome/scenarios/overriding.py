@@ -10,9 +10,11 @@ import numpy as np
 from limphome.core.errors import InputError
 from limphome.dynamics.faults import KEYS_OF_KIND, OPTIONAL_KEYS
 from limphome.scenarios.class_names import name_of, names_a_class
+from limphome.scenarios.external_code import names_external_code
 
 Overrides = Mapping[str, Any]
 PATH_KEYS = ("vehicle", "detector", "healthy", "damaged", "train_on", "file", "parameter_file", "binary", "replay")
+USERS_TABLES = ("parameters", "connections")  # whose keys mean nothing to limphome
 
 
 def overridden(values: dict[str, Any], overrides: Overrides, source: Path) -> dict[str, Any]:
@@ -41,11 +43,11 @@ def plain(value: Any, classes: dict[str, Any]) -> Any:
 
 def anchored(key: str, value: Any) -> Any:
     """A path in an override counts from the working folder, not from the scenario's."""
-    if key.rpartition(".")[2] not in PATH_KEYS:
+    if key.rpartition(".")[2] not in PATH_KEYS or key.partition(".")[0] in USERS_TABLES:
         return value
     if isinstance(value, list):
         return [anchored(key, each) for each in value]
-    if not isinstance(value, str) or names_a_class(value):
+    if not isinstance(value, str) or names_a_class(value) or names_external_code(value):
         return value
     is_path = (
         key.endswith(("replay", "binary")) or Path(value).suffix or Path(value).name != value

@@ -10,17 +10,25 @@ import tomli_w
 from limphome.detectors import METHODS
 from limphome.scenarios.catalogue import VEHICLES
 from limphome.scenarios.class_names import NamedClass, names_a_class
-from limphome.scenarios.overriding import PATH_KEYS
+from limphome.scenarios.external_code import Fmu, Program
+from limphome.scenarios.overriding import PATH_KEYS, USERS_TABLES
 from limphome.scenarios.scenario import Scenario
 
 
 def as_toml(scenario: Scenario, folder: Path) -> str:
     def moved(key: str, value: Any) -> Any:
+        if key in USERS_TABLES:
+            return value
         if isinstance(value, dict):
             return {name: moved(name, each) for name, each in value.items()}
         if isinstance(value, list):
             return [moved(key, each) for each in value]
-        if isinstance(value, str) and names_a_class(value) and (code := scenario.user_code.get(value)):
+        code = scenario.user_code.get(value) if isinstance(value, str) else None
+        if isinstance(code, Program):
+            return code.name_with(lambda file: _relative(file, folder))
+        if isinstance(code, Fmu):
+            return _relative(code.file, folder)
+        if isinstance(code, NamedClass | type) and names_a_class(value):
             file = _file_of(code)
             if file and not file.is_relative_to(sys.prefix):
                 return f"{_relative(file, folder)}:{value.rpartition(':')[2]}"

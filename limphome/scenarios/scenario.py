@@ -16,6 +16,8 @@ from limphome.dynamics.faults import MAX_FAULTS, Fault
 from limphome.dynamics.parts import Vehicle
 from limphome.scenarios.ardupilot_table import ArduPilotTable
 from limphome.scenarios.class_names import NamedClass, names_a_class
+from limphome.scenarios.external_code import ExternalCode, SerialDevice, names_external_code
+from limphome.scenarios.parameters import check_parameters
 from limphome.scenarios.requirements import Requirement, check_requirements
 from limphome.scenarios.rig_table import RigTable
 from limphome.scenarios.route import Route
@@ -65,6 +67,9 @@ class Scenario(Document):
     vehicle: InstanceOf[Vehicle]  # the true one, with every override, which is the plant's alone
     detector: list[str] = Field(default_factory=lambda: ["orders"])
     controller: str = "ann-pid"
+    parameters: dict[str, Any] = Field(default_factory=dict)  # of the user's controller and detectors
+    connections: dict[str, str] = Field(default_factory=dict)  # our names for an FMU's variables
+    timeout_s: Annotated[float, Field(ge=0)] = 10.0  # for each answer of the user's code; 0 sets none
     duration_s: Annotated[float, Field(gt=0, le=MAX_DURATION_S)] = 600.0
     rate_hz: int
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 1
@@ -129,15 +134,28 @@ class Scenario(Document):
         """Raise InputError if the nominal vehicle cannot follow the route. It is asked before each run."""
 
     @property
-    def user_code(self) -> dict[str, NamedClass | type]:
-        """The user's classes that serve as its controller or detectors."""
+    def user_code(self) -> dict[str, NamedClass | type | ExternalCode]:
+        """The user's classes, programs and FMUs that serve as its controller or detectors."""
         classes = self._origin.classes
         return {name: classes[name] for name in (*self.detector, self.controller) if name in classes}
+
+    @property
+    def stepped_code(self) -> list[str]:
+        """The names of those that the loop calls itself, which leaves out a method that is trained."""
+        is_method = {
+            name: hasattr(each := self.user_class(name), "fit") and not hasattr(each, "update")
+            for name in self.detector
+        }
+        return [name for name in self.user_code if name == self.controller or not is_method[name]]
+
+    @property
+    def has_serial_device(self) -> bool:
+        return any(isinstance(each, SerialDevice) for each in self.user_code.values())
 
     def user_class(self, name: str) -> Any:
         """The class of the user's that the scenario calls by this name, or None."""
         code = self._origin.classes.get(name)
-        return code.value if isinstance(code, NamedClass) else code
+        return code.value if isinstance(code, NamedClass) else code if isinstance(code, type) else None
 
     def with_classes_of(self, others: Sequence["Scenario"]) -> Self:
         """A copy whose variations use the classes that `others` have loaded, and do not load them again."""
@@ -172,10 +190,16 @@ class Scenario(Document):
 
     @field_validator("controller")
     @classmethod
-    def _is_ours_or_a_class(cls, name: str) -> str:
-        if name not in CONTROLLERS and not names_a_class(name):
-            raise ValueError(f"there is no controller '{name}'. {suggest(name, [*CONTROLLERS, 'module:Class'])}")
+    def _is_ours_or_the_users(cls, name: str) -> str:
+        if name not in CONTROLLERS and not names_a_class(name) and not names_external_code(name):
+            forms = ["module:Class", "FILE.fmu", "exec:PROGRAM", "serial:PORT"]
+            raise ValueError(f"there is no controller '{name}'. {suggest(name, [*CONTROLLERS, *forms])}")
         return name
+
+    @field_validator("parameters")
+    @classmethod
+    def _can_be_passed_on(cls, parameters: dict[str, Any]) -> dict[str, Any]:
+        return check_parameters(parameters)
 
     @field_validator("rate_hz")
     @classmethod

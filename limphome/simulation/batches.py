@@ -9,19 +9,25 @@ from typing import Any
 
 from limphome.core.errors import InputError, suggest
 from limphome.core.output import progress
+from limphome.scenarios.external_code import ExternalCode, Fmu
 from limphome.scenarios.scenario import VARIANTS, Scenario
 from limphome.simulation.batch import Batch
 from limphome.simulation.calibration import detector_for
-from limphome.simulation.contracts import BuiltInAutopilot, FreeClock, SimulatedPlant
+from limphome.simulation.contracts import BuiltInAutopilot, Clock, FreeClock, SimulatedPlant
 from limphome.simulation.jobs import Job, Outcome, RunOptions
 from limphome.simulation.loading import load_scenario
 from limphome.simulation.loop import run_loop, simulate
 from limphome.simulation.monitors import LoopMonitor, MonitorBank, channels_of
 from limphome.simulation.users.classes import users_imports
-from limphome.simulation.users.controllers import ClassController
+from limphome.simulation.users.controllers import UsersController
+from limphome.simulation.users.fmus import check_fmus, is_once_per_process
+from limphome.simulation.users.host import Host, Supervision
+from limphome.simulation.users.isolation import run_isolated
+from limphome.simulation.users.watchdog import Patience
 from limphome.simulation.wiring import check_detector_names, monitors_for
 
 BATCH_SIZE = 512  # enough to hide Python's share of each span, and small enough for the processor's cache
+EXTERNAL_BATCH_SIZE = 32  # each run has a process, or a copy of a library
 
 
 def run_batch(scenarios: Iterable[str | Path | Scenario], variant: str = "aided") -> list[dict[str, Any]]:
@@ -39,22 +45,40 @@ def run_jobs(jobs: Sequence[Job], options: RunOptions) -> list[Outcome]:
     # The rig goes first: a mistake in it is told at once, and its motor does not wait.
     for index in sorted(range(len(jobs)), key=lambda index: not jobs[index].is_on_rig):
         job = jobs[index]
-        groups[index if job.is_on_rig or job.is_under_ardupilot else _what_a_loop_shares(job)].append(index)
+        groups[index if job.is_live else _what_a_loop_shares(job)].append(index)
     for job in [jobs[indices[0]] for indices in groups.values()]:
         check_detector_names(job.scenario)
+        check_fmus(job.scenario)
         if job.is_under_ardupilot:
             import_module("limphome.hil.ardupilot.assembly").check(job)
-    batches = [group[at : at + BATCH_SIZE] for group in groups.values() for at in range(0, len(group), BATCH_SIZE)]
-    outcomes: dict[int, Outcome] = {}
+    batches = [
+        group[at : at + size]
+        for group in groups.values()
+        for size in [_batch_size(jobs[group[0]].scenario)]
+        for at in range(0, len(group), size)
+    ]
+    outcomes, patience = dict[int, Outcome](), Patience()
     with nullcontext(options.advance) if options.is_quiet else progress("Simulating", len(batches)) as advance:
         for indices in batches:
-            with users_imports(jobs[indices[0]].scenario):
-                finished = _run_together([jobs[index] for index in indices], options._replace(advance=advance))
+            together = [jobs[index] for index in indices]
+            finished = run_isolated(_run_hosted, together, options._replace(advance=advance), patience)
             outcomes |= zip(indices, finished, strict=True)
     return [outcomes[index] for index in range(len(jobs))]
 
 
-def _run_together(jobs: Sequence[Job], options: RunOptions) -> list[Outcome]:
+def _batch_size(scenario: Scenario) -> int:
+    external = [code for code in scenario.user_code.values() if isinstance(code, ExternalCode)]
+    if any(isinstance(code, Fmu) and is_once_per_process(code) for code in external):
+        return 1
+    return EXTERNAL_BATCH_SIZE if external else BATCH_SIZE
+
+
+def _run_hosted(jobs: Sequence[Job], options: RunOptions, supervision: Supervision) -> list[Outcome]:
+    with users_imports(jobs[0].scenario), Host(jobs, supervision) as host:
+        return _run_together(jobs, options, host)
+
+
+def _run_together(jobs: Sequence[Job], options: RunOptions, host: Host) -> list[Outcome]:
     """The scenario's controller decides the plant and the controller, and its rig the clock and the live monitors."""
     job, scenario = jobs[0], jobs[0].scenario
     rig = import_module("limphome.hil.rig.assembly") if job.is_on_rig else None
@@ -62,17 +86,25 @@ def _run_together(jobs: Sequence[Job], options: RunOptions) -> list[Outcome]:
     live = rig.live_monitors(job) if rig else []
     live_parts = [part for monitor in live for part in monitor.propellers]
     find = ardupilot.detector_for if ardupilot else detector_for
-    if rig:
+    if rig or job.is_on_serial_device:
         _warm_up(job, monitors_for(jobs, live_parts, find))
-    monitors = monitors_for(jobs, live_parts, find) + live
+    monitors = monitors_for(jobs, live_parts, find, host) + live
     options = ardupilot.options_for(job, monitors, options) if ardupilot else options
     batch = Batch(jobs, options, channels_of(monitors))
-    bank, clock = MonitorBank(batch, monitors), rig.clock_for(batch, live) if rig else FreeClock(batch)
+    bank, clock = MonitorBank(batch, monitors), _clock_for(batch, live)
     if ardupilot:
-        plant, autopilot = ardupilot.plant_and_controller(batch, bank)
-        return run_loop(plant, autopilot, bank, clock)
-    controller = ClassController(batch) if scenario.user_class(scenario.controller) else BuiltInAutopilot(batch)
-    return run_loop(SimulatedPlant(batch), controller, bank, clock)
+        plant, controller = ardupilot.plant_and_controller(batch, bank)
+    else:
+        is_users = scenario.controller in scenario.user_code
+        plant, controller = SimulatedPlant(batch), UsersController(batch, host) if is_users else BuiltInAutopilot(batch)
+    host.check_parameters()
+    return run_loop(plant, controller, bank, clock)
+
+
+def _clock_for(batch: Batch, live: Sequence[LoopMonitor]) -> Clock:
+    if batch.jobs[0].is_on_rig or batch.jobs[0].is_on_serial_device:
+        return import_module("limphome.hil.rig.assembly").clock_for(batch, live)
+    return FreeClock(batch)
 
 
 def _warm_up(job: Job, monitors: Sequence[LoopMonitor]) -> None:
@@ -86,8 +118,13 @@ def _warm_up(job: Job, monitors: Sequence[LoopMonitor]) -> None:
 
 def _what_a_loop_shares(job: Job) -> Hashable:
     scenario, vehicle = job.scenario, job.scenario.nominal_vehicle
-    parts = [scenario.user_class(name) or name for name in (scenario.controller, *scenario.detector)]
+    parts = [
+        scenario.user_class(name) or scenario.user_code.get(name, name)
+        for name in (scenario.controller, *scenario.detector)
+    ]
     shared = [vehicle.kind, *vehicle.parts, scenario.rate_hz, *parts, repr(scenario.recordings), scenario.source]
-    if getattr(parts[0], "batched", False):  # its one instance is told of one vehicle and one route
-        shared += [vehicle.identity, repr(vehicle.autopilot), scenario.route.digest]
+    if scenario.user_code:
+        shared += [scenario.timeout_s, repr(scenario.connections)]
+    if getattr(parts[0], "batched", False):  # its one instance is told of one vehicle, route and set of parameters
+        shared += [vehicle.identity, repr(vehicle.autopilot), scenario.route.digest, repr(scenario.parameters)]
     return *shared, vehicle.identity if job.is_watched else None

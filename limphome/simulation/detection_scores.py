@@ -93,6 +93,12 @@ def detection_scores(
     return scores | {"isolated": scores["isolation_delay_s"] is not None and not has_misled}
 
 
+def false_alarm_times_s(
+    run: Run, vehicle: Vehicle, faults: Sequence[Fault], alarms: Sequence[RaisedAlarm]
+) -> list[float]:
+    return [each.t_s for each in _true_and_false(alarms, [each for each in faults if has_come(each, run)], vehicle)[1]]
+
+
 def _true_and_false(
     alarms: Sequence[RaisedAlarm], faults: Sequence[Fault], vehicle: Vehicle
 ) -> tuple[list[RaisedAlarm], list[RaisedAlarm]]:

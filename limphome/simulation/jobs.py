@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from limphome.dynamics.faults import Fault
+from limphome.scenarios.external_code import SERIAL
 from limphome.scenarios.scenario import Scenario
 
 
@@ -29,6 +30,18 @@ class Job(NamedTuple):
     def is_on_rig(self) -> bool:
         """A rig can be in one state only, so it serves the judged variant. The others are simulated, to compare."""
         return self.scenario.rig is not None and self.variant == self.scenario.judged_variant
+
+    @property
+    def is_on_serial_device(self) -> bool:
+        """Then it runs on the wall clock, and alone."""
+        scenario = self.scenario
+        names = [scenario.controller, *(scenario.detector if self.is_watched else ())]
+        return any(name.startswith(SERIAL) for name in names)
+
+    @property
+    def is_live(self) -> bool:
+        """Whether it takes in something outside, so that it cannot simply be run again."""
+        return self.is_on_rig or self.is_on_serial_device or self.is_under_ardupilot
 
     @property
     def is_under_ardupilot(self) -> bool:
@@ -65,4 +78,5 @@ class Outcome:
     played: dict[str, tuple[np.ndarray, float]] = field(default_factory=dict)  # recorded vibration, and its rate
     events: list[tuple[float, str]] = field(default_factory=list)  # more lines for the timeline
     reached: list[tuple[float, int]] = field(default_factory=list)  # when each waypoint or item was done with
+    false_alarms_s: list[float] = field(default_factory=list)
     caveats: list[str] = field(default_factory=list)  # what qualifies its scores

@@ -10,6 +10,7 @@ from limphome.detectors.detector import method_in
 from limphome.dynamics.parts import Vehicle
 from limphome.scenarios.catalogue import SCENARIOS, VEHICLES, find
 from limphome.scenarios.class_names import NamedClass, names_a_class
+from limphome.scenarios.external_code import ExternalCode, find_external_code, names_external_code
 from limphome.scenarios.missions import read_mission
 from limphome.scenarios.overriding import Overrides, anchored, overridden, plain
 from limphome.scenarios.scenario import Provenance, Scenario, VehicleFile
@@ -42,13 +43,11 @@ def load_scenario(source: str | Path | Scenario, overrides: Overrides | None = N
         own_values["route"] = _route_from_file(route, path, nominal)
     scenario = validate(KINDS[vehicle.kind].scenario_file, own_values | {"vehicle": vehicle}, path)
     if not before or any(key.startswith(("controller", "detector")) for key in changes):
-        classes |= _load_classes(
-            [name for name in (scenario.controller, *scenario.detector) if name not in classes], path
-        )
+        classes |= _load_code(scenario, path, changes, classes)
     given, earlier = (before.given, before.overrides) if before else (str(source), {})
     kept = {key: value for key, value in earlier.items() if key not in changes}
     scenario._origin = Provenance(given, path, values, kept | changes, filed, nominal, classes)
-    _check_classes(scenario)
+    _check_code(scenario, changes)
     return scenario
 
 
@@ -70,6 +69,18 @@ def load_vehicle(source: str | Path, overrides: Overrides | None = None) -> Vehi
     return _varied(_read_vehicle(path, read_text(path)), plain(overrides or {}, {}))
 
 
+def _load_code(scenario: Scenario, source: Path, changes: Overrides, loaded: dict[str, Any]) -> dict[str, Any]:
+    """What is not loaded yet. A program or an FMU counts from the working folder if an override names it."""
+    found: dict[str, Any] = {}
+    for key, names in (("controller", [scenario.controller]), ("detector", scenario.detector)):
+        folder = Path.cwd() if any(each.partition(".")[0] == key for each in changes) else source.parent
+        found |= {
+            name: find_external_code(name, folder) for name in names if names_external_code(name) and name not in loaded
+        }
+    names = [name for name in (scenario.controller, *scenario.detector) if name not in loaded | found]
+    return found | _load_classes(names, source)
+
+
 def _load_classes(names: list[str], source: Path) -> dict[str, NamedClass]:
     """Those that the names stand for. A detector file stands for its method, if that is a user's."""
     meant = {
@@ -79,8 +90,21 @@ def _load_classes(names: list[str], source: Path) -> dict[str, NamedClass]:
     return {name: found[each] for name, each in meant.items() if each in found}
 
 
-def _check_classes(scenario: Scenario) -> None:
-    for name in scenario.user_code:
+def _check_code(scenario: Scenario, changes: Overrides) -> None:
+    keys = {key.partition(".")[0] for key in changes}
+    if (
+        "parameters" in keys
+        and scenario.parameters
+        and not scenario.user_code
+        and not keys & {"controller", "detector"}
+    ):
+        raise InputError(
+            f"{scenario.source}: [parameters] are for a controller or detector of your own, and it has none. "
+            f"The gains of '{scenario.controller}' are set in the vehicle, as vehicle.autopilot.KEY."
+        )
+    for name, code in scenario.user_code.items():
+        if isinstance(code, ExternalCode):
+            continue
         found = scenario.user_class(name)
         if name == scenario.controller and not hasattr(found, "step"):
             raise InputError(f"{scenario.source}: the controller {name} needs a method step(self, signals, health).")

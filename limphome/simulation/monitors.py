@@ -9,7 +9,7 @@ import numpy as np
 from limphome.detectors.streaming import Assessment, Monitor
 from limphome.simulation.batch import Batch
 from limphome.simulation.contracts import LoopPart
-from limphome.simulation.detection_scores import RaisedAlarm, detection_scores
+from limphome.simulation.detection_scores import RaisedAlarm, detection_scores, false_alarm_times_s
 from limphome.simulation.feeds import Feed, Span
 from limphome.simulation.jobs import Outcome, ScoreTrace
 
@@ -96,6 +96,8 @@ class MonitorBank(LoopPart):
             for said in (self.alarms, self.withdrawals)
         )
         outcome.scores |= detection_scores(self.batch.runs[run], job.scenario.vehicle, job.faults, alarms, withdrawals)
+        if self.batch.options.trace:
+            outcome.false_alarms_s = false_alarm_times_s(self.batch.runs[run], job.scenario.vehicle, job.faults, alarms)
         for monitor in self._monitors:
             outcome.caveats += monitor.caveats
             outcome.detector_scores += self._score_traces(monitor, run, end_s)

@@ -12,8 +12,9 @@ import numpy as np
 
 from limphome.core.output import whole_files
 from limphome.scenarios.scenario import Scenario
-from limphome.simulation.jobs import Outcome
-from limphome.simulation.verdicts import Judgement, Verdict, caveats_on, judge
+from limphome.simulation.breaches import Breach, first_breach
+from limphome.simulation.jobs import Job, Outcome
+from limphome.simulation.verdicts import NO_CRASH, Judgement, Verdict, caveats_on, judge
 
 if TYPE_CHECKING:
     import polars as pl
@@ -42,6 +43,17 @@ class Result:
     def verdicts(self) -> list[Verdict]:
         return self.judgement.verdicts
 
+    @cached_property
+    def breaches(self) -> dict[str, Breach]:
+        """When and where each failed requirement was first broken, by its score."""
+        found = {
+            each.score: first_breach(each.score, wanted, Job(self.scenario, each.variant), self.outcomes[each.variant])
+            for each in self.verdicts
+            if not each.passed
+            for wanted in [self.scenario.require.get(each.score, NO_CRASH)]
+        }
+        return {score: breach for score, breach in found.items() if breach}
+
     @property
     def caveats(self) -> list[str]:
         """What a reader of the verdict should know, though it fails nothing."""
@@ -69,13 +81,14 @@ class Result:
 
     def summary(self) -> dict[str, Any]:
         """The content of `scores.json`."""
+        breaches = {score: each._asdict() for score, each in self.breaches.items()}
         return {
             "format_version": FORMAT_VERSION,
             "limphome_version": version("limphome"),
             "scenario": self.scenario.name,
             "passed": self.passed,
             "judged_variant": self.scenario.judged_variant,
-            "requirements": [verdict._asdict() for verdict in self.verdicts],
+            "requirements": [each._asdict() | {"first_broken": breaches.get(each.score)} for each in self.verdicts],
             "objections": self.judgement.objections,
             "caveats": self.caveats,
             "variants": self.scores,

@@ -80,6 +80,12 @@ class TraceBuffer:
         return _table(self._kept_vibration, self._vibration_rows, run, samples, VIBRATION_RATE_HZ)
 
 
+def readable_channels(scenario: Scenario) -> list[str]:
+    """All that a detector may read."""
+    known, _ = _views(np.zeros(1, KINDS[scenario.vehicle.kind].run_state.dtype), scenario)
+    return [*known, *(each.signals[0].name for each in scenario.vehicle.vibration_sensors)]
+
+
 def values_kept(scenario: Scenario, with_vibration: bool) -> float:
     """How many numbers the traces of all its variants hold, if each takes its whole time."""
     channels = sum(map(len, _views(np.zeros(1, KINDS[scenario.vehicle.kind].run_state.dtype), scenario)))
@@ -111,6 +117,7 @@ def _views(runs: np.ndarray, scenario: Scenario) -> tuple[Channels, Channels]:
     known = {signal.name: bus["sensed"][:, index] for index, signal in enumerate(signals)}
     truth = kind.truth(runs, vehicle) | {"cross_track_m": runs["card"]["cross_track"]["distance_m"]}
     truth["legs_passed"] = runs["card"]["progress"]["legs_passed"]
+    truth |= {name: runs["plant"]["actuators"][name] for name in ("energy_j", "damaged_revolutions")}
     for slot, actuator in enumerate(vehicle.actuators):
         known[actuator.command_channel] = bus["command"][:, slot]
         if actuator.propeller:

@@ -13,13 +13,16 @@ from limphome.simulation.jobs import Job
 from limphome.simulation.kinds import KINDS
 from limphome.simulation.monitors import FedMonitor, LoopMonitor
 from limphome.simulation.recorded_feed import RecordedFeed, recorded_detector
-from limphome.simulation.users.detectors import monitor_for_class
+from limphome.simulation.users.detectors import UsersMonitor
+from limphome.simulation.users.host import Host
 
 Finder = Callable[[str, Scenario], Detector]  # from a method's name
 
 
-def monitors_for(jobs: Sequence[Job], live: Collection[str] = (), find: Finder = detector_for) -> list[LoopMonitor]:
-    """For jobs that share their nominal vehicle, detectors and recordings.
+def monitors_for(
+    jobs: Sequence[Job], live: Collection[str] = (), find: Finder = detector_for, host: Host | None = None
+) -> list[LoopMonitor]:
+    """For jobs that share their nominal vehicle, detectors and recordings. A user's detector needs a `host` to run in.
 
     The simulated vibration of a recorded or `live` propeller is ignored.
     """
@@ -30,8 +33,8 @@ def monitors_for(jobs: Sequence[Job], live: Collection[str] = (), find: Finder =
     accelerometers = {signal.name for sensor in vehicle.vibration_sensors for signal in sensor.signals}
     replaced = {*live, *(each.target for each in scenario.recordings)}
     for name in scenario.detector:
-        if hasattr(scenario.user_class(name), "update"):
-            monitors.append(monitor_for_class(scenario.user_class(name), jobs))
+        if name in scenario.stepped_code:
+            monitors += [UsersMonitor(name, host)] if host else []
             continue
         detector = find(name, scenario) if is_method(name) else _from_file(name, scenario)
         ignored = replaced if accelerometers.intersection(detector.channels) else ()
@@ -56,7 +59,7 @@ def monitors_for(jobs: Sequence[Job], live: Collection[str] = (), find: Finder =
 
 def check_detector_names(scenario: Scenario) -> None:
     for name in [*scenario.detector, *(each.detector for each in scenario.recordings)]:
-        if not is_method(name) and not scenario.user_class(name) and not scenario.locate(name).is_file():
+        if not is_method(name) and name not in scenario.user_code and not scenario.locate(name).is_file():
             raise InputError(
                 f"{scenario.source}: there is no detector file or method '{name}'. {suggest(name, [*METHODS, 'none'])}"
             )

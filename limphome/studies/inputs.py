@@ -1,5 +1,6 @@
 """All that shapes the scores of some scenarios, for the fingerprint under which a sweep keeps its finished runs."""
 
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from limphome.detectors.detector import method_in
 from limphome.detectors.methods import is_method
 from limphome.recordings import read_all
 from limphome.scenarios.overriding import PATH_KEYS
+from limphome.scenarios.parameters import branches
 from limphome.scenarios.scenario import Scenario
 from limphome.simulation.calibration import users_code_of
 
@@ -32,7 +34,12 @@ def inputs_of(scenarios: Sequence[Scenario]) -> list[Any]:
 
 
 def _files(scenario: Scenario, value: Any, key: str = "") -> Iterator[Path]:
-    if isinstance(value, dict | list):
+    if key == "parameters":  # any text there may name a file, from either folder
+        texts = [each for _, each in branches(value) if isinstance(each, str)]
+        yield from filter(
+            os.path.isfile, (folder / each for each in texts for folder in (scenario.source.parent, Path.cwd()))
+        )
+    elif isinstance(value, dict | list):
         for name, each in value.items() if isinstance(value, dict) else ((key, each) for each in value):
             yield from _files(scenario, each, name)
     elif key in PATH_KEYS and key != "train_on" and isinstance(value, str) and scenario.locate(value).exists():

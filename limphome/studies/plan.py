@@ -37,7 +37,8 @@ class Plan(ABC):
 
     def __init__(self, space: Space, variants: Sequence[str], runs: int, export: Path | None = None) -> None:
         self._space, self._variants, self._runs, self._export = space, variants, runs, export
-        self._is_live = space.middle.controller == "ardupilot" or bool(space.middle.rig)
+        self._has_device = any(each.has_serial_device for each in (space.middle, *space.extremes))
+        self._is_live = space.middle.controller == "ardupilot" or bool(space.middle.rig) or self._has_device
         self._size = self._chunk_size()
 
     @abstractmethod
@@ -85,6 +86,8 @@ class Plan(ABC):
         if done := len(paths) - len(missing):
             log.info("Going on from an earlier sweep, of which %d of %d parts are done.", done, len(paths))
         with progress("Sweeping", len(missing)) as advance:
+            if self._has_device:  # which serves one run at a time
+                workers, scheduler = 1, None
             for rows in run_tasks(map(self._task, missing), len(missing), workers, scheduler):
                 with whole_file(paths[rows[0]["run"] // self._size], keep_earlier=False) as scratch:
                     pl.DataFrame(rows, self._schema()).write_parquet(scratch)

@@ -1,5 +1,7 @@
 """Every plant, controller, monitor and clock together: each is called, heeded and closed."""
 
+import shlex
+import sys
 from collections import Counter
 from typing import ClassVar
 
@@ -30,6 +32,12 @@ class Damaged(Source):
             raise EOFError
         samples, self.samples = self.samples, []
         return samples[:, None]
+"""
+BLAMES_PORT = """
+input()
+print("limphome 1", "outputs port.condition", sep=chr(10))
+while (line := input()) != "end":
+    print("out", line.split()[1], 2)
 """
 
 
@@ -99,33 +107,44 @@ def under_ardupilot(physics):
 CONTROLLERS = [
     pytest.param({}, id="ours"),
     *(pytest.param({"controller": each}, id=each.__name__) for each in (WholeAutopilot, OneLoop, Batched)),
+    *(pytest.param({"controller": each}, id=each) for each in ("class", "program", "fmi3", "serial")),
     *map(under_ardupilot, ("limphome", "ardupilot")),
 ]
 
 
-def settings(controller, monitor, is_on_rig, live_sensor):
+def settings(controller, monitor, is_on_rig, live_sensor, request):
+    if (form := controller.get("controller")) in ("class", "program", "fmi3", "serial"):
+        named = request.getfixturevalue("heading_law")[form.replace("serial", "program")]
+        plug_in = request.getfixturevalue("board")
+        controller = {"controller": plug_in(*shlex.split(named.removeprefix("exec:"))) if form == "serial" else named}
     if controller.get("controller") == "ardupilot":
         try:
             find_binary("rover")
         except InputError as error:
             pytest.skip(str(error))
     detector = {"class": {"detector": BlamesPort}, "method": {"detector": "orders"}}.get(monitor, {})
+    if monitor == "program":
+        detector = {"detector": "exec:" + shlex.join([sys.executable, "-ISuc", BLAMES_PORT])}
+    if monitor == "fmu":
+        file = request.getfixturevalue("tmp_path") / "blames.fmu"
+        detector = {"detector": request.getfixturevalue("make_fmu")(file, {"output": {"port.condition": 2}}, "")}
     rig = {"rig": {"sensors": [live_sensor] * (monitor == "live")}} if is_on_rig else {}
     return BOAT | controller | detector | rig
 
 
 @pytest.mark.parametrize(
-    ("monitor", "is_on_rig"), [*((each, rig) for each in ("none", "method", "class") for rig in (0, 1)), ("live", 1)]
+    ("monitor", "is_on_rig"),
+    [*((each, rig) for each in ("none", "method", "class") for rig in (0, 1)), ("live", 1), ("program", 1), ("fmu", 0)],
 )
 @pytest.mark.parametrize("controller", CONTROLLERS)
-def test_any_parts_go_together(controller, monitor, is_on_rig, live_sensor, calls, tmp_path):
-    chosen = settings(controller, monitor, is_on_rig, live_sensor)
+def test_any_parts_go_together(controller, monitor, is_on_rig, live_sensor, calls, tmp_path, request):
+    chosen = settings(controller, monitor, is_on_rig, live_sensor, request)
     if chosen.get("ardupilot.physics") == "ardupilot" and monitor in ("method", "class"):
         with pytest.raises(InputError, match="own boat has no shaft sensors"):
             limphome.run("usv-healthy", chosen)
         return
     result = limphome.run("usv-healthy", chosen, out=tmp_path if monitor == "live" else None)
-    scores, is_blamed = result.scores["aided"], monitor in ("class", "live")
+    scores, is_blamed = result.scores["aided"], monitor not in ("none", "method")
     assert scores["time_s"] == pytest.approx(SECONDS, abs=0.06) and not scores["error"]
     assert [each["target"] for each in scores["alarms"]] == ["port"] * is_blamed
     assert calls["close"] == calls["__init__"]
@@ -141,7 +160,7 @@ def test_any_parts_go_together(controller, monitor, is_on_rig, live_sensor, call
 
 @pytest.mark.parametrize("is_on_rig", [0, 1])
 @pytest.mark.parametrize("controller", CONTROLLERS)
-def test_every_part_is_closed_after_an_error(controller, is_on_rig, live_sensor, calls, monkeypatch):
+def test_every_part_is_closed_after_an_error(controller, is_on_rig, live_sensor, calls, monkeypatch, request):
     def slip(bank, span):
         if is_on_rig == any(type(each).__name__ == "WallClock" for each in parts):
             raise RuntimeError("a slip")
@@ -150,7 +169,8 @@ def test_every_part_is_closed_after_an_error(controller, is_on_rig, live_sensor,
     monkeypatch.setattr(LoopPart, "__init__", lambda part, batch: (parts.append(part), made(part, batch))[1])
     monkeypatch.setattr(MonitorBank, "update", slip)
     with pytest.raises(RuntimeError, match="a slip"):
-        limphome.run("usv-healthy", settings(controller, "live" if is_on_rig else "none", is_on_rig, live_sensor))
+        chosen = settings(controller, "live" if is_on_rig else "none", is_on_rig, live_sensor, request)
+        limphome.run("usv-healthy", chosen | {"timeout_s": 0})  # which keeps the loop in this process
     assert calls["close"] == calls["__init__"] and len(calls["close"]) >= 4
 
 

@@ -53,6 +53,7 @@ class SitlPlant(Plant):
         self._item = 0  # the one that ArduPilot is on
         self.events: list[tuple[float, str]] = []
         self.is_on_wall_clock = bool(self.job.is_on_rig and self.scenario.rig and not self.scenario.rig.replay)
+        self.is_on_wall_clock |= self.job.is_on_serial_device
         self._logs = batch.options.folder and batch.options.folder / self.job.variant  # less the suffix
         self._relays: list[tuple[Any, Any]] = []
 

@@ -22,7 +22,7 @@ def live_monitors(job: Job) -> list[LiveMonitor]:
 
 
 def clock_for(batch: Batch, monitors: Sequence[LiveMonitor]) -> RigClock:
-    table = batch.scenario.rig
+    table = batch.scenario.rig if batch.jobs[0].is_on_rig else None  # or else a serial device sets the pace
     if table and table.replay:
         return ReplayClock(batch, monitors, batch.scenario.locate(table.replay))
     return WallClock(batch, monitors)

@@ -34,7 +34,8 @@ class WallClock(RigClock):
     """A tick comes when it is due, and early when a sensor completes a window: an alarm never waits for the clock."""
 
     def __init__(self, batch: Batch, monitors: Sequence[LiveMonitor]) -> None:
-        super().__init__(batch, monitors, batch.options.folder and batch.options.folder / "rig")
+        self._rig = batch.scenario.rig if batch.jobs[0].is_on_rig else None  # or else only a serial device is live
+        super().__init__(batch, monitors, batch.options.folder / "rig" if self._rig and batch.options.folder else None)
         self._wake, self._dt_s, self._bus = threading.Event(), batch.scenario.dt_s, batch.runs[0]["bus"]
         self._outputs: Outputs | None = None
         self._saved_ticks = self._missed_deadlines = self._dropped_before = 0
@@ -45,7 +46,7 @@ class WallClock(RigClock):
 
     def open(self) -> None:
         scenario, enter = self.batch.scenario, self.resources.enter_context
-        table, vehicle = scenario.rig and scenario.rig.outputs, scenario.nominal_vehicle
+        table, vehicle = self._rig and self._rig.outputs, scenario.nominal_vehicle
         if table:
             slots_of(table, vehicle)
         self._stop = enter(stop_requests(interrupts=lambda: not self._start_s))  # nothing polls until the run starts

@@ -1,1 +1,1 @@
-"""A user's own Python classes as controllers and detectors."""
+"""A user's own controllers and detectors: Python classes, programs, serial devices and FMUs."""

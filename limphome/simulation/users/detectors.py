@@ -1,7 +1,7 @@
-"""A user's plain Python class as a detector in the loop."""
+"""A user's class, program or FMU as a detector in the loop."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
@@ -9,75 +9,85 @@ import numpy as np
 
 from limphome.core.errors import InputError, suggest
 from limphome.detectors.streaming import Alarm, Assessment
-from limphome.dynamics.parts import VIBRATION_RATE_HZ
 from limphome.health import Condition, all_healthy
 from limphome.simulation.feeds import SimulatedFeed
-from limphome.simulation.jobs import Job
 from limphome.simulation.monitors import FedMonitor
-from limphome.simulation.users.classes import USERS_ERRORS, Signals, explain, instance_of
+from limphome.simulation.trace_buffer import readable_channels
+from limphome.simulation.users.host import FAILED, Host, Instances
+from limphome.simulation.users.interface import CONDITIONS, Offer
 
-_CONDITIONS = {each.name.lower(): each for each in Condition}
-
-
-def monitor_for_class(users_class: Any, jobs: Sequence[Job]) -> FedMonitor:
-    """It reads the class's `channels`, or else every sensor and command, at the loop's rate or its `rate_hz`."""
-    scenario, vehicle = jobs[0].scenario, jobs[0].scenario.nominal_vehicle
-    commands = [each.command_channel for each in vehicle.actuators]
-    sensed = [signal.name for sensor in vehicle.bus_sensors for signal in sensor.signals]
-    channels = list(dict.fromkeys([*commands, *getattr(users_class, "channels", sensed)]))
-    rate_hz = getattr(users_class, "rate_hz", scenario.rate_hz)
-    if not isinstance(rate_hz, int | float) or not 0 < rate_hz <= VIBRATION_RATE_HZ:
-        raise InputError(
-            f"{users_class.__name__}.rate_hz must be above 0 and up to {VIBRATION_RATE_HZ}, not {rate_hz!r}."
-        )
-    monitor, feed = _ClassMonitor(users_class, jobs, channels, rate_hz), SimulatedFeed(channels, rate_hz)
-    parts = {name: name for name in vehicle.slots}
-    attached = FedMonitor(users_class.__name__, monitor, feed, parts, vehicle.slots)
-    attached.failures = monitor.failures
-    return attached
+_WORDS = {each.value: word for word, each in CONDITIONS.items()}
 
 
-class _ClassMonitor:
-    def __init__(self, users_class: Any, jobs: Sequence[Job], channels: list[str], rate_hz: float) -> None:
-        self._class, self._jobs, self._names, self._rate_hz = users_class, jobs, ["t_s", *channels], rate_hz
-        self._parts, self._instances, self._taken = list(jobs[0].scenario.vehicle.slots), dict[int, Any](), 0
-        self.health, self.failures = all_healthy(len(jobs), len(self._parts)), dict[int, str]()
+class UsersMonitor(FedMonitor):
+    """It reads what the code asks for, at the loop's rate or its own."""
+
+    def __init__(self, name: str, host: Host) -> None:
+        scenario, runs = host.jobs[0].scenario, len(host.jobs)
+        vehicle, users_class = scenario.nominal_vehicle, scenario.user_class(name)
+        outputs = [f"{part}.{field}" for part in vehicle.slots for field in ("condition", "estimate")]
+        sensed, signals = [each.name for each in vehicle.bus_signals], ["t_s", *readable_channels(scenario)]
+        self._instances = host.start(Offer("detector", name, scenario, signals, sensed, outputs, runs))
+        if len(rates_hz := self._instances.rates_hz or {scenario.rate_hz}) > 1:
+            raise InputError(f"{name} asks for another rate_hz in each run.")
+        rate_hz, title = min(rates_hz), users_class.__name__ if users_class else name
+        # The first channel is a command, which is NaN once a run has ended. The row has the time in its place.
+        feed = SimulatedFeed([vehicle.actuators[0].command_channel, *self._instances.signals[1:]], rate_hz)
+        beliefs = _Beliefs(title, self._instances, list(vehicle.slots), rate_hz, is_numeric=not users_class)
+        super().__init__(title, beliefs, feed, {part: part for part in vehicle.slots}, vehicle.slots)
+        self.failures = self._instances.failures
+
+    def close(self) -> None:
+        self._instances.close()
+
+
+class _Beliefs:
+    def __init__(self, name: str, instances: Instances, parts: list[str], rate_hz: float, is_numeric: bool) -> None:
+        self._name, self._instances, self._parts, self._rate_hz = name, instances, parts, rate_hz
+        self._is_numeric, self._taken = is_numeric, 0
+        self._last_numbers: dict[int, Any] = {}
+        self.health = all_healthy(len(instances.each), len(parts))
 
     def update(self, samples: np.ndarray) -> Assessment:
         alarms, first, self._taken = list[Alarm](), self._taken, self._taken + samples.shape[2]
+        instances = self._instances
         for run, rows in enumerate(samples.transpose(0, 2, 1).tolist()):
             for number, row in enumerate(rows, first):
-                if run not in self.failures and row[0] == row[0]:  # a run that has ended has no commands
-                    signals = Signals(zip(self._names, [number / self._rate_hz, *row], strict=True))
-                    for part, said in self._ask(run, signals).items():
-                        self._believe(run, part, said, self._taken / self._rate_hz, alarms)
+                if run not in instances.failures and row[0] == row[0]:
+                    row[0] = number / self._rate_hz
+                    said = instances.call(run, number + 1, instances.each[run].answer, row, None)
+                    for part, belief in self._by_part(run, said).items():
+                        self._believe(run, part, belief, self._taken / self._rate_hz, alarms)
         return Assessment(np.empty(0), np.empty((*self.health.shape, 0)), alarms)
 
-    def _ask(self, run: int, signals: Signals) -> dict[str, Any]:
-        try:
-            if run not in self._instances:
-                vehicle = self._jobs[run].scenario.nominal_vehicle
-                self._instances[run] = instance_of(self._class, vehicle=vehicle, dt_s=1 / self._rate_hz)
-            said = self._instances[run].update(signals)
-        except InputError:
-            raise
-        except USERS_ERRORS as error:
-            self.failures[run] = f"the detector raised {explain(error)}"
+    def _by_part(self, run: int, said: Any) -> Mapping[str, Any]:
+        if said is None or said is FAILED:
             return {}
-        if not isinstance(said, dict | None):
-            raise InputError(f"{self._class.__name__}.update must return None or a dict by part, not {said!r:.60}.")
-        return said or {}
+        if not isinstance(said, dict):
+            raise InputError(f"{self._name}.update must return None or a dict by part, not {said!r:.60}.")
+        return self._from_numbers(run, said) if self._is_numeric else said
+
+    def _from_numbers(self, run: int, numbers: dict[str, float]) -> dict[str, tuple[str, float]]:
+        if numbers == self._last_numbers.get(run):
+            return {}
+        self._last_numbers[run] = numbers
+        codes = {part: numbers[f"{part}.condition"] for part in self._parts if f"{part}.condition" in numbers}
+        for part, code in codes.items():
+            if code not in _WORDS:
+                self._instances.fail(run, f"gave {code:g} for '{part}.condition', which takes 0 to {max(_WORDS)}")
+                return {}
+        return {part: (_WORDS[int(code)], numbers.get(f"{part}.estimate", 0.0)) for part, code in codes.items()}
 
     def _believe(self, run: int, part: str, said: Any, t_s: float, alarms: list[Alarm]) -> None:
         word, estimate = said if isinstance(said, tuple | list) and len(said) == 2 else (said, 0.0)
-        for what, given, choices in (("part", part, self._parts), ("condition", word, list(_CONDITIONS))):
+        for what, given, choices in (("part", part, self._parts), ("condition", word, list(CONDITIONS))):
             if given not in choices:
-                raise InputError(f"{self._class.__name__} names the {what} {given!r}. {suggest(str(given), choices)}")
+                raise InputError(f"{self._name} names the {what} {given!r}. {suggest(str(given), choices)}")
         if not isinstance(estimate, Real) or not math.isfinite(estimate):
-            self.failures[run] = f"the detector gave {estimate!s:.60} for '{part}'"
+            self._instances.fail(run, f"gave {estimate!s:.60} for '{part}'")
             return
         belief = self.health[run, self._parts.index(part)]
-        if _CONDITIONS[word] not in (belief["condition"], Condition.HEALTHY):
+        if CONDITIONS[word] not in (belief["condition"], Condition.HEALTHY):
             belief["since_s"] = t_s
-            alarms.append(Alarm(run, t_s, part, _CONDITIONS[word]))
-        belief["condition"], belief["estimate"] = _CONDITIONS[word], estimate
+            alarms.append(Alarm(run, t_s, part, CONDITIONS[word]))
+        belief["condition"], belief["estimate"] = CONDITIONS[word], estimate

@@ -30,14 +30,16 @@ MOST_DATAGRAMS = 256  # in one read
 class SerialLink:
     """`PORT[,BAUD]`."""
 
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, write_timeout_s: float | None = 0) -> None:
         device, _, baud = address.partition(",")
         if not device or (baud and not (baud.isdecimal() and 0 < int(baud) < 2**31)):
             raise InputError(
                 f"'{address}' is no serial port. Give one such as serial:/dev/ttyACM0 or serial:COM3,921600."
             )
         serial = import_extra("serial", "hil")
-        self._port = serial.Serial(None, int(baud or DEFAULT_BAUD), timeout=WAIT_S, write_timeout=0, exclusive=True)
+        self._port = serial.Serial(
+            None, int(baud or DEFAULT_BAUD), timeout=WAIT_S, write_timeout=write_timeout_s, exclusive=True
+        )
         self._port.port, self._has_opened = device, False
         self._port._reset_input_buffer = lambda: None  # opening would throw away the samples that wait
 
@@ -60,6 +62,9 @@ class SerialLink:
             while 0 < len(data) < MOST_BYTES and (waiting := self._port.in_waiting):
                 data += self._port.read(waiting)
         return bytes(data)
+
+    def discard_input(self) -> None:
+        self._port.read(self._port.in_waiting)
 
     def write(self, data: bytes) -> None:
         self._port.write(data)
