@@ -20,7 +20,8 @@ AT_ALTITUDE_M = 5.0
 LINED_UP_RAD = math.radians(10)
 PATIENCE_RAD = 3 * math.tau  # a loiter gives up on its altitude if it gets no nearer in these turns
 # What the scorer forgives an autopilot, whose estimates are not the truth.
-FORGIVEN_M, FORGIVEN_S, FORGIVEN_TURNS = 2.0, 10.0, 0.4
+FORGIVEN_M, FORGIVEN_S = 2.0, 10.0
+FORGIVEN_TURNS, FORGIVEN_SHARE = 0.5, 0.15  # ArduRover counts the turns of its target, which the boat trails
 
 
 class Action(IntEnum):
@@ -202,7 +203,8 @@ def _circle(progress: RouteProgress, leg: Leg, position_m: tuple[float, float, f
     left_s, left_turns = leg.stay_s - progress.stayed_s, leg.turns - max(progress.swept_rad, 0.0) / math.tau
     if progress.is_lenient and abs(outside_m) > 1.2 * leg.acceptance_m:
         is_near_altitude = progress.has_altitude or off_altitude_m < 3 * AT_ALTITUDE_M
-        return left_s <= FORGIVEN_S and left_turns <= min(FORGIVEN_TURNS, leg.turns / 2) and is_near_altitude
+        forgiven_turns = min(FORGIVEN_TURNS + FORGIVEN_SHARE * leg.turns, leg.turns / 2)
+        return left_s <= FORGIVEN_S and left_turns <= forgiven_turns and is_near_altitude
     is_lined_up = math.isnan(leg.exit_rad) or abs(wrap(leg.exit_rad - bearing_rad)) <= LINED_UP_RAD
     return left_s <= 0 and left_turns <= 0 and progress.has_altitude and is_lined_up
 
