@@ -5,7 +5,7 @@ from scipy.optimize import minimize
 from trials import boat_trials, column, row, seeds, table
 
 from limphome import load_vehicle, run_batch
-from limphome.controllers.boat.autopilot import heading_gains
+from limphome.controllers.boat.design import heading_gains
 
 TUNING_SEEDS = range(20)
 WEAK_BOW = {"faults.0.kind": "lost_effectiveness", "faults.0.severity": 0.7}
@@ -28,7 +28,7 @@ def tune():
         trials = boat_trials("usv-port-propeller", TUNING_SEEDS, fixed(np.exp(log_gains)) | {"detector": "none"})
         return column(run_batch(trials, "healthy"), "heading_rms_deg").mean()
 
-    start = np.log(heading_gains(load_vehicle("usv-3m")))
+    start = np.log(heading_gains(load_vehicle("usv-3m"), 1.0))
     options = {"maxfev": 150, "initial_simplex": start + np.vstack([np.zeros(3), np.eye(3)])}
     return np.exp(minimize(heading_error, start, method="Nelder-Mead", options=options).x)
 

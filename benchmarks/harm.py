@@ -75,12 +75,16 @@ def flight(vehicle, random):
 
 
 def voyage(vehicle, random):
-    """Three legs of 30 to 45 s, with time enough to finish at a third of the speed."""
+    """Three legs of 30 to 45 s, with time enough to finish at a third of the speed.
+
+    With a rudder, which cannot turn a boat on the spot, a leg is at least 7 lengths.
+    """
     speed_mps = vehicle.top_speed_mps * random.uniform(0.4, 0.65)
+    stretch = max(1, 7 * vehicle.hull.length_m / (30 * speed_mps)) if vehicle.rudders else 1
     return "usv-healthy", {
-        "duration_s": 450,
+        "duration_s": round(450 * stretch),
         "route": {
-            "waypoints_m": random_route(random, 3, 30 * speed_mps, 45 * speed_mps),
+            "waypoints_m": random_route(random, 3, 30 * stretch * speed_mps, 45 * stretch * speed_mps),
             "speed_mps": speed_mps,
             "arrival_radius_m": max(2, vehicle.hull.length_m * 2 / 3),
         },
@@ -101,8 +105,8 @@ def random_fault(vehicle, random, at_s, is_brief):
     fault = {"target": part.name, "kind": kind, "at_s": round(at_s, 2)}
     if "severity" in KEYS_OF_KIND[kind]:
         fault["severity"] = round(random.uniform(0.3, 1), 2)
-    if kind == "stuck" and part.role == "surface" and random.random() < 0.5:
-        fault["angle_deg"] = round(math.degrees(part.high) * random.uniform(-0.4, 0.4), 1)
+    if kind == "stuck" and not part.propeller and random.random() < 0.5:
+        fault["angle_deg"] = round(math.degrees(part.high) * random.uniform(-0.4, 0.4) * (1 + 1.5 * part.is_endless), 1)
     if kind == "hard_over":
         fault["towards"] = str(random.choice(["positive", "negative"]))
     if is_brief:
@@ -302,7 +306,7 @@ def parse_options():
     add = parser.add_argument
     add("--family", choices=FIRST_SEEDS, default="design", help="the seeds of the runs and of the random vehicles")
     add("--vehicles", default="", help="a regular expression over 'NAME KIND', such as 'otter|c172' or 'boat'")
-    add("--random", type=int, default=5, help="how many random aircraft, and how many random boats")
+    add("--random", type=int, default=5, help="how many random aircraft, and random boats of each sort")
     add("--runs", type=int, default=100, help="for each vehicle and pattern")
     add("--skip", type=int, default=0, help="start this many runs into the family")
     add("--patterns", nargs="+", choices=PATTERNS, default=PATTERNS, help="of the faults")

@@ -25,6 +25,14 @@ HULLS = {
     "tunnels": [("main", -0.95, 0, 0), ("bow", 0.8, 0, 90), ("stern", -0.7, 0, 90)],
     "pair-and-bow": [*STERN_PAIR, ("bow", 0.9, 0, 90)],
 }
+# Each thruster's name, its place as above, its steering's travel or None, and whether it has a rudder.
+STEERING_HULLS = {
+    "twin-rudder": [("port", -0.85, -0.3, None, True), ("starboard", -0.85, 0.3, None, True)],
+    "outboards": [("port", -0.95, -0.35, 40, False), ("starboard", -0.95, 0.35, 40, False)],
+    "azimuths": [("bow", 0.7, 0, 180, False), ("port", -0.7, -0.3, 180, False), ("starboard", -0.7, 0.3, 180, False)],
+    "single-screw": [("main", -0.85, 0, None, True)],
+    "single-outboard": [("main", -0.95, 0, 35, False)],
+}
 # The power of the scale by which a value grows, by the end of its key.
 EXPONENTS = {"_m": 1, "_m2": 2, "_kg": 3, "_kgm2": 5, "_mps": 0.5, "_rpm": -0.5, "_degps": -0.5, "_w": 3.5}
 EXPONENTS |= {"lag_s": 0.5, "_nspm": 2.5, "_nms": 4.5, "_ns2pm2": 2, "_nms2": 5}
@@ -94,10 +102,32 @@ def random_boat(layout, random):
     }
 
 
+def random_steering_boat(layout, random):
+    values = random_boat("pair", random)
+    hull, unit, thrusters, rudders = values["hull"], values["thrusters"][0], [], []
+    half_m, time_s = hull["length_m"] / 2, (hull["length_m"] / 3) ** 0.5
+    unit |= {"thrust_coefficient_j": -random.uniform(0.1, 0.3), "thrust_coefficient_j2": -random.uniform(0.05, 0.15)}
+    unit |= {"thrust_deduction": 1 - random.uniform(0.8, 1.1) / len(STEERING_HULLS[layout]) ** 0.8 * 0.85}
+    gear = {"rate_degps": random.uniform(25, 70) / time_s, "lag_s": random.uniform(0.08, 0.2) * time_s}
+    gear |= {"delay_s": 0.02, "backlash_deg": random.uniform(0, 1)}
+    height_m = unit["diameter_m"] * random.uniform(1.2, 1.7)
+    for name, ahead, across, travel_deg, has_rudder in STEERING_HULLS[layout]:
+        place = {"x_m": ahead * half_m, "y_m": across * half_m}
+        travel = {"endless": True} if travel_deg == 180 else {"travel_deg": travel_deg}
+        thrusters.append(unit | place | {"name": name} | ({"steering": gear | travel} if travel_deg else {}))
+        blade = {"name": f"{name}_rudder", "behind": name, "height_m": height_m, "area_m2": height_m**2 / 1.6}
+        rudders += [gear | place | blade | {"x_m": -0.97 * half_m}] * has_rudder
+    return values | {"description": f"A random boat: {layout}", "thrusters": thrusters, "rudders": rudders}
+
+
 def random_vehicles(count, first_seed):
-    """The files' values by name: `count` aircraft and as many boats, which take the layouts in turn."""
+    """The files' values by name: `count` aircraft, and as many boats of each sort, which take the layouts in turn."""
     vehicles = {}
-    for draw, layouts in ((random_aircraft, AIRFRAMES), (random_boat, tuple(HULLS))):
+    for draw, layouts in (
+        (random_aircraft, AIRFRAMES),
+        (random_boat, tuple(HULLS)),
+        (random_steering_boat, tuple(STEERING_HULLS)),
+    ):
         for index in range(count):
             layout = layouts[index % len(layouts)]
             vehicles[f"random-{layout}-{first_seed + index}"] = draw(layout, np.random.default_rng(first_seed + index))

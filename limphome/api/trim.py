@@ -1,41 +1,40 @@
-"""Trimming an aircraft, for control design."""
+"""Trimming a vehicle, for control design."""
 
+import inspect
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from limphome.core.errors import InputError
-from limphome.dynamics.aircraft.atmosphere import Atmosphere, density_ratio
-from limphome.dynamics.aircraft.file import Aircraft
-from limphome.dynamics.aircraft.trimming import Trim, bare_aircraft, trim_aircraft
 from limphome.dynamics.parts import Vehicle
+from limphome.simulation.kinds import KINDS
 from limphome.simulation.loading import load_vehicle
 
 
 def trim(
     vehicle: str | Path | Vehicle = "ultrastick",
-    airspeed_mps: float | None = None,
+    speed_mps: float | None = None,
     *,
-    climb_mps: float | None = 0.0,
     stuck: Mapping[str, float] | None = None,
     model_error: float = 0.0,
     seed: int = 1,
-    altitude_m: float = 0.0,
-) -> Trim:
-    """Find steady straight flight, or raise NoTrimError.
+    **conditions: float | None,
+) -> Any:
+    """Find an aircraft's steady straight flight, or a boat's steady run or turn, or raise NoTrimError.
 
     Args:
-        airspeed_mps: by default, the nearest to cruise that will trim.
-        climb_mps: None leaves it free, which with a throttle stuck at 0 gives the glide.
-        stuck: parts held in place: surfaces in radians from neutral, throttles from 0 to 1.
-        model_error, seed: as in a scenario, to trim the very aircraft that its run flies.
-        altitude_m: above sea level, in the standard atmosphere. The airspeed is the true one.
+        speed_mps: the true airspeed, by default the nearest to cruise that will trim; or a boat's surge through the
+            water, by default half its top speed. It may also be given as `airspeed_mps`.
+        stuck: parts held in place: surfaces, rudders and steering gear in radians from neutral, throttles from 0 to 1,
+            and thrusters in rad/s.
+        model_error, seed: as in a scenario, to trim the very vehicle that its run has.
+        climb_mps: of an aircraft. None leaves it free, which with a throttle stuck at 0 gives the glide.
+        altitude_m: of an aircraft above sea level, in the standard atmosphere.
+        turn_radps: a boat's rate of turn, positive to starboard.
     """
-    aircraft = vehicle if isinstance(vehicle, Vehicle) else load_vehicle(vehicle)
-    if not isinstance(aircraft, Aircraft):
-        raise InputError(f"Only an aircraft can be trimmed, and this is a {aircraft.kind}.")
-    if airspeed_mps is not None and not 0 < airspeed_mps < 1e3:
-        raise InputError(f"The airspeed must be between 0 and 1000 m/s, not {airspeed_mps:g}.")
-    if not -500 <= altitude_m <= 20_000:
-        raise InputError(f"The altitude must be between -500 and 20,000 m, not {altitude_m:g}.")
-    bare = bare_aircraft(aircraft, seed, model_error, density_ratio(Atmosphere(is_standard=True), altitude_m))
-    return trim_aircraft(bare, aircraft, airspeed_mps, climb_mps, stuck or {})
+    vehicle = vehicle if isinstance(vehicle, Vehicle) else load_vehicle(vehicle)
+    speed_mps, find = conditions.pop("airspeed_mps", speed_mps), KINDS[vehicle.kind].trim
+    known = [name for name, each in inspect.signature(find).parameters.items() if each.default is not each.empty]
+    for name in conditions.keys() - known:
+        raise InputError(f"The trim of this {vehicle.kind} takes {' and '.join(known)}, and no {name}.")
+    return find(vehicle, speed_mps, stuck or {}, seed, model_error, **conditions)

@@ -1,7 +1,7 @@
 """Control allocation: shares a demand on three axes among actuators that have limits and may be faulty.
 
-It minimises Σ (shortfall² / slack) + Σ (setting² / freedom) within each actuator's limits, by the active-set
-method (Härkegård 2002), starting from the last answer. The axis with the least slack is served first.
+It minimises Σ (shortfall² / slack) + Σ ((setting - preferred)² / freedom) within each actuator's limits, by the
+active-set method (Härkegård 2002), starting from the last answer. The axis with the least slack comes first.
 """
 
 from typing import Annotated
@@ -20,6 +20,7 @@ class Effector(Record):
     high: float
     freedom: float  # how readily it is used
     effect: StoredVector  # what a setting of 1 gives on each axis
+    preferred: float  # the setting that costs nothing
     setting: float
     wanted: float  # the best setting if it had no limits
     pinned: int  # -1 at the low limit, 1 at the high, else 0
@@ -60,9 +61,9 @@ def _solve_for_free(allocator: Allocator, demand: Axes) -> None:
     xy = xz = yz = 0.0
     for effector in allocator.each[: allocator.count]:
         a, b, c = effector.effect[0], effector.effect[1], effector.effect[2]
-        if effector.pinned:
-            x, y, z = x - a * effector.setting, y - b * effector.setting, z - c * effector.setting
-        else:
+        given = effector.setting if effector.pinned else effector.preferred
+        x, y, z = x - a * given, y - b * given, z - c * given
+        if not effector.pinned:
             weight = effector.freedom
             xx, yy, zz = xx + weight * a * a, yy + weight * b * b, zz + weight * c * c
             xy, xz, yz = xy + weight * a * b, xz + weight * a * c, yz + weight * b * c
@@ -74,7 +75,7 @@ def _solve_for_free(allocator: Allocator, demand: Axes) -> None:
     x = (x - xy * y - xz * z) / xx
     for effector in allocator.each[: allocator.count]:
         effect = effector.effect
-        effector.wanted = effector.freedom * (effect[0] * x + effect[1] * y + effect[2] * z)
+        effector.wanted = effector.preferred + effector.freedom * (effect[0] * x + effect[1] * y + effect[2] * z)
 
 
 @inline

@@ -6,10 +6,10 @@ from typing import Annotated
 import numpy as np
 
 from limphome.core.compiled import inline
-from limphome.core.maths import clip
+from limphome.core.maths import clip, wrap
 from limphome.core.records import Record, Records, fill
 from limphome.dynamics.bus import MAX_ACTUATORS, Bus
-from limphome.dynamics.delay import DelayLine, delayed, push, set_up_delay
+from limphome.dynamics.delay import DelayLine, delayed, newest, push, set_up_delay
 from limphome.dynamics.faults import ActuatorFaults, Fault, Kind, fill_fault_list, strength
 from limphome.dynamics.noise import model_errors
 from limphome.dynamics.parts import Vehicle
@@ -33,6 +33,8 @@ class ActuatorState(Record):
     max_step: float  # the rate limit, for a tick
     half_backlash: float
     mirror: float  # as in Actuator
+    is_endless: bool
+    slows_when_weak: bool  # steering gear gives no force of its own, and loses its rate
     max_shaft_radps: float  # zero without a propeller
     damage_life_s: float
     position: float
@@ -72,6 +74,7 @@ def set_up_actuators(
         decay = math.exp(-dt_s / (part.lag_s * off()))
         fill(state, low=part.low, high=part.high, decay=decay, max_step=part.max_rate * dt_s, effectiveness=1)
         fill(state, half_backlash=part.backlash / 2, mirror=part.mirror)
+        fill(state, is_endless=part.is_endless, slows_when_weak=part.role == "steering")
         delays_s.append(part.delay_s * off())
         if part.propeller:
             fill(state, max_shaft_radps=part.propeller.max_radps, damage_life_s=part.propeller.damage_life_s)
@@ -88,25 +91,35 @@ def drive(actuators: ActuatorBank, bus: Bus) -> None:
         apply_faults(actuators, bus)
     for slot in range(actuators.count):
         actuator = actuators.each[slot]
-        target = clip(bus.command[slot], actuator.low, actuator.high)
+        target = _within_travel(actuator, bus.command[slot], newest(actuator.delay))
         if actuator.delay.ticks:
             push(actuator.delay, target)
             target = delayed(actuator.delay)
         if actuator.offset or actuator.reversal:
-            target = clip(target + actuator.offset, actuator.low, actuator.high)
+            target = _within_travel(actuator, target + actuator.offset, 0.0)
             target += actuator.reversal * (actuator.mirror - 2 * target)
         target += actuator.hold * (actuator.held - target)
         target *= 1 - SPEED_LOST_TO_FOULING * actuator.fouling
         if bus.power_cut[slot] or actuator.damage >= SEIZING_DAMAGE:
             target = 0.0
+        if actuator.is_endless:
+            actuator.position = wrap(actuator.position)
+            target = _within_travel(actuator, target, actuator.position)
         step = _step_with_backlash(actuator, target) if actuator.half_backlash else _servo_step(actuator, target)
         actuator.mean_position = actuator.position + step * _mean_share(actuator.decay)
         actuator.position += step
 
 
 @inline
+def _within_travel(actuator: ActuatorState, target: float, near: float) -> float:
+    """With endless travel, it is the same direction within half a turn of `near`."""
+    return near + wrap(target - near) if actuator.is_endless else clip(target, actuator.low, actuator.high)
+
+
+@inline
 def _servo_step(actuator: ActuatorState, target: float) -> float:
-    return clip((target - actuator.position) * (1 - actuator.decay), -actuator.max_step, actuator.max_step)
+    max_step = actuator.max_step * actuator.effectiveness if actuator.slows_when_weak else actuator.max_step
+    return clip((target - actuator.position) * (1 - actuator.decay), -max_step, max_step)
 
 
 @inline

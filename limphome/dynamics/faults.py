@@ -58,13 +58,15 @@ KEYS_OF_KIND = {
 OPTIONAL_KEYS = {key for keys in KEYS_OF_KIND.values() for key in keys}
 _SENSOR_KINDS = ("bias", "drift", "impulse", "freeze", "cut")
 _RIGGING_KINDS = ("reversed", "offset")
+_TURNING_ROLES = ("surface", "rudder", "steering")
 _KINDS_OF_ROLE = {
     "thruster": ("propeller_damage", "fouling", "dead", "lost_effectiveness", "stuck", "runaway", *_RIGGING_KINDS),
     "engine": ("propeller_damage", "dead", "lost_effectiveness", "stuck", "runaway", *_RIGGING_KINDS),
-    "surface": ("stuck", "hard_over", "floating", "lost_effectiveness", *_RIGGING_KINDS),
+    **dict.fromkeys(_TURNING_ROLES, ("stuck", "hard_over", "floating", "lost_effectiveness", *_RIGGING_KINDS)),
     "pitot": (*_SENSOR_KINDS, "blocked"),
 }
-_POSITION_KEY_OF_ROLE = {"thruster": "speed_rpm", "engine": "throttle_percent", "surface": "angle_deg"}
+_POSITION_KEY_OF_ROLE = {"thruster": "speed_rpm", "engine": "throttle_percent"}
+_POSITION_KEY_OF_ROLE |= dict.fromkeys(_TURNING_ROLES, "angle_deg")
 
 
 def kinds_of(part: Actuator | Sensor) -> tuple[str, ...]:

@@ -16,9 +16,18 @@ from limphome.dynamics.bus import FIRST_SENSOR
 VIBRATION_RATE_HZ = 1000
 _IMPERFECTIONS = ("delay_s", "latency_s", "backlash_deg", "vibration_degps", "vibration_mps2", "atmosphere")
 
-ActuatorRole = Literal["thruster", "engine", "surface"]
+ActuatorRole = Literal["thruster", "engine", "surface", "rudder", "steering"]
 SensorRole = Literal[
-    "gps", "compass", "gyro", "accelerometer", "magnetometer", "barometer", "pitot", "tachometer", "vibration"
+    "gps",
+    "compass",
+    "gyro",
+    "accelerometer",
+    "magnetometer",
+    "barometer",
+    "pitot",
+    "tachometer",
+    "angle_sensor",
+    "vibration",
 ]
 Quantity = Literal[
     "position",  # north, east and, in the air, altitude
@@ -30,6 +39,7 @@ Quantity = Literal[
     "pressure_altitude",
     "airspeed",
     "shaft_speed",
+    "steering_angle",
     "vibration",
 ]
 Delay = Annotated[float, Field(ge=0, le=2)]  # in seconds, so that one typed in milliseconds is refused
@@ -110,6 +120,7 @@ class Actuator(NamedTuple):
     propeller: Propeller | None = None
     delay_s: float = 0.0
     backlash: float = 0.0  # the whole width of its free play
+    is_endless: bool = False  # it turns right round, the short way, and its limits are ±π
 
     @property
     def mirror(self) -> float:
@@ -280,6 +291,10 @@ class Vehicle(Document):
         A detector file that was trained before those were added to the vehicle's file still belongs to it.
         """
         return _digest(_idealised(self.model_dump(exclude={"description", "autopilot"}, exclude_defaults=True)))
+
+    def __eq__(self, other: object) -> bool:
+        """By its file's values, and not by what has been worked out from them."""
+        return type(other) is type(self) and self.model_dump() == other.model_dump()
 
     def __hash__(self) -> int:
         return hash(self.identity)

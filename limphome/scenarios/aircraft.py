@@ -17,8 +17,8 @@ from limphome.core.typed_files import Positive
 from limphome.dynamics.aircraft.atmosphere import density_ratio
 from limphome.dynamics.aircraft.envelope import check_slopes, check_speed, speed_range_mps
 from limphome.dynamics.aircraft.file import Aircraft
-from limphome.dynamics.aircraft.trimming import NoTrimError
 from limphome.dynamics.aircraft.turbulence import AirWeather
+from limphome.dynamics.trimming import NoTrimError
 from limphome.scenarios.legs import Turning
 from limphome.scenarios.missions import Mission
 from limphome.scenarios.missions.meaning import MissionRoute

@@ -25,7 +25,11 @@ TRACKING_SCORES = {
     "cross_track_rms_m": Score("Cross-track RMS (m)", ".2f"),
     "cross_track_max_m": Score("Cross-track max (m)", ".2f"),
 }
-BOAT_SCORES = {"heading_rms_deg": Score("Heading error RMS (°)", ".1f")}
+BOAT_SCORES = {
+    "heading_rms_deg": Score("Heading error RMS (°)", ".1f"),
+    "station_rms_m": Score("Off station, RMS (m)", ".2f"),
+    "station_max_m": Score("Off station, worst (m)", ".2f"),
+}
 FLIGHT_SCORES = {
     "height_rms_m": Score("Height error RMS (m)", ".2f"),
     "airspeed_rms_mps": Score("Airspeed error RMS (m/s)", ".2f"),

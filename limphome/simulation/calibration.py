@@ -20,9 +20,9 @@ from limphome.core.units import unit_in_name
 from limphome.detectors import METHODS, Assessment, Detector, fit, load_detector
 from limphome.detectors.detector import SHIPPED
 from limphome.detectors.methods import PAIR, implementation
-from limphome.dynamics.aircraft.trimming import NoTrimError
 from limphome.dynamics.noise import generator
 from limphome.dynamics.parts import Actuator, Vehicle
+from limphome.dynamics.trimming import NoTrimError
 from limphome.health import Condition, all_healthy
 from limphome.recordings import Channel, FaultLabel, Recording
 from limphome.scenarios.scenario import Scenario

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from limphome.controllers.guidance import Action, Leg, RouteProgress, distance_from, distance_to_end, has_arrived, track
 from limphome.core.compiled import inline
-from limphome.core.maths import approach, clip
+from limphome.core.maths import approach, clip, wrap
 from limphome.core.records import Floats, Record, Records
 from limphome.dynamics.actuators import ActuatorBank
 from limphome.dynamics.bus import MAX_ACTUATORS, Bus
@@ -103,6 +103,8 @@ def _is_still_on_route(card: Scorecard, leg: Leg, north_m: float, east_m: float)
 def score_commands(card: Scorecard, actuators: ActuatorBank, bus: Bus) -> None:
     for slot in range(actuators.count):
         command = clip(bus.command[slot], actuators.each[slot].low, actuators.each[slot].high)
+        if actuators.each[slot].is_endless:
+            command = card.last_commands[slot] + wrap(bus.command[slot] - card.last_commands[slot])
         if card.ticks > 1:
             card.travelled[slot] += abs(command - card.last_commands[slot])
         card.last_commands[slot] = command

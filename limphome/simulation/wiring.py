@@ -52,6 +52,8 @@ def monitors_for(
         monitors.append(FedMonitor(name, detector.start(runs), playback, parts, vehicle.slots))
     for name, start in KINDS[vehicle.kind].standing_monitors.items():
         watch = start(vehicle, runs, scenario.rate_hz)
+        if not watch.targets:
+            continue
         feed, parts = SimulatedFeed(watch.channels, scenario.rate_hz), {each: each for each in watch.targets}
         monitors.append(FedMonitor(name, watch, feed, parts, vehicle.slots))
     return monitors

@@ -4,16 +4,19 @@ A probe is a doublet, one way and then the other, so it leaves the boat's motion
 gets one steady pulse instead, at ever longer intervals, since each turn wears it.
 """
 
+import math
+
 from limphome.core.compiled import inline
 from limphome.core.records import Record, fill
 from limphome.dynamics.parts import Actuator
 from limphome.health import Condition
 
 SHAFT_SHARE = 0.4  # of full speed
+GEAR_RAD = math.radians(8)
 GAP_S = 3.0
 SUSPECT_GAP_S = 1.0
 LONGEST_SUSPECT_GAP_S = 15.0
-LISTENING_S = 2.0  # how long a damaged propeller turns for the vibration detectors
+LISTENING_S = 1.6  # how long a damaged propeller turns for the vibration detectors
 
 
 class Probe(Record):
@@ -27,7 +30,7 @@ class Probe(Record):
 
 def set_up_probe(probe: Probe, actuator: Actuator, slot: int) -> None:
     """Neighbours get pulses of different lengths, so that a detector can tell them apart when all are probed."""
-    size = SHAFT_SHARE * actuator.high
+    size = SHAFT_SHARE * actuator.high if actuator.propeller else min(GEAR_RAD, actuator.high / 2)
     settling_s = 2.5 * actuator.lag_s + actuator.delay_s + 2 * size / actuator.max_rate
     fill(probe, size=size, pulse_s=(settling_s + 0.4) * (1 + 0.3 * (slot % 3)))
 
@@ -51,8 +54,8 @@ def step_probe(probe: Probe, condition: int, is_needed: bool, t_s: float) -> Non
 
 @inline
 def end_probe(probe: Probe, t_s: float) -> None:
-    probe.value, probe.start_s = 0.0, t_s + probe.gap_s
     if probe.condition == Condition.DAMAGED:
-        probe.gap_s *= 3
-    elif probe.condition == Condition.SUSPECT:
+        probe.gap_s *= 5
+    probe.value, probe.start_s = 0.0, t_s + probe.gap_s
+    if probe.condition == Condition.SUSPECT:
         probe.gap_s = min(2 * probe.gap_s, LONGEST_SUSPECT_GAP_S)

@@ -37,10 +37,17 @@ def set_up_steerage(steerage: Steerage, best_turn_radps: float, speed_mps: float
 
 
 @inline
-def judge_steerage(steerage: Steerage, error_rad: float, turn_radps: float, headway_mps: float, dt_s: float) -> None:
-    """A spinning boat turns towards its aim half the time, so good moments count for less than bad ones."""
+def judge_steerage(
+    steerage: Steerage, error_rad: float, turn_radps: float, headway_mps: float, is_stalled: bool, dt_s: float
+) -> None:
+    """`is_stalled` says that steering leaves it no thrust.
+
+    A spinning boat turns towards its aim half the time, so good moments count for less than bad ones.
+    """
     is_recovering = math.copysign(1.0, error_rad) * turn_radps > steerage.useful_turn_radps
-    is_adrift = abs(error_rad) > OFF_COURSE_RAD and not is_recovering and headway_mps < steerage.useful_headway_mps
+    is_adrift = (
+        not is_recovering if abs(error_rad) > OFF_COURSE_RAD else is_stalled
+    ) and headway_mps < steerage.useful_headway_mps
     steerage.adrift_s = max(steerage.adrift_s + (dt_s if is_adrift else -0.3 * dt_s), 0.0)
     if steerage.adrift_s > steerage.patience_s:
         steerage.trust, steerage.adrift_s = steerage.trust + 1, 0.0

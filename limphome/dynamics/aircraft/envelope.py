@@ -7,7 +7,8 @@ import numpy as np
 
 from limphome.dynamics.aircraft.file import Aircraft
 from limphome.dynamics.aircraft.performance import GLIDING_BANK_RAD, climb_limits_mps, performance_of
-from limphome.dynamics.aircraft.trimming import NoTrimError, bare_aircraft, trim_aircraft
+from limphome.dynamics.aircraft.trimming import bare_aircraft, trim_aircraft
+from limphome.dynamics.trimming import NoTrimError
 
 STALL_MARGIN = 1.25  # times the stall speed at the turn's load factor
 FULL_BANK_TURN_RAD = math.radians(45)  # a gentler corner takes less bank

@@ -10,7 +10,8 @@ from limphome.core.compiled import inline
 from limphome.core.maths import AIR_DENSITY_KGPM3, GRAVITY_MPS2
 from limphome.dynamics.aircraft.file import Aircraft
 from limphome.dynamics.aircraft.trim_failures import LIFT_KEYS, keys_behind, windmilling_fault
-from limphome.dynamics.aircraft.trimming import NoTrimError, Trim, bare_aircraft, trim_aircraft
+from limphome.dynamics.aircraft.trimming import Trim, bare_aircraft, trim_aircraft
+from limphome.dynamics.trimming import NoTrimError
 
 SLOWEST_SAFE = 1.45  # times the stall speed: enough for a gusty turn with a fifth less lift than the file says
 GLIDING_BANK_RAD = math.radians(32)  # the steepest bank near that speed

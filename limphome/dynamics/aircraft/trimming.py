@@ -1,16 +1,17 @@
 """Steady straight flight, and the linear model about it."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 
 from limphome.core.compiled import inline, kernel
-from limphome.core.errors import InputError, suggest
+from limphome.core.errors import InputError
 from limphome.core.records import Records, fill
 from limphome.core.vectors import Vector, load, quaternion_of, rotation_of, store, store_quaternion, to_body
+from limphome.dynamics.aircraft.atmosphere import Atmosphere, density_ratio
 from limphome.dynamics.aircraft.file import Aircraft
 from limphome.dynamics.aircraft.physics import (
     AircraftState,
@@ -20,6 +21,7 @@ from limphome.dynamics.aircraft.physics import (
     surface_coefficients,
 )
 from limphome.dynamics.bus import Bus
+from limphome.dynamics.trimming import LinearModel, NoTrimError, central_differences, check_stuck
 
 # A point is these, then each engine's shaft speed, then each actuator's position.
 BODY_STATES = (
@@ -31,14 +33,6 @@ TOLERANCE = 1e-3  # in m/s², rad/s² and m/s
 SHAFT_SCALES = (1e2, 1e4)  # the shaft's rad/s² that count as one of those; a light rotor needs the second
 MOST_BANK_RAD = math.radians(60)
 _INSTANT_S = 1e-4
-
-
-class NoTrimError(InputError):
-    """The aircraft has no steady flight of the kind that was asked for."""
-
-    def __init__(self, message: str, limits: Sequence[str] = ()) -> None:
-        super().__init__(message)
-        self.limits = list(limits)  # the angles and parts that would pass theirs
 
 
 @dataclass(frozen=True)
@@ -55,14 +49,9 @@ class Trim:
     _aircraft: Records[AircraftState] = field(repr=False, compare=False)
     _point: np.ndarray = field(repr=False, compare=False)
 
-
-class LinearModel(NamedTuple):
-    """dx/dt = a·x + b·u for departures from a trim, heading north in still air. Servo lag is left out."""
-
-    a: np.ndarray
-    b: np.ndarray
-    states: tuple[str, ...]
-    inputs: tuple[str, ...]
+    def linear_model(self) -> LinearModel:
+        states = (*BODY_STATES, *(f"{name}.shaft_radps" for name in self.shafts_radps))
+        return central_differences(partial(rates_at, self._aircraft), self._point, states, list(self.controls))
 
 
 def trim_aircraft(
@@ -89,13 +78,7 @@ def trim_aircraft(
     start, low, high, penalty = np.array(unknowns).T
     fixed = {} if airspeed_mps is None else {0: airspeed_mps}
     for name, position in stuck.items():
-        if name not in names:
-            raise InputError(f"The aircraft has no engine or surface '{name}'. {suggest(name, names)}")
-        fixed[index := 5 + engines + names.index(name)] = position
-        if not low[index] - 1e-9 <= position <= high[index] + 1e-9:
-            raise InputError(
-                f"'{name}' cannot be stuck at {position:g}: its limits are {low[index]:.3g} to {high[index]:.3g}."
-            )
+        fixed[5 + engines + check_stuck(name, position, vehicle.actuators)] = position
     for index, value in fixed.items():
         start[index] = low[index] = high[index] = value
     for shaft_scale in SHAFT_SCALES:
@@ -128,6 +111,24 @@ def trim_aircraft(
     return Trim(*found[:5].tolist(), controls, shafts, aircraft, _points(found[None])[0])  # type: ignore[call-arg]
 
 
+def trim_at_altitude(
+    vehicle: Aircraft,
+    airspeed_mps: float | None,
+    stuck: Mapping[str, float],
+    seed: int,
+    model_error: float,
+    climb_mps: float | None = 0.0,
+    altitude_m: float = 0.0,
+) -> Trim:
+    """What `limphome.trim` does with an aircraft."""
+    if airspeed_mps is not None and not 0 < airspeed_mps < 1e3:
+        raise InputError(f"The airspeed must be between 0 and 1000 m/s, not {airspeed_mps:g}.")
+    if not -500 <= altitude_m <= 20_000:
+        raise InputError(f"The altitude must be between -500 and 20,000 m, not {altitude_m:g}.")
+    bare = bare_aircraft(vehicle, seed, model_error, density_ratio(Atmosphere(is_standard=True), altitude_m))
+    return trim_aircraft(bare, vehicle, airspeed_mps, climb_mps, stuck)
+
+
 def bare_aircraft(
     vehicle: Aircraft, seed: int = 0, model_error: float = 0.0, density_ratio: float = 1.0
 ) -> Records[AircraftState]:
@@ -144,15 +145,6 @@ def copy_in_still_air(aircraft: AircraftState) -> Records[AircraftState]:
     copy[0] = aircraft
     copy["altitude_m"], copy["air"]["wind_mps"] = 1e3, 0.0
     return copy
-
-
-def linearize(trim: Trim) -> LinearModel:
-    """The linear model about a trim, by central differences of the simulator's own equations."""
-    steps = 1e-4 * np.maximum(np.abs(trim._point), 1)
-    ahead, behind = (rates_at(trim._aircraft, trim._point + side * np.diag(steps)) for side in (1, -1))
-    slopes = ((ahead - behind) / (2 * steps[:, None])).T
-    states = (*BODY_STATES, *(f"{name}.shaft_radps" for name in trim.shafts_radps))
-    return LinearModel(slopes[:, : len(states)], slopes[:, len(states) :], states, tuple(trim.controls))
 
 
 def start_in(aircraft: AircraftState, bus: Bus, trim: Trim, course_rad: float) -> None:

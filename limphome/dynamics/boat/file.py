@@ -2,90 +2,31 @@
 
 import math
 from functools import cached_property
+from itertools import count, product
 from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from limphome.core.maths import RADPS_PER_RPM, steady_speed
-from limphome.core.typed_files import Degrees, NonNegative, Positive, TomlTable
-from limphome.dynamics.bus import MAX_ACTUATORS
-from limphome.dynamics.parts import (
-    Actuator,
-    CommonSensors,
-    Delay,
-    Gains,
-    Propeller,
-    Sensor,
-    Vehicle,
-    angular,
-    warn_of_inertia,
+from limphome.core.errors import suggest
+from limphome.core.maths import rotate, steady_speed
+from limphome.core.typed_files import NonNegative, Positive, TomlTable
+from limphome.dynamics.boat.hull import SURGE, YAW, Hull
+from limphome.dynamics.boat.propulsion import (
+    Rudder,
+    RudderLaw,
+    SteeringGear,
+    Thruster,
+    ThrusterLaw,
+    effect_of,
+    rudder_load,
+    thrust_n,
+    washed_flow_m2ps2,
 )
+from limphome.dynamics.bus import MAX_ACTUATORS
+from limphome.dynamics.parts import Actuator, CommonSensors, Delay, Gains, Sensor, Vehicle, angular
 
 LEAST_STRAIGHT_SHARE = 0.03  # of the greatest surge force, which must be left with no turning moment
-
-
-class Hull(TomlTable):
-    length_m: Annotated[float, Field(gt=0, le=500)]
-    draught_m: Positive
-    water_density_kgpm3: Annotated[float, Field(ge=900, le=1300)] = 1024.0
-    mass_kg: Positive
-    yaw_inertia_kgm2: Positive
-    centre_of_mass_x_m: float = 0.0
-    added_mass_surge_kg: NonNegative
-    added_mass_sway_kg: NonNegative
-    added_inertia_kgm2: NonNegative
-    surge_damping_nspm: NonNegative
-    sway_damping_nspm: NonNegative
-    yaw_damping_nms: NonNegative
-    surge_drag_ns2pm2: NonNegative = 0.0
-    sway_drag_ns2pm2: NonNegative = 0.0
-    yaw_drag_nms2: NonNegative = 0.0
-    frontal_windage_m2: NonNegative
-    side_windage_m2: NonNegative
-    windage_centre_x_m: float = 0.0
-
-    @model_validator(mode="after")
-    def _is_physical(self) -> Self:
-        if self.mass_kg > (most := self.water_density_kgpm3 * self.length_m**2 * self.draught_m):
-            raise ValueError(
-                f"mass_kg = {self.mass_kg:g} cannot float: even a square hull of that length_m and draught_m "
-                f"carries only {most:.0f} kg."
-            )
-        if self.yaw_inertia_kgm2 <= (least := self.mass_kg * self.centre_of_mass_x_m**2):
-            raise ValueError(f"yaw_inertia_kgm2 is about the origin, so it must exceed {least:g}.")
-        if self.yaw_inertia_kgm2 > (most := least + self.mass_kg * self.length_m**2 / 2):  # a square hull's corners
-            warn_of_inertia(
-                f"yaw_inertia_kgm2 = {self.yaw_inertia_kgm2:g} is over {most:.3g}, so mass_kg would lie outside a hull "
-                "of that length_m."
-            )
-        if self.surge_damping_nspm == self.surge_drag_ns2pm2 == 0:
-            raise ValueError("surge_damping_nspm and surge_drag_ns2pm2 cannot both be zero.")
-        return self
-
-
-class Thruster(Propeller):
-    layout_keys = (*Propeller.layout_keys, "direction_deg", "kill_switch")
-
-    direction_deg: Degrees = 0.0
-    thrust_coefficient: Positive
-    thrust_deduction: Annotated[float, Field(ge=0, lt=1)] = 0.0
-    astern_thrust_ratio: Positive = 1.0
-    max_astern_rpm: NonNegative
-    max_power_w: Positive
-    lag_s: Positive
-    kill_switch: bool = True
-
-    def thrust_per_radps2(self, water_density_kgpm3: float) -> float:
-        """The paper's Eq. 7, T = (1 - t) ρ D⁴ K_T n|n|, with n turned from rev/s to rad/s."""
-        per_rps2 = water_density_kgpm3 * self.diameter_m**4 * self.thrust_coefficient
-        return (1 - self.thrust_deduction) * per_rps2 / math.tau**2
-
-    @property
-    def effect(self) -> tuple[float, float, float]:
-        """Surge force, sway force and yaw moment for each newton of thrust."""
-        forward, right = (round(side(math.radians(self.direction_deg)), 12) for side in (math.cos, math.sin))
-        return forward, right, self.x_m * right - self.y_m * forward
 
 
 class BoatSensors(CommonSensors):
@@ -93,6 +34,12 @@ class BoatSensors(CommonSensors):
     compass_noise_deg: NonNegative = 0.7
     compass_bias_deg: NonNegative = 1.0
     compass_latency_s: Delay = 0.0
+    angle_rate_hz: Positive = 20.0
+    angle_noise_deg: NonNegative = 0.2
+
+    def angle_sensor(self, gear: Actuator) -> Sensor:
+        signal = angular(f"{gear.name}.angle_rad", "steering_angle", self.angle_noise_deg, 0, 20)
+        return Sensor(f"{gear.name}_angle_sensor", "angle_sensor", self.angle_rate_hz, (signal,))
 
 
 class BoatTuning(TomlTable):
@@ -102,30 +49,24 @@ class BoatTuning(TomlTable):
 
 
 class Boat(Vehicle):
-    part_lists = ("thrusters",)
+    part_lists = ("thrusters", "rudders")
 
     kind: Literal["boat"]
     hull: Hull
     thrusters: Annotated[list[Thruster], Field(min_length=1, max_length=MAX_ACTUATORS)]
+    rudders: list[Rudder] = Field(default_factory=list)
     sensors: BoatSensors = Field(default_factory=BoatSensors)
     autopilot: BoatTuning = Field(default_factory=BoatTuning)
 
     def list_actuators(self) -> list[Actuator]:
-        return [
-            Actuator(
-                name=each.name,
-                role="thruster",
-                command_channel=f"{each.name}.command_radps",
-                low=-each.max_astern_rpm * RADPS_PER_RPM,
-                high=each.max_radps,
-                lag_s=each.lag_s,
-                max_rate=math.inf,
-                si_per_typed=RADPS_PER_RPM,
-                propeller=each,
-                delay_s=each.delay_s,
-            )
+        """Thrusters, then their steering gear, then rudders."""
+        steerings = [
+            each.steering.as_actuator(f"{each.name}_steering", "steering", each.steering.travel_deg)
             for each in self.thrusters
+            if each.steering
         ]
+        rudders = [each.as_actuator(each.name, "rudder", each.travel_deg) for each in self.rudders]
+        return [*(each.as_actuator() for each in self.thrusters), *steerings, *rudders]
 
     def list_sensors(self) -> list[Sensor]:
         fitted = self.sensors
@@ -136,21 +77,88 @@ class Boat(Vehicle):
             compass,
             fitted.gyro("yaw"),
             *map(fitted.tachometer, self.thrusters),
+            *(fitted.angle_sensor(self.actuators[slot]) for slot in self.sensed_gears),
         ]
 
-    def thrust_limits_n(self, thruster: Thruster) -> tuple[float, float]:
-        ahead = thruster.thrust_per_radps2(self.hull.water_density_kgpm3)
-        astern = ahead * thruster.astern_thrust_ratio
-        return -astern * (thruster.max_astern_rpm * RADPS_PER_RPM) ** 2, ahead * thruster.max_radps**2
+    @property
+    def gears(self) -> list[SteeringGear]:
+        """The tables of the actuators that follow the thrusters."""
+        return [*(each.steering for each in self.thrusters if each.steering), *self.rudders]
 
     @property
+    def sensed_gears(self) -> list[int]:
+        """The slots of the actuators that have an angle sensor."""
+        return [slot for slot, gear in enumerate(self.gears, len(self.thrusters)) if gear.angle_sensor]
+
+    @property
+    def helm(self) -> list[float]:
+        """For each actuator, the sign of the angle that turns the boat to starboard as it goes ahead. 0 for a shaft."""
+        steerings = [math.copysign(1, each.x_m) for each in self.thrusters if each.steering]
+        return [0.0] * len(self.thrusters) + steerings + [-math.copysign(1, each.x_m) for each in self.rudders]
+
+    @cached_property
+    def thruster_laws(self) -> list[ThrusterLaw]:
+        slots, density = count(len(self.thrusters)), self.hull.water_density_kgpm3
+        return [each.law(density, next(slots) if each.steering else -1) for each in self.thrusters]
+
+    @cached_property
+    def rudder_laws(self) -> list[RudderLaw]:
+        return [each.law(self.hull.water_density_kgpm3, self.thrusters) for each in self.rudders]
+
+    def thrust_limits_n(self, thruster: Thruster) -> tuple[float, float]:
+        """At rest."""
+        slot = self.slots[thruster.name]
+        law, shaft = self.thruster_laws[slot], self.actuators[slot]
+        return thrust_n(law, shaft.low, 0.0), thrust_n(law, shaft.high, 0.0)
+
+    @cached_property
     def top_speed_mps(self) -> float:
-        return steady_speed(self.greatest_effort[0], self.hull.surge_damping_nspm, self.hull.surge_drag_ns2pm2)
+        """The thrust that the inflow takes away is counted as more damping."""
+        speed_mps, bollard_n = 1.0, self._thrusters_effort[SURGE]
+        for _ in range(12):
+            linear, quadratic = self.hull.damping_law(SURGE, speed_mps)
+            for law, shaft in zip(self.thruster_laws, self.actuators, strict=False):
+                share = np.abs(self._effects(law)[:, SURGE]).max()
+                inflow = share * (1 - law.wake_fraction)
+                linear += share * law.slip * shaft.high * inflow
+                quadratic += share * law.drag * inflow**2
+            last_mps, speed_mps = speed_mps, steady_speed(bollard_n, linear, quadratic)
+            if abs(speed_mps - last_mps) < 1e-6:
+                break
+        return float(speed_mps)
 
     @cached_property
     def greatest_effort(self) -> np.ndarray:
-        """The most surge force, sway force and yaw moment that the thrusters give, each taken alone."""
-        efforts = [np.outer(self.thrust_limits_n(each), each.effect).max(axis=0) for each in self.thrusters]
+        """The most surge force, sway force and yaw moment, each taken alone. Rudders count as at top speed."""
+        if not self.rudders:
+            return self._thrusters_effort
+        return self._thrusters_effort + np.array([0, 0, self.rudder_moment_nm(self.top_speed_mps)])
+
+    def rudder_moment_nm(self, speed_mps: float) -> float:
+        """The most that the rudders give, going straight at a steady speed."""
+        linear, quadratic = self.hull.damping_law(SURGE, speed_mps)
+        loading, moment_nm = (linear + quadratic * speed_mps) * speed_mps / self._thrusters_effort[SURGE], 0.0
+        for rudder, law in zip(self.rudders, self.rudder_laws, strict=True):
+            inflow_mps, jet_m2ps2 = speed_mps, 0.0
+            if rudder.behind:
+                ahead = self.thruster_laws[law.behind]
+                inflow_mps *= 1 - ahead.wake_fraction
+                jet_m2ps2 = ahead.jet_m2ps2pn * loading * self.thrust_limits_n(self.thrusters[law.behind])[1]
+            along_mps = math.sqrt(washed_flow_m2ps2(law, inflow_mps, jet_m2ps2))
+            moment_nm += abs(rudder_load(law._replace(y_m=0.0), rudder.useful_travel_rad, along_mps, 0.0)[YAW])
+        return moment_nm
+
+    def _effects(self, law: ThrusterLaw) -> np.ndarray:
+        """Of a newton, at each of the angles to which the thruster can be steered."""
+        angles = np.linspace(-1, 1, 73) * self.actuators[law.steering].high if law.steering >= 0 else [0.0]
+        return np.array([effect_of(law, *rotate(law.forward, law.right, math.cos(at), math.sin(at))) for at in angles])
+
+    @cached_property
+    def _thrusters_effort(self) -> np.ndarray:
+        efforts = [
+            np.multiply.outer(self.thrust_limits_n(each), self._effects(law)).max(axis=(0, 1))
+            for each, law in zip(self.thrusters, self.thruster_laws, strict=True)
+        ]
         return np.sum(efforts, axis=0)
 
     @property
@@ -162,23 +170,36 @@ class Boat(Vehicle):
         return (worth[..., None] * limits_n).max(axis=2).sum(axis=1).min()
 
     @model_validator(mode="after")
-    def _thrusters_fit_the_hull(self) -> Self:
-        for index, thruster in enumerate(self.thrusters):
-            for key in ("x_m", "y_m", "diameter_m"):
-                if abs(value := getattr(thruster, key)) > self.hull.length_m:
+    def _parts_fit_the_hull(self) -> Self:
+        if len(self.actuators) > MAX_ACTUATORS:
+            raise ValueError(
+                f"it has {len(self.actuators)} thrusters, steering gears and rudders, and the limit is {MAX_ACTUATORS}."
+            )
+        for table, keys in (("thrusters", ("x_m", "y_m", "diameter_m")), ("rudders", ("x_m", "y_m", "height_m"))):
+            for (index, part), key in product(enumerate(getattr(self, table)), keys):
+                if abs(value := getattr(part, key)) > self.hull.length_m:
                     raise ValueError(
-                        f"thrusters.{index}.{key} = {value:g} does not fit a hull of {self.hull.length_m:g} m. "
+                        f"{table}.{index}.{key} = {value:g} does not fit a hull of {self.hull.length_m:g} m. "
                         "It is in metres."
                     )
+        fixed = [each.name for each in self.thrusters if not each.steering and each.effect[SURGE] > 0.9]
+        for index, rudder in enumerate(self.rudders):
+            if rudder.behind and rudder.behind not in fixed:
+                raise ValueError(
+                    f"rudders.{index}.behind: no fixed thruster '{rudder.behind}' pushes ahead. "
+                    f"{suggest(rudder.behind, fixed)}"
+                )
+            if rudder.area_m2 > self.hull.length_m * rudder.height_m:
+                raise ValueError(f"rudders.{index}.area_m2 = {rudder.area_m2:g} would make it longer than the hull.")
         return self
 
     @model_validator(mode="after")
     def _can_move(self) -> Self:
-        surge_n, _, yaw_nm = self.greatest_effort
-        if surge_n <= 0 or yaw_nm <= 0:
-            lack = "push it forward" if surge_n <= 0 else "turn it"
+        surge_n = self._thrusters_effort[SURGE]
+        if surge_n <= 0 or self.greatest_effort[YAW] <= 0:
+            lack = "push it forward" if surge_n <= 0 else "turn it, and no rudder"
             raise ValueError(f"no thruster can {lack}. Check each one's x_m, y_m and direction_deg.")
-        if self._straight_surge_n < LEAST_STRAIGHT_SHARE * surge_n:
+        if not self.gears and self._straight_surge_n < LEAST_STRAIGHT_SHARE * surge_n:
             thrusts = ", ".join(f"{each.name} {self.thrust_limits_n(each)[1]:.3g} N" for each in self.thrusters)
             raise ValueError(
                 "its thrusters cannot push it without turning it. Check each one's y_m, which is negative to port, "

@@ -30,7 +30,8 @@ class ArduPilotMapping:
     telemetry: Callable[..., Any]  # a Telemetry
     servo_override: Callable[..., Any]  # a ServoOverride
     own_faults: tuple[str, ...]  # those of `sitl inject` that no other kind has
-    command_exponent: float = 1.0  # a command is the mixer's level to this power
+    command_exponent: float = 1.0  # a propeller's command is the mixer's level to this power
+    idle_functions: Callable[[Any], Sequence[int]] = lambda vehicle: ()  # those that this vehicle must not have
     # For each actuator, any SERVOn_FUNCTION that is meant for it alone, with the sign of its command.
     part_functions: Callable[[Any], Sequence[Mapping[int, float]]] = lambda vehicle: [{}] * len(vehicle.actuators)
     one_way_functions: Callable[[Mapping[str, float]], Sequence[int]] = lambda parameters: ()  # from MIN, not TRIM

@@ -38,7 +38,8 @@ def completed_wiring(vehicle: Vehicle, own: Mapping[str, float]) -> Parameters:
     A usual function that is then missing gets a free output.
     """
     mapping = mapping_of(vehicle.kind)
-    usual, wanted, wiring = mapping.functions.values(), output_parameters(mapping) | dict(own), Parameters()
+    usual = [function for function in mapping.functions.values() if function not in mapping.idle_functions(vehicle)]
+    wanted, wiring = output_parameters(mapping) | dict(own), Parameters()
     known = {*usual, *(function for each in mapping.part_functions(vehicle) for function in each)}
     for number in OUTPUTS:
         if (function := wanted.get(f"SERVO{number}_FUNCTION", 0)) in known:
@@ -60,21 +61,21 @@ class ServoMixer:
 
     def __init__(self, vehicle: Vehicle, parameters: Mapping[str, float]) -> None:
         mapping = mapping_of(vehicle.kind)
-        usual = [_numbers_with(parameters, function)[0] for function in mapping.functions.values()]
+        usual = [min(_numbers_with(parameters, function), default=1) for function in mapping.functions.values()]
         self._mixer, self._ranges = np.zeros((len(vehicle.actuators), len(OUTPUTS))), ServoRange.zeros(len(OUTPUTS))
         for row, shares, own in zip(self._mixer, mapping.mixer(vehicle), mapping.part_functions(vehicle), strict=True):
             found = [(number, sign) for each, sign in own.items() for number in _numbers_with(parameters, each)]
             for number, share in found[:1] or zip(usual, shares, strict=True):
-                row[number - 1] = share
+                row[number - 1] += share
         for index in np.flatnonzero(self._mixer.any(axis=0)).tolist():
             self._ranges[index] = _range_of(parameters, index + 1, mapping)
         self._limits = np.array([(one.low, one.high) for one in vehicle.actuators])
-        self._exponent = mapping.command_exponent
+        self._exponents = np.array([mapping.command_exponent if one.propeller else 1.0 for one in vehicle.actuators])
 
     def commands(self, pulses_us: np.ndarray) -> np.ndarray:
         """From the widths on all of `OUTPUTS`. A width of zero is an output that is switched off."""
         commands = np.empty(len(self._mixer))
-        _mix(pulses_us, self._ranges, self._mixer, self._limits, self._exponent, commands)
+        _mix(pulses_us, self._ranges, self._mixer, self._limits, self._exponents, commands)
         return commands
 
 
@@ -106,7 +107,7 @@ def _mix(
     ranges: Records[ServoRange],
     mixer: np.ndarray,
     limits: np.ndarray,
-    exponent: float,
+    exponents: np.ndarray,
     out: np.ndarray,
 ) -> None:
     for slot in range(len(mixer)):
@@ -117,4 +118,4 @@ def _mix(
                 offset_us = pulses_us[output] - servo.rest_us
                 share = offset_us / (servo.positive_us - servo.rest_us)
                 level += mixer[slot, output] * (share if share > 0 else offset_us / (servo.rest_us - servo.negative_us))
-        out[slot] = limits[slot, 1 if level > 0 else 0] * min(abs(level), 1.0) ** exponent
+        out[slot] = limits[slot, 1 if level > 0 else 0] * min(abs(level), 1.0) ** exponents[slot]

@@ -19,6 +19,7 @@ from limphome.dynamics.aircraft.file import Aircraft
 from limphome.dynamics.aircraft.performance import Performance, climb_limits_mps, performance_of, spare_throttle
 from limphome.dynamics.aircraft.physics import AircraftState, aircraft_truth, sense_aircraft, step_aircraft
 from limphome.dynamics.aircraft.set_up import place_aircraft, set_up_aircraft
+from limphome.dynamics.aircraft.trimming import trim_at_altitude
 from limphome.dynamics.faults import Fault
 from limphome.scenarios.aircraft import FlightScenario
 from limphome.scenarios.missions.plane import AIRBORNE_M
@@ -197,6 +198,7 @@ FLIGHTS = VehicleKind(
         _score,
         step_aircraft,
     ),
+    trim=trim_at_altitude,
     truth=_truth,
     intentions=autopilot.flight_autopilot_channels,
     scores=_scores,

@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 
 from limphome.controllers.boat import autopilot
-from limphome.controllers.guidance import Leg
+from limphome.controllers.guidance import Action, Leg, distance_to_end
 from limphome.core.compiled import inline
 from limphome.core.maths import RADPS_PER_RPM, wrap
 from limphome.core.records import Record, Records, fill
 from limphome.detectors.methods.residual.kinds.boat import BOAT_RELATIONS
 from limphome.detectors.shaft_watch import ShaftWatch
+from limphome.detectors.steering_watch import SteeringWatch
 from limphome.dynamics.boat.file import Boat
 from limphome.dynamics.boat.physics import BoatState, boat_truth, sense_boat, set_up_boat, step_boat
+from limphome.dynamics.boat.trimming import trim_boat
 from limphome.dynamics.faults import Fault
 from limphome.scenarios.boat import BoatScenario
 from limphome.simulation.kernel import Run, compile_loop
@@ -24,6 +26,10 @@ from limphome.simulation.scores import root_mean_square, time_lost_s
 
 class BoatTally(Record):
     heading_rad2: float  # the sum of the squared errors
+    station_m2: float
+    worst_station_m: float
+    station_ticks: int
+    closing_m: float  # while it is still closing on its station; zero once it has stopped doing so
 
 
 class BoatRun(Run):
@@ -47,14 +53,32 @@ def _score(run: BoatRun, legs: Records[Leg]) -> None:
     boat, bus = run.plant, run.bus
     if score_track(run.card, legs, bus, (boat.north_m, boat.east_m, 0.0)):
         run.tally.heading_rad2 += wrap(run.pilot.yaw_command_rad - boat.yaw_rad) ** 2
+    _score_station(run, legs[run.card.progress.leg])
     if run.card.ending == Ending.OUT_OF_TIME and bus.mayday:
         run.card.ending = Ending.STOPPED
 
 
+@inline
+def _score_station(run: BoatRun, leg: Leg) -> None:
+    """A hold begins some way off its point, so it counts from when the boat first stops closing on that."""
+    tally, progress = run.tally, run.card.progress
+    if leg.action != Action.HOLD or not progress.is_staying:
+        tally.closing_m = math.inf
+        return
+    distance_m = distance_to_end(progress, run.plant.north_m, run.plant.east_m)
+    tally.closing_m = distance_m if distance_m < tally.closing_m else 0.0
+    if tally.closing_m == 0 and run.bus.t_s >= run.card.from_s:
+        tally.station_m2, tally.station_ticks = tally.station_m2 + distance_m**2, tally.station_ticks + 1
+        tally.worst_station_m = max(tally.worst_station_m, distance_m)
+
+
 def _scores(run: BoatRun, scenario: BoatScenario) -> dict[str, Any]:
+    tally = run["tally"]
     return {
         "time_lost_s": time_lost_s(run, scenario.route, scenario.route.legs["speed_mps"]),
-        "heading_rms_deg": root_mean_square(run["tally"]["heading_rad2"] * math.degrees(1) ** 2, run["card"]["ticks"]),
+        "heading_rms_deg": root_mean_square(tally["heading_rad2"] * math.degrees(1) ** 2, run["card"]["ticks"]),
+        "station_rms_m": root_mean_square(tally["station_m2"], tally["station_ticks"]),
+        "station_max_m": float(tally["worst_station_m"]) if tally["station_ticks"] else None,
     }
 
 
@@ -83,23 +107,25 @@ BOATS = VehicleKind(
     run_state=BoatRun,
     set_up=_set_up,
     advance=compile_loop(
-        sense_boat, autopilot.guide_boat, autopilot.hold_boat, autopilot.command_thrusters, _score, step_boat
+        sense_boat, autopilot.guide_boat, autopilot.hold_boat, autopilot.allocate_boat, _score, step_boat
     ),
+    trim=trim_boat,
     truth=lambda runs, vehicle: boat_truth(runs["plant"], vehicle),
     intentions=autopilot.boat_autopilot_channels,
     scores=_scores,
     ambient_vibration_mps2=_sea_noise_mps2,
     manoeuvre=_manoeuvre,
-    loops={"speed": 0, "heading": 2},
+    loops={"speed": 0, "surge": 0, "sway": 1, "heading": 2},
     calibration_runs=48,
     relations=BOAT_RELATIONS,
     shipped_methods=("orders", "lstm-ae", "residual"),
-    standing_monitors={"shaft watch": ShaftWatch},
+    standing_monitors={"shaft watch": ShaftWatch, "steering watch": SteeringWatch},
     ardupilot="limphome.hil.ardupilot.rover:ARDUROVER",
     plots=KindPlots(
         errors=(Comparison("Heading error (°)", "true.yaw_rad", "yaw_command_rad", math.degrees(1)),),
         efforts=(
             Comparison("thrust (N)", "thrust_n", "thrust_command_n"),
+            Comparison("angle (°)", "angle_rad", "command_rad", math.degrees(1)),
             Comparison("shaft (rpm)", "shaft_radps", "command_radps", 1 / RADPS_PER_RPM),
         ),
     ),

@@ -40,6 +40,7 @@ class VehicleKind:
     run_state: type[Run]
     set_up: Callable[..., None]  # (run, scenario, faults): the plant from the true vehicle, the rest from the nominal
     advance: Callable[..., int]  # made by `compile_loop`
+    trim: Callable[..., Any]  # (vehicle, speed, stuck, seed, model error), and any conditions of its own
     truth: Callable[..., Channels]  # (runs, vehicle): the fields of the plant that a trace shows
     intentions: Callable[..., Channels]  # (autopilots, vehicle): likewise, of the autopilot
     scores: Callable[..., dict[str, Any]]  # (run, scenario): those that only this kind has

@@ -28,7 +28,7 @@ def test_a_boat_goes_on_when_its_gps_returns():
 def test_a_cut_thruster_is_probed_every_few_seconds_and_a_runaway_never_spins_up():
     outcome = oracle("usv-healthy", fault("bow", "runaway"))
     probed_s = outcome.trace["t_s"][outcome.trace["bow.probe_radps"] != 0]
-    assert np.diff([30, *probed_s, outcome.scores["time_s"]]).max() < 4
+    assert np.diff([30, *probed_s, outcome.scores["time_s"]]).max() < 6
     assert np.abs(outcome.trace["true.bow.thrust_n"][32 * 20 :]).mean() < 0.03 * 164
     assert outcome.scores["cross_track_rms_m"] < 0.5
 

@@ -6,8 +6,8 @@ from limphome.hil.ardupilot.rover import physics, servo_override, tuning
 ARDUROVER = ArduPilotMapping(
     firmware="rover",
     mav_types=(10, 11),  # MAV_TYPE_GROUND_ROVER and MAV_TYPE_SURFACE_BOAT
-    # The throttle moves nothing, but ArduRover will not arm with steering and no throttle.
-    functions={"left-thruster": 73, "steering": 26, "right-thruster": 74, "throttle": 70},
+    functions=tuning.FUNCTIONS,
+    idle_functions=tuning.idle_functions,
     mixer=tuning.mixer,
     tune=tuning.tune,
     route_parameters=tuning.route_parameters,

@@ -5,8 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from limphome.controllers.boat.design import best_yaw_nm
 from limphome.controllers.boat.supervisor import GENTLE_SPEED
 from limphome.core.maths import clip, wrap
+from limphome.dynamics.boat.hull import YAW
+from limphome.dynamics.boat.propulsion import thrust_n
 from limphome.health import Condition
 from limphome.hil.ardupilot.plant import SitlPlant
 from limphome.hil.ardupilot.rover.tuning import navigation
@@ -50,11 +53,13 @@ class RoverOverride(ServoOverride):
 
     def __init__(self, plant: SitlPlant, monitors: MonitorBank) -> None:
         super().__init__(plant, monitors)
-        self._heading_rad, count = float(self._pilot["yaw_command_rad"]), len(self._commands)
+        self._heading_rad = float(self._pilot["yaw_command_rad"])
         self._is_replanning = self._had_servos = False
         self._authority, self._is_stopped = 1.0, False
-        self._thrusts_n = self._pilot["allocator"]["each"]["setting"][:count]
-        self._thrust_laws = self._pilot["supervisor"]["thrusters"][["ahead", "astern"]][:count].tolist()
+        self._best_share = (
+            best_yaw_nm(self._vehicle, plant.scenario.route.speed_mps) / self._vehicle.greatest_effort[YAW]
+        )
+        self._thrusts_n = self._pilot["allocator"]["thrusters"]["thrust_n"][: len(self._vehicle.thrusters)]
 
     def steer(self, asked: np.ndarray) -> None:
         pilot, telemetry = self._pilot, self._telemetry
@@ -66,22 +71,28 @@ class RoverOverride(ServoOverride):
         lead_rad = wrap(self._heading_rad + telemetry.turn_target_radps * self._bus["dt_s"] - yaw_rad)
         self._heading_rad = wrap(yaw_rad + clip(lead_rad, -HEADING_LEAD_RAD, HEADING_LEAD_RAD))
         pilot["yaw_command_rad"], pilot["turn_command_radps"] = self._heading_rad, telemetry.turn_target_radps
-        pilot["speed_command_mps"] = telemetry.speed_target_mps
+        pilot["speed_command_mps"], pilot["station"]["holding"] = telemetry.speed_target_mps, 0.0
         if self._has_servos:
             self._stages(HOLD | ALLOCATE)
         else:
             self._commands[:], self._bus["power_cut"] = asked, False
-            self._thrusts_n[:] = [  # for the trace
-                (ahead if each > 0 else astern) * each * abs(each)
-                for each, (ahead, astern) in zip(asked.tolist(), self._thrust_laws, strict=True)
-            ]
+            self._follow(asked.tolist())
+
+    def _follow(self, asked: list[float]) -> None:
+        """Keep the allocator at ArduRover's commands, for the trace and for when it takes over."""
+        laws, speed_mps = self._vehicle.thruster_laws, float(self._pilot["flow_mps"])
+        inflows_mps = [(1 - law.wake_fraction) * law.forward * speed_mps for law in laws]
+        self._thrusts_n[:] = list(map(thrust_n, laws, asked, inflows_mps))
+        if len(asked) > len(laws):
+            gears = self._pilot["allocator"]["gears"][len(laws) : len(asked)]
+            gears["plan_rad"] = gears["command_rad"] = gears["angle_rad"] = asked[len(laws) :]
 
     def _needs_servos(self) -> bool:
         return bool(self._conditions[: len(self._commands)].any())
 
     def _advise(self) -> None:
         """Each piece of advice is taken back when its cause has gone."""
-        authority = round(self._pilot["supervisor"]["yaw_authority"], 1)
+        authority = round(min(self._pilot["supervisor"]["authority"]["yaw"] / self._best_share, 1.0), 1)
         if bool(self._bus["mayday"]) != self._is_stopped:
             self._is_stopped = not self._is_stopped
             self._announce("stopping the boat" if self._is_stopped else "going on")

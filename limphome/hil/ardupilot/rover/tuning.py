@@ -4,30 +4,55 @@ import math
 
 import numpy as np
 
+from limphome.controllers.boat.design import best_yaw_nm, design_autopilot, heading_response_s
 from limphome.controllers.guidance import Action
 from limphome.core.maths import GRAVITY_MPS2, steady_speed
 from limphome.dynamics.boat.file import Boat
+from limphome.dynamics.boat.hull import SURGE, YAW
 from limphome.scenarios.boat import SeaRoute
 
+# Beside skid steering the throttle moves nothing, but ArduRover will not arm with steering and no throttle.
+FUNCTIONS = {"left-thruster": 73, "steering": 26, "right-thruster": 74, "throttle": 70}
 LEFT, STEERING, RIGHT, THROTTLE = range(4)
+LARGEST_VECTOR_RAD = math.radians(60)
+SCALING_SHARE = 0.7  # of the route's speed
 LOITER_WHEN_DONE = 1  # as MIS_DONE_BEHAVE
 
 
 def mixer(vehicle: Boat) -> np.ndarray:
-    """Skid steering, with any transverse thruster on the steering output."""
-    shares = np.zeros((len(vehicle.thrusters), 4))
-    for row, (surge, sway, yaw) in zip(shares, (each.effect for each in vehicle.thrusters), strict=True):
+    """Skid steering where thrusters lie side by side. Transverse ones, rudders and gears follow the steering."""
+    shares = np.zeros((len(vehicle.actuators), 4))
+    for row, (surge, sway, yaw) in zip(shares, (each.effect for each in vehicle.thrusters), strict=False):
         if abs(sway) > abs(surge):
             row[STEERING] = np.sign(yaw)
-        else:
+        elif _skids(vehicle):
             row[[LEFT, RIGHT]] = np.sign(surge) * (1 + np.sign(yaw * surge) * np.array([1, -1])) / 2
+        else:
+            row[THROTTLE] = np.sign(surge)
+    for slot, (gear, sign) in enumerate(zip(vehicle.actuators, vehicle.helm, strict=True)):
+        if sign:
+            shares[slot, STEERING] = sign * min(LARGEST_VECTOR_RAD / gear.high, 1.0)
     return shares
+
+
+def idle_functions(vehicle: Boat) -> tuple[int, ...]:
+    """With skid-steering outputs, ArduRover would count on turning by them."""
+    return () if _skids(vehicle) else (FUNCTIONS["left-thruster"], FUNCTIONS["right-thruster"])
+
+
+def _skids(vehicle: Boat) -> bool:
+    return not vehicle.gears or any(not each.steering and each.y_m and each.effect[SURGE] for each in vehicle.thrusters)
+
+
+def _best_turn_radps(vehicle: Boat, speed_mps: float, yaw_authority: float) -> float:
+    moment_nm = yaw_authority * best_yaw_nm(vehicle, speed_mps)
+    turn_radps = steady_speed(moment_nm, *vehicle.hull.damping_law(YAW, speed_mps))
+    return float(min(turn_radps, design_autopilot(vehicle, speed_mps, True)["model"]["quickest_turn_radps"]))
 
 
 def navigation(vehicle: Boat, speed_mps: float, yaw_authority: float) -> dict[str, float]:
     """For a boat with this share of its best yaw moment. Following a line any more keenly would make it weave."""
-    moment_nm = yaw_authority * float(vehicle.greatest_effort[2])
-    best_radps = steady_speed(moment_nm, vehicle.hull.yaw_damping_nms, vehicle.hull.yaw_drag_nms2)
+    best_radps = _best_turn_radps(vehicle, speed_mps, yaw_authority)
     return {
         "PSC_VEL_P": 2 * best_radps,
         "PSC_VEL_I": 0.5 * best_radps**2,
@@ -40,17 +65,25 @@ def navigation(vehicle: Boat, speed_mps: float, yaw_authority: float) -> dict[st
 
 
 def tune(vehicle: Boat, speed_mps: float) -> dict[str, float]:
-    hull, (surge_n, _, yaw_nm) = vehicle.hull, vehicle.greatest_effort.tolist()
-    mass_kg, inertia_kgm2 = hull.mass_kg + hull.added_mass_surge_kg, hull.yaw_inertia_kgm2 + hull.added_inertia_kgm2
-    best_radps = steady_speed(yaw_nm, hull.yaw_damping_nms, hull.yaw_drag_nms2)
+    hull, surge_n, yaw_nm = vehicle.hull, float(vehicle.greatest_effort[SURGE]), best_yaw_nm(vehicle, speed_mps)
+    mass_kg, inertia_kgm2 = float(hull.coefficients.m11), float(hull.coefficients.m33)
+    (surge_damping, surge_drag), (yaw_damping, yaw_drag) = (hull.damping_law(axis, speed_mps) for axis in (SURGE, YAW))
     response_s = max(2 * max(each.lag_s for each in vehicle.thrusters), 0.4)
     astern_n, ahead_n = vehicle.thrust_limits_n(max(vehicle.thrusters, key=lambda each: each.effect[0]))
-    drag_n = (hull.surge_damping_nspm + hull.surge_drag_ns2pm2 * speed_mps) * speed_mps
-    forward = (hull.yaw_damping_nms + hull.yaw_drag_nms2 * best_radps / 3) / yaw_nm
+    drag_n = (surge_damping + surge_drag * speed_mps) * speed_mps
+    steering: dict[str, float] = {"MOT_SPD_SCA_BASE": 0}  # a bow thruster, unlike a rudder, is no stronger at speed
+    if not _skids(vehicle):
+        response_s = heading_response_s(vehicle, speed_mps)
+        if vehicle.rudders:  # below that base speed, it would hold its integral
+            steering, yaw_nm = {"MOT_SPD_SCA_BASE": SCALING_SHARE * speed_mps}, SCALING_SHARE * yaw_nm
+        else:
+            travel_rad = min(vehicle.actuators[len(vehicle.thrusters)].high, LARGEST_VECTOR_RAD)
+            steering["MOT_VEC_ANGLEMAX"] = math.degrees(travel_rad)
+    forward = (yaw_damping + yaw_drag * _best_turn_radps(vehicle, speed_mps, 1.0) / 3) / yaw_nm
     return {
         "FRAME_CLASS": 2,
         "MOT_THST_ASYM": ahead_n / -astern_n if astern_n else 1,
-        "MOT_SPD_SCA_BASE": 0,  # a bow thruster, unlike a rudder, is no stronger at speed
+        **steering,
         "CRUISE_SPEED": speed_mps,
         "CRUISE_THROTTLE": round(min(100 * drag_n / surge_n, 100)),
         "WP_SPEED": speed_mps,
