@@ -153,9 +153,7 @@ def run_trials(name, path, options):
     ]
     scenarios = [scenario for _, scenario in drawn]
     scores = {variant: limphome.run_batch(scenarios, variant) for variant in ("unaided", *options.variants)}
-    if "aided" in scores:
-        unwatched = [each.model_copy(update={"detector": []}) for each in scenarios]
-        scores["healthy"] = limphome.run_batch(unwatched, "healthy")
+    scores["healthy"] = limphome.run_batch([each.model_copy(update={"detector": []}) for each in scenarios], "healthy")
     return [
         Trial(name, pattern, scenario, {variant: runs[index] for variant, runs in scores.items()})
         for index, (pattern, scenario) in enumerate(drawn)
@@ -175,9 +173,9 @@ def change(trial, variant):
     return np.sign(rank(scores) - rank(trial.scores["unaided"]))
 
 
-def keeps_track(trial, variant):
+def keeps_track(trial, variant, baseline="unaided"):
     """None unless both finish."""
-    aided, unaided = (trial.scores[each] for each in (variant, "unaided"))
+    aided, unaided = (trial.scores[each] for each in (variant, baseline))
     if not (aided["completed"] and unaided["completed"] and unaided["cross_track_rms_m"]):
         return None
     return aided["cross_track_rms_m"] <= 1.25 * unaided["cross_track_rms_m"] + 1
@@ -232,11 +230,13 @@ def grouped(trials, by_vehicle):
 
 
 def report_harm(groups, variant, patterns):
-    table(f"Harmed / saved / runs, {variant}", *patterns, "Cross-track within 25% + 1 m")
+    table(f"Harmed / saved / runs, {variant}", *patterns, "Cross-track within 25% + 1 m of unaided", "Or of healthy")
     for name, trials in groups.items():
         changes = [[change(each, variant) for each in trials if each.pattern == pattern] for pattern in patterns]
         cells = [f"{each.count(-1)} / {each.count(1)} / {len(each)}" for each in changes]
-        row(name, *cells, share(keeps_track(each, variant) for each in trials))
+        kept = [(keeps_track(each, variant), keeps_track(each, variant, "healthy")) for each in trials]
+        either = [bool(of_unaided or of_healthy) for of_unaided, of_healthy in kept if of_unaided is not None]
+        row(name, *cells, share(of_unaided for of_unaided, _ in kept), share(either))
 
 
 def report_diagnosis(groups):

@@ -24,7 +24,7 @@ from limphome.controllers.aircraft.surfaces import PITCH, ROLL, YAW
 from limphome.controllers.allocation import Allocator, allocate
 from limphome.controllers.ann_pid import Pid, gain_channels, restart_pid, step_pid
 from limphome.controllers.guidance import Leg
-from limphome.controllers.readings import beliefs_digest, command_for, reach_of
+from limphome.controllers.readings import command_for, reach_of
 from limphome.core.compiled import inline
 from limphome.core.maths import GRAVITY_MPS2, approach, clip, wrap
 from limphome.core.records import Record, Records
@@ -98,16 +98,19 @@ def guide_aircraft(pilot: FlightAutopilot, bus: Bus, health: Records[Health], le
     if bus.t_s > pilot.next_plan_s - 1e-6:
         if bus.t_s == 0:
             learn_trim(pilot, bus, 0.0)
-            pilot.pitch_trim = pilot.pitch_pid.ki * pilot.pitch_pid.integral
         pilot.next_plan_s += PLANNING_S
         if pilot.atmosphere.is_standard:
             _follow_density(pilot)
-        beliefs = beliefs_digest(health, supervisor.engine_count + allocator.count)
-        if beliefs != supervisor.beliefs or supervisor.has_engine_fault:
-            supervisor.beliefs = beliefs
+        was_at_ease, supervisor.is_at_ease = supervisor.is_at_ease, True
+        for slot in range(supervisor.engine_count + allocator.count):
+            supervisor.is_at_ease &= health[slot].condition == Condition.HEALTHY
+        if not (was_at_ease and supervisor.is_at_ease):
+            _review_responses(pilot, health)
             replan_engines(supervisor, pilot.performance, health)
-            replan_surfaces(supervisor, allocator, health)
-        _review_responses(pilot, health)
+            replan_surfaces(supervisor, allocator)
+        if not supervisor.has_surface_fault:
+            pitch_share = pilot.pitch_pid.ki * pilot.pitch_pid.integral
+            pilot.pitch_trim = approach(pilot.pitch_trim, pitch_share, PLANNING_S, min(TRIM_LAG_S, bus.t_s))
         watch_flight(supervisor, estimate, path, pilot.performance, bus, PLANNING_S)
         plan_flight(path, estimate, supervisor, pilot.performance, bus, legs, PLANNING_S)
         for slot in range(supervisor.engine_count):
@@ -228,8 +231,6 @@ def _review_responses(pilot: FlightAutopilot, health: Records[Health]) -> None:
     is_going_wrong = path.throttle in (0.0, 1.0) and (1 - 2 * path.throttle) * path.energy_rate_mps > SPENT_SINK_MPS
     for slot in range(supervisor.engine_count):
         review_engine(supervisor.responses[slot], health[slot], is_going_wrong, PLANNING_S)
-    if not supervisor.has_surface_fault:
-        pilot.pitch_trim = approach(pilot.pitch_trim, pitch_pid.ki * pitch_pid.integral, PLANNING_S, TRIM_LAG_S)
 
 
 @inline

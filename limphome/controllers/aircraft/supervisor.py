@@ -46,7 +46,7 @@ LOST_BANK_RAD, LOST_FOR_S = 1.2, 4.0
 
 
 class FlightSupervisor(Record):
-    beliefs: float  # the digest of those that it last planned for
+    is_at_ease: bool  # whether it last planned for a healthy aircraft
     direct_roll_share: float  # of the ailerons' authority, that is left
     upset_s: float  # how long the aircraft has been out of hand
     spent_s: float  # how long the engines have failed to hold its energy
@@ -93,17 +93,18 @@ def replan_engines(supervisor: FlightSupervisor, performance: Performance, healt
 
 
 @inline
-def replan_surfaces(supervisor: FlightSupervisor, allocator: Allocator, health: Records[Health]) -> None:
+def replan_surfaces(supervisor: FlightSupervisor, allocator: Allocator) -> None:
     direct_roll = yaw = dragging = roll_squared = pitch_squared = coupling = 0.0
     supervisor.has_surface_fault = supervisor.doubts_ailerons = False
     has_lost_elevon = supervisor.has_lone_ruddervator = False
     for index in range(allocator.count):
-        model, belief = supervisor.surfaces[index], health[supervisor.engine_count + index]
+        model, response = supervisor.surfaces[index], supervisor.responses[supervisor.engine_count + index]
+        belief = response.assumed
         share = share_left(belief)
         for axis in range(3):
             allocator.each[index].effect[axis] = model.effect[axis] * (max(share, LEAST_SHARE) if share else 1.0)
-        supervisor.has_surface_fault |= is_faulty(belief.condition)
-        supervisor.doubts_ailerons |= belief.condition == Condition.SUSPECT and model.direct_roll > 0
+        supervisor.has_surface_fault |= is_faulty(response.told)
+        supervisor.doubts_ailerons |= belief.condition == Condition.SUSPECT and model.main_axis == ROLL
         has_lost_elevon |= model.is_elevon and share < 1
         supervisor.has_lone_ruddervator |= model.is_ruddervator and share < LEAST_SHARE
         if belief.condition == Condition.STUCK and model.main_axis == YAW:
@@ -153,9 +154,9 @@ def watch_flight(
         has_recovered = supervisor.upset_s == 0 and estimate.altitude_m > LOWEST_RECOVERY_M
         if has_recovered or not supervisor.has_surface_fault:
             bus.mayday = Mayday.NONE
-    elif is_upset and supervisor.has_surface_fault:
+    elif is_upset and supervisor.has_surface_fault and supervisor.is_sagging:
         bus.mayday = Mayday.NO_CONTROL
-    elif is_upset and supervisor.has_engine_fault:
+    elif is_upset and supervisor.has_engine_fault and supervisor.is_sagging:
         bus.mayday, supervisor.spent_s = Mayday.NO_THRUST, PICK_UP_S
 
 
