@@ -77,8 +77,8 @@ def search(
 
 
 def compare(
-    first: str | Path | type,
-    second: str | Path | type,
+    first: str | Path | type | Overrides,
+    second: str | Path | type | Overrides,
     *,
     scenario: str | Path | Scenario | None = None,
     vary: Vary | None = None,
@@ -87,7 +87,7 @@ def compare(
     workers: int | None = None,
     out: str | Path | None = None,
 ) -> dict[str, Any]:
-    """With a scenario, sweep it under each of two controllers. Without, read two results of `run`, `sweep` or `fmea`.
+    """With a scenario, sweep it under each of two controllers or sets of overrides. Without, read two results.
 
     `variants` has both means of each score, and the second less the first with a paired 95% interval.
     Two FMEA tables have `rows` instead, with both shares for each failure.

@@ -1,5 +1,6 @@
 """The commands sweep, search and compare."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -74,9 +75,9 @@ def search(
 
 @app.command()
 def compare(
-    first: Annotated[str, typer.Argument(help="A folder of results, or with --scenario a controller.")],
+    first: Annotated[str, typer.Argument(help="A folder of results, or with --scenario a controller or KEY=VALUE.")],
     second: Annotated[str, typer.Argument(help="The other.")],
-    scenario: Annotated[str | None, typer.Option(help="Run this under each of the two controllers.")] = None,
+    scenario: Annotated[str | None, typer.Option(help="Run this under each of the two.")] = None,
     vary: Varied = None,
     runs: Annotated[int, typer.Option(help="How many seeds to run each controller on.")] = 50,
     settings: Settings = None,
@@ -84,10 +85,13 @@ def compare(
     out: Annotated[Path | None, typer.Option(help="Also write comparison.json to this folder.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Compare two controllers, or two results, on the same seeds. Exit with 1 if the second is clearly worse."""
+    """Compare two controllers, settings or results on the same seeds. Exit with 1 if the second is clearly worse."""
     sweeping = {"vary": parse_varied(vary), "runs": runs, "overrides": parse_settings(settings), "workers": workers}
     with only_json(as_json):
-        comparison = limphome.compare(first, second, scenario=scenario, out=out, **sweeping)
+        one, other = (
+            parse_settings([each]) if scenario and re.match(r"[\w.]+=", each) else each for each in (first, second)
+        )
+        comparison = limphome.compare(one, other, scenario=scenario, out=out, **sweeping)
     if as_json:
         print_json(comparison)
     elif "rows" in comparison:
@@ -108,6 +112,9 @@ def _print_comparison(comparison: dict[str, Any]) -> None:
         print_table([variant, first, second, "Difference", "95% interval", "Pairs"], rows)
         print()
     pairs = f"{comparison['pairs']} pair{'s' * (comparison['pairs'] > 1)} of runs"
+    for name, firmware in zip((first, second), comparison["firmware"], strict=True):
+        if firmware:
+            print(f"{name} flew on {' and '.join(firmware)}.")
     if comparison["passed"]:
         print(f"PASSED: over {pairs}, {second} is not clearly worse than {first}.")
     else:

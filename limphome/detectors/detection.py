@@ -8,7 +8,8 @@ import numpy as np
 
 from limphome.core.output import progress
 from limphome.detectors.detector import Detector
-from limphome.detectors.inputs import samples_for
+from limphome.detectors.inputs import lacking, samples_for, under_own_names
+from limphome.detectors.signal_checks import SignalChecks
 from limphome.detectors.stream_monitor import CHUNK_SAMPLES, StreamMonitor
 from limphome.detectors.streaming import Alarm
 from limphome.recordings import FaultLabel, Recording
@@ -45,10 +46,13 @@ class Detection:
 
 
 def detect_in(detector: Detector, recording: Recording) -> Detection:
-    """Stream the recording through a fresh monitor."""
-    t_s, samples = samples_for(detector, recording)
+    """Stream the recording through a fresh monitor, which does without any channel that it lacks, if it can."""
+    recording = under_own_names(detector, recording)
+    absent = lacking(recording, detector.channels)
+    can_judge = absent and set(detector.targets) - set(SignalChecks(detector, detector.start(), absent).blind)
+    t_s, samples = samples_for(detector, recording, absent if can_judge else ())
     assessments, obstacles = [], []
-    with closing(StreamMonitor(detector, t_s[0])) as stream, progress(recording.name, len(t_s)) as advance:
+    with closing(StreamMonitor(detector, t_s[0], absent)) as stream, progress(recording.name, len(t_s)) as advance:
         for start in range(0, len(t_s), CHUNK_SAMPLES):
             assessments.append(stream.update(samples[:, start : start + CHUNK_SAMPLES]))
             obstacles.append(stream.obstacles.astype(np.int8))

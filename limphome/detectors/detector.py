@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 from numba.core.errors import NumbaError
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 
 from limphome.core.errors import InputError
 from limphome.core.output import whole_file
@@ -49,6 +49,7 @@ class Detector:
         settings: the method's own choices and thresholds, as plain JSON values.
         arrays, networks: the method's own numbers, and its ONNX graphs.
         command_limits: by channel, those of the simulated vehicle's actuators.
+        stand_ins: by channel, those of a log that can take its place, each with the factor to its unit.
     """
 
     method: str
@@ -61,6 +62,7 @@ class Detector:
     arrays: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
     networks: dict[str, bytes] = field(default_factory=dict, repr=False)
     command_limits: dict[str, CommandLimits] = field(default_factory=dict)
+    stand_ins: dict[str, list[tuple[str, float]]] = field(default_factory=dict)
 
     def start(self, runs: int = 1) -> Monitor:
         """Begin to watch `runs` streams at once."""
@@ -99,6 +101,7 @@ class _Header(BaseModel):
     vehicle: str
     settings: dict[str, Any]
     command_limits: dict[str, CommandLimits] = {}
+    stand_ins: dict[str, list[tuple[str, FiniteFloat]]] = {}
 
 
 def load_detector(path: str | Path) -> Detector:

@@ -1,6 +1,6 @@
 """A recording as a detector takes it: its channels, in its units, at its rate."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,14 +8,35 @@ import numpy as np
 from limphome.core.errors import InputError
 from limphome.core.units import ACCELERATION_UNITS, SHAFT_SPEED_UNITS, conversion_factor, standard, unit_in_name  # noqa: F401
 from limphome.detectors.detector import Detector
-from limphome.recordings import Recording
+from limphome.recordings import Channel, Recording
+from limphome.recordings.logs.watched import PREFIX as WATCHED
 
 RATE_TOLERANCE = 0.05  # a sensor's own clock is often a few percent off
+SLOWEST_STAND_IN_HZ = 9.0  # a command that is logged more rarely misses the moves that the vehicle answers
 WAVEFORM_HZ, LONGEST_BRIDGE = 100, 4  # from this rate, so many dropped samples are filled in: held, they look frozen
 
 
-def samples_for(detector: Detector, recording: Recording) -> tuple[np.ndarray, np.ndarray]:
-    """Times (samples,) and float32 values (channels, samples), ready for `Monitor.update`.
+def under_own_names(detector: Detector, recording: Recording) -> Recording:
+    """With what a detector read in the run that made this log, or else stand-ins for those that it lacks."""
+    watched = {name: each for name in detector.channels if (each := recording.channels.get(WATCHED + name))}
+    found = {
+        name: Channel(each.t_s, factor * each.values, unit)
+        for name, unit in zip(detector.channels, detector.units, strict=True)
+        for other, factor in reversed(detector.stand_ins.get(name, []))
+        if (each := recording.channels.get(other)) and (each.rate_hz or 0) >= SLOWEST_STAND_IN_HZ
+    }
+    return replace(recording, channels=found | recording.channels | watched)
+
+
+def lacking(recording: Recording, names: Sequence[str]) -> list[str]:
+    present = {name.casefold() for name in recording.channels}
+    return [name for name in names if name.casefold() not in present]
+
+
+def samples_for(
+    detector: Detector, recording: Recording, without: Collection[str] = ()
+) -> tuple[np.ndarray, np.ndarray]:
+    """Times (samples,) and float32 values (channels, samples), ready for `Monitor.update`. Those `without` are NaN.
 
     A method lists in the setting `full_rate` the channels that must not be slower than its rate.
     """
@@ -23,21 +44,23 @@ def samples_for(detector: Detector, recording: Recording) -> tuple[np.ndarray, n
         "Train one on healthy recordings like this one or, if only the names differ, give yours with --channels; "
         "`limphome inspect` lists them."
     )
-    require_channels(recording, detector.channels, f"this {detector.method} detector", advice)
-    for name in detector.settings.get("full_rate", ()):
+    units = {name: unit for name, unit in zip(detector.channels, detector.units, strict=True) if name not in without}
+    require_channels(recording, list(units), f"this {detector.method} detector", advice)
+    for name in filter(units.__contains__, detector.settings.get("full_rate", ())):
         rate_hz = recording.channel(name).rate_hz or 0.0
         if rate_hz < (1 - RATE_TOLERANCE) * detector.rate_hz:
             raise InputError(
                 f"{recording.name} has '{name}' at {rate_hz:g} Hz, and the detector needs "
                 f"{detector.rate_hz:g} Hz or more. Record faster, or train on recordings at this rate."
             )
-    return conform(recording, detector.channels, detector.units, detector.rate_hz)
+    t_s, values = conform(recording, list(units), list(units.values()), detector.rate_hz)
+    gaps = [index - count for count, index in enumerate(np.flatnonzero(np.isin(detector.channels, list(without))))]
+    return t_s, np.insert(values, gaps, np.nan, axis=0) if gaps else values
 
 
 def require_channels(recording: Recording, names: Sequence[str], method: str, advice: str) -> None:
     """All that are missing at once, as the cause is more often the wrong data than a slip in a name."""
-    present = {name.casefold() for name in recording.channels}
-    if missing := [name for name in names if name.casefold() not in present]:
+    if missing := lacking(recording, names):
         others = f" (nor {', '.join(missing[1:5])}{', …' * (len(missing) > 5)})" * (len(missing) > 1)
         raise InputError(f"{recording.name} has no channel '{missing[0]}'{others}, which {method} reads. {advice}")
 

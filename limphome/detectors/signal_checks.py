@@ -1,5 +1,7 @@
 """What the samples alone say against judging a part, whatever the method: a missing or flat channel, or no command."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from limphome.detectors.coverage import ExplainsItself, Obstacle
@@ -13,17 +15,24 @@ class SignalChecks:
     """A channel called `PART`, or `PART.NAME`, bears on that part alone. Any other bears on all.
 
     A monitor that explains itself finds flat channels itself. Any may list `optional_channels`, which read 0 on a
-    vehicle that lacks them.
+    vehicle that lacks them. A monitor with `do_without` says itself which parts need the `absent` channels.
 
     Attributes:
         bears_on: (targets, channels).
+        blind: the targets that cannot be judged without the absent channels.
     """
 
-    def __init__(self, detector: Detector, monitor: Monitor) -> None:
+    def __init__(self, detector: Detector, monitor: Monitor, absent: Sequence[str] = ()) -> None:
         names, self._minds_flat = detector.channels, not isinstance(monitor, ExplainsItself)
         self._is_optional = np.isin(names, getattr(monitor, "optional_channels", ()))
         owns = np.array([[part in (name, name.rpartition(".")[0]) for name in names] for part in detector.targets])
         self.bears_on = owns | ~owns.any(axis=0)
+        is_absent = np.isin(names, absent)
+        if absent and hasattr(monitor, "do_without"):
+            is_blind = np.isin(detector.targets, monitor.do_without(absent))
+            is_own = owns[:, is_absent]
+            self.bears_on[:, is_absent] = is_blind[:, None] & (is_own | ~is_own.any(axis=1, keepdims=True))
+        self.blind: list[str] = np.compress((self.bears_on & is_absent).any(axis=1), detector.targets).tolist()
         self._is_command = np.array(["command" in name for name in names])
         self._own_commands = owns & self._is_command
         self._flat_samples = max(FLAT_S * detector.rate_hz, FLAT_SAMPLES)

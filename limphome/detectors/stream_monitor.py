@@ -36,7 +36,8 @@ def warm_up(detector: Detector) -> None:
 class StreamMonitor:
     """Call `update` with the samples as they come, and `close` at the end. Then `summary` is final.
 
-    The results depend only on the samples, however they are split. Times count from `start_s`.
+    The results depend only on the samples, however they are split. Times count from `start_s`. The `absent`
+    channels are NaN throughout, and the parts that need them are not judged.
 
     Attributes:
         samples: how many it has had, lost ones included.
@@ -45,7 +46,8 @@ class StreamMonitor:
         latest: by target, the score and the obstacle of the last decision.
     """
 
-    def __init__(self, detector: Detector, start_s: float = 0.0) -> None:
+    def __init__(self, detector: Detector, start_s: float = 0.0, absent: Sequence[str] = ()) -> None:
+        self._absent = absent
         self.samples, self.alarms, self._start_s = 0, list[Alarm](), start_s
         self.coverage = {target: Coverage() for target in detector.targets}
         self._peaks, self._first_over_s = np.full((2, len(detector.targets)), np.nan)
@@ -56,7 +58,7 @@ class StreamMonitor:
         """Go on with a detector for the same targets, which starts afresh."""
         self.detector, self.monitor, self._first_sample = detector, detector.start(), self.samples
         self._explainer = self.monitor if isinstance(self.monitor, ExplainsItself) else None
-        self._checks = SignalChecks(detector, self.monitor)
+        self._checks = SignalChecks(detector, self.monitor, self._absent)
         self._pending = np.zeros(len(detector.targets), int)  # the obstacles met since the last decision
         self._has_scored = np.zeros(len(detector.targets), bool)
         self.latest = dict.fromkeys(detector.targets, (np.nan, Obstacle.STARTING))
@@ -64,6 +66,9 @@ class StreamMonitor:
     def update(self, samples: np.ndarray) -> Assessment:
         """Take the next float32 samples, (channels, one or more). NaN is a missing reading."""
         t_s, scores, alarms = self.monitor.update(samples[None])
+        if blind := self._checks.blind:
+            scores[:, np.isin(self.detector.targets, blind)] = np.nan
+            alarms = [each for each in alarms if each.target not in blind]
         rate_hz, first = self.detector.rate_hz, self.samples
         self.samples += samples.shape[1]
         ends = np.rint(t_s * rate_hz).astype(int) + 1 + self._first_sample - first

@@ -85,7 +85,7 @@ def _run_together(jobs: Sequence[Job], options: RunOptions, host: Host) -> list[
     ardupilot = import_module("limphome.hil.ardupilot.assembly") if job.is_under_ardupilot else None
     live = rig.live_monitors(job) if rig else []
     live_parts = [part for monitor in live for part in monitor.propellers]
-    find = ardupilot.detector_for if ardupilot else detector_for
+    find = ardupilot.finder_for(job, options) if ardupilot else detector_for
     if rig or job.is_on_serial_device:
         _warm_up(job, monitors_for(jobs, live_parts, find))
     monitors = monitors_for(jobs, live_parts, find, host) + live

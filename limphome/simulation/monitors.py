@@ -1,7 +1,7 @@
 """Detectors in the loop: each is fed its channels, its alarms and withdrawals are kept, and beliefs are combined."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -77,7 +77,8 @@ class MonitorBank(LoopPart):
         self._monitors, self._live = monitors, [each for each in monitors if each.is_live]
         self._beliefs = {each: each.health.tobytes() for each in monitors}
         self._history: dict[LoopMonitor, list[Assessment]] = defaultdict(list)
-        self.is_live = bool(self._live)
+        self.is_live, self.channels = bool(self._live), channels_of(monitors)
+        self.recorders: list[Callable[[Span], None]] = []  # each is given what the monitors are
         for each in monitors:
             self.resources.callback(each.close)
 
@@ -87,6 +88,8 @@ class MonitorBank(LoopPart):
 
     def update(self, span: Span) -> None:
         if span.blocks:
+            for record in self.recorders:
+                record(span)
             self._take_in({each: each.update(span) for each in self._monitors})
 
     def annotate(self, run: int, outcome: Outcome) -> None:

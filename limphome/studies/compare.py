@@ -1,7 +1,7 @@
-"""Two controllers, or two results, side by side on the same seeds."""
+"""Two controllers, settings or results, side by side on the same seeds."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,20 +22,25 @@ log = logging.getLogger(__name__)
 
 
 def sweep_each(
-    controllers: Sequence[str | Path | type],
+    sides: Sequence[str | Path | type | Overrides],
     scenario: str | Path | Scenario,
     vary: Vary | None,
     runs: int,
     overrides: Overrides | None,
     workers: int | None,
 ) -> list[JudgedRuns]:
-    if "controller" in (vary or {}):
-        raise InputError("The controller cannot be varied, since it is what is compared.")
-    scenarios = [load_scenario(scenario, {**(overrides or {}), "controller": each}) for each in controllers]
+    """A side is a controller, or some overrides."""
+    changes = [dict(each) if isinstance(each, Mapping) else {"controller": each} for each in sides]
+    if both := [key for each in changes for key in each if key in (vary or {})]:
+        raise InputError(f"The {both[0]} cannot be varied, since it is what is compared.")
+    scenarios = [load_scenario(scenario, {**(overrides or {}), **each}) for each in changes]
     results = []
-    for controller, plan in zip(controllers, [SweepPlan(each, vary, runs) for each in scenarios], strict=True):
+    for change, plan in zip(changes, [SweepPlan(each, vary, runs) for each in scenarios], strict=True):
         with plan.run(None, workers) as swept:
-            name, judged = getattr(controller, "__name__", str(controller)), swept.space.scenario
+            name, judged = (
+                ", ".join(getattr(each, "__name__", str(each)) for each in change.values()),
+                swept.space.scenario,
+            )
             results.append(JudgedRuns(name, swept.table, judged.judged_variant, judged.require))
     return results
 
@@ -63,6 +68,9 @@ def compare_runs(first: JudgedRuns, second: JudgedRuns) -> dict[str, Any]:
         "format_version": FORMAT_VERSION,
         "first": first.name,
         "second": second.name,
+        "firmware": [
+            sorted(set(each["firmware"].drop_nulls())) if "firmware" in each else [] for each in (before, after)
+        ],
         "passed": not regressions,
         "pairs": len(before.filter(variant=first.variant)),
         "regressions": regressions,

@@ -1,11 +1,14 @@
 """Detectors that have learnt what healthy telemetry looks like, with its filters, delays and rounding."""
 
 import math
+from dataclasses import replace
 from itertools import cycle
 from typing import Any
 
+from limphome.core.maths import RADPS_PER_RPM
 from limphome.core.output import progress
 from limphome.detectors import Detector, fit
+from limphome.detectors.methods import is_ours
 from limphome.hil.ardupilot.mapping import binary_for, mapping_of
 from limphome.hil.ardupilot.mission import origin_of
 from limphome.recordings import Recording
@@ -31,14 +34,31 @@ def detector_for(method: str, scenario: Scenario) -> Detector:
     latitude_deg, longitude_deg = (round(each) for each in origin_of(scenario))  # for the earth's field
     relations = KINDS[vehicle.kind].relations
     actuators = [each._replace(max_rate=math.inf) for each in vehicle.actuators]  # it learns their rate as a lag
+
+    def train() -> Detector:
+        flights = healthy_telemetry(scenario)
+        detector = fit(method, flights, vehicle=vehicle.identity, relations=relations, actuators=actuators)
+        return replace(detector, stand_ins=_stand_ins(vehicle)) if is_ours(method) else detector
+
     return calibration.trained_once(
         method,
         [vehicle, physics, latitude_deg, longitude_deg, binary_for(scenario)],
         f"Calibrating {method} on {FLIGHTS} healthy flights under ArduPilot",
-        lambda: fit(
-            method, healthy_telemetry(scenario), vehicle=vehicle.identity, relations=relations, actuators=actuators
-        ),
+        train,
     )
+
+
+def _stand_ins(vehicle: Any) -> dict[str, list[tuple[str, float]]]:
+    """For the log of a flight that we did not watch. What a mixed surface got depends on its MIXING_GAIN."""
+    mapping, found = mapping_of(vehicle.kind), {"gps_altitude_m": [("altitude_m", 1.0)]}
+    for part, shares in zip(vehicle.actuators, mapping.mixer(vehicle), strict=True):
+        logged = [
+            (name, float(share * part.high)) for name, share in zip(mapping.logged_as, shares, strict=False) if share
+        ]
+        found |= {part.command_channel: logged} if len(logged) == 1 else {}
+    for number, sensor in enumerate((each for each in vehicle.bus_sensors if each.role == "tachometer"), 1):
+        found[sensor.signals[0].name] = [(f"RPM.rpm{number}", RADPS_PER_RPM)]
+    return found
 
 
 def healthy_telemetry(scenario: Scenario) -> list[Recording]:

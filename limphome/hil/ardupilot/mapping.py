@@ -35,6 +35,7 @@ class ArduPilotMapping:
     # For each actuator, any SERVOn_FUNCTION that is meant for it alone, with the sign of its command.
     part_functions: Callable[[Any], Sequence[Mapping[int, float]]] = lambda vehicle: [{}] * len(vehicle.actuators)
     one_way_functions: Callable[[Mapping[str, float]], Sequence[int]] = lambda parameters: ()  # from MIN, not TRIM
+    logged_as: tuple[str, ...] = ()  # the common channel of each output, where a log has them
     arming_mode: str = "AUTO"
     run_up_s: Callable[[Any, Any], float] = lambda vehicle, route: 0.0  # from rest until it can start the route
     departure: Callable[[Any], list[MissionItem]] = lambda route: []  # the mission's first items

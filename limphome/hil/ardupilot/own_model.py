@@ -47,7 +47,8 @@ class OwnModel(SitlPlant):
         tune = ({} if table.address else fittings) | {self.speed_parameter: scenario.route.speed_mps}
         wind = {"SIM_WIND_SPD": weather.wind_mps, "SIM_WIND_DIR": weather.wind_from_deg % 360, "SIM_WIND_T": 1}
         mirrors, servos = output_parameters(self.mapping, FIRST_MIRROR), output_parameters(self.mapping)
-        needs = mirrors | wind | self.weather_parameters(weather)
+        self._weather = wind | self.weather_parameters(weather)
+        needs = mirrors | dict.fromkeys(self._weather, 0.0)
         self.parameters = RunParameters(scenario, tune, needs, lambda own: {} if table.address else servos)
         self.mixer = ServoMixer(scenario.nominal_vehicle, self.parameters.values | dict.fromkeys(servos, 0) | mirrors)
 
@@ -86,6 +87,10 @@ class OwnModel(SitlPlant):
         truth = self.station.latest["SIM_STATE"]
         self.ground_m, here = truth.alt, Origin(truth.lat_int / 1e7, truth.lon_int / 1e7)
         self.origin = Origin(*here.degrees_at(-self.start.north_m, -self.start.east_m))
+
+    def release(self) -> None:
+        """Until now it has been calm, since a wind that rocks the vehicle fails the pre-arm checks."""
+        self.station.set_parameters(self._weather)
 
     def start_clock(self) -> None:
         if self.is_on_wall_clock and not self.scenario.ardupilot.address:

@@ -32,7 +32,7 @@ class Remedy(NamedTuple):
 SENSOR_REMEDIES = {
     "pitot": Remedy("ignoring the pitot", {"ARSPD_USE": 0}),
     **dict.fromkeys(("magnetometer", "compass"), Remedy("ignoring the compass", {"COMPASS_USE": 0})),
-    "barometer": Remedy("taking height from the GPS", {"EK3_SRC1_POSZ": 3}),
+    "barometer": Remedy("taking height from the GPS", {"EK3_SRC1_POSZ": 3}, RELEARNING_S),
     "gyro": Remedy("relearning the gyro's bias", {"EK3_GBIAS_P_NSE": 0.5, "EK3_GYRO_P_NSE": 0.1}, RELEARNING_S),
     "accelerometer": Remedy(
         "relearning the accelerometer's bias",

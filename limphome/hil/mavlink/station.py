@@ -131,6 +131,14 @@ class Station:
         self.mav.send(message)
         self._keep(message)
 
+    def send_all(self, messages: Sequence[Any]) -> None:
+        """In one write, which costs far less."""
+        for message in messages:
+            message.pack(self.mav)
+            self.mav.seq = (self.mav.seq + 1) % 256
+            self._keep(message)
+        self._link.write(b"".join(each.get_msgbuf() for each in messages))
+
     def say(self, text: str) -> None:
         """A STATUSTEXT, which the autopilot logs and passes on to its ground stations."""
         line = f"limphome: {text}".encode("ascii", "replace")[:50]

@@ -12,6 +12,7 @@ from limphome.recordings.logs import batch_sampler, common, events, flights
 from limphome.recordings.logs.common import DEGREE, Common
 from limphome.recordings.logs.dataflash import DataFlash, Format
 from limphome.recordings.logs.messages import Messages, having, steady_clock, to_channels
+from limphome.recordings.logs.watched import with_watched
 from limphome.recordings.recording import Channel, Recording, Span
 
 _NOT_SIGNALS = {"FMTU", "UNIT", "MULT", "PARM", "FILE", "MSG", "ISBD"}
@@ -33,7 +34,7 @@ def interpret(log: DataFlash) -> Recording:
     del t_s  # from here on, memory is given back as fast as it is taken
     for layout in list(times):
         _join(own, _channels(log, layout, times.pop(layout), units.get(layout.number, {})))
-    channels = _common_channels(own, parameters, trim)
+    channels = _common_channels(with_watched(own), parameters, trim)
     return Recording(
         channels,
         format="ArduPilot DataFlash" + " text" * log.is_text,

@@ -11,6 +11,7 @@ from limphome.recordings.clocks import wall_clock
 from limphome.recordings.logs import common, events, flights, tlog
 from limphome.recordings.logs.common import DEGREE, Common
 from limphome.recordings.logs.messages import Messages, steady_clock, to_channels
+from limphome.recordings.logs.watched import with_watched
 from limphome.recordings.recording import Channel, Recording, Span
 
 _NOT_SIGNALS = ("PARAM_", "FILE_TRANSFER", "LOG_DATA", "REMOTE_LOG", "ENCAPSULATED", "SERIAL_CONTROL", "GPS_RTCM")
@@ -52,7 +53,7 @@ def read(path: Path, system: int | None) -> Recording:
         trim_rad = _evident_trim_rad(own)
         trim = Channel(np.zeros(1), np.array([trim_rad]))
         notes.append(f"The log does not hold PTCH_TRIM_DEG, which is taken to be {trim_rad / DEGREE:.1f}°.")
-    channels = common_channels(own, parameters, trim)
+    channels = common_channels(with_watched(own), parameters, trim)
     if _says(own, "type", *_FIXED_WING) and "SERVO_OUTPUT_RAW.port" in own and not parameters.get("RC1_MAX"):
         notes.append("The surface commands need the servo parameters, which this log does not hold.")
     return Recording(

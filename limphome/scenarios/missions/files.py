@@ -1,4 +1,4 @@
-"""Reading Mission Planner's `.waypoints` and QGroundControl's `.plan`."""
+"""Reading Mission Planner's `.waypoints`, QGroundControl's `.plan`, and the mission in a log."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -7,6 +7,7 @@ from typing import Any
 
 from limphome.core.errors import InputError
 from limphome.core.typed_files import read_text
+from limphome.recordings.logs.stored import is_log, logged_mission
 from limphome.scenarios.missions.items import FENCES_AND_RALLY_POINTS, Command, Frame, Mission, MissionItem, Origin
 from limphome.scenarios.steps import MAX_WAYPOINTS, UNNUMBERED
 
@@ -17,9 +18,12 @@ MAX_ITEMS = 2 * MAX_WAYPOINTS
 def read_mission(path: str | Path, home: Sequence[float] | None = None) -> Mission:
     """`home` is a latitude, a longitude and an altitude above the sea, to stand in for the file's."""
     path = Path(path)
-    text = read_text(path, MAX_MISSION_BYTES).strip()
+    logged = [MissionItem(**each._asdict()) for each in logged_mission(path)] if is_log(path) else []
+    text = "" if logged else read_text(path, MAX_MISSION_BYTES).strip()
     try:
-        (first, *items), has_fence = _plan(json.loads(text)) if text.startswith("{") else (_text_items(text), False)
+        (first, *items), has_fence = (
+            _plan(json.loads(text)) if text[:1] == "{" else (logged or _text_items(text), False)
+        )
         if len(items) > MAX_ITEMS:
             raise ValueError(f"it has over {MAX_ITEMS:,} items.")
         if any(each.command in FENCES_AND_RALLY_POINTS for each in (first, *items)):

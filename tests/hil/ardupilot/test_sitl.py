@@ -18,7 +18,7 @@ import limphome
 from limphome.core.errors import InputError
 from limphome.hil.ardupilot import calibration, process
 from limphome.hil.ardupilot.binaries import find_binary
-from limphome.hil.ardupilot.parameters import accelerometers
+from limphome.hil.ardupilot.parameters import accelerometers, parameter_text, read_parameters
 from limphome.hil.mavlink.link import connect, mavutil
 from limphome.hil.mavlink.station import LinkError, Station
 
@@ -72,6 +72,73 @@ def test_the_detector_takes_a_stuck_rudder_off_ardupilots_hands(monkeypatch, tmp
     assert aided["cross_track_rms_m"] < stock["cross_track_rms_m"] / 2
     said = " ".join(each.Message for each in logged(tmp_path / "aided.BIN", "MSG"))
     assert "limphome: rudder stuck" in said and "limphome: taking over the servos" in said
+    for log in ("aided.BIN", "aided.tlog"):
+        [found] = limphome.detect(tmp_path / "aided.residual.detector", tmp_path / log).each
+        start_s = limphome.read(tmp_path / log).channel("watched.airspeed_mps").t_s[0]
+        again = [(round(each.t_s - start_s, 2), each.target, each.condition.name.lower()) for each in found.alarms]
+        assert again == [(round(each["t_s"], 2), each["target"], each["condition"]) for each in aided["alarms"]]
+
+
+def test_a_whole_dump_flies_by_its_own_servos_and_its_log_flies_again(tmp_path):
+    wing = {
+        "SERVO1_FUNCTION": 0,
+        "SERVO2_FUNCTION": 70,
+        "SERVO3_FUNCTION": 33,
+        "SERVO5_FUNCTION": 77,
+        "THR_FAILSAFE": 1,
+    }
+    wing |= {"SERVO6_FUNCTION": 78, "SERVO6_REVERSED": 1, "SERVO5_MIN": 1150, "SERVO5_TRIM": 1440, "LIM_ROLL_CD": 4000}
+    board = {"AHRS_ORIENTATION": 8, "INS_ACCOFFS_X": 2, "SERIAL3_PROTOCOL": 23, "TKOFF_THR_MINACC": 15, "TRIM_AUTO": 0}
+    (tmp_path / "wing.param").write_text(parameter_text(wing | board))
+    settings = {"vehicle": "x8", "route.speed_mps": 18, "ardupilot.parameter_file": tmp_path / "wing.param"}
+    scores = fly("plane-healthy", "healthy", out=tmp_path, **settings).scores["healthy"]
+    assert scores["completed"] and scores["cross_track_rms_m"] < 2 and scores["height_rms_m"] < 3
+    set_aside = {name for each in scores["parameters_set_aside"] for name in each["names"]}
+    assert set_aside == {*board, "SERVO1_FUNCTION", "SERVO3_FUNCTION"}
+    assert "TKOFF_THR_MINACC" in (tmp_path / "report.html").read_text()
+    for log in (tmp_path / "healthy.BIN", tmp_path / "healthy.tlog"):
+        assert read_parameters(log).items() >= {"ROLL_LIMIT_DEG": 40, "SERVO5_TRIM": 1440, "THR_FAILSAFE": 1}.items()
+    again = {"controller": "ardupilot", "detector": "none", "route.file": log, "ardupilot.parameter_file": log}
+    assert limphome.run_batch([limphome.load_scenario("plane-healthy", settings | again)], "healthy")[0]["completed"]
+
+
+def test_a_bad_tune_turns_red():
+    folder, settings = Path(__file__).parents[3] / "examples" / "ardupilot", {"ardupilot.binary": binary("plane")}
+    good, bad = ({"ardupilot.parameter_file": folder / name} for name in ("gentle.parm", "twitchy.parm"))
+    comparison = limphome.compare(good, bad, scenario=folder / "tune.toml", runs=1, overrides=settings, workers=1)
+    assert "actuator_activity_per_s" in [each["score"] for each in comparison["regressions"]]
+    assert all(firmware.startswith("ArduPlane 4.") for [firmware] in comparison["firmware"])
+
+
+@pytest.mark.parametrize("sensor", ["gyro", "accelerometer"])
+def test_the_ekf_is_helped_to_learn_an_inertial_bias(sensor):
+    faults = [{"target": sensor, "kind": "bias", "at_s": 5}]
+    corner = {"route.waypoints_m": [[0, 0, 80], [400, 0, 80], [400, 400, 80]]}
+    stock, aided = fly("plane-healthy", "unaided", "oracle", faults=faults, **corner).scores.values()
+    assert aided["completed"] and (stock["crashed"] or aided["cross_track_rms_m"] < stock["cross_track_rms_m"] / 2)
+
+
+def test_responses_are_undone_to_the_users_own_values(tmp_path):
+    faults = [
+        {"target": "pitot", "kind": "blocked", "at_s": 2, "end_s": 5},
+        {"target": "rudder", "kind": "stuck", "angle_deg": 10, "at_s": 7, "end_s": 12},
+    ]
+    settings = {"faults": faults, "ardupilot.parameters.RLL_RATE_IMAX": 0.5}
+    result = fly("plane-healthy", "oracle", out=tmp_path, **settings)
+    values = [(each.Name, each.Value) for each in logged(tmp_path / "oracle.BIN", "PARM")]
+    assert [value for name, value in values if name == "ARSPD_USE"][-3:] == [1, 0, 1]
+    assert [value for name, value in values if name == "RLL_RATE_IMAX"][-3:] == [0.5, 0, 0.5]
+    assert "limphome is handing the servos back" in [text for _, text in result.outcomes["oracle"].events]
+    assert result.trace["true.airspeed_mps"][-500:].mean() == pytest.approx(17, abs=0.5)
+
+
+def test_ardurover_flies_its_own_boat_only_where_it_has_one():
+    try:
+        scores = fly("usv-healthy", "healthy", vehicle="otter", **OWN).scores["healthy"]
+    except LinkError as error:
+        assert "ArduRover 4.5" in str(error) and "that needs 4.6" in str(error)
+    else:
+        assert scores["completed"] and not scores["firmware"].startswith("ArduRover 4.5")
 
 
 def test_with_a_stuck_elevator_it_keeps_to_ardupilots_route_and_height():

@@ -31,6 +31,7 @@ ARDUPLANE = ArduPilotMapping(
     firmware="plane",
     mav_types=(1,),  # MAV_TYPE_FIXED_WING
     functions={"aileron": 4, "elevator": 19, "engine": 70, "rudder": 21},
+    logged_as=("aileron_command", "elevator_command", "throttle_command", "rudder_command"),
     mixer=tuning.mixer,
     part_functions=tuning.part_functions,
     one_way_functions=tuning.one_way_functions,

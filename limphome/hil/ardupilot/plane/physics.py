@@ -14,12 +14,15 @@ from limphome.dynamics.noise import generator
 from limphome.hil.ardupilot import json_backend as backend
 from limphome.hil.ardupilot.external_physics import ExternalPhysics
 from limphome.hil.ardupilot.frames import PhysicsBridge, compile_frames, reading, reading_or_truth
+from limphome.hil.ardupilot.mapping import MIDDLE_US
 from limphome.hil.ardupilot.own_model import OwnModel
+from limphome.hil.ardupilot.plane.tuning import RUDDER
 from limphome.hil.mavlink.station import LinkError
 
 SITL_COMPASS_HZ = 100
 SITL_PITOT, SITL_TACHOMETER = 100, 10  # as ARSPD_TYPE and RPM1_TYPE
 WIND_STEP_TICKS = 10
+STICK_HALF_PERIOD_S, STICK_US_PER_DEG = 0.9, 50
 ON_GROUND_M = 0.1
 LEAST_GUSTS_MPS = 0.2  # its inertial sensors have no noise without thrust, and would seem frozen in a smooth glide
 
@@ -79,6 +82,14 @@ class SitlPlane(OwnModel):
         elif self.job.is_watched:
             raise LinkError(f"A detector needs the shaft's speed: set RPM1_TYPE to {SITL_TACHOMETER}, and reboot.")
         super().prepare()
+
+    def advance(self) -> list[Any]:
+        """Its rudder moves only with the ailerons, so a calibration excites it by the stick."""
+        if excitation_deg := getattr(self.scenario, "excitation_deg", 0):
+            is_right = int(self.run["bus"]["t_s"] / STICK_HALF_PERIOD_S) % 2
+            self.sticks_us[RUDDER] = MIDDLE_US + round(STICK_US_PER_DEG * excitation_deg) * (1 if is_right else -1)
+            self.has_radio = True
+        return super().advance()
 
     def take_motion(self, plant: Any, truth: Any) -> None:
         through_air = add((truth.vn, truth.ve, truth.vd), plant["air"]["wind_mps"], -1.0)
