@@ -18,6 +18,7 @@ from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 from limphome.core.errors import InputError
 from limphome.core.output import whole_file
 from limphome.detectors.command_limits import CommandLimits, SaturatedMonitor, limits_among
+from limphome.detectors.linked_parts import LinkedMonitor
 from limphome.detectors.methods import implementation, is_ours
 from limphome.detectors.streaming import Monitor
 
@@ -50,6 +51,7 @@ class Detector:
         arrays, networks: the method's own numbers, and its ONNX graphs.
         command_limits: by channel, those of the simulated vehicle's actuators.
         stand_ins: by channel, those of a log that can take its place, each with the factor to its unit.
+        links: for the last targets, the part that each moves with, and the sign of its movement.
     """
 
     method: str
@@ -63,9 +65,13 @@ class Detector:
     networks: dict[str, bytes] = field(default_factory=dict, repr=False)
     command_limits: dict[str, CommandLimits] = field(default_factory=dict)
     stand_ins: dict[str, list[tuple[str, float]]] = field(default_factory=dict)
+    links: dict[str, tuple[str, float]] = field(default_factory=dict)
 
     def start(self, runs: int = 1) -> Monitor:
         """Begin to watch `runs` streams at once."""
+        if self.links:
+            leading = replace(self, targets=self.targets[: -len(self.links)], links={})
+            return LinkedMonitor(leading.start(runs), self.targets, self.links)
         monitor = implementation(self.method).start(self, runs)
         if not self.command_limits:
             return monitor
@@ -102,6 +108,7 @@ class _Header(BaseModel):
     settings: dict[str, Any]
     command_limits: dict[str, CommandLimits] = {}
     stand_ins: dict[str, list[tuple[str, FiniteFloat]]] = {}
+    links: dict[str, tuple[str, FiniteFloat]] = {}
 
 
 def load_detector(path: str | Path) -> Detector:

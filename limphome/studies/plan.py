@@ -120,6 +120,8 @@ class Plan(ABC):
         schema |= {"passed": pl.Boolean, "unmet": pl.String}
         schema |= {name: SCORES[name].type for name in self._space.scenario.score_names}
         words = dict.fromkeys(["ending", "unmet_when_healthy", "harm", "error"], pl.String)
+        if self._space.middle.controller == "ardupilot":
+            words |= dict.fromkeys(["firmware", "firmware_sha256"], pl.String)
         return schema | {"ended_early": pl.Boolean} | words
 
 

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from itertools import cycle
+from itertools import combinations, cycle
 from typing import Any
 
 from limphome.core.maths import RADPS_PER_RPM
@@ -32,20 +32,36 @@ def detector_for(method: str, scenario: Scenario) -> Detector:
     if own.issuperset(usual.channels):
         return usual
     latitude_deg, longitude_deg = (round(each) for each in origin_of(scenario))  # for the earth's field
-    relations = KINDS[vehicle.kind].relations
-    actuators = [each._replace(max_rate=math.inf) for each in vehicle.actuators]  # it learns their rate as a lag
-
-    def train() -> Detector:
-        flights = healthy_telemetry(scenario)
-        detector = fit(method, flights, vehicle=vehicle.identity, relations=relations, actuators=actuators)
-        return replace(detector, stand_ins=_stand_ins(vehicle)) if is_ours(method) else detector
-
     return calibration.trained_once(
         method,
         [vehicle, physics, latitude_deg, longitude_deg, binary_for(scenario)],
         f"Calibrating {method} on {FLIGHTS} healthy flights under ArduPilot",
-        train,
+        lambda: fit_to_telemetry(method, scenario, healthy_telemetry(scenario)),
     )
+
+
+def fit_to_telemetry(method: str, scenario: Scenario, flights: list[Recording]) -> Detector:
+    vehicle, is_own_model = scenario.nominal_vehicle, scenario.ardupilot.physics == "ardupilot"
+    links = _links(vehicle) if is_own_model and method == "residual" else {}
+    ideal: dict[str, Any] = {"max_rate": math.inf} | (
+        {"backlash": 0.0} if is_own_model else {}
+    )  # a rate is learnt as a lag
+    actuators = [each._replace(**ideal) for each in vehicle.actuators if each.name not in links]
+    detector = fit(
+        method, flights, vehicle=vehicle.identity, relations=KINDS[vehicle.kind].relations, actuators=actuators
+    )
+    if not is_ours(method):
+        return detector
+    return replace(detector, stand_ins=_stand_ins(vehicle), links=links, targets=(*detector.targets, *links))
+
+
+def _links(vehicle: Any) -> dict[str, tuple[str, float]]:
+    """ArduPilot's own model has one part on each output, however many the file has."""
+    rows = dict(zip((each.name for each in vehicle.actuators), mapping_of(vehicle.kind).mixer(vehicle), strict=True))
+    alike = [
+        (a, b, sign) for a, b in combinations(rows, 2) for sign in (1.0, -1.0) if (rows[a] == sign * rows[b]).all()
+    ]
+    return {part: (leader, sign) for leader, part, sign in reversed(alike)}
 
 
 def _stand_ins(vehicle: Any) -> dict[str, list[tuple[str, float]]]:

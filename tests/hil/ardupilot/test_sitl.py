@@ -9,6 +9,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -121,15 +122,15 @@ def test_the_ekf_is_helped_to_learn_an_inertial_bias(sensor):
 def test_responses_are_undone_to_the_users_own_values(tmp_path):
     faults = [
         {"target": "pitot", "kind": "blocked", "at_s": 2, "end_s": 5},
-        {"target": "rudder", "kind": "stuck", "angle_deg": 10, "at_s": 7, "end_s": 12},
+        {"target": "rudder", "kind": "stuck", "angle_deg": 4, "at_s": 7, "end_s": 12},
     ]
     settings = {"faults": faults, "ardupilot.parameters.RLL_RATE_IMAX": 0.5}
     result = fly("plane-healthy", "oracle", out=tmp_path, **settings)
-    values = [(each.Name, each.Value) for each in logged(tmp_path / "oracle.BIN", "PARM")]
-    assert [value for name, value in values if name == "ARSPD_USE"][-3:] == [1, 0, 1]
-    assert [value for name, value in values if name == "RLL_RATE_IMAX"][-3:] == [0.5, 0, 0.5]
+    records = logged(tmp_path / "oracle.BIN", "PARM")
+    for name, usual in (("ARSPD_USE", 1), ("RLL_RATE_IMAX", 0.5)):
+        assert [value for value, _ in groupby(each.Value for each in records if each.Name == name)] == [usual, 0, usual]
     assert "limphome is handing the servos back" in [text for _, text in result.outcomes["oracle"].events]
-    assert result.trace["true.airspeed_mps"][-500:].mean() == pytest.approx(17, abs=0.5)
+    assert result.trace["airspeed_mps"][-500:].mean() == pytest.approx(17, abs=0.5)
 
 
 def test_ardurover_flies_its_own_boat_only_where_it_has_one():

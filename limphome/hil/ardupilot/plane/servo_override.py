@@ -8,6 +8,7 @@ import numpy as np
 
 from limphome.controllers.aircraft.autopilot import learn_trim, move_surface
 from limphome.controllers.aircraft.probing import square_wave
+from limphome.controllers.aircraft.supervisor import PICK_UP_S
 from limphome.controllers.guidance import start_route, straight_leg
 from limphome.core.compiled import kernel
 from limphome.core.maths import GRAVITY_MPS2
@@ -74,7 +75,8 @@ class PlaneOverride(ServoOverride):
         super().__init__(plant, monitors)
         self._path, self._estimate, self._supervisor = map(self._pilot.__getitem__, ("path", "estimate", "supervisor"))
         self._engines, self._mayday, self._is_guided = len(self._vehicle.propellers), Mayday.NONE, False
-        self._is_slow, self._slowed_after = False, 0
+        self._has_power, self._is_slow, self._slowed_after = True, False, 0
+        self._is_own_model = plant.scenario.ardupilot.physics == "ardupilot"
         self._pilot["excitation_rad"] *= plant.scenario.ardupilot.reaches_servos
         self._trim_rad = math.radians(plant.parameters.values.get("PTCH_TRIM_DEG", 0))  # left out of pitch on the link
         _follow(self.batch.runs.copy(), self._commands.copy(), 0.0, 0.0, False)  # compiles it
@@ -96,6 +98,9 @@ class PlaneOverride(ServoOverride):
         return bool(self._conditions[self._engines : len(self._commands)].any())
 
     def _advise(self) -> None:
+        had_power, self._has_power = self._has_power, self._supervisor["spare_throttle"] >= 0
+        if self._is_own_model and had_power and not self._has_power:  # it may glide worse than the file says: turn now
+            self._bus["mayday"], self._supervisor["spent_s"] = Mayday.NO_THRUST, PICK_UP_S
         if self._bus["mayday"] != self._mayday:
             self._change_course(Mayday(self._bus["mayday"]))
         if self._is_guided:
