@@ -1,5 +1,6 @@
 """A recording as a detector takes it: its channels, in its units, at its rate."""
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
@@ -9,23 +10,36 @@ from limphome.core.errors import InputError
 from limphome.core.units import ACCELERATION_UNITS, SHAFT_SPEED_UNITS, conversion_factor, standard, unit_in_name  # noqa: F401
 from limphome.detectors.detector import Detector
 from limphome.recordings import Channel, Recording
+from limphome.recordings.logs.common import latest
 from limphome.recordings.logs.watched import PREFIX as WATCHED
 
 RATE_TOLERANCE = 0.05  # a sensor's own clock is often a few percent off
-SLOWEST_STAND_IN_HZ = 9.0  # a command that is logged more rarely misses the moves that the vehicle answers
+SLOWEST_STAND_IN_HZ = 9.0  # a rarer channel misses the vehicle's moves, and counts as absent
 WAVEFORM_HZ, LONGEST_BRIDGE = 100, 4  # from this rate, so many dropped samples are filled in: held, they look frozen
 
 
 def under_own_names(detector: Detector, recording: Recording) -> Recording:
-    """With what a detector read in the run that made this log, or else stand-ins for those that it lacks."""
+    """What a detector read in the run that made this log. Failing that, what can stand in for it."""
     watched = {name: each for name in detector.channels if (each := recording.channels.get(WATCHED + name))}
+    if watched or not detector.stand_ins:
+        return replace(recording, channels=recording.channels | watched)
     found = {
-        name: Channel(each.t_s, factor * each.values, unit)
+        name: _joined_up(each, factor, unit if other != name else each.unit, detector.rate_hz)
         for name, unit in zip(detector.channels, detector.units, strict=True)
-        for other, factor in reversed(detector.stand_ins.get(name, []))
+        for other, factor in reversed([(name, 1.0), *detector.stand_ins.get(name, [])])
         if (each := recording.channels.get(other)) and (each.rate_hz or 0) >= SLOWEST_STAND_IN_HZ
     }
-    return replace(recording, channels=found | recording.channels | watched)
+    return replace(recording, channels=found)
+
+
+def _joined_up(channel: Channel, factor: float, unit: str, rate_hz: float) -> Channel:
+    """A slower channel is interpolated. Held, it would lag, and its slope would jump with the jitter of its stamps."""
+    if (channel.rate_hz or 0) >= (1 - RATE_TOLERANCE) * rate_hz:
+        return Channel(channel.t_s, factor * channel.values, unit)
+    t_s = np.arange(math.ceil(channel.t_s[0] * rate_hz), channel.t_s[-1] * rate_hz) / rate_hz
+    t_s = t_s[~np.isnan(latest(channel, t_s))]
+    values = np.unwrap(channel.values) if unit == "rad" else channel.values
+    return Channel(t_s, factor * np.interp(t_s, channel.t_s, values), unit)
 
 
 def lacking(recording: Recording, names: Sequence[str]) -> list[str]:
@@ -44,6 +58,7 @@ def samples_for(
         "Train one on healthy recordings like this one or, if only the names differ, give yours with --channels; "
         "`limphome inspect` lists them."
     )
+    advice += " A channel that is logged at under 10 Hz does not count." * bool(detector.stand_ins)
     units = {name: unit for name, unit in zip(detector.channels, detector.units, strict=True) if name not in without}
     require_channels(recording, list(units), f"this {detector.method} detector", advice)
     for name in filter(units.__contains__, detector.settings.get("full_rate", ())):

@@ -29,8 +29,8 @@ class SignalChecks:
         self.bears_on = owns | ~owns.any(axis=0)
         is_absent = np.isin(names, absent)
         if absent and hasattr(monitor, "do_without"):
-            is_blind = np.isin(detector.targets, monitor.do_without(absent))
             is_own = owns[:, is_absent]
+            is_blind = np.isin(detector.targets, monitor.do_without(absent)) | is_own.any(axis=1)
             self.bears_on[:, is_absent] = is_blind[:, None] & (is_own | ~is_own.any(axis=1, keepdims=True))
         self.blind: list[str] = np.compress((self.bears_on & is_absent).any(axis=1), detector.targets).tolist()
         self._is_command = np.array(["command" in name for name in names])

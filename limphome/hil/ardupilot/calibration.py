@@ -35,7 +35,7 @@ def detector_for(method: str, scenario: Scenario) -> Detector:
     return calibration.trained_once(
         method,
         [vehicle, physics, latitude_deg, longitude_deg, binary_for(scenario)],
-        f"Calibrating {method} on {FLIGHTS} healthy flights under ArduPilot",
+        f"Calibrating {method} on healthy flights under ArduPilot",
         lambda: fit_to_telemetry(method, scenario, healthy_telemetry(scenario)),
     )
 
@@ -86,11 +86,13 @@ def healthy_telemetry(scenario: Scenario) -> list[Recording]:
     plain = load_scenario(
         scenario, {"ardupilot": table, "detector": "none", "faults": [], "route.speed_mps": 0.1, **usual}
     )
-    seeds = range(calibration.FIRST_CALIBRATION_SEED, calibration.FIRST_CALIBRATION_SEED + FLIGHTS)
+    flights = round(FLIGHTS * mapping.physics[physics].calibration_share)
+    seeds = range(calibration.FIRST_CALIBRATION_SEED, calibration.FIRST_CALIBRATION_SEED + flights)
     recordings: list[Recording] = []
-    with progress("Calibrating", FLIGHTS) as advance:
+    with progress("Calibrating", flights) as advance:
         for each, more in zip(calibration.manoeuvres(plain, seeds, FLIGHT_S), cycle(mapping.calibration_overrides)):
             changes = {"route.waypoints_m": each.route.waypoints_m[:20], "ardupilot.origin_deg": origin, **more}
+            changes |= mapping.physics[physics].calibration_overrides
             job = Job(load_scenario(each, changes), "unaided")
             [outcome] = run_jobs([job], RunOptions(trace=True, is_quiet=True, advance=advance))
             if mapping.is_fit_to_learn(outcome.scores):

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from functools import cached_property
 from hashlib import sha256
@@ -36,6 +36,8 @@ class SitlPlant(Plant):
     telemetry_hz: ClassVar[int]
     unknown_scores: ClassVar[tuple[str, ...]] = ()
     oldest_firmware: ClassVar[tuple[int, int]] = OLDEST
+    calibration_share: ClassVar[float] = 1.0  # of the usual number of flights
+    calibration_overrides: ClassVar[Mapping[str, Any]] = {}  # for all of them
     station: Station
     parameters: RunParameters
     mixer: ServoMixer

@@ -8,9 +8,9 @@ from limphome.hil.ardupilot.mission import SETTLING_S, TAKEOFF_PITCH_DEG
 from limphome.hil.ardupilot.plane import physics, servo_override, tuning
 from limphome.scenarios.aircraft import AirRoute
 from limphome.scenarios.missions import Command, MissionItem
-from limphome.simulation.kinds.aircraft import CALIBRATION_AIR
 
 TAKEOFF_HEIGHT_M = 10.0
+CALIBRATION_AIR = (("none", 2), ("light", 2), ("none", 2), ("light", 0), ("none", 2), ("light", 2), ("moderate", 2))
 
 
 def _run_up_s(vehicle: Aircraft, route: AirRoute) -> float:
@@ -44,7 +44,7 @@ ARDUPLANE = ArduPilotMapping(
     run_up_s=_run_up_s,
     departure=_departure,
     route_parameters=tuning.route_parameters,
-    # So few random draws could leave out calm air.
+    # So few random draws could leave out calm air. Only excited flights tell surfaces that move together apart.
     calibration_overrides=[{"weather.turbulence": air, "excitation_deg": angle} for air, angle in CALIBRATION_AIR],
     is_fit_to_learn=lambda scores: (scores["stall_margin_deg"] or 0) >= 0,
 )

@@ -16,13 +16,13 @@ from limphome.hil.ardupilot.external_physics import ExternalPhysics
 from limphome.hil.ardupilot.frames import PhysicsBridge, compile_frames, reading, reading_or_truth
 from limphome.hil.ardupilot.mapping import MIDDLE_US
 from limphome.hil.ardupilot.own_model import OwnModel
-from limphome.hil.ardupilot.plane.tuning import RUDDER
+from limphome.hil.ardupilot.plane.tuning import AILERON, RUDDER
 from limphome.hil.mavlink.station import LinkError
 
 SITL_COMPASS_HZ = 100
 SITL_PITOT, SITL_TACHOMETER = 100, 10  # as ARSPD_TYPE and RPM1_TYPE
 WIND_STEP_TICKS = 10
-STICK_HALF_PERIOD_S, STICK_US_PER_DEG = 0.9, 50
+STICK_WAVES = {AILERON: (2.3, 25), RUDDER: (0.9, 50)}  # the half period, and microseconds for a degree of excitation
 ON_GROUND_M = 0.1
 LEAST_GUSTS_MPS = 0.2  # its inertial sensors have no noise without thrust, and would seem frozen in a smooth glide
 
@@ -66,6 +66,7 @@ class AircraftBehindSitl(ExternalPhysics):
 
 class SitlPlane(OwnModel):
     name, speed_parameter = "plane", "AIRSPEED_CRUISE"
+    calibration_share, calibration_overrides = 0.5, {"excitation_deg": 2}  # there is only one airframe to learn
     fittings: ClassVar = {
         **{"ARSPD_TYPE": SITL_PITOT, "ARSPD_USE": 1, "ARSPD_SKIP_CAL": 1, "RPM1_TYPE": SITL_TACHOMETER},
         **{"NAVL1_PERIOD": 14, "WP_RADIUS": 50},
@@ -77,18 +78,30 @@ class SitlPlane(OwnModel):
 
     def prepare(self) -> None:
         self._random = generator(self.scenario.seed, "tachometer")
+        self._noisy: dict[int, Any] = {}  # by a sensor's first channel: its last reading, and that with noise
         if self.station.read_parameters("RPM1_TYPE").get("RPM1_TYPE") == SITL_TACHOMETER:
             self.subscribe("RPM")
         elif self.job.is_watched:
             raise LinkError(f"A detector needs the shaft's speed: set RPM1_TYPE to {SITL_TACHOMETER}, and reboot.")
         super().prepare()
 
+    def sense(self) -> None:
+        """Its gyro and accelerometer get the file's noise, unless they have stopped."""
+        super().sense()
+        sensed, channels = self.run["bus"]["sensed"], self.run["plant"]["sensors"]["channels"]
+        for first in (model.RATES, model.SPECIFIC_FORCE):
+            if self.run["bus"]["fresh"][first]:
+                axes = slice(first, first + 3)
+                if (reading := sensed[axes].tolist()) != self._noisy.get(first, [None])[0]:
+                    self._noisy[first] = reading, self._random.normal(reading, channels["noise"][axes])
+                sensed[axes] = self._noisy[first][1]
+
     def advance(self) -> list[Any]:
-        """Its rudder moves only with the ailerons, so a calibration excites it by the stick."""
+        """Its rudder moves only with the ailerons, so a calibration excites it by the sticks."""
         if excitation_deg := getattr(self.scenario, "excitation_deg", 0):
-            is_right = int(self.run["bus"]["t_s"] / STICK_HALF_PERIOD_S) % 2
-            self.sticks_us[RUDDER] = MIDDLE_US + round(STICK_US_PER_DEG * excitation_deg) * (1 if is_right else -1)
-            self.has_radio = True
+            for stick, (half_period_s, us_per_deg) in STICK_WAVES.items():
+                sign = 1 if int(self.run["bus"]["t_s"] / half_period_s) % 2 else -1
+                self.sticks_us[stick], self.has_radio = MIDDLE_US + sign * round(us_per_deg * excitation_deg), True
         return super().advance()
 
     def take_motion(self, plant: Any, truth: Any) -> None:

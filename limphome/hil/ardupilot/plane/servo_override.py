@@ -31,6 +31,7 @@ ROLL_PITCH_AND_THROTTLE = 0b00111100  # SET_ATTITUDE_TARGET's mask: ArduPlane re
 
 
 class PlaneTelemetry(Telemetry):
+    axes = 3
     attitude_rad: tuple[float, float, float] | None = None  # until it has been used
     roll_target_rad = pitch_target_rad = height_error_m = 0.0
 
@@ -53,10 +54,6 @@ class PlaneTelemetry(Telemetry):
 
     def _attitude(self, message: Any) -> None:
         self.attitude_rad = message.roll, message.pitch, message.yaw
-
-    def _position(self, message: Any) -> None:
-        self.put("position", *self.position_m, -message.z)
-        self.put("velocity", message.vx, message.vy, message.vz)
 
     def _pressures(self, message: Any) -> None:
         """The pitot's own pressure, since the airspeed in VFR_HUD lags by a quarter of a second."""

@@ -23,6 +23,7 @@ HEADING_LEAD_RAD = 0.2  # the furthest that the heading asked of a boat may run 
 
 
 class RoverTelemetry(Telemetry):
+    axes = 2
     turn_target_radps = speed_target_mps = 0.0
 
     def subscribe(self, fast_hz: int) -> Readers:
@@ -36,10 +37,6 @@ class RoverTelemetry(Telemetry):
     def _heading(self, message: Any) -> None:
         self.put("heading", message.yaw)
         self.put("body_rate", message.yawspeed)
-
-    def _position(self, message: Any) -> None:
-        self.put("position", *self.position_m)
-        self.put("velocity", message.vx, message.vy)
 
     def _targets(self, message: Any) -> None:
         if message.axis == STEERING_AXIS:
