@@ -66,9 +66,15 @@ def compare(peer_name, peer, jobs):
 
 if __name__ == "__main__":
     boats = boat_trials("usv-port-propeller", range(128), {"detector": "orders"})
+    tankers, ferries = (
+        [limphome.load_scenario(name, {"detector": "none", "seed": seed}) for seed in range(128)]
+        for name in ("kvlcc2-healthy", "milliampere-hold-station")
+    )
     boat_jobs = {
         "one run, no detector": lambda: one_run("usv-healthy"),
         "128 runs, no detector": lambda: batch(boats, "unaided"),
+        "128 runs of `kvlcc2`, no detector": lambda: batch(tankers, "healthy"),
+        "128 runs of `milliampere` on station, no detector": lambda: batch(ferries, "healthy"),
         "128 runs, three vibration channels and `orders`": lambda: batch(boats, "healthy"),
     }
     compare("MCSimPython", mcsimpython, boat_jobs)

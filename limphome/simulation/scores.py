@@ -24,7 +24,7 @@ _ENDINGS = {
 }
 _MAYDAYS = {
     Mayday.NO_THRUST: "control authority lost: no thrust is left",
-    Mayday.NO_STEERING: "control authority lost: the thrusters that are left cannot hold a course",
+    Mayday.NO_STEERING: "control authority lost: the thrusters and rudders that are left cannot hold a course",
     Mayday.NO_NAVIGATION: "navigation lost: the sensors that are left cannot give position and heading",
     Mayday.NO_CONTROL: "control authority lost: the surfaces that are left cannot hold level flight",
 }

@@ -1,6 +1,7 @@
 """`kvlcc2` beside ShipMMG, with the coefficients of Yasukawa and Yoshimura (2015) typed in apart from its file."""
 
 import math
+from functools import cache
 
 import numpy as np
 import pytest
@@ -34,25 +35,38 @@ def overshoots_deg(yaw_rad, angle_deg):
     return np.degrees(abs(yaw_rad[peaks[:2]])) - angle_deg
 
 
+def their_circle(angle_deg):
+    rudder_rad = np.sign(angle_deg) * np.minimum(RATE_RADPS * T_S, math.radians(abs(angle_deg)))
+    run = mmg.simulate_mmg_3dof(SHIP, HULL, T_S, rudder_rad, np.full_like(T_S, RPS), u0=APPROACH_MPS, rtol=1e-8)
+    return turning_circle(*run.sol(T_S)[3:6])
+
+
+def their_zig_zag(angle_deg):
+    angle_rad, shaft = math.radians(angle_deg), np.full_like(T_S, RPS)
+    run = mmg.zigzag_test_mmg_3dof(SHIP, HULL, angle_rad, angle_rad, T_S, shaft, δ_rad_rate=RATE_RADPS, u0=APPROACH_MPS)
+    return overshoots_deg(np.array(run[-1]), angle_deg)
+
+
+@cache
+def approach():
+    return limphome.trim(limphome.load_vehicle("kvlcc2", IDEAL_GEAR), APPROACH_MPS)
+
+
+def our_circle(angle_deg):
+    trace = approach().zig_zag(angle_deg, math.inf, 100, shafts_radps={"propeller": RPS * math.tau})
+    return turning_circle(trace["north_m"], trace["east_m"], trace["yaw_rad"])
+
+
+def our_zig_zag(angle_deg):
+    trace = approach().zig_zag(angle_deg, angle_deg, 100, dt_s=0.01, shafts_radps={"propeller": RPS * math.tau})
+    return overshoots_deg(trace["yaw_rad"], angle_deg)
+
+
 @pytest.mark.parametrize("angle_deg", [35, -35])
 def test_both_turning_circles_match(angle_deg):
-    rudder_rad = np.sign(angle_deg) * np.minimum(RATE_RADPS * T_S, math.radians(35))
-    theirs = mmg.simulate_mmg_3dof(SHIP, HULL, T_S, rudder_rad, np.full_like(T_S, RPS), u0=APPROACH_MPS, rtol=1e-8)
-    ours = sea_trial(angle_deg, math.inf, 0.05)
-    assert turning_circle(*ours) == pytest.approx(turning_circle(*theirs.sol(T_S)[3:6]), rel=0.01)
+    assert our_circle(angle_deg) == pytest.approx(their_circle(angle_deg), rel=0.01)
 
 
 @pytest.mark.parametrize("angle_deg", [10, 20])
 def test_the_zig_zags_overshoots_match(angle_deg):
-    angle_rad, shaft = math.radians(angle_deg), np.full_like(T_S, RPS)
-    *_, theirs = mmg.zigzag_test_mmg_3dof(
-        SHIP, HULL, angle_rad, angle_rad, T_S, shaft, δ_rad_rate=RATE_RADPS, u0=APPROACH_MPS
-    )
-    *_, ours = sea_trial(angle_deg, angle_deg, 0.01)
-    assert overshoots_deg(ours, angle_deg) == pytest.approx(overshoots_deg(np.array(theirs), angle_deg), abs=0.5)
-
-
-def sea_trial(rudder_deg, reverse_at_deg, dt_s):
-    start = limphome.trim(limphome.load_vehicle("kvlcc2", IDEAL_GEAR), APPROACH_MPS)
-    trace = start.zig_zag(rudder_deg, reverse_at_deg, 100, dt_s=dt_s, shafts_radps={"propeller": RPS * math.tau})
-    return trace["north_m"], trace["east_m"], trace["yaw_rad"]
+    assert our_zig_zag(angle_deg) == pytest.approx(their_zig_zag(angle_deg), abs=0.5)

@@ -174,6 +174,16 @@ def test_ardurover_is_steered_round_a_dead_bow_thruster():
     assert aided["cross_track_rms_m"] < stock["cross_track_rms_m"]
 
 
+def test_ardurover_steers_by_a_rudder_and_is_helped_when_it_reverses(tmp_path):
+    route = {"route.waypoints_m": [[0, 0], [40, 0], [75, 20]], "faults.0.at_s": 40, "duration_s": 200}
+    result = fly("kvlcc2-rudder-reversed", "healthy", "unaided", "aided", detector="orders", out=tmp_path, **route)
+    healthy, stock, aided = result.scores.values()
+    assert healthy["completed"] and healthy["cross_track_rms_m"] < 3
+    assert aided["completed"] and aided["isolated"] and not stock["completed"]
+    functions = {each.Value for each in logged(tmp_path / "healthy.BIN", "PARM") if each.Name.endswith("_FUNCTION")}
+    assert {26, 70} <= functions and not functions & {73, 74}  # steering and throttle, and no skid steering
+
+
 def test_our_sensor_faults_reach_ardupilot(tmp_path):
     faults = [
         {"target": "barometer", "kind": "bias", "size": 15, "at_s": 2},

@@ -44,6 +44,7 @@ def fit(recordings: Sequence[Recording], training: Training) -> Detector:
     if training.threshold != "false-alarms":
         raise InputError("residual sets its thresholds from healthy runs, by the false-alarms rule alone.")
     kind = kind or _kind_that_fits(channels, recordings[0].channels)
+    parts = kind.recast(parts, channels) if training.relations else kind.parts_in(channels)
     if left_out := [part.name for part in parts if part.role not in kind.roles]:
         log.warning(
             "The %s relations have no term for %s, so residual leaves that out.", kind.name, ", ".join(left_out)

@@ -113,6 +113,8 @@ def _summarise(
                         mean = channel.total / (2 * block_samples)
                         if math.isnan(sample):  # a stream that has ended is not drawn out by the delay
                             mean = math.nan
+                        elif channel.is_angle and channel.keep >= 0:
+                            mean = wrap(mean)
                         out[0, block, index, run] = (
                             math.copysign(abs(mean) ** 0.5, mean) if channel.is_squared else mean
                         )
@@ -130,6 +132,8 @@ def _position(channel: ChannelFilter, command: float) -> float:
     """A command acts from its sample on, so the actuator is where the earlier ones left it."""
     if math.isnan(channel.servo):
         channel.servo = channel.position = command
+    if channel.is_angle:  # an endless gear goes the short way
+        command = channel.servo + wrap(command - channel.servo)
     position = channel.position
     channel.servo = command + channel.keep * (channel.servo - command)
     channel.position = clip(position, channel.servo - channel.half_backlash, channel.servo + channel.half_backlash)

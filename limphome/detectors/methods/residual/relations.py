@@ -113,15 +113,18 @@ class VehicleRelations(NamedTuple):
     name: str
     roles: Mapping[str, RoleTraits]  # of the actuators that it models
     for_parts: Callable[[list[CommandedPart]], RelationSet]
+    # From the parts and the channels at hand, the parts with the roles that the relations give them.
+    recast: Callable[[list[CommandedPart], Sequence[str]], list[CommandedPart]] = lambda parts, channels: parts
 
     def parts_in(self, channels: Sequence[str]) -> list[CommandedPart]:
         """For recordings, which come with no vehicle file."""
-        return [
+        parts = [
             CommandedPart(channel.removesuffix(traits.command_ending), role, channel)
             for role, traits in self.roles.items()
             for channel in channels
             if channel.endswith(traits.command_ending)
         ]
+        return self.recast(parts, channels)
 
 
 def gps_channels(axes: int) -> dict[str, float]:

@@ -7,6 +7,7 @@ import numpy as np
 from limphome.controllers.boat.design import best_yaw_nm, design_autopilot, heading_response_s
 from limphome.controllers.guidance import Action
 from limphome.core.maths import GRAVITY_MPS2, steady_speed
+from limphome.core.records import Record
 from limphome.dynamics.boat.file import Boat
 from limphome.dynamics.boat.hull import SURGE, YAW
 from limphome.scenarios.boat import SeaRoute
@@ -15,6 +16,7 @@ from limphome.scenarios.boat import SeaRoute
 FUNCTIONS = {"left-thruster": 73, "steering": 26, "right-thruster": 74, "throttle": 70}
 LEFT, STEERING, RIGHT, THROTTLE = range(4)
 LARGEST_VECTOR_RAD = math.radians(60)
+SLEWING_SHARE = 0.6  # of the quickest turn that our own autopilot asks of a boat that must slew its gear
 SCALING_SHARE = 0.7  # of the route's speed
 LOITER_WHEN_DONE = 1  # as MIS_DONE_BEHAVE
 
@@ -47,7 +49,15 @@ def _skids(vehicle: Boat) -> bool:
 def _best_turn_radps(vehicle: Boat, speed_mps: float, yaw_authority: float) -> float:
     moment_nm = yaw_authority * best_yaw_nm(vehicle, speed_mps)
     turn_radps = steady_speed(moment_nm, *vehicle.hull.damping_law(YAW, speed_mps))
-    return float(min(turn_radps, design_autopilot(vehicle, speed_mps, True)["model"]["quickest_turn_radps"]))
+    return float(
+        min(
+            turn_radps, SLEWING_SHARE * _model(vehicle, speed_mps)["quickest_turn_radps"] if vehicle.gears else math.inf
+        )
+    )
+
+
+def _model(vehicle: Boat, speed_mps: float) -> Record:
+    return design_autopilot(vehicle, speed_mps, True)["model"]
 
 
 def navigation(vehicle: Boat, speed_mps: float, yaw_authority: float) -> dict[str, float]:
@@ -72,9 +82,11 @@ def tune(vehicle: Boat, speed_mps: float) -> dict[str, float]:
     astern_n, ahead_n = vehicle.thrust_limits_n(max(vehicle.thrusters, key=lambda each: each.effect[0]))
     drag_n = (surge_damping + surge_drag * speed_mps) * speed_mps
     steering: dict[str, float] = {"MOT_SPD_SCA_BASE": 0}  # a bow thruster, unlike a rudder, is no stronger at speed
+    speed_s = integral_s = 1.0
     if not _skids(vehicle):
-        response_s = heading_response_s(vehicle, speed_mps)
+        response_s = integral_s = heading_response_s(vehicle, speed_mps)
         if vehicle.rudders:  # below that base speed, it would hold its integral
+            speed_s = _model(vehicle, speed_mps)["speed_response_s"]
             steering, yaw_nm = {"MOT_SPD_SCA_BASE": SCALING_SHARE * speed_mps}, SCALING_SHARE * yaw_nm
         else:
             travel_rad = min(vehicle.actuators[len(vehicle.thrusters)].high, LARGEST_VECTOR_RAD)
@@ -90,12 +102,12 @@ def tune(vehicle: Boat, speed_mps: float) -> dict[str, float]:
         "WP_PIVOT_ANGLE": 0,
         "TURN_RADIUS": 0.1,
         "ATC_ACCEL_MAX": 0.3 * surge_n / mass_kg,
-        "ATC_SPEED_P": mass_kg / surge_n,
-        "ATC_SPEED_I": mass_kg / surge_n / 3,
+        "ATC_SPEED_P": mass_kg / surge_n / speed_s,
+        "ATC_SPEED_I": mass_kg / surge_n / 3 / speed_s**2,
         **navigation(vehicle, speed_mps, 1.0),
         "ATC_STR_RAT_FF": forward,
         "ATC_STR_RAT_P": inertia_kgm2 / yaw_nm / response_s,
-        "ATC_STR_RAT_I": forward,
+        "ATC_STR_RAT_I": forward / integral_s**2,
     }
 
 
