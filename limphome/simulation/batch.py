@@ -1,10 +1,12 @@
 """The state of runs that go through the loop together, and the compiled stages that act on it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import cached_property
 from itertools import accumulate
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+from numba import typeof
 
 from limphome.controllers.guidance import start_route
 from limphome.core.errors import DivergenceError
@@ -47,6 +49,12 @@ class Batch:
         self._errors: dict[int, str] = {}
         self._longest_s = max(job.scenario.duration_s for job in jobs)
 
+    @cached_property
+    def _advance(self) -> Callable[..., int]:
+        """The kernel for this batch's arrays. Numba's look at their types on each call costs a tenth of a tick."""
+        arguments = self.runs, self.legs, self.trace.words, self.trace.taps, self._buffer, 0, 0, 0
+        return cast(Any, self.kind.advance).compile(tuple(map(typeof, arguments)))
+
     def defer(self, stages: int) -> None:
         """Let these stages wait for the next `run`, so that neighbouring ones cost one call of the kernel."""
         self._deferred |= stages
@@ -54,10 +62,8 @@ class Batch:
     def run(self, stages: int = 0, ticks: int = 1, legs: np.ndarray | None = None) -> None:
         """Run the deferred stages and these. Python must call it before it reads what they write."""
         stages, self._deferred, first, trace = stages | self._deferred, 0, self._filled, self.trace
-        route = self.legs if legs is None else legs
-        self.running = self.kind.advance(
-            self.runs, route, trace.words, trace.taps, self._buffer, first, first + ticks, stages
-        )
+        advance, route = (self._advance, self.legs) if legs is None else (self.kind.advance, legs)
+        self.running = advance(self.runs, route, trace.words, trace.taps, self._buffer, first, first + ticks, stages)
         if stages & SCORE:
             self._filled, self.ticks = first + ticks, self.ticks + ticks
 

@@ -16,7 +16,7 @@ from limphome.simulation.calibration import detector_for
 from limphome.simulation.contracts import BuiltInAutopilot, Clock, FreeClock, SimulatedPlant
 from limphome.simulation.jobs import Job, Outcome, RunOptions
 from limphome.simulation.loading import load_scenario
-from limphome.simulation.loop import run_loop, simulate
+from limphome.simulation.loop import run_loop, warm_up
 from limphome.simulation.monitors import LoopMonitor, MonitorBank, channels_of
 from limphome.simulation.users.classes import users_imports
 from limphome.simulation.users.controllers import UsersController
@@ -87,7 +87,7 @@ def _run_together(jobs: Sequence[Job], options: RunOptions, host: Host) -> list[
     live_parts = [part for monitor in live for part in monitor.propellers]
     find = ardupilot.finder_for(job, options) if ardupilot else detector_for
     if rig or job.is_on_serial_device:
-        _warm_up(job, monitors_for(jobs, live_parts, find))
+        warm_up(job, monitors_for(jobs, live_parts, find))
     monitors = monitors_for(jobs, live_parts, find, host) + live
     options = ardupilot.options_for(job, monitors, options) if ardupilot else options
     batch = Batch(jobs, options, channels_of(monitors))
@@ -105,15 +105,6 @@ def _clock_for(batch: Batch, live: Sequence[LoopMonitor]) -> Clock:
     if batch.jobs[0].is_on_rig or batch.jobs[0].is_on_serial_device:
         return import_module("limphome.hil.rig.assembly").clock_for(batch, live)
     return FreeClock(batch)
-
-
-def _warm_up(job: Job, monitors: Sequence[LoopMonitor]) -> None:
-    """Load the compiled code on a spare run, so that a rig's first ticks are on time."""
-    simulate(
-        [job._replace(scenario=job.scenario.model_copy(update={"duration_s": 1.0}))],
-        monitors,
-        RunOptions(vibration=True),
-    )
 
 
 def _what_a_loop_shares(job: Job) -> Hashable:

@@ -46,3 +46,9 @@ def simulate(jobs: Sequence[Job], monitors: Sequence[LoopMonitor], options: RunO
     """Our physics under our autopilot, as fast as they will go."""
     batch = Batch(jobs, options, channels_of(monitors))
     return run_loop(SimulatedPlant(batch), BuiltInAutopilot(batch), MonitorBank(batch, monitors), FreeClock(batch))
+
+
+def warm_up(job: Job, monitors: Sequence[LoopMonitor]) -> None:
+    """Load the compiled code on a spare run, as a rig needs for its first ticks to be on time."""
+    brief = job._replace(scenario=job.scenario.model_copy(update={"duration_s": 1.0}))
+    simulate([brief], monitors, RunOptions(vibration=True))

@@ -134,6 +134,9 @@ class ClassInstance(Instance):
         signals = Signals(zip(self._names, row))  # noqa: B905
         return self._method(signals, health) if self._takes_health else self._method(signals)
 
+    def close(self) -> None:
+        vars(self).pop("_method", None)  # so that its files are flushed now
+
     def _arguments(self, offered: dict[str, Any], parameters: dict[str, Any]) -> dict[str, Any]:
         wanted, offered = inspect.signature(self._class).parameters, offered | parameters
         named = {

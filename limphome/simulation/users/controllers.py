@@ -103,15 +103,20 @@ class UsersController(Controller):
     def _ask_each(self, rows: list[list[float]]) -> None:
         if (conditions := self._conditions.tobytes()) != self._held_conditions:
             self._held_conditions, self._faulty_runs = conditions, self._conditions.max(axis=1).tolist()
-        is_faulty, instances = self._faulty_runs, self._instances
-        for run, has_ended in enumerate(self._endings.tolist()) if self._is_pipelined else ():
-            if not has_ended:
-                health = self._faulty_parts(run) if is_faulty[run] else {}
-                if instances.call(run, self.batch.ticks + 1, instances.each[run].post, rows[run], health) is FAILED:
-                    self._end(run)
+        if self._is_pipelined:
+            self._post_each(rows)
         for run, has_ended in enumerate(self._endings.tolist()):
             if not has_ended:
-                self._ask(run, rows[run], self._faulty_parts(run) if is_faulty[run] else {})
+                self._ask(run, rows[run], self._faulty_parts(run) if self._faulty_runs[run] else {})
+
+    def _post_each(self, rows: list[list[float]]) -> None:
+        """So that programs work side by side."""
+        instances = self._instances
+        for run, has_ended in enumerate(self._endings.tolist()):
+            if not has_ended:
+                health = self._faulty_parts(run) if self._faulty_runs[run] else {}
+                if instances.call(run, self.batch.ticks + 1, instances.each[run].post, rows[run], health) is FAILED:
+                    self._end(run)
 
     def _faulty_parts(self, run: int) -> dict[str, Belief]:
         """Beliefs seldom change, and spelling them out takes longer than most controllers do."""

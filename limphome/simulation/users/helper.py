@@ -16,6 +16,7 @@ import sys
 import tempfile
 import threading
 import traceback
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from logging.handlers import QueueHandler
@@ -27,13 +28,14 @@ import numpy as np
 
 from limphome.simulation.users.classes import is_users
 from limphome.simulation.users.interface import RunFailure, Tail
-from limphome.simulation.users.processes import Child
+from limphome.simulation.users.processes import CAUGHT_UP, Child, ending_of
 from limphome.simulation.users.watchdog import uninterrupted
 
 _MAIN = f"import sys; sys.path[:] = sys.argv[1:]; del sys.argv[1:]; import {__name__} as helper; helper.serve()"
 _STACK_FILE = "stack.txt"
 
 _idle: list[Child] = []
+_used = weakref.WeakSet[Child]()  # those that have run a user's code themselves
 
 
 class HelperDied(RunFailure):
@@ -45,6 +47,18 @@ class Helper:
 
     def __init__(self, child: Child, folder: Path) -> None:
         self._child, self.folder, self._failure, self.is_free = child, folder, "", True
+        self._fork_id = 0
+
+    def run(self, function: Callable[..., Any], *arguments: Any, listen: Callable[[Any], None] = print) -> Any:
+        """Call a function that runs a user's code."""
+        _used.add(self._child)
+        return self.call(function, *arguments, listen=listen)
+
+    def run_risky(self, function: Callable[..., Any], *arguments: Any, listen: Callable[[Any], None] = print) -> Any:
+        """Likewise, where it may well die. A helper that has run no such code can safely fork, and so outlive it."""
+        if sys.platform != "linux" or self._child in _used:
+            return self.run(function, *arguments, listen=listen)
+        return self.call(_call_in_fork, function, arguments, listen=listen)
 
     def call(self, function: Callable[..., Any], *arguments: Any, listen: Callable[[Any], None] = print) -> Any:
         """What it prints, logs or raises there comes out here. What it gives to `tell` goes to `listen`."""
@@ -56,7 +70,7 @@ class Helper:
             try:
                 kind, content = pickle.load(self._child.output)
             except (EOFError, pickle.UnpicklingError):
-                raise self._death() from None
+                raise self._death(self._child.ending()) from None
             if kind in ("stdout", "stderr"):
                 self._child.tail.add(content)
                 getattr(sys, kind).write(content)
@@ -65,6 +79,12 @@ class Helper:
                     logger.handle(content)
             elif kind == "told":
                 listen(content)
+            elif kind == "forked":
+                self._fork_id = content
+            elif kind == "fork died":
+                self.is_free = True
+                self._child.catch_up()
+                raise self._death(ending_of(content))
             else:
                 self.is_free = not self._failure
                 if kind == "raised":
@@ -73,11 +93,17 @@ class Helper:
 
     def stop(self, failure: RunFailure) -> None:
         """From another thread. The first time it is asked where it is, and the second time killed."""
-        end, self._failure = self._child.kill if self._failure else self._child.terminate, str(failure)
-        end()
+        was_asked, self._failure = bool(self._failure), str(failure)
+        if self._fork_id:
+            with suppress(ProcessLookupError):
+                os.kill(self._fork_id, signal.SIGKILL if was_asked else signal.SIGTERM)
+        elif was_asked:
+            self._child.kill()
+        else:
+            self._child.terminate()
 
-    def _death(self) -> HelperDied:
-        ending, file = self._child.ending(), self.folder / _STACK_FILE
+    def _death(self, ending: str) -> HelperDied:
+        file = self.folder / _STACK_FILE
         stack = file.read_text(errors="replace") if file.exists() else ""
         frames = [
             line for line, name in re.findall(r'^(  File "(.*)", line .*)$', stack, re.MULTILINE) if is_users(name)
@@ -154,14 +180,52 @@ def serve() -> None:
     sys.breakpointhook = _refuse_breakpoint
     logging.getLogger().addHandler(_LogRelay(None))  # type: ignore[arg-type]
     while requests.peek(1):
-        try:
-            function, arguments = pickle.loads(pickle.load(requests))
-            _send("returned", function(*arguments))
-        except (Exception, RunFailure, KeyboardInterrupt) as error:
-            if not type(error).__module__.startswith("limphome"):
-                error.add_note("".join(traceback.format_exception(error)))
-            _send("raised", error)
+        _answer(_call_pickled, pickle.load(requests))
     sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
+
+
+def _answer(function: Callable[..., Any], *arguments: Any) -> None:
+    try:
+        _send("returned", function(*arguments))
+    except _ForkOutcome as outcome:
+        _send(*outcome.args)
+    except (Exception, RunFailure, KeyboardInterrupt) as error:
+        if not type(error).__module__.startswith("limphome"):
+            error.add_note("".join(traceback.format_exception(error)))
+        _send("raised", error)
+
+
+def _call_pickled(request: bytes) -> Any:
+    function, arguments = pickle.loads(request)
+    return function(*arguments)
+
+
+class _ForkOutcome(Exception):
+    """The kind and the content of the last message about a fork."""
+
+
+def _call_in_fork(function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+    """Its messages go by a pipe of its own, since it may die in the middle of one."""
+    global _replies
+    reading, writing = os.pipe()
+    if not (fork_id := os.fork()):
+        try:
+            _replies = os.fdopen(writing, "wb")
+            _answer(function, *arguments)
+        finally:
+            os._exit(0)
+    os.close(writing)
+    _send("forked", fork_id)
+    last = None
+    with os.fdopen(reading, "rb") as messages, suppress(EOFError, pickle.UnpicklingError):
+        while (message := pickle.load(messages))[0] not in ("returned", "raised"):
+            _send(*message)
+        last = message
+    _send("forked", 0)
+    status = os.waitstatus_to_exitcode(os.waitpid(fork_id, 0)[1])
+    if not last:
+        os.write(2, CAUGHT_UP)
+    raise _ForkOutcome(*(last or ("fork died", status)))
 
 
 def _send(kind: str, content: Any) -> None:

@@ -26,6 +26,7 @@ from limphome.scenarios.class_names import NamedClass
 from limphome.scenarios.external_code import Fmu
 from limphome.scenarios.scenario import Scenario
 from limphome.simulation.jobs import Job, Outcome, RunOptions
+from limphome.simulation.loop import warm_up
 from limphome.simulation.users.classes import users_imports
 from limphome.simulation.users.helper import HelperDied, helper_process, tell
 from limphome.simulation.users.host import Call, Supervision, as_run_failures, maker_of
@@ -47,7 +48,7 @@ def run_isolated(run: Runner, jobs: Sequence[Job], options: RunOptions, patience
     if jobs[0].is_live:
         is_copied = not _passed_classes(jobs)  # nothing could tell in time whether they share anything
         return run(jobs, options, Supervision(patience, make_elsewhere=RemoteInstance if is_copied else None))
-    return _run_surviving(run, jobs, options, patience, {})
+    return _run_surviving(run, jobs, options, patience)
 
 
 def _needs_helper(scenario: Scenario) -> bool:
@@ -61,18 +62,22 @@ def _needs_helper(scenario: Scenario) -> bool:
 
 
 def _run_surviving(
-    run: Runner, jobs: Sequence[Job], options: RunOptions, patience: Patience, fatal: Fatal
+    run: Runner, jobs: Sequence[Job], options: RunOptions, patience: Patience, fatal: Fatal | None = None
 ) -> list[Outcome]:
-    """Halving the batch after each death keeps the runs that are made again few."""
+    """Halving the batch after each death keeps the runs that are made again few. `fatal` is None before any."""
+    has_died, fatal = fatal is not None, fatal or {}
     scenario, call, packed = jobs[0].scenario, None, pickled_with_local_modules(jobs, _KeepsFileNames)
     if packed is None:  # a class that was passed holds a lock, a session or the like
         return run(jobs, options, Supervision(patience))
     try:
         with helper_process() as helper, _shared_marks(helper.folder) as marks:
+            attempt = helper.run_risky if has_died else helper.run
+            if has_died:
+                helper.call(_load_kernel, pickled_with_local_modules(jobs[0]))
             try:
                 with watching(lambda: marks[0], lambda _, why: helper.stop(why), scenario.timeout_s, patience, GRACE_S):
                     arguments = run, packed, options._replace(advance=tell), patience, fatal, helper.folder
-                    outcomes, learnt = helper.call(_run_in_helper, *arguments, listen=options.advance)
+                    outcomes, learnt = attempt(_run_in_helper, *arguments, listen=options.advance)
             finally:
                 call = Call.of(marks[0]) if marks[0] else None
     except HelperDied as death:
@@ -104,6 +109,11 @@ class _KeepsFileNames(cloudpickle.Pickler):
 
 def _passed_classes(jobs: Sequence[Job]) -> list[type]:
     return [code for code in jobs[0].scenario.user_code.values() if isinstance(code, type)]
+
+
+def _load_kernel(packed: bytes) -> None:
+    """Once, so that each fork need not."""
+    warm_up(pickle.loads(packed), [])
 
 
 def _run_in_helper(
@@ -148,7 +158,7 @@ class RemoteInstance(Instance):
         self._resources.callback(lambda: self._helper.is_free and self._helper.call(_close_hosted))
 
     def start(self) -> None:
-        self.inputs, self.settings, self.rate_hz = self._helper.call(_start_hosted, self.offer, self._helper.folder)
+        self.inputs, self.settings, self.rate_hz = self._helper.run(_start_hosted, self.offer, self._helper.folder)
 
     def bind(self, signals: Sequence[str]) -> None:
         self._helper.call(_call_hosted, "bind", signals)

@@ -14,6 +14,7 @@ from typing import IO, Any, cast
 from limphome.simulation.users.interface import Tail
 
 LAST_WORDS_S = 1.0  # how long a process whose streams have closed may take to end
+CAUGHT_UP = b"\0"
 
 # It outlives us by a moment, even if we are killed outright, which is when its input ends with groups still listed.
 _REAPER = """
@@ -58,6 +59,10 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_reaper.forget)
 
 
+def ending_of(status: int) -> str:
+    return f"exited with status {status}" if status >= 0 else f"crashed: {signal.strsignal(-status)} (signal {-status})"
+
+
 class Child:
     """We hold its standard input and output. Its standard error goes on to ours, and into `tail`."""
 
@@ -65,7 +70,7 @@ class Child:
         pipes: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         self._process = subprocess.Popen(command, cwd=folder, start_new_session=True, **pipes)
         self.input, self.output = cast(IO[bytes], self._process.stdin), cast(IO[bytes], self._process.stdout)
-        self.tail, self._is_closed = tail, False
+        self.tail, self._is_closed, self._has_caught_up = tail, False, threading.Event()
         if os.name == "posix":
             _reaper.toggle(self._process.pid)
         self._relay = threading.Thread(target=self._relay_errors, args=(self._process.stderr,), daemon=True)
@@ -89,11 +94,12 @@ class Child:
         """Why a stream has closed, in words that go on from "it". The process is gone afterwards."""
         status = self._wait(LAST_WORDS_S)
         self.close()
-        if status is None:
-            return "closed its standard input or output"
-        if status >= 0:
-            return f"exited with status {status}"
-        return f"crashed: {signal.strsignal(-status)} (signal {-status})"
+        return "closed its standard input or output" if status is None else ending_of(status)
+
+    def catch_up(self) -> None:
+        """Wait until `tail` has all of its standard error up to a CAUGHT_UP."""
+        self._has_caught_up.wait(LAST_WORDS_S)
+        self._has_caught_up.clear()
 
     def close(self, wait_s: float = 0.0) -> None:
         """End its input, give it this long to finish, and kill what is left."""
@@ -124,6 +130,8 @@ class Child:
         decode = codecs.getincrementaldecoder("utf-8")("replace").decode
         with stream:
             while data := stream.read1():
-                self.tail.add(text := decode(data))
+                self.tail.add(text := decode(data.replace(CAUGHT_UP, b"")))
+                if CAUGHT_UP in data:
+                    self._has_caught_up.set()
                 with suppress(OSError, ValueError):  # ours may be closed, and the child must not block for that
                     sys.stderr.write(text)

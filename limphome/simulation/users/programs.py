@@ -1,5 +1,6 @@
 """A user's program or microcontroller, in lockstep over the line protocol of docs/controllers.md."""
 
+import codecs
 import json
 import re
 import sys
@@ -89,7 +90,7 @@ class LineInstance(NumericInstance):
 
     def _read_declarations(self) -> dict[str, list[str]]:
         words, declared = self._greet(), {each: list[str]() for each in DECLARATIONS}
-        if words[0] != b"limphome" or len(words) != 2:
+        if words[0].removeprefix(codecs.BOM_UTF8) != b"limphome" or len(words) != 2:
             raise _nonsense(words, f"'limphome {PROTOCOL_VERSION}'")
         if words[1] != b"%d" % PROTOCOL_VERSION:
             raise InputError(

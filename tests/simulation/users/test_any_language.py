@@ -202,6 +202,13 @@ def test_a_whole_autopilot_is_told_the_beliefs_alike_in_every_form(script, make_
     assert all(each.equals(first) for each in others)
 
 
+def test_a_reply_as_dotnet_writes_it_is_taken(script, tmp_path):
+    program = script("# starting", "", "outputs\theading ", answer="['2.5E-01']")
+    clean, file = run(program).trace, tmp_path / "script.py"
+    file.write_text("import sys; sys.stdout.reconfigure(encoding='utf-8-sig', newline='\\r\\n')" + file.read_text())
+    assert run(program).trace.equals(clean) and clean["t_s"][-1] == 1
+
+
 def test_a_dash_leaves_the_loop_to_our_autopilot(script):
     assert (
         run(
