@@ -111,4 +111,6 @@ class Batch:
         scores = tracking_scores(run) | self.kind.scores(run, scenario) | {"error": self._errors.get(index)}
         trace = self.trace.channels(index, ticks)
         reached = waypoints_reached(scenario.route, trace, scores)
-        return Outcome(scores, trace, self.trace.vibration(index, ticks), reached=reached)
+        return Outcome(
+            scores, trace, self.trace.vibration(index, ticks), reached=reached, tallies=self.trace.tallies(index, ticks)
+        )

@@ -6,19 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from limphome.scenarios.aircraft import AIRBORNE_M
 from limphome.scenarios.requirements import Requirement
 from limphome.simulation.jobs import Job, Outcome
 
 Trace = Mapping[str, np.ndarray]
 
-ERRORS = {  # of each RMS score: the true channel, and what it should have been
-    "cross_track_rms_m": ("true.cross_track_m", None),
-    "heading_rms_deg": ("true.yaw_rad", "yaw_command_rad"),
-    "height_rms_m": ("true.altitude_m", "true.route_altitude_m"),
-    "airspeed_rms_mps": ("true.airspeed_mps", "airspeed_command_mps"),
-}
-TOTALS = {"energy_wh": "true.energy_j", "damaged_revolutions": "true.damaged_revolutions"}
 DELAYS = ("dormant_s", "detection_delay_s", "isolation_delay_s")
 
 
@@ -54,16 +46,13 @@ def first_breach(score: str, wanted: Requirement, job: Job, outcome: Outcome) ->
 def _broken_s(score: str, wanted: Requirement, job: Job, outcome: Outcome) -> float:
     trace, value, limit = outcome.trace, outcome.scores.get(score), wanted.max
     t_s, onset_s = trace["t_s"], job.scenario.first_onset_s
-    is_scored = t_s >= onset_s
-    if score in ("height_rms_m", "airspeed_rms_mps", "stall_margin_deg"):
-        is_scored &= np.maximum.accumulate(trace["true.altitude_m"]) > AIRBORNE_M
 
     def first(is_broken: np.ndarray) -> float:
         return float(t_s[is_broken.argmax()]) if is_broken.any() else math.inf
 
-    if score == "stall_margin_deg" and value is not None and wanted.min is not None:
-        alpha_deg = np.where(is_scored, np.degrees(trace["true.alpha_rad"]), -np.inf)
-        return first(value + alpha_deg.max() - alpha_deg < wanted.min)
+    if score == "stall_margin_deg" and value is not None:
+        most_alpha_deg = np.degrees(outcome.tallies[score])
+        return math.inf if wanted.min is None else first(value + most_alpha_deg[-1] - most_alpha_deg < wanted.min)
     if score == "isolated" and wanted.equals:
         return min((each for each in outcome.false_alarms_s if each >= onset_s), default=math.inf)
     if score in DELAYS and limit is not None and job.faults and (value is None or value > limit):
@@ -74,27 +63,14 @@ def _broken_s(score: str, wanted: Requirement, job: Job, outcome: Outcome) -> fl
         return first(t_s > limit)
     if score == "false_alarms":
         return outcome.false_alarms_s[math.floor(limit)] if limit >= 0 else 0.0
-    if score == "cross_track_max_m":
-        return first(is_scored & (trace["true.cross_track_m"] > limit))
-    if score in ERRORS:
-        total, share = np.cumsum(is_scored * _error(trace, *ERRORS[score]) ** 2), (max(limit, 0) / (value or 1)) ** 2
-    elif score == "actuator_activity_per_s":
-        total, share = _travelled(job, trace, is_scored), limit / (value or 1)
-    elif score in TOTALS:
-        total, share = trace[TOTALS[score]], limit / (value or 1)
-    else:
-        return math.inf
-    return first(total > share * total[-1])
+    total = _travelled(job, trace) if score == "actuator_activity_per_s" else outcome.tallies.get(score)
+    share = (max(limit, 0) / (value or 1)) ** (2 if "_rms_" in score else 1)
+    return math.inf if total is None else first(total > share * total[-1])
 
 
-def _error(trace: Trace, true: str, wanted: str | None) -> np.ndarray:
-    error = np.nan_to_num(trace[true].astype(float) - (trace[wanted] if wanted else 0))
-    return (error + np.pi) % (2 * np.pi) - np.pi if true.endswith("_rad") else error
-
-
-def _travelled(job: Job, trace: Trace, is_scored: np.ndarray) -> np.ndarray:
+def _travelled(job: Job, trace: Trace) -> np.ndarray:
     """By the command of the busiest actuator, in its full travels."""
-    totals = []
+    totals, is_scored = [], trace["t_s"] >= job.scenario.first_onset_s
     for each in job.scenario.vehicle.actuators:
         command = np.clip(trace[each.command_channel].astype(float), each.low, each.high)
         totals.append(np.cumsum(is_scored * np.abs(np.diff(command, prepend=command[0]))) / (each.high - each.low))

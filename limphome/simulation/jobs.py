@@ -78,5 +78,6 @@ class Outcome:
     played: dict[str, tuple[np.ndarray, float]] = field(default_factory=dict)  # recorded vibration, and its rate
     events: list[tuple[float, str]] = field(default_factory=list)  # more lines for the timeline
     reached: list[tuple[float, int]] = field(default_factory=list)  # when each waypoint or item was done with
+    tallies: dict[str, np.ndarray] = field(default_factory=dict)  # by score: the sum or extreme behind it, each tick
     false_alarms_s: list[float] = field(default_factory=list)
     caveats: list[str] = field(default_factory=list)  # what qualifies its scores

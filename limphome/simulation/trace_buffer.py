@@ -42,10 +42,12 @@ class TraceBuffer:
                 for each in [job.scenario]
             ]
             self._vibration = Vibration(inputs, scenario.dt_s)
-        tapped |= known | truth if keep_trace else {name: known[name] for name in monitored if name in known}
+        tallies = _tallies(runs, scenario) if keep_trace else {}
+        tapped |= known | truth | tallies if keep_trace else {name: known[name] for name in monitored if name in known}
         rows = {name: row for row, name in enumerate(tapped)}
         self._known_rows = {name: rows[name] for name in known if name in rows}
         self._trace_rows = {name: rows[name] for name in known | truth} if keep_trace else {}
+        self._tally_rows = {name: rows[name] for name in tallies}
         self._rate_hz, self._keep_vibration = scenario.rate_hz, keep_vibration
         self._kept_ticks: list[np.ndarray] = []
         self._kept_vibration: list[np.ndarray] = []
@@ -74,6 +76,9 @@ class TraceBuffer:
 
     def channels(self, run: int, ticks: int) -> Channels:
         return _table(self._kept_ticks, self._trace_rows, run, ticks, self._rate_hz)
+
+    def tallies(self, run: int, ticks: int) -> Channels:
+        return _table(self._kept_ticks, self._tally_rows, run, ticks, self._rate_hz)
 
     def vibration(self, run: int, ticks: int) -> Channels:
         samples = ticks * VIBRATION_RATE_HZ // self._rate_hz
@@ -106,8 +111,20 @@ def check_trace_size(scenario: Scenario, with_vibration: bool) -> None:
 def _table(spans: list[np.ndarray], rows: dict[str, int], run: int, samples: int, rate_hz: int) -> Channels:
     if not spans:
         return {}
-    values = np.concatenate([span[run] for span in spans], axis=1)
-    return {"t_s": np.arange(samples) / rate_hz} | {name: values[row, :samples] for name, row in rows.items()}
+    wanted = list(rows.values())
+    values = np.concatenate([span[run, wanted] for span in spans], axis=1)[:, :samples]
+    return {"t_s": np.arange(samples) / rate_hz} | dict(zip(rows, values, strict=True))
+
+
+def _tallies(runs: np.ndarray, scenario: Scenario) -> Channels:
+    """The running sums and extremes that scores come from, by score."""
+    card, actuators = runs["card"], runs["plant"]["actuators"]
+    return {
+        "cross_track_rms_m": card["cross_track_m2"],
+        "cross_track_max_m": card["worst_cross_track_m"],
+        "energy_wh": actuators["energy_j"],
+        "damaged_revolutions": actuators["damaged_revolutions"],
+    } | {score: runs["tally"][field] for score, field in KINDS[scenario.vehicle.kind].tallies.items()}
 
 
 def _views(runs: np.ndarray, scenario: Scenario) -> tuple[Channels, Channels]:
@@ -117,7 +134,6 @@ def _views(runs: np.ndarray, scenario: Scenario) -> tuple[Channels, Channels]:
     known = {signal.name: bus["sensed"][:, index] for index, signal in enumerate(signals)}
     truth = kind.truth(runs, vehicle) | {"cross_track_m": runs["card"]["cross_track"]["distance_m"]}
     truth["legs_passed"] = runs["card"]["progress"]["legs_passed"]
-    truth |= {name: runs["plant"]["actuators"][name] for name in ("energy_j", "damaged_revolutions")}
     for slot, actuator in enumerate(vehicle.actuators):
         known[actuator.command_channel] = bus["command"][:, slot]
         if actuator.propeller:

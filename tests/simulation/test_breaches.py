@@ -68,3 +68,17 @@ def test_a_missed_fault_is_broken_at_its_deadline_and_a_stall_margin_where_it_ra
     assert result.breaches["stall_margin_deg"].altitude_m == pytest.approx(
         result.trace["true.altitude_m"][300], abs=0.01
     )
+
+
+def test_a_boat_that_drifts_off_station_breaks_its_limit_at_that_distance():
+    class Idle:
+        def __init__(self, vehicle):
+            self.commands = {each.name: 0 for each in vehicle.actuators}
+
+        def step(self, signals, health):
+            return self.commands
+
+    settings = {"controller": Idle, "variants": ["aided"], "detector": "none", "faults": [], "duration_s": 60}
+    result = limphome.run("milliampere-hold-station", settings | {"require": {"station_max_m": {"max": 5}}})
+    breach = result.breaches["station_max_m"]
+    assert np.hypot(breach.north_m, breach.east_m) == pytest.approx(5, abs=0.1)

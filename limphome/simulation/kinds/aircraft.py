@@ -204,6 +204,7 @@ FLIGHTS = VehicleKind(
     scores=_scores,
     ambient_vibration_mps2=lambda scenario: 0.3,
     manoeuvre=_manoeuvre,
+    tallies={"height_rms_m": "height_m2", "airspeed_rms_mps": "airspeed_mps2", "stall_margin_deg": "most_alpha_rad"},
     loops={"roll": 0, "pitch": 1, "yaw": 2},
     calibration_runs=144,
     relations=AIRCRAFT_RELATIONS,

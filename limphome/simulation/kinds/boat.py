@@ -115,6 +115,7 @@ BOATS = VehicleKind(
     scores=_scores,
     ambient_vibration_mps2=_sea_noise_mps2,
     manoeuvre=_manoeuvre,
+    tallies={"heading_rms_deg": "heading_rad2", "station_rms_m": "station_m2", "station_max_m": "worst_station_m"},
     loops={"speed": 0, "surge": 0, "sway": 1, "heading": 2},
     calibration_runs=48,
     relations=BOAT_RELATIONS,

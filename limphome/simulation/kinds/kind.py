@@ -44,6 +44,7 @@ class VehicleKind:
     truth: Callable[..., Channels]  # (runs, vehicle): the fields of the plant that a trace shows
     intentions: Callable[..., Channels]  # (autopilots, vehicle): likewise, of the autopilot
     scores: Callable[..., dict[str, Any]]  # (run, scenario): those that only this kind has
+    tallies: Mapping[str, str]  # for each of those that builds up: the field of the run's `tally` that it comes from
     loops: Mapping[str, int]  # those that a user's controller can replace, and their places in the autopilot's demand
     ambient_vibration_mps2: Callable[..., float]  # (scenario)
     manoeuvre: Callable[..., dict[str, Any]]  # (vehicle, generator): overrides for a random healthy run

@@ -108,6 +108,7 @@ class Helper:
         frames = [
             line for line, name in re.findall(r'^(  File "(.*)", line .*)$', stack, re.MULTILINE) if is_users(name)
         ]
+        frames = [each for each in frames if '"<string>", line 1 in <module>' not in each]  # that is _MAIN
         where = "\n".join(["\nIt was at:", *reversed(frames)]) if frames else ""
         return HelperDied(f"{self._failure or ending}{where}{self._child.tail}")
 
