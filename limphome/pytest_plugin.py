@@ -99,7 +99,7 @@ def _run_and_judge(
         complaints += baselines.differences(result, baseline)
     if complaints:
         folder = item.config.invocation_params.dir / item.config.getoption("limphome_out") / _file_name(item.nodeid)
-        write_results(result, folder)
+        write_results(result, folder, baseline)
         closing = [
             f"Seed: {result.scenario.seed}",
             f"Repeat: {result.scenario.command()}",

@@ -34,12 +34,12 @@ def run(
     return result
 
 
-def write_results(result: Result, folder: Path) -> None:
-    from limphome.reports.page import render_report
+def write_results(result: Result, folder: Path, baseline: Path | None = None) -> None:
+    from limphome.reports.run_page import render_report
 
     with whole_files(folder, [*FILES, "report.html"]) as scratch:
         result.save(scratch)
-        (scratch / "report.html").write_text(render_report(result), encoding="utf-8")
+        (scratch / "report.html").write_text(render_report(result, baseline), encoding="utf-8")
 
 
 def _run_variants(scenario: Scenario, folder: Path | None) -> Result:

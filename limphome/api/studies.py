@@ -64,13 +64,16 @@ def search(
 
     The mildest failure is the nearest to the scenario's own values, or to a range's low end where it has none.
     `search_seed` varies the search itself, and not the runs' noise.
-    With `out`, the case is written to `worst.toml` in that folder.
+    With `out`, the case is written to `worst.toml` in that folder, beside `report.html`.
     """
     scenario = load_scenario(scenario, overrides)
     with output_folder(out) as folder:
         found = find_mildest_failure(scenario, vary, runs, search_seed)
         if folder:  # even if nothing failed, as an earlier file would pass for this search's
-            with whole_files(folder, ["worst.toml"]) as scratch:
+            from limphome.reports.search_page import render_search
+
+            with whole_files(folder, ["worst.toml", "report.html"]) as scratch:
+                (scratch / "report.html").write_text(render_search(found, scenario), encoding="utf-8")
                 if found.worst:
                     (scratch / "worst.toml").write_text(as_toml(found.worst, folder), encoding="utf-8")
     return found

@@ -62,7 +62,8 @@ def search(
         found = limphome.search(scenario, parse_varied(vary), runs, overrides=parse_settings(settings), out=out)
     summary = found.summary()
     if as_json:
-        print_json(summary | {"worst": str(out / "worst.toml") if summary["found"] else None})
+        worst = str(out / "worst.toml") if summary["found"] else None
+        print_json(summary | {"worst": worst, "report": str(out / "report.html")})
     elif summary["found"]:
         print_table(["Value", "Mildest failure"], [(key, str(value)) for key, value in summary["values"].items()])
         print(f"\nIt breaks: {summary['unmet']}")
@@ -70,6 +71,8 @@ def search(
         print(f"Run it again: limphome run {out / 'worst.toml'}")
     else:
         print(f"None of {summary['runs'] - summary['untested_runs']} runs broke the requirements.")
+    if not as_json:
+        print(f"Report: {out / 'report.html'}")
     raise typer.Exit(1 if summary["found"] else 0)
 
 

@@ -24,7 +24,7 @@ _CLASS_ID = re.compile(rb"\x8c\x20[0-9a-f]{32}")  # cloudpickle draws one at ran
 
 def fingerprint(*inputs: Any) -> str:
     """Equal only for equal inputs under the same limphome. A `Path` stands for what its file or folder holds."""
-    return _digest([_own_code(), inputs])
+    return digest([_own_code(), inputs])
 
 
 def code_of(imported: Any) -> list[Any]:
@@ -44,14 +44,15 @@ def unrepeatable() -> str:
 @cache
 def _own_code() -> str:
     files = sorted(each for each in _PACKAGE.rglob("*.*") if "__pycache__" not in each.parts)
-    return _digest([files, [version(each) for each in _LIBRARIES]])
+    return digest([files, [version(each) for each in _LIBRARIES]])
 
 
-def _digest(value: Any) -> str:
-    digest = hashlib.sha256()
+def digest(value: Any) -> str:
+    """Of this value alone, under any limphome."""
+    hashed = hashlib.sha256()
     for piece in _pieces(value):
-        digest.update(b"%d:" % len(piece) + piece)
-    return digest.hexdigest()[:24]
+        hashed.update(b"%d:" % len(piece) + piece)
+    return hashed.hexdigest()[:24]
 
 
 def _pieces(value: Any) -> Iterator[bytes]:

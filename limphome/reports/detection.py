@@ -7,8 +7,9 @@ from matplotlib.axes import Axes
 
 from limphome.detectors import Detection
 from limphome.detectors.stream_monitor import telling_scores
-from limphome.reports.figures import ALARM_COLOUR, ONSET_COLOUR, canvas, png
-from limphome.reports.panels import LINE_COLOUR, stack
+from limphome.reports.colours import ALARM_COLOUR, INK
+from limphome.reports.figures import canvas, png
+from limphome.reports.panels import LINE_COLOUR, as_shown, stack
 
 MOST_PANELS = 9
 COMMAND_COLOUR = "#e69138"
@@ -28,11 +29,11 @@ def plot_detection(detection: Detection) -> bytes:
         verdict = "; ".join(each for each in verdicts if each) or "no alarm"
         figure.suptitle(f"{detector.method} on {_shortened(detection.source)}: {verdict}", x=0.01, y=0.995, ha="left")
         for panel, rows in zip(panels, shown, strict=False):
+            name, unit, scale = as_shown(detector.channels[rows[0]], detector.units[rows[0]])
             for row, colour in zip(rows, (LINE_COLOUR, COMMAND_COLOUR), strict=False):
                 panel.fill_between(
-                    detection.outline_t_s, *detection.outline[:, row], color=colour, linewidth=0.6, zorder=2
+                    detection.outline_t_s, *scale * detection.outline[:, row], color=colour, linewidth=0.6, zorder=2
                 )
-            name, unit = detector.channels[rows[0]], detector.units[rows[0]]
             title = name + f" ({unit})" * bool(unit) + ", and its command in orange" * (len(rows) > 1)
             panel.set_title(title, fontsize=8, pad=2, y=1)
         for place, panel in enumerate(panels[len(shown) :]):
@@ -61,7 +62,7 @@ def _draw_scores(panel: Axes, detection: Detection, place: int) -> None:
     others = set(detection.detector.targets) - {target}
     onsets = [each.onset_s for each in detection.faults if each.target not in others]
     alarms = [each.t_s for each in detection.alarms if each.target == target]
-    for times, colour, label in ((onsets, ONSET_COLOUR, "labelled onset"), (alarms, ALARM_COLOUR, "alarm")):
+    for times, colour, label in ((onsets, INK, "labelled onset"), (alarms, ALARM_COLOUR, "alarm")):
         if times:
             panel.vlines(times, 0, top, color=colour, label=label)
     if found["verdict"] == "not judged":

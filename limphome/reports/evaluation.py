@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 from limphome.detectors.evaluation import Evaluation, FigureTable, Trial
 from limphome.detectors.evaluation.metrics import Decisions, Figure
 from limphome.detectors.evaluation.trial import LABEL_LAG_S
-from limphome.reports.figures import ALARM_COLOUR, ONSET_COLOUR, canvas, png
+from limphome.reports.colours import ALARM_COLOUR, INK
+from limphome.reports.figures import canvas, png
 
 _FIGURES = {
     "share_right": ("Share right", ".0%"),
@@ -119,7 +120,7 @@ def _draw_timelines(panel: Axes, trials: list[Trial]) -> None:
         panel.plot(times, range(len(trials)), "D", color=colour, markersize=4, label=label)
     panel.set_yticks(range(len(trials)), [name[-60:] for name in _short_names(trials)], fontsize=7)
     for text, trial in zip(panel.get_yticklabels(), trials, strict=True):
-        text.set_color(ONSET_COLOUR if trial.is_right else ALARM_COLOUR)
+        text.set_color(INK if trial.is_right else ALARM_COLOUR)
     panel.set(xlabel="time (s)", ylim=(len(trials) - 0.4, -0.6))
     panel.grid(False, axis="y")
     panel.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=4, borderaxespad=0)

@@ -1,4 +1,4 @@
-"""What every plot shares: its size, its look and how it is saved."""
+"""What every still picture shares: its size, its look and how it is saved."""
 
 import io
 from collections.abc import Iterator
@@ -7,10 +7,6 @@ from contextlib import contextmanager
 import matplotlib as mpl
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-
-ALARM_COLOUR = "#c0392b"
-ONSET_COLOUR = "#222222"
-WITHDRAWAL_COLOUR = "#1e8449"
 
 _STYLE = {
     "font.size": 9,

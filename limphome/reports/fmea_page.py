@@ -7,6 +7,7 @@ from limphome.reports import fmea_words
 from limphome.reports.page import render_page
 from limphome.studies.fmea.analysis import Fmea
 from limphome.studies.fmea.findings import FailureRow, is_pair
+from limphome.studies.plan import firmware_in
 
 
 def render_fmea(analysis: Fmea) -> str:
@@ -17,8 +18,8 @@ def render_fmea(analysis: Fmea) -> str:
     return render_page(
         "fmea.html",
         analysis.scenario,
-        iter(()),
-        ["seed", *(axis.key for axis in analysis.space.axes)],
+        varied=["seed", *(axis.key for axis in analysis.space.axes)],
+        firmware=firmware_in(analysis.table),
         summary=analysis.summary(),
         words=fmea_words,
         variants=analysis.variants,

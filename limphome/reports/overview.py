@@ -12,7 +12,8 @@ from limphome.recordings import ReadOptions, Recording
 from limphome.recordings.logs.common import COMMON_CHANNELS
 from limphome.recordings.summary import describe_all, read_whole
 from limphome.recordings.symptoms import symptoms
-from limphome.reports.panels import outline, stack
+from limphome.reports.colours import ALARM_COLOUR
+from limphome.reports.panels import as_shown, outline, stack
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -55,7 +56,7 @@ def inspect(path: str | Path, options: ReadOptions | None = None, out: str | Pat
 
 def overview(recording: Recording, *, is_chosen: bool = False) -> bytes:
     """A PNG of a flight's common channels, or else, or if the channels were chosen, of the first ones."""
-    from limphome.reports.figures import ALARM_COLOUR, canvas, png
+    from limphome.reports.figures import canvas, png
 
     common = [name for name in COMMON_CHANNELS if name in recording.channels]
     panels = [[name] for name in recording.channels]
@@ -68,11 +69,13 @@ def overview(recording: Recording, *, is_chosen: bool = False) -> bytes:
     with canvas(0.9 + 1.25 * len(panels)) as figure:
         axes = stack(figure, [1] * len(panels), right_in=0.6 + 0.08 * longest_name)[:, 0]
         for axis, names in zip(axes, panels, strict=True):
-            lines = [axis.plot(*outline(recording.channels[name]), linewidth=0.8)[0] for name in names]
+            labels, units, scales = zip(*(as_shown(name, recording.channels[name].unit) for name in names), strict=True)
+            outlines = map(outline, (recording.channels[name] for name in names), scales)
+            lines = [axis.plot(*each, linewidth=0.8)[0] for each in outlines]
             if len(recording.channels[names[0]].t_s) < 50:
                 lines[0].set_marker(".")
-            axis.legend(lines, [name[-40:] for name in names], loc="upper left", bbox_to_anchor=(1, 1))
-            axis.set_ylabel(recording.channels[names[0]].unit)
+            axis.legend(lines, [each[-40:] for each in labels], loc="upper left", bbox_to_anchor=(1, 1))
+            axis.set_ylabel(units[0])
             _shade(axis, recording, ALARM_COLOUR)
             for symptom in longest_symptom:
                 axis.axvline(symptom.start_s, color=ALARM_COLOUR, linestyle="--", linewidth=0.8)

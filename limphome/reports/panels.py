@@ -1,5 +1,7 @@
-"""What plots against time share: panels stacked on one time axis, lines of any length, and their files."""
+"""What plots against time share: panels stacked on one time axis, lines of any length, and their units."""
 
+import math
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -11,6 +13,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 LINE_COLOUR = "#5d7f9e"
+_IN_DEGREES = {"rad": "°", "rad/s": "°/s", "rad/s^2": "°/s²"}
 _COLUMNS = 1100  # of pixels
 _LEFT_IN, _BOTTOM_IN, _BETWEEN_IN = 0.85, 0.5, 0.3
 
@@ -37,18 +40,35 @@ def stack(
     return panels
 
 
-def thinned(t_s: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """No more than the lowest and highest value in each half column of pixels, so that no peak is lost."""
-    if len(t_s) <= 4 * _COLUMNS:
-        return t_s, values
-    firsts = np.unique(np.searchsorted(t_s, np.linspace(t_s[0], t_s[-1], 2 * _COLUMNS, endpoint=False)))
-    extremes = [np.fmin.reduceat(values, firsts), np.fmax.reduceat(values, firsts)]
-    return np.repeat(t_s[firsts], 2), np.column_stack(extremes).ravel()
+def as_shown(name: str, unit: str) -> tuple[str, str, float]:
+    """A channel's name and unit as people read them, and the factor to that unit: degrees, or rpm for a shaft."""
+    if unit not in _IN_DEGREES:
+        return name, unit, 1.0
+    stem = re.sub(r"_rad(ps2?)?$", "", name)
+    if name.endswith((".shaft_radps", ".command_radps")):
+        return stem, "rpm", 60 / math.tau
+    return stem, _IN_DEGREES[unit], math.degrees(1)
 
 
-def outline(channel: Channel) -> tuple[np.ndarray, np.ndarray]:
-    """Points to draw, with a break at each gap."""
-    t_s, values = thinned(channel.t_s, channel.values)
+def peaks(t_s: np.ndarray, values: np.ndarray, spans: int) -> np.ndarray:
+    """The places of the ends, and of the lowest and highest value in each of so many equal spans of time."""
+    if len(t_s) <= 2 * spans:
+        return np.arange(len(t_s))
+    firsts = np.unique(np.searchsorted(t_s, np.linspace(t_s[0], t_s[-1], spans, endpoint=False)))
+    kept = [np.array([0, len(t_s) - 1])]
+    for extreme in (np.fmin, np.fmax):
+        extremes = extreme.reduceat(values, firsts)
+        is_extreme = values == np.repeat(extremes, np.diff(firsts, append=len(values)))
+        is_extreme[firsts] |= np.isnan(extremes)  # a span with no value stays a gap
+        places = np.flatnonzero(is_extreme)
+        kept.append(places[np.searchsorted(places, firsts)])
+    return np.unique(np.concatenate(kept))
+
+
+def outline(channel: Channel, scale: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
+    """Points to draw, with every peak, and a break at each gap."""
+    kept = peaks(channel.t_s, channel.values, 2 * _COLUMNS)
+    t_s, values = channel.t_s[kept], channel.values[kept].astype(float)
     places = np.unique(np.searchsorted(t_s, channel.gaps_s.mean(axis=1)))
-    values = np.where(np.abs(values := values.astype(float)) < 1e300, values, np.nan)
+    values = scale * np.where(np.abs(values) < 1e300, values, np.nan)
     return np.insert(t_s, places, np.nan), np.insert(values, places, np.nan)

@@ -1,26 +1,35 @@
 """The report of a sweep."""
 
-from limphome.reports.page import drawn, render_page
-from limphome.reports.sweep_plots import draw_map, draw_rates
-from limphome.studies.rows import why_it_failed
+from collections.abc import Callable
+from operator import itemgetter
+
+import polars as pl
+
+from limphome.reports.page import render_page
+from limphome.reports.study_charts import map_chart, rates_chart
+from limphome.studies.plan import firmware_in
+from limphome.studies.rows import Row, why_it_failed
 from limphome.studies.sweep import Sweep
 
-FAILURES_SHOWN = 10
+RUNS_SHOWN = 10
 
 
 def render_sweep(swept: Sweep) -> str:
-    space, judged, summary = swept.space, swept.judged, swept.summary()
-    scenario, by_key = space.scenario, {axis.key: axis for axis in space.axes}
-    axes = [by_key[key] for key in summary["influence"]]
-    failures = [
-        (why_it_failed(row), scenario.command({key: row[key] for key in ("seed", *by_key)}))
-        for row in judged.filter(passed=False).head(FAILURES_SHOWN).iter_rows(named=True)
-    ]
-    harmed = [
-        (row["harm"], scenario.command({key: row[key] for key in ("seed", *by_key)}))
-        for row in judged.drop_nulls("harm").head(FAILURES_SHOWN).iter_rows(named=True)
-    ]
-    plots = drawn({"What survives": draw_map, "Pass rates": draw_rates}, judged, axes)
+    judged, summary, scenario = swept.judged, swept.summary(), swept.space.scenario
+    by_key = {axis.key: axis for axis in swept.space.axes}
+    axes, varied = [by_key[key] for key in summary["influence"]], ["seed", *by_key]
+
+    def first_few(runs: pl.DataFrame, reason: Callable[[Row], str]) -> list[tuple[str, str]]:
+        rows = runs.head(RUNS_SHOWN).iter_rows(named=True)
+        return [(reason(row), scenario.command({key: row[key] for key in varied})) for row in rows]
+
     return render_page(
-        "sweep.html", scenario, plots, ["seed", *by_key], summary=summary, failures=failures, harmed=harmed
+        "sweep.html",
+        scenario,
+        map_chart(judged, axes) + rates_chart(judged, axes),
+        varied,
+        firmware_in(judged),
+        summary=summary,
+        failures=first_few(judged.filter(passed=False), why_it_failed),
+        harmed=first_few(judged.drop_nulls("harm"), itemgetter("harm")),
     )

@@ -9,6 +9,7 @@ from pydantic import Field
 from limphome.core.errors import InputError, suggest
 from limphome.core.output import whole_file
 from limphome.core.typed_files import Document, NonNegative, TomlTable, read_text, validate
+from limphome.scenarios.score_table import SCORES
 from limphome.simulation.result import Result
 
 
@@ -31,6 +32,18 @@ def pin(result: Result, path: Path) -> None:
     baseline = (_read(path, result) if path.exists() else Baseline()).model_dump(exclude={"description"})
     with whole_file(path, keep_earlier=False) as scratch:
         scratch.write_text(json.dumps(baseline | {"scores": _scores(result)}, indent=2) + "\n", encoding="utf-8")
+
+
+def pinned_scores(result: Result, path: Path) -> dict[str, dict[str, Any]]:
+    """By variant, each in the type that the score has in a result."""
+    return {
+        variant: {
+            name: None if value is None else SCORES[name].type(value)
+            for name, value in scores.items()
+            if name in SCORES
+        }
+        for variant, scores in _read(path, result).scores.items()
+    }
 
 
 def differences(result: Result, path: Path) -> list[str]:

@@ -125,6 +125,10 @@ class Plan(ABC):
         return schema | {"ended_early": pl.Boolean} | words
 
 
+def firmware_in(table: pl.DataFrame) -> str | None:
+    return ", ".join(table["firmware"].drop_nulls().unique().sort()) if "firmware" in table else None
+
+
 def _is_whole(chunk: Path) -> bool:
     """A file that a power cut left short has no footer, and cannot be read."""
     try:

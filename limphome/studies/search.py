@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from limphome.core.output import progress
 from limphome.scenarios.scenario import Scenario
 from limphome.simulation.loading import load_scenario
 from limphome.simulation.verdicts import deciding_variants
-from limphome.studies.rows import Row, cell, run_points, why_it_failed
+from limphome.studies.rows import Point, Row, cell, run_points, why_it_failed
 from limphome.studies.space import MAX_RUNS, Axis, Space, Vary, sobol
 
 FEWEST_RUNS = 16
@@ -33,6 +33,8 @@ class Search:
     unmet: str
     worst: Scenario | None
     untested_runs: int  # they could not be made, or their fault never came
+    axes: list[Axis] = field(repr=False)
+    trials: list[tuple[Point, bool | None]] = field(repr=False)  # each run's values, and whether it passed
 
     def summary(self) -> dict[str, Any]:
         return {
@@ -69,9 +71,8 @@ def find_mildest_failure(scenario: Scenario, vary: Vary, runs: int, seed: int) -
         counts = objective.untested, objective.runs
         log.warning("%d of %d runs tested nothing. The first: %s", *counts, objective.first_untested)
     worst = None if objective.values is None else load_scenario(scenario, objective.values)
-    return Search(
-        objective.runs, objective.runs_to_first_failure, objective.values, objective.unmet, worst, objective.untested
-    )
+    found = objective.runs_to_first_failure, objective.values, objective.unmet, worst
+    return Search(objective.runs, *found, objective.untested, space.axes, objective.trials)
 
 
 class _Objective:
@@ -83,6 +84,7 @@ class _Objective:
         self.runs, self.untested, self.first_untested, self.unmet = 0, 0, "", ""
         self.runs_to_first_failure: int | None = None
         self.values: dict[str, Any] | None = None
+        self.trials: list[tuple[Point, bool | None]] = []
 
     def costs(self, shares: np.ndarray) -> np.ndarray:
         """Of the points whose shares are the columns."""
@@ -90,6 +92,7 @@ class _Objective:
         distances = np.sqrt(np.mean((shares.T - self._home) ** 2, axis=1))
         rows = run_points(scenario, [scenario.judged_variant], points)
         costs = np.array([_cost(row, distance, scenario) for row, distance in zip(rows, distances, strict=True)])
+        self.trials += zip(points, [None if each == UNTESTED else bool(each >= PASSING) for each in costs], strict=True)
         self.runs += len(points)
         self.untested += int(np.sum(costs == UNTESTED))
         if self.untested and not self.first_untested:

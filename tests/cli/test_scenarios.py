@@ -18,15 +18,8 @@ def test_run_prints_json_and_writes_a_page_that_needs_nothing_else(limphome_comm
     trace = pl.read_parquet(tmp_path / "out/trace.parquet")
     assert trace.filter(variant="aided")["t_s"].max() == summary["variants"]["aided"]["time_s"]
     page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
-    assert page.index("PASSED") < page.index("<img")
-    assert re.findall(r'<img alt="([^"]+)" src="data:', page) == [
-        "Track",
-        "Errors",
-        "Detection",
-        "Vibration",
-        "Actuators",
-        "Controller gains",
-    ]
+    assert page.index("PASSED") < page.index("<h2>Track")
+    assert re.findall("<h2>(.*)</h2>", page)[1:6] == ["Track", "The fault", "Detection", "Vibration", "Errors"]
     assert "<b>" not in page
     assert "http" not in re.sub('src="data:[^"]+"', "", page)
 
@@ -70,7 +63,7 @@ def test_a_controllers_prints_stay_out_of_the_json_and_its_own_commands_are_plot
     assert json.loads(done.stdout)["variants"]["aided"]["time_s"] == 3
     assert "debug" in done.stderr
     page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
-    assert re.findall(r'<img alt="([^"]+)"', page) == ["Track", "Errors", "Actuators"]
+    assert re.findall("<h2>(.*)</h2>", page)[1:-2] == ["Track", "Errors", "Heading and speed", "Actuators"]
 
 
 def test_running_a_network_leaves_no_telemetry_in_the_users_home(limphome_command, monkeypatch, tmp_path):

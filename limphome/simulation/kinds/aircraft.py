@@ -36,6 +36,7 @@ CALIBRATION_AIR = (("none", 2), ("none", 2), ("none", 0), ("light", 0), ("light"
 
 class FlightTally(Record):
     route_altitude_m: float
+    route_airspeed_mps: float
     height_m2: float  # the sum of the squared errors
     airspeed_mps2: float  # likewise
     most_alpha_rad: float
@@ -83,14 +84,14 @@ def _score(run: FlightRun, legs: Records[Leg]) -> None:
         most_climb_mps = tally.performance.best_climb_mps if leg.action == Action.CLIMB else most_climb_mps
         rise_m, dt_s = altitude_m - tally.route_altitude_m, run.bus.dt_s * tally.has_flown
         altitude_m = tally.route_altitude_m + clip(rise_m, -most_sink_mps * dt_s, most_climb_mps * dt_s)
-    tally.route_altitude_m = altitude_m
+    tally.route_altitude_m, tally.route_airspeed_mps = altitude_m, leg_airspeed_mps(leg, tally.performance)
     if card.ending == Ending.ARRIVED and not _has_finished(run, altitude_m if card.is_endless else leg.end_altitude_m):
         card.ending = Ending.OUT_OF_TIME if run.bus.t_s >= card.duration_s else Ending.RUNNING
     tally.has_flown |= aircraft.altitude_m > AIRBORNE_M
     if is_scored and tally.has_flown:
         tally.flown_ticks += 1
         tally.height_m2 += (aircraft.altitude_m - tally.route_altitude_m) ** 2
-        tally.airspeed_mps2 += (aircraft.flow[0] - leg_airspeed_mps(leg, tally.performance)) ** 2
+        tally.airspeed_mps2 += (aircraft.flow[0] - tally.route_airspeed_mps) ** 2
         tally.most_alpha_rad = max(tally.most_alpha_rad, aircraft.flow[1])
     is_banked = abs(aircraft.euler_rad[0]) > CRASH_BANK_RAD
     if aircraft.altitude_m <= 0 and (tally.has_flown or is_banked):
@@ -160,7 +161,8 @@ def _ground_speeds_mps(scenario: FlightScenario) -> np.ndarray:
 
 
 def _truth(runs: np.ndarray, vehicle: Aircraft) -> dict[str, np.ndarray]:
-    return aircraft_truth(runs["plant"], vehicle) | {"route_altitude_m": runs["tally"]["route_altitude_m"]}
+    of_route = {name: runs["tally"][name] for name in ("route_altitude_m", "route_airspeed_mps")}
+    return aircraft_truth(runs["plant"], vehicle) | of_route | {"stall_rad": runs["plant"]["frame"]["stall_rad"]}
 
 
 def _manoeuvre(vehicle: Aircraft, random: np.random.Generator) -> dict[str, Any]:
@@ -213,13 +215,29 @@ FLIGHTS = VehicleKind(
     ardupilot="limphome.hil.ardupilot.plane:ARDUPLANE",
     plots=KindPlots(
         errors=(
-            Comparison("Height error (m)", "true.altitude_m", "true.route_altitude_m"),
-            Comparison("Airspeed error (m/s)", "true.airspeed_mps", "airspeed_command_mps"),
+            Comparison("Height error (m)", "true.altitude_m", "true.route_altitude_m", scores=("height_rms_m",)),
+            Comparison(
+                "Airspeed error (m/s)", "true.airspeed_mps", "true.route_airspeed_mps", scores=("airspeed_rms_mps",)
+            ),
         ),
         efforts=(
             Comparison("(°)", "position_rad", "command_rad", math.degrees(1)),
             Comparison("throttle (%)", "throttle", "throttle_command", 100.0),
         ),
-        height=Comparison("Height (m)", "true.altitude_m"),
+        states={
+            "Attitude": (
+                Comparison("Roll (°)", "true.roll_rad", "roll_command_rad", math.degrees(1)),
+                Comparison("Pitch (°)", "true.pitch_rad", "pitch_command_rad", math.degrees(1)),
+                Comparison(
+                    "Angle of attack (°)", "true.alpha_rad", "true.stall_rad", math.degrees(1), wanted_as="stall"
+                ),
+                Comparison("Sideslip (°)", "true.beta_rad", None, math.degrees(1)),
+            ),
+            "Speed and height": (
+                Comparison("Airspeed (m/s)", "true.airspeed_mps", "airspeed_command_mps"),
+                Comparison("Height (m)", "true.altitude_m", "altitude_command_m"),
+            ),
+        },
+        flows=lambda scenario: {"wind": (scenario.weather.wind_mps, scenario.weather.wind_from_deg + 180)},
     ),
 )

@@ -19,7 +19,7 @@ from limphome.dynamics.boat.trimming import trim_boat
 from limphome.dynamics.faults import Fault
 from limphome.scenarios.boat import BoatScenario
 from limphome.simulation.kernel import Run, compile_loop
-from limphome.simulation.kinds.kind import Comparison, KindPlots, VehicleKind
+from limphome.simulation.kinds.kind import Channels, Comparison, KindPlots, VehicleKind
 from limphome.simulation.scorecard import CORNER_S, Ending, score_track
 from limphome.simulation.scores import root_mean_square, time_lost_s
 
@@ -101,6 +101,14 @@ def _manoeuvre(vehicle: Boat, random: np.random.Generator) -> dict[str, Any]:
     return {"route": {"waypoints_m": np.cumsum(legs, axis=0), "speed_mps": speed_mps}, "weather": weather}
 
 
+def _plotted_channels(trace: Channels, scenario: BoatScenario) -> Channels:
+    weather, surge_mps, sway_mps = scenario.weather, trace["true.surge_mps"], trace["true.sway_mps"]
+    following_mps = weather.current_mps * np.cos(trace["true.yaw_rad"] - math.radians(weather.current_towards_deg))
+    is_under_way = np.hypot(surge_mps, sway_mps) > 0.1 * scenario.route.speed_mps
+    sideslip_rad = np.where(is_under_way, np.arctan2(sway_mps, surge_mps), np.nan)
+    return {"true.ground_surge_mps": surge_mps + following_mps, "true.beta_rad": sideslip_rad}
+
+
 BOATS = VehicleKind(
     vehicle_file=Boat,
     scenario_file=BoatScenario,
@@ -123,11 +131,25 @@ BOATS = VehicleKind(
     standing_monitors={"shaft watch": ShaftWatch, "steering watch": SteeringWatch},
     ardupilot="limphome.hil.ardupilot.rover:ARDUROVER",
     plots=KindPlots(
-        errors=(Comparison("Heading error (°)", "true.yaw_rad", "yaw_command_rad", math.degrees(1)),),
+        errors=(
+            Comparison("Heading error (°)", "true.yaw_rad", "yaw_command_rad", math.degrees(1), ("heading_rms_deg",)),
+        ),
         efforts=(
             Comparison("thrust (N)", "thrust_n", "thrust_command_n"),
             Comparison("angle (°)", "angle_rad", "command_rad", math.degrees(1)),
             Comparison("shaft (rpm)", "shaft_radps", "command_radps", 1 / RADPS_PER_RPM),
         ),
+        states={
+            "Heading and speed": (
+                Comparison("Heading (°)", "true.yaw_rad", "yaw_command_rad", math.degrees(1)),
+                Comparison("Speed ahead, over the ground (m/s)", "true.ground_surge_mps", "speed_command_mps"),
+                Comparison("Sideslip through the water (°)", "true.beta_rad", None, math.degrees(1)),
+            )
+        },
+        flows=lambda scenario: {
+            "wind": (scenario.weather.wind_mps, scenario.weather.wind_from_deg + 180),
+            "current": (scenario.weather.current_mps, scenario.weather.current_towards_deg),
+        },
+        derived=_plotted_channels,
     ),
 )

@@ -21,6 +21,8 @@ class Comparison(NamedTuple):
     true: str
     wanted: str | None = None
     scale: float = 1.0
+    scores: tuple[str, ...] = ()  # those that are taken from the difference, whose limits the plot shows
+    wanted_as: str = "commanded"
 
 
 class KindPlots(NamedTuple):
@@ -28,7 +30,9 @@ class KindPlots(NamedTuple):
 
     errors: tuple[Comparison, ...]
     efforts: tuple[Comparison, ...]  # the names follow a part's, which is shown by the first that its trace has
-    height: Comparison | None = None
+    states: Mapping[str, tuple[Comparison, ...]]  # by the title of their section
+    flows: Callable[..., dict[str, tuple[float, float]]]  # (scenario): the wind's and any current's speed and bearing
+    derived: Callable[..., Channels] = lambda trace, scenario: {}  # more channels, which only the plots need
 
 
 @dataclass(frozen=True)
