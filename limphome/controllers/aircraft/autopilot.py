@@ -22,7 +22,7 @@ from limphome.controllers.aircraft.supervisor import (
 )
 from limphome.controllers.aircraft.surfaces import PITCH, ROLL, YAW
 from limphome.controllers.allocation import Allocator, allocate
-from limphome.controllers.ann_pid import Pid, gain_channels, restart_pid, step_pid
+from limphome.controllers.ann_pid import Pid, gain_channels, quickening, restart_pid, step_pid, train_pid
 from limphome.controllers.guidance import Leg
 from limphome.controllers.readings import command_for, reach_of
 from limphome.core.compiled import inline
@@ -112,6 +112,7 @@ def guide_aircraft(pilot: FlightAutopilot, bus: Bus, health: Records[Health], le
             pitch_share = pilot.pitch_pid.ki * pilot.pitch_pid.integral
             pilot.pitch_trim = approach(pilot.pitch_trim, pitch_share, PLANNING_S, min(TRIM_LAG_S, bus.t_s))
         watch_flight(supervisor, estimate, path, pilot.performance, bus, PLANNING_S)
+        path.roll_quickening = quickening(pilot.roll_pid)
         plan_flight(path, estimate, supervisor, pilot.performance, bus, legs, PLANNING_S)
         for slot in range(supervisor.engine_count):
             response = supervisor.responses[slot]
@@ -150,6 +151,8 @@ def hold_attitude(pilot: FlightAutopilot, bus: Bus) -> None:
         restart_pid(pilot.roll_pid)
         restart_pid(pilot.pitch_pid)
         roll_error *= RUNWAY_ROLL_GAIN
+    train_pid(pilot.roll_pid, path.roll_command_rad, p, _blocked(pilot, ROLL), bus.dt_s)
+    train_pid(pilot.pitch_pid, path.pitch_command_rad, pitch_radps, _blocked(pilot, PITCH), bus.dt_s)
     roll = step_pid(pilot.roll_pid, roll_error, -p, _blocked(pilot, ROLL), bus.dt_s)
     pitch = step_pid(pilot.pitch_pid, pitch_error, -pitch_radps, _blocked(pilot, PITCH), bus.dt_s)
     roll *= slowness * (RUDDER_ROLL_GAIN if supervisor.direct_roll_share < LEAST_DIRECT_ROLL else 1.0)

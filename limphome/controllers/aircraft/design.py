@@ -110,6 +110,8 @@ def _design(vehicle: Aircraft, learns: bool, dt_s: float) -> Records[FlightAutop
     roll_kp, pitch_kp = crossover_radps / roll_radps, crossover_radps * pitch_per_rate / authority[PITCH]
     roll_gains = vehicle.autopilot.roll_gains or (roll_kp, 0.5 * roll_kp, 0.04 * roll_kp)
     pitch_gains = vehicle.autopilot.pitch_gains or (pitch_kp, pitch_kp, 0.05 * pitch_kp)
-    set_up_pid(pilot["roll_pid"], roll_gains, ATTITUDE_BAND_RAD, 1 / crossover_radps, learns)
-    set_up_pid(pilot["pitch_pid"], pitch_gains, ATTITUDE_BAND_RAD, 1 / crossover_radps, learns)
+    roll_damping = -per_mps2 * cruise_mps * aero.roll_p * frame.span_m**2 / (2 * frame.roll_inertia_kgm2)
+    pitch_damping = -per_mps2 * cruise_mps * aero.pitch_q * frame.chord_m**2 / (2 * frame.pitch_inertia_kgm2)
+    set_up_pid(pilot["roll_pid"], roll_gains, ATTITUDE_BAND_RAD, 1 / crossover_radps, roll_damping, learns)
+    set_up_pid(pilot["pitch_pid"], pitch_gains, ATTITUDE_BAND_RAD, 1 / crossover_radps, pitch_damping, learns)
     return pilots

@@ -32,6 +32,8 @@ ZOOM_LOAD = 1.6
 RECOVERY_CLIMB_MPS = 0.5
 POWER_TEST_S, POWER_TEST_EVERY_S = 3.0, 9.0  # in a glide, to see whether a weak engine has picked up
 APPROACH_SPEED = 1.15  # times the gliding speed, which leaves a margin for the gusts near the ground
+# At its starting gains the roll loop lags and overshoots. These shares of the lookahead and the bank allow for that.
+ROLL_LAG_SHARE, ROLL_OVERSHOOT_SHARE = 0.1, 0.13
 LOOKAHEAD_RADII = 1.5  # the most on a circle
 PLANNED_SINK_MPS, FLARE_RATE_PER_S = 0.6, 0.6  # of a landing under power: at the ground, and more for each metre up
 ROTATION_SPEED, SPOOL_UP_S = 1.3, 1.5  # times the stall speed; a throttle opened at once would roll it with its torque
@@ -49,6 +51,7 @@ class Lead(Record):
 class FlightPath(Record):
     route_speed_mps: float
     roll_command_rad: float
+    roll_quickening: float  # the share of its lag that the roll loop has learnt away
     pitch_command_rad: float
     airspeed_command_mps: float
     altitude_command_m: float
@@ -96,7 +99,8 @@ def plan_flight(
         turn_radps, bank_rad, wanted_climb_mps, slowest_mps = _land(path, estimate, supervisor, performance, bus, dt_s)
     else:
         turn_radps, wanted_climb_mps = _follow_route(path, estimate, supervisor, performance, legs, dt_s)
-        bank_rad = BANK_RAD if airspeed_mps > 1.15 * performance.glide_mps else GLIDING_BANK_RAD
+        usual_rad = BANK_RAD * (1 + ROLL_OVERSHOOT_SHARE * path.roll_quickening)
+        bank_rad = usual_rad if airspeed_mps > 1.15 * performance.glide_mps else GLIDING_BANK_RAD
         if legs[path.progress.leg].action == Action.LAND:  # keep a wing tip off the ground
             bank_rad *= clip(estimate.altitude_m / (2 * FLARE_M), 0.25, 1.0)
         slowest_mps = min(0.95 * performance.glide_mps, path.airspeed_command_mps - 0.5)
@@ -152,7 +156,7 @@ def _follow_route(
 ) -> tuple[float, float]:
     """The rate of turn onto an arc through a point ahead (Park, Deyst and How 2004), and the climb rate."""
     ground_mps = max(length(estimate.velocity_mps[0], estimate.velocity_mps[1]), 0.5 * performance.glide_mps)
-    progress, ahead_m = path.progress, lookahead_m(ground_mps)
+    progress, ahead_m = path.progress, lookahead_m(ground_mps) * (1 - ROLL_LAG_SHARE * path.roll_quickening)
     track(progress, legs, (estimate.north_m, estimate.east_m, estimate.altitude_m), ahead_m, dt_s)
     leg = legs[progress.leg]
     north_m, east_m, _ = point_ahead(progress, legs, ahead_m)

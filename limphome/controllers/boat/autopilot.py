@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from limphome.controllers.ann_pid import Pid, gain_channels, restart_pid, step_pid
+from limphome.controllers.ann_pid import Pid, gain_channels, restart_pid, step_pid, train_pid
 from limphome.controllers.boat.allocation import ThrustAllocator, follow_plan, has_gear, replan, steers_thrust
 from limphome.controllers.boat.design import SLACK, HullModel, design_autopilot
 from limphome.controllers.boat.estimator import BoatEstimate, estimate_boat
@@ -151,7 +151,9 @@ def hold_boat(pilot: BoatAutopilot, bus: Bus) -> None:
     """From the heading and the speed or station that are asked for, to shares of the best forces and moment."""
     error_rad = wrap(pilot.yaw_command_rad - pilot.estimate.yaw_rad)
     error_radps = pilot.turn_command_radps - pilot.estimate.yaw_rate_radps
-    blocked = pilot.yaw_shortfall_nm if abs(pilot.yaw_shortfall_nm) > 0.01 * pilot.model.best_yaw_nm else 0.0
+    shortfall = pilot.yaw_shortfall_nm / pilot.model.best_yaw_nm
+    blocked = shortfall if abs(shortfall) > 0.01 else 0.0
+    train_pid(pilot.heading_pid, pilot.yaw_command_rad, pilot.estimate.yaw_rate_radps, blocked, bus.dt_s)
     pilot.demand[YAW] = step_pid(pilot.heading_pid, error_rad, error_radps, blocked, bus.dt_s)
     if pilot.station.holding:
         forces = station_forces(pilot.station, pilot.estimate.yaw_rad, pilot.route_speed_mps)

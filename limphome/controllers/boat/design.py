@@ -68,7 +68,8 @@ def design_autopilot(vehicle: Boat, speed_mps: float, learns: bool) -> dict[str,
     allocator, supervisor = ThrustAllocator.zeros(1)[0], BoatSupervisor.zeros(1)[0]
     response_s = heading_response_s(vehicle, speed_mps)
     _set_up_model(model, vehicle, speed_mps, response_s)
-    set_up_pid(pid, heading_gains(vehicle, speed_mps), HEADING_BAND_RAD, response_s, learns)
+    damping_per_s = model["yaw_damping"] / vehicle.hull.coefficients.m33
+    set_up_pid(pid, heading_gains(vehicle, speed_mps), HEADING_BAND_RAD, response_s, damping_per_s, learns)
     set_up_station_keeper(station, vehicle)
     set_up_allocator(allocator, vehicle, SLACK)
     set_up_supervisor(supervisor, vehicle, speed_mps)
