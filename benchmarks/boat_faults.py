@@ -1,25 +1,25 @@
 """The paper's three cases with both detectors, and the faults that make no noise."""
 
 import numpy as np
-from trials import boat_trials, column, median_delay_s, row, seeds, table
+from trials import boat_trials, column, row, seeds, table
 
 from limphome import run_batch
 
 
-def first_alarm_s(run):
-    return min((alarm["t_s"] for alarm in run["alarms"]), default=np.inf)
+def median(runs, score, digits):
+    """A run without the score counts as infinite."""
+    return f"{np.median(np.nan_to_num(column(runs, score), nan=np.inf, posinf=np.inf)):.{digits}f}"
 
 
 def compare(label, detector, trials):
     unaided, aided, oracle = (run_batch(trials, variant) for variant in ("unaided", "aided", "oracle"))
-    from_onset_s = [first_alarm_s(run) - trial.first_onset_s for run, trial in zip(aided, trials, strict=True)]
     row(
         label,
         detector,
         " / ".join(f"{column(runs, 'completed').mean():.0%}" for runs in (unaided, aided)),
         f"{(column(aided, 'isolated') == 1).mean():.0%}",
-        f"{median_delay_s(aided):.2f}",
-        f"{np.median(from_onset_s):.2f}",
+        " / ".join(median(aided, score, 2) for score in ("detection_delay_s", "isolation_delay_s")),
+        " / ".join(median(runs, "time_lost_s", 0) for runs in (unaided, aided)).replace("inf", "-"),
         " / ".join(f"{column(runs, 'cross_track_rms_m').mean():.2f}" for runs in (unaided, aided, oracle)),
         f"{column(aided, 'cross_track_rms_m').max():.2f}",
         " / ".join(f"{column(runs, 'energy_wh').mean():.0f}" for runs in (unaided, aided)),
@@ -34,8 +34,8 @@ if __name__ == "__main__":
         "Detector",
         "Finished, unaided / aided",
         "Named",
-        "Median delay (s)",
-        "From the onset (s)",
+        "Delay (s), detection / isolation",
+        "Time lost (s), unaided / aided",
         "Cross-track RMS (m), unaided / aided / oracle",
         "Worst aided (m)",
         "Energy (Wh), unaided / aided",
@@ -50,4 +50,4 @@ if __name__ == "__main__":
         ("bow runaway", "usv-runaway"),
         ("port runaway", "usv-stern-runaway"),
     ):
-        compare(label, "shaft watch", boat_trials(name, chosen))
+        compare(label, "shaft watch", boat_trials(name, chosen, {"detector": "orders"}))

@@ -62,6 +62,7 @@ KICK_GAIN, KICK_LAG_S, KICK_SPEED_SHARE = 3.0, 2.0, 0.3
 COASTING_S, STOPPED_MPS = 8.0, 0.1  # a boat that has lost its steering waits this long for it, and then brakes to this
 LOOKAHEAD_LENGTHS = 0.55  # at least; under way, what it covers in LOOKAHEAD_S and in turning LOOKAHEAD_RAD
 LOOKAHEAD_S, LOOKAHEAD_RAD = 1.6, 0.6
+LOOKAHEAD_SKIDS, SKIDDING_RAD = 0.6, 0.5  # a hull that skids is turned by at most this in the time of its skid
 CIRCLING_SHARE = 0.5  # of the best rate of turn
 
 
@@ -175,7 +176,7 @@ def _follow_route(pilot: BoatAutopilot, legs: Records[Leg], dt_s: float) -> floa
     moment_nm = max(authority.yaw, LEAST_YAW) * model.best_yaw_nm
     best_turn_radps = min(steady_speed(moment_nm, model.yaw_damping, model.yaw_drag), model.quickest_turn_radps)
     lookahead_s = LOOKAHEAD_S + LOOKAHEAD_RAD / best_turn_radps
-    lookahead_s = lookahead_s if pilot.holds_sway else max(lookahead_s, model.skid_s)
+    lookahead_s = lookahead_s if pilot.holds_sway else max(lookahead_s, LOOKAHEAD_SKIDS * model.skid_s)
     lookahead_m = max(LOOKAHEAD_LENGTHS * model.length_m, lookahead_s * length(estimate.surge_mps, estimate.sway_mps))
     progress = pilot.progress
     track(progress, legs, (estimate.north_m, estimate.east_m, 0.0), lookahead_m, dt_s)
@@ -194,6 +195,8 @@ def _follow_route(pilot: BoatAutopilot, legs: Records[Leg], dt_s: float) -> floa
     cut_m, braking_mps2 = (CORNER_CUT_LENGTHS * model.length_m, BRAKING_SHARE * model.best_surge_n / model.mass_kg)
     if pilot.keeps_way:  # it would turn no tighter for going slower
         return leg.speed_mps
+    if model.skid_s and not pilot.holds_sway:
+        best_turn_radps = min(best_turn_radps, SKIDDING_RAD / model.skid_s)
     cornering_mps = corner_speed_mps(progress, legs, best_turn_radps, cut_m, braking_mps2)
     return max(cornering_mps, min(pilot.route_speed_mps, SLOWEST_CORNER_MPS))
 

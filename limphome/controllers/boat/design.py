@@ -89,4 +89,4 @@ def _set_up_model(model: HullModel, vehicle: Boat, speed_mps: float, response_s:
     if vehicle.gears:
         linear, quadratic = hull.damping_law(SWAY, speed_mps)
         skid_s = min(hull.coefficients.m22 / max(linear + 0.1 * speed_mps * quadratic, 1e-9), LONGEST_SKID_S)
-        fill(model, quickest_turn_radps=0.35 / response_s, skid_s=skid_s, drift_lag_s=4 * skid_s)
+        fill(model, quickest_turn_radps=0.35 / response_s, skid_s=skid_s, drift_lag_s=2.5 * skid_s)
