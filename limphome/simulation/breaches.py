@@ -40,7 +40,8 @@ def first_breach(score: str, wanted: Requirement, job: Job, outcome: Outcome) ->
     altitude_m = round(float(trace["true.altitude_m"][tick]), 3) if "true.altitude_m" in trace else None
     if not math.isfinite(north_m + east_m + (altitude_m or 0)):
         return None
-    return Breach(float(trace["t_s"][tick]), north_m, east_m, altitude_m)
+    is_past_trace = t_s > trace["t_s"][-1]  # a tick in which the user's code failed is not in it
+    return Breach(outcome.scores["time_s"] if is_past_trace else float(trace["t_s"][tick]), north_m, east_m, altitude_m)
 
 
 def _broken_s(score: str, wanted: Requirement, job: Job, outcome: Outcome) -> float:

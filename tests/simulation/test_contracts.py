@@ -139,7 +139,7 @@ def settings(controller, monitor, is_on_rig, live_sensor, request):
 @pytest.mark.parametrize("controller", CONTROLLERS)
 def test_any_parts_go_together(controller, monitor, is_on_rig, live_sensor, calls, tmp_path, request):
     chosen = settings(controller, monitor, is_on_rig, live_sensor, request)
-    if chosen.get("ardupilot.physics") == "ardupilot" and monitor in ("method", "class"):
+    if chosen.get("ardupilot.physics") == "ardupilot" and monitor not in ("none", "live"):
         with pytest.raises(InputError, match="own boat has no shaft sensors"):
             limphome.run("usv-healthy", chosen)
         return

@@ -1,5 +1,6 @@
 """Code that hangs, crashes or writes nonsense fails its own run, with its last output, and leaves nothing running."""
 
+import ctypes
 import json
 import logging
 import os
@@ -20,7 +21,7 @@ from limphome.simulation.users.watchdog import Patience
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="names POSIX signals")
 
-BRIEF = {"detector": "none", "variants": ["aided"], "duration_s": 2, "require": None, "timeout_s": 1}
+BRIEF = {"detector": "none", "variants": ["aided"], "duration_s": 2, "require": None, "timeout_s": 60}
 
 CLASS = """
 import ctypes, os, time
@@ -68,10 +69,14 @@ def program(tmp_path):
     return "exec:" + shlex.join([sys.executable, "-IS", str(tmp_path / "program.py")])
 
 
-def beside_sound_runs(controller, parameter, values):
-    """The errors of runs that each have one of these values, in a batch with two that must not notice."""
+def beside_sound_runs(controller, values, impatient=()):
+    """The errors of runs that each have one of these values, in a batch with two that must not notice.
+
+    Only the runs that are meant to hang have little time, so that a busy machine fails no other.
+    """
     scenario = load_scenario("usv-healthy", BRIEF | {"controller": controller})
-    broken = [load_scenario(scenario, {f"parameters.{parameter}": each}) for each in values]
+    changes = [{"parameters.deed": each} | ({"timeout_s": 2} if each in impatient else {}) for each in values]
+    broken = [load_scenario(scenario, each) for each in changes]
     first, *failed, last = run_batch([scenario, *broken, scenario])
     assert first == last == run_batch([scenario])[0] and first["error"] is None
     assert [each["time_s"] for each in failed] == [1] * len(values)
@@ -111,7 +116,8 @@ def test_a_class_fails_only_its_own_run(brittle):
         SEGFAULT: "crashed: Segmentation fault",
         "os._exit(0)": "exited with status 0",
     }
-    for error, (deed, words) in zip(beside_sound_runs(brittle, "deed", deeds), deeds.items(), strict=True):
+    errors = beside_sound_runs(brittle, deeds, list(deeds)[:4])
+    for error, (deed, words) in zip(errors, deeds.items(), strict=True):
         assert error.startswith(f"At 1 s the controller {words}"), deed
         assert "last words" in error and "Its last answer: heading = 0.25" in error
         assert 'brittle.py", line 11' in error or "_exit" in deed
@@ -130,7 +136,7 @@ def test_a_program_fails_only_its_own_run_and_takes_its_children_with_it(program
         "print('out 20 nan', flush=True)": "gave nan for 'heading'",
         "while True: os.write(1, b'\\xff' * 999)": "wrote '\ufffd",
     }
-    for error, words in zip(beside_sound_runs(program, "deed", deeds), deeds.values(), strict=True):
+    for error, words in zip(beside_sound_runs(program, deeds, list(deeds)[:1]), deeds.values(), strict=True):
         assert error.startswith(f"At 1 s the controller {words}")
         assert "last words" in error and "Its last answer: heading = 0.25" in error
     assert running_from(tmp_path) == []
@@ -143,7 +149,7 @@ def test_an_fmu_fails_only_its_own_run(make_fmu, tmp_path):
         if (deed == 2) *(volatile int *)0 = 0;
         return 3;"""
     fmu = make_fmu(tmp_path / "unit.fmu", {"parameter": {"deed": 0}, "output": {"heading": 0.25}}, step)
-    hung, crashed, refused = beside_sound_runs(fmu, "deed", [1, 2, 3])
+    hung, crashed, refused = beside_sound_runs(fmu, [1, 2, 3], [1])
     assert "hung" in hung and "Segmentation fault" in crashed and "status 'error'" in refused
     assert "last words" in hung and "last words" in crashed
 
@@ -203,7 +209,7 @@ def test_a_passed_class_that_cannot_be_copied_is_still_broken_off():
             lock.acquire()
             return {}
 
-    error = limphome.run("usv-healthy", BRIEF | {"controller": Deadlocks}).scores["aided"]["error"]
+    error = limphome.run("usv-healthy", BRIEF | {"controller": Deadlocks, "timeout_s": 1}).scores["aided"]["error"]
     assert error.startswith("At 0.05 s the controller hung") and "lock.acquire()" in error
 
 
@@ -217,6 +223,16 @@ def test_a_batched_class_that_crashes_fails_only_the_run_that_it_crashes_on():
     far = {"faults": [{"target": "gps", "kind": "bias", "size": 99.0, "channel": "north_m", "at_s": 1.0}]}
     scenario = load_scenario("usv-healthy", BRIEF | {"controller": Batched})
     assert [bool(each["error"]) for each in run_batch([scenario, load_scenario(scenario, far)])] == [False, True]
+
+
+def test_under_pytest_a_crash_fails_only_its_test(run_scenario, request, monkeypatch, tmp_path):
+    class Crashes:
+        def step(self, signals, health):
+            return ctypes.string_at(0) if signals.t_s >= 1 else {}
+
+    monkeypatch.setattr(request.config.option, "limphome_out", str(tmp_path))
+    with pytest.raises(pytest.fail.Exception, match=r"first broken at 1 s(?s:.*)Segmentation fault"):
+        run_scenario("usv-healthy", BRIEF | {"controller": Crashes, "require": {"completed": True}})
 
 
 def test_a_small_sweep_goes_on_after_a_segfault(brittle, limphome_command):
