@@ -50,10 +50,12 @@ def train(
     options: dict[str, Any] = {name: value for name, value in stated.items() if value is not None}
     detector = detectors.train(method, data, out=out, reading=reading, threshold=threshold, seed=seed, **options)
     if as_json:
-        print_json({"file": str(out)} | detector.summary())
+        print_json({"file": str(out)} | detector.summary() | {"caveats": detector.caveats})
     else:
         print(f"Wrote {out}: {method} for {', '.join(detector.targets)}.")
         print(f"It reads {', '.join(detector.channels)} at {detector.rate_hz:g} Hz.")
+        for caveat in detector.caveats:
+            print(caveat)
 
 
 @app.command()

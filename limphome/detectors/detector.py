@@ -81,6 +81,12 @@ class Detector:
         """The same detector, reading each command only as far and as fast as its actuator can follow."""
         return replace(self, command_limits=limits_among(self.channels, actuators))
 
+    @property
+    def caveats(self) -> list[str]:
+        """What its method knows that it cannot do."""
+        explain = getattr(implementation(self.method), "caveats", None) if is_ours(self.method) else None
+        return explain(self) if explain else []
+
     def summary(self) -> dict[str, Any]:
         """All but the arrays and networks, as plain values."""
         return {name: getattr(self, name) for name in _Header.model_fields}

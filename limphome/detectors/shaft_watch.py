@@ -25,6 +25,7 @@ PERSISTENCE_S = 0.3
 SPIN_UP_LAGS, SPIN_DOWN_LAGS = 2.5, 5.0
 CLEAR_S, SPIKE_MEMORY_S = 1.5, 6.0  # how long it takes to clear a suspicion or a tachometer, and one that has spiked
 UNCLEAR_S = 1.5  # a suspect whose command has not moved for so long needs its power cut to show more
+RACING = 0.45  # of full speed: so does one that runs so far ahead of its command, and at once
 TELLING_TRAVEL = 2.0  # tolerances: a command that moves so far tells a stuck shaft from an offset one
 STEADY_TRAVEL = 4.0  # likewise, in scatters of the reading, for one that is quite steady
 JUMP_SHARE = 0.75  # of a mismatch: if so much came with one reading, no shaft did it
@@ -298,9 +299,10 @@ def _judge_thruster(shaft: WatchedShaft, thruster: Health, tachometer: Health) -
         thruster.condition = Condition.HEALTHY
     elif thruster.condition > Condition.SUSPECT and shaft.refuted_s > shaft.patience_s:
         thruster.condition, thruster.estimate, shaft.refuted_s = Condition.HEALTHY, 0.0, 0.0
+    is_racing = shaft.last_reading > max(shaft.top, 0.0) + RACING * shaft.high
     if thruster.condition != Condition.SUSPECT:
         tachometer.condition, shaft.is_shifted = Condition.HEALTHY, False
-    elif found == Condition.SUSPECT and shaft.stuck.held_s > UNCLEAR_S:
+    elif found == Condition.SUSPECT and (shaft.stuck.held_s > UNCLEAR_S or is_racing):
         tachometer.condition = Condition.SUSPECT
     value = shaft.stuck if found == Condition.STUCK else shaft.shifted
     estimate = (value.low + value.high) / 2

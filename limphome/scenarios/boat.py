@@ -66,6 +66,7 @@ class BoatScenario(Scenario):
     score_names: ClassVar[tuple[str, ...]] = (*COMMON_SCORES, *BOAT_SCORES)
 
     vehicle: InstanceOf[Boat]
+    detector: list[str] = Field(default_factory=lambda: ["orders", "residual"])
     rate_hz: int = 20
     route: SeaRoute
     weather: SeaWeather = Field(default_factory=SeaWeather)

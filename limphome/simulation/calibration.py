@@ -26,6 +26,7 @@ from limphome.dynamics.trimming import NoTrimError
 from limphome.health import Condition, all_healthy
 from limphome.recordings import Channel, FaultLabel, Recording
 from limphome.scenarios.scenario import Scenario
+from limphome.simulation.confusions import confusions
 from limphome.simulation.feeds import SimulatedFeed
 from limphome.simulation.jobs import Job, Outcome, RunOptions
 from limphome.simulation.kinds import KINDS
@@ -40,6 +41,7 @@ FAULTY_RUNS_A_PART = 200
 FAULT_ONSETS_S, FAULTY_FOR_S = (3.0, 16.0), 5.0
 TEST_DELAYS_S = (0.2, 3.0)
 PROBE_SPELL_S, PROBED_SHARE = 6.0, 0.25  # of the spells, for each actuator
+TRIALS = 6  # of each fault, that a detector which names parts is tried on
 MODEL_ERROR = 0.2  # of the vehicles that show a method how responses vary
 _USERS_DETECTORS: dict[str, Detector] = {}
 
@@ -175,7 +177,7 @@ def train_on_scenario(method: str, scenario: str | Path | Scenario, **fit_option
         recordings += faulty_recordings(plain, seed=seed)
     vehicle = scenario.vehicle
     relations = KINDS[vehicle.kind].relations
-    return fit(
+    detector = fit(
         method,
         recordings,
         vehicle=vehicle.identity,
@@ -184,6 +186,11 @@ def train_on_scenario(method: str, scenario: str | Path | Scenario, **fit_option
         sensors=vehicle.bus_sensors,
         **fit_options,
     )
+    if learns_from != "responses" or "confusions" not in detector.settings:
+        return detector
+    first = FIRST_FAULTY_SEED + seed * TRIALS
+    trials = list(manoeuvres(plain, range(first, first + TRIALS), CALIBRATION_RUN_S))
+    return replace(detector, settings=detector.settings | {"confusions": confusions(detector, trials)})
 
 
 def detector_for(method: str, scenario: Scenario) -> Detector:

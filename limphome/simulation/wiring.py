@@ -41,6 +41,7 @@ def monitors_for(
         parts = {each: None if each in ignored else each for each in detector.targets}
         feed = SimulatedFeed(detector.channels, detector.rate_hz)
         monitors.append(FedMonitor(detector.method, detector.start(runs), feed, parts, vehicle.slots))
+        monitors[-1].caveats += detector.caveats
         if not detector.vehicle:
             monitors[-1].caveats.append(
                 f"{name} was trained on recordings, which may not be of {scenario.vehicle_name}."

@@ -15,6 +15,9 @@ from limphome.health import Condition, all_healthy
 # An alarm needs so many frames in a row, with a threshold for each count. A knock or a step touches two
 # frames, so loud damage is certain after three. Faint damage must outlast a line that wanders through.
 CONFIRMING_FRAMES = (3, 10, 25)
+# To withdraw an alarm takes so many frames under the lowest threshold, and under a share of the alarm's distance.
+QUIET_FRAMES, QUIET_SHARE = 8, 0.1
+TELLING_SPEED = 0.6  # of the lowest at which the damage showed
 CROSSTALK = 0.5  # a part that shakes less than this share of another suspect only picks up that one's vibration
 STEADY_FRAMES = 5  # a shaft that holds its speed for fewer is only passing through
 IDLE_LEVEL = 0.25  # of the median level that was learnt
@@ -40,6 +43,7 @@ class VibrationMonitor:
         self._thresholds = np.array([detector.settings["thresholds"][target] for target in detector.targets])
         self._frames, self._distances = Recent(settings.smoothing), Recent(max(CONFIRMING_FRAMES))
         self._window_s, self._speeds = settings.window / settings.rate_hz, Recent(STEADY_FRAMES)
+        self._loudest, self._slowest_hz = np.zeros(self.health.shape), np.full(self.health.shape, np.inf)  # in alarm
         self._blocks: list[tuple[tuple[float, ...], OrderFrames, np.ndarray]] = []  # of the last update
 
     def update(self, samples: np.ndarray) -> Assessment:
@@ -49,13 +53,26 @@ class VibrationMonitor:
             block_s, tracked = zip(*block, strict=True)
             distances, is_off_level = self._distance(rows := joined(tracked))
             self._blocks.append((block_s, rows, is_off_level))
-            shares = confirmed(self._distances.extend(distances)) / self._thresholds
+            recent = self._distances.extend(distances)
+            shares = confirmed(recent) / self._thresholds
             scores.append(np.sqrt(np.fmax.reduce(shares, axis=-1)))  # so that it grows like an amplitude
-            for t_s, is_over in zip(block_s, scores[-1] > 1, strict=True):
+            speeds_hz = rows.speed_hz.reshape(distances.shape)
+            for t_s, is_over, each, speed_hz in zip(block_s, scores[-1] > 1, recent, speeds_hz, strict=True):
                 if is_over.any():
                     alarms += latch(self.health, is_over, Condition.DAMAGED, t_s, self._targets)
+                if self.health["condition"].any():
+                    self._test_again(each, is_over, speed_hz)
             times += block_s
         return Assessment(np.array(times), np.concatenate(scores).transpose(1, 2, 0), alarms)
+
+    def _test_again(self, recent: np.ndarray, is_over: np.ndarray, speed_hz: np.ndarray) -> None:
+        """Withdraw an alarm whose vibration has plainly gone, at a speed at which it would still show."""
+        loudness = recent[..., -CONFIRMING_FRAMES[0] :].min(axis=-1)
+        self._loudest = np.where(is_over, np.fmax(self._loudest, loudness), self._loudest)
+        self._slowest_hz = np.where(is_over, np.fmin(self._slowest_hz, speed_hz), self._slowest_hz)
+        quiet = np.minimum(QUIET_SHARE * self._loudest, self._thresholds.min(axis=1))
+        is_gone = (recent[..., -QUIET_FRAMES:].max(axis=-1) < quiet) & (speed_hz > TELLING_SPEED * self._slowest_hz)
+        self.health[is_gone], self._loudest[is_gone], self._slowest_hz[is_gone] = 0, 0.0, np.inf
 
     def obstacles(self) -> np.ndarray:
         """A part that shakes though no shaft speed is found is not idle, unless that comes from a neighbour."""

@@ -81,6 +81,17 @@ def adapt(detector: Detector, vehicle: "Vehicle") -> Detector:
     return replace(detector, settings=detector.settings | timing._asdict())
 
 
+def caveats(detector: Detector) -> list[str]:
+    """A sentence for each pair of parts that calibration could not tell apart."""
+    faults: dict[tuple[str, ...], dict[str, None]] = {}
+    for each in detector.settings.get("confusions", ()):
+        faults.setdefault(tuple(sorted((each["part"], each["other"]))), {})[each["condition"]] = None
+    return [
+        f"residual cannot tell whether {first} or {second} is {' or '.join(conditions)}, so it only suspects them."
+        for (first, second), conditions in faults.items()
+    ]
+
+
 def _layout_of(detector: Detector) -> RelationLayout:
     if (name := detector.settings["relations"]) not in RELATIONS:
         raise InputError(f"This limphome has no relations for a '{name}'. Upgrade it, or train the detector again.")

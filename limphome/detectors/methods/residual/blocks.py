@@ -36,6 +36,7 @@ class ChannelFilter(Record):
     trend: float  # the usual change from one such reading to the next
     jitter: float  # the running median of how far a change is from that
     surprise: float  # how far the last one was
+    surprise_before: float
 
 
 class Timing(NamedTuple):
@@ -142,7 +143,7 @@ def _position(channel: ChannelFilter, command: float) -> float:
 
 @inline
 def _reading(channel: ChannelFilter, reading: float) -> float:
-    """A spike is a change that is far from the trend, and is then undone. A step is not undone."""
+    """A spike is a sudden change from the trend that is then undone. A step is not undone, and a shake not sudden."""
     if math.isnan(reading):
         return reading
     if math.isnan(channel.distinct):
@@ -151,7 +152,9 @@ def _reading(channel: ChannelFilter, reading: float) -> float:
         reading = channel.distinct + wrap(reading - channel.distinct)
     if abs(reading - channel.distinct) > 1e-12 * abs(reading):  # a slow sensor's reading is held between its samples
         surprise = reading - channel.distinct - channel.trend
-        channel.spike = max(channel.spike, min(channel.surprise, -surprise), min(-channel.surprise, surprise))
+        out_and_back = abs(channel.surprise - surprise) / 2 - abs(channel.surprise + surprise)
+        channel.spike = max(channel.spike, out_and_back - abs(channel.surprise_before))
+        channel.surprise_before = channel.surprise
         channel.jitter = channel.jitter or abs(surprise)
         channel.trend += TREND_PACE * clip(surprise, -3 * channel.jitter, 3 * channel.jitter)
         channel.jitter *= JITTER_STEP if abs(surprise) > channel.jitter else 1 / JITTER_STEP

@@ -30,13 +30,12 @@ LAGS_S = (0.005, 0.01, 0.02, 0.035, 0.06, 0.1, 0.16, 0.25, 0.4, 0.7, 1.2)
 USUAL_LAG_S = 0.06
 CLEAR = 3.0  # deviations of the noise
 LEAST_SPREAD = 0.002  # of each coefficient, however alike the healthy runs were
-SHARED_SPREAD = 0.3  # of a coefficient that all runs are given alike
+SHARED_SPREAD = 0.6  # of a coefficient that all runs are given alike
 CALM_SHARE = 0.4  # of the pieces
 DELIBERATE = 4.0  # deviations of gusty noise: only a larger movement of the controls shows their effect
 FEW_PIECES = 30  # so few understate the variance of the coefficients by half, in some direction
 SPIKE_MARGIN = 1.5
 SURPRISES_PER_HOUR = 1.5  # of each average of each relation. Most windows close with nothing found
-HIGHEST_LEVELS = 2.8, 0.7  # of the quick and the slow average, however long their tails
 MOST_RISE = 1.5  # of that level, for healthy runs that the relations fit badly: a few such runs must not blind it
 USUAL_LEVEL = 8.0  # the least support for an alarm at the default rate of false alarms
 
@@ -242,7 +241,7 @@ def _surprise_levels(
         history.append([np.where(applies, np.abs(residuals[average]), np.nan) for average in ("quick", "slow")])
     averages: np.ndarray = np.array(history).transpose(1, 3, 2, 0).reshape(2, len(layout.relations), -1)
     levels = np.apply_along_axis(thresholds.for_false_alarm_rate, 2, averages, layout.form.block_s, SURPRISES_PER_HOUR)
-    return np.fmin(levels, np.array(HIGHEST_LEVELS)[:, None])
+    return np.fmin(levels, np.array(layout.form.highest_levels)[:, None])
 
 
 def _channel_limits(blocks: Blocks, readings: int) -> dict[str, np.ndarray]:

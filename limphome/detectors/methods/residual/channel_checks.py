@@ -11,6 +11,7 @@ from limphome.detectors.methods.residual.relations import RelationSet
 from limphome.detectors.methods.residual.tables import RecordRows
 
 SPIKE_OVER_JITTER = 5.0  # a damaged propeller shakes the IMU at every reading, which is no fault of the sensor
+LEAST_SPIKE = 0.15  # of a typical fault's size
 SPIKE_MEMORY_S = 6.0  # two spikes within this time fail a sensor, and so long without one clears it
 SILENCES_TO_FAIL = 3.0  # times the longest of healthy runs
 RETURN_S = 1.0  # how long a silent sensor must have been back
@@ -33,6 +34,8 @@ class ChannelChecks:
         sensors = [form.targets.index(sensor) for sensor, channels in form.sensors.items() for _ in channels]
         self._checks, self._form = np.zeros((runs, len(sensors)), ChannelCheck.dtype), form
         self._targets = len(form.targets)
+        sizes = np.array([size for channels in form.sensors.values() for size in channels.values()])
+        largest_spike = np.maximum(largest_spike, LEAST_SPIKE * sizes)
         fill(self._checks, largest_spike=largest_spike, longest_silence=longest_silence, sensor=sensors)
         fill(self._checks, back_s=math.inf, calm_s=math.inf)
 

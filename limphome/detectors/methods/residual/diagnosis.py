@@ -13,7 +13,7 @@ import numpy as np
 
 from limphome.core.compiled import inline, kernel
 from limphome.core.records import Record, Records
-from limphome.detectors.methods.residual.fits import Fit, blank_fit, fit_hypotheses
+from limphome.detectors.methods.residual.fits import Fit, blank_fit, energy, fit_hypotheses
 from limphome.detectors.methods.residual.hypotheses import Hypothesis, HypothesisBank
 from limphome.detectors.methods.residual.tables import RecordRows
 from limphome.detectors.methods.residual.tracker import Filters, Structure, Tracker
@@ -23,6 +23,7 @@ MOST_FAULTS = 4  # in one explanation
 CONDITIONS = len(Condition)
 # In log-likelihood:
 NAMING_MARGIN = 5.0  # over any explanation in which the part is sound
+COMPANY_MARGIN = 4.0  # more beside another fault, which takes the vehicle where the relations hold less well
 CONDITION_MARGIN = 2.5  # over any in which it has another fault
 CHANGE_COST = 3.0  # of another fault than the one that a part is named with
 WITHDRAWAL_MARGIN = 2.0
@@ -33,7 +34,11 @@ PROMISING = 0.5  # support that keeps a window open
 FIRST_SUSPICION, FIRST_VERDICT, FIRST_WITHDRAWAL, PATIENCE = 2, 4, 5, 10
 WINDOW, LONG_WINDOW = 25, 50  # the second is for a doubt that is still to be settled
 EAGER_BLOCKS, LAZY_EVERY = 10, 5
-MOST_MISFIT = 4.0  # noise variances, that an explanation may leave in any relation and still name a part
+# In noise variances, that an explanation leaves in a relation:
+MOST_MISFIT = 3.0  # with more where its fault shows, no part is named
+USUAL_MISFIT = 1.8  # with more, nothing that was learnt in the window is kept
+MOST_RETRIES = 4  # after so many windows, what no fault explains is learnt as it is
+SHOWN, SHOWN_SHARE = 6.0, 0.1  # the energy with which a fault shows in a relation, and of the most that it has in any
 ESTIMATE_STEP = 0.02  # of its range: a smaller change is not worth a controller's new plan
 
 
@@ -117,7 +122,7 @@ def _consider(
         if is_sound and _is_time_to_weigh(filters, beliefs, run):
             _explore(structure, filters, beliefs, search, run, is_blanked[run])
             misfit = _adopt_leader(structure, filters, beliefs, search, run)
-            _judge(filters, beliefs, search, run, misfit)
+            _judge(structure, filters, beliefs, search, run)
             _plan_window(filters, beliefs, search, run, misfit)
         for target, part in enumerate(beliefs.parts[run]):
             raised[run, target] = _publish(beliefs.health[run, target], part, scores[run, target] > 1, t_s)
@@ -159,8 +164,10 @@ def _drop_blanked(structure: Structure, filters: Filters, beliefs: Beliefs, run:
 
 @inline
 def _is_time_to_weigh(filters: Filters, beliefs: Beliefs, run: int) -> bool:
-    age = filters.windows[run].age
-    return age % LAZY_EVERY == 0 or (age < EAGER_BLOCKS and _tests_all(filters.is_tested[run]))
+    age, is_close = filters.windows[run].age, False
+    for part in beliefs.parts[run]:
+        is_close |= part.is_announced and (part.clear_blocks > 0 or age < WINDOW) and filters.windows[run].retries < 2
+    return is_close or age % LAZY_EVERY == 0 or (age < EAGER_BLOCKS and _tests_all(filters.is_tested[run]))
 
 
 @inline
@@ -257,20 +264,21 @@ def _adopt_leader(structure: Structure, filters: Filters, beliefs: Beliefs, sear
         is_changed |= supposed[place] != number
         supposed[place] = number
     for number, residual in enumerate(filters.residuals[run]):
-        misfit = max(misfit, fit.squares[number] / (residual.count + 2))
+        misfit = max(misfit, _misfit(filters, fit, run, number))
         if is_changed:
             residual.quick = residual.slow = 0.0
     return misfit
 
 
 @inline
-def _judge(filters: Filters, beliefs: Beliefs, search: Search, run: int, misfit: float) -> None:
+def _judge(structure: Structure, filters: Filters, beliefs: Beliefs, search: Search, run: int) -> None:
     age, (top, known) = filters.windows[run].age, (search.totals[0], search.totals[1])
     for target, part in enumerate(beliefs.parts[run]):
         best = search.best[target]
         likeliest, faulty, next_best = _ranked_conditions(best)
         lead = faulty - best[Condition.HEALTHY.value]
-        is_clear = lead > NAMING_MARGIN and misfit < MOST_MISFIT and beliefs.is_nameable[target, likeliest]
+        is_clear = lead > _margin(beliefs, run, target) and beliefs.is_nameable[target, likeliest]
+        is_clear = is_clear and _is_founded(structure, filters, search.fit, run, target, target >= beliefs.actuators)
         part.clear_blocks = part.clear_blocks + 1 if is_clear else 0
         if part.named:
             part.support = max(lead, 0.0) + beliefs.level
@@ -280,13 +288,48 @@ def _judge(filters: Filters, beliefs: Beliefs, search: Search, run: int, misfit:
                 part.named = likeliest
         elif age >= FIRST_SUSPICION:
             part.support = max(faulty - known + _cost_of_news(part, beliefs.level), 0.0)
-            is_settled = faulty - next_best > CONDITION_MARGIN or part.clear_blocks > PATIENCE // 2
+            is_settled = faulty - next_best > CONDITION_MARGIN or part.clear_blocks > FIRST_VERDICT
             if part.clear_blocks > (target < beliefs.actuators) and is_settled and age >= FIRST_VERDICT:
                 part.named, part.is_suspect, part.is_announced, part.estimate = likeliest, False, False, math.inf
             else:
                 _suspect(part, beliefs, target, age, top - faulty, top > known)
         if part.named == likeliest and age >= FIRST_VERDICT:
             _estimate(filters, beliefs, run, target)
+
+
+@inline
+def _margin(beliefs: Beliefs, run: int, target: int) -> float:
+    """A sensor's error can pass for more kinds of misfit than an actuator's, so it takes more."""
+    is_sensor, has_company = target >= beliefs.actuators, False
+    for other, part in enumerate(beliefs.parts[run]):
+        is_rival = is_sensor and other < beliefs.actuators and part.is_suspect
+        has_company |= other != target and (part.named != Condition.HEALTHY or is_rival)
+    is_new = beliefs.parts[run, target].named == Condition.HEALTHY
+    return NAMING_MARGIN + COMPANY_MARGIN * (3 if is_sensor else 1) * (has_company and is_new)
+
+
+@inline
+def _is_founded(structure: Structure, filters: Filters, fit: Fit, run: int, target: int, is_sensor: bool) -> bool:
+    """Whether the supposed fault fits wherever it shows.
+
+    A sensor's error could pass for any misfit of one relation. So it must show in two, or in one that no actuator moves.
+    """
+    most = 0.0
+    for number in range(len(structure.relations)):
+        fit.weights[number] = energy(structure, filters, run, number, target)
+        most = max(most, fit.weights[number])
+    witnesses = 0
+    for number, relation in enumerate(structure.relations):
+        if fit.weights[number] > SHOWN:
+            witnesses += 1 if relation.first_driven < relation.terms else 2
+        if fit.weights[number] > SHOWN_SHARE * most and _misfit(filters, fit, run, number) > MOST_MISFIT:
+            return False
+    return witnesses > is_sensor
+
+
+@inline
+def _misfit(filters: Filters, fit: Fit, run: int, relation: int) -> float:
+    return fit.squares[relation] / (filters.residuals[run, relation].count + 2)
 
 
 @inline
@@ -333,17 +376,20 @@ def _estimate(filters: Filters, beliefs: Beliefs, run: int, target: int) -> None
 @inline
 def _plan_window(filters: Filters, beliefs: Beliefs, search: Search, run: int, misfit: float) -> None:
     """Close the window once nothing is wrong. The next one tests only the named parts, if all else is explained."""
-    window, is_named, is_doubtful = filters.windows[run], False, search.totals[0] > search.totals[1]
-    is_promising = False
+    window, is_news = filters.windows[run], search.totals[0] > search.totals[1]
+    is_named, is_doubtful, is_promising = False, is_news, False
     for part in beliefs.parts[run]:
         is_named |= part.named != Condition.HEALTHY
         is_doubtful |= part.is_suspect
         is_promising |= part.support > PROMISING and not part.named
     length = LONG_WINDOW if is_doubtful or is_promising else WINDOW if is_named else PATIENCE
-    is_confused = misfit >= MOST_MISFIT and (search.totals[0] > search.totals[1] or not is_promising)
-    if window.age < (PATIENCE if is_confused else length):
+    if misfit >= MOST_MISFIT and (is_news or not is_promising):  # most likely, the fault has changed since it opened
+        length = FIRST_VERDICT if is_news and window.retries == 0 else PATIENCE
+    if window.age < length:
         return
-    window.is_tainted = misfit >= MOST_MISFIT
+    is_unsettled = is_doubtful or misfit >= USUAL_MISFIT
+    window.is_tainted = is_unsettled and window.retries < MOST_RETRIES
+    window.retries = window.retries + 1 if window.is_tainted else 0
     if is_named or is_doubtful or window.is_tainted:
         window.is_due = True
         for target, part in enumerate(beliefs.parts[run]):

@@ -80,6 +80,19 @@ def fit_hypotheses(
 
 
 @inline
+def energy(structure: Structure, filters: Filters, run: int, relation: int, target: int) -> float:
+    """The summed squares of what the fault now supposed of this part does to a relation, in noise variances."""
+    shown, first, amounts, total = structure.shown[relation], structure.first_slots[relation], filters.amounts[run], 0.0
+    for slot in range(1, structure.first_slots[relation + 1] - first):
+        if amounts[shown[slot]] and structure.signatures[shown[slot]].target == target:
+            for other in range(1, structure.first_slots[relation + 1] - first):
+                if structure.signatures[shown[other]].target == target:
+                    product = _product(filters.products[run], first, slot, other)
+                    total += amounts[shown[slot]] * amounts[shown[other]] * product
+    return total
+
+
+@inline
 def _product(products: np.ndarray, first: int, slot: int, other: int) -> float:
     return products[first + max(slot, other), min(slot, other)]
 

@@ -23,7 +23,7 @@ from limphome.health import Condition
 OFFSET_SHARE, LEAST_OFFSET = 0.3, 0.3  # of an actuator's travel, and of that
 RAMP_S = 5.0  # a typical drift takes this long to match a typical step
 NUDGE = 0.01  # of a typical error: small enough for the relations to be linear in it
-ONE_CHANNEL_DOUBT = 1.0
+ONE_CHANNEL_DOUBT = 2.0
 SENSOR_SPREADS = (1.0, 0.1)  # of a typical error: a drift is small when it is first seen
 
 
@@ -117,7 +117,7 @@ class HypothesisBank:
         mirror = low + high if traits.swaps_ends else 0.0
         add(Condition.REVERSED, self._signature(Change.MIRROR, target, part.channel, mirror, low=low, high=high))
         lost = self._signature(Change.SET, target, part.effectiveness, 0.0)
-        add(Condition.WEAK, 0, lost, low=1 - traits.weak_below, high=1.0, estimate_at_zero=1.0)
+        add(Condition.WEAK, 0, lost, low=1 - traits.weak_below, high=1 - traits.weak_above, estimate_at_zero=1.0)
 
     def _add_sensor(self, target: int, sizes: Mapping[str, float]) -> None:
         """Any one of its channels may be off, or all."""

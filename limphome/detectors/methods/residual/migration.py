@@ -10,10 +10,11 @@ import numpy as np
 
 from limphome.detectors.detector import Detector
 from limphome.detectors.methods.residual.blocks import Timing
-from limphome.detectors.methods.residual.calibration import DELIBERATE, HIGHEST_LEVELS, MOST_RISE, USUAL_LEVEL
+from limphome.detectors.methods.residual.calibration import DELIBERATE, MOST_RISE, USUAL_LEVEL
 from limphome.detectors.methods.residual.layout import RelationLayout
 
 SPIKE_GROWTH = 2.0  # spikes are now measured from a trend, which is itself noisy
+STRAIN_GROWTH = 1.2  # and strain counts side force too
 # A boat's blocks were four times as long, and smoothed. Two relations of one term each followed its heading's.
 BOAT_BLOCKS, BOAT_NOISE_GROWTH, BOAT_DROPPED = 4, 100.0, 2
 PROPELLER_TERMS = 4  # of which the last is new
@@ -39,7 +40,13 @@ def from_format_2(detector: Detector, layout: RelationLayout) -> Detector:
         growth = BOAT_NOISE_GROWTH if is_boat else 1.0
         least_excitation = min(least_excitation, DELIBERATE**2) if relation.coupled else 0.0
         noise[number] = growth * arrays["noise"][old_relation]
-        limits[number] = *HIGHEST_LEVELS, most_strain, growth * least_noise, least_excitation, 1.0
+        limits[number] = (
+            *layout.form.highest_levels,
+            STRAIN_GROWTH * most_strain,
+            growth * least_noise,
+            least_excitation,
+            1.0,
+        )
         dropped = BOAT_DROPPED if relation.name == "heading" else 0
         old_relation, old_term = old_relation + 1 + dropped, old.stop + dropped
     silence = np.round((arrays["longest_silence"] - 1.5) / 3)

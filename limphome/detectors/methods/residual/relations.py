@@ -41,6 +41,7 @@ class RoleTraits(NamedTuple):
     doubts: Mapping[Condition, float]  # the faults that it can have, and the log-odds against each
     swaps_ends: bool = False  # whether, reversed, its range is turned round, as a throttle's is
     is_squared: bool = False  # whether its command n acts as n|n|, so that a block takes the root of that mean
+    weak_above: float = 0.0  # with less of its effect, it is stuck at neutral
 
 
 class NoiseShape(NamedTuple):
@@ -89,6 +90,7 @@ class RelationSet(NamedTuple):
     roles: Mapping[str, RoleTraits]
     relations: Callable[[Values, Values], list[Relation]]  # from each channel's means and slopes
     angles: tuple[str, ...] = ()  # channels that wrap around
+    highest_levels: tuple[float, float] = 2.8, 0.7  # of the quick and slow mean innovations that open a window
 
     @property
     def readings(self) -> list[str]:
@@ -128,7 +130,7 @@ class VehicleRelations(NamedTuple):
 
 
 def gps_channels(axes: int) -> dict[str, float]:
-    return dict.fromkeys(POSITIONS[:axes], 10.0) | dict.fromkeys(VELOCITIES[:axes], 2.0)
+    return dict.fromkeys(POSITIONS[:axes], 10.0) | dict.fromkeys(VELOCITIES[:axes], 4.0)
 
 
 def follows_its_rate(name: str, slope: np.ndarray, terms: list[np.ndarray]) -> Relation:

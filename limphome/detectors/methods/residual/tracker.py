@@ -25,7 +25,7 @@ ONSET_GROWTH = 2.0  # before then, a residual that grows so much shows that the 
 TELLING_LEVEL = 1.8  # deviations: in gusts, each firm movement of the controls is a rare chance to see their effect
 RECENT_S, NOISE_MEMORY_S, STRAIN_RECOVERY_S = 2.0, 20.0, 3.0
 FIRST_NOISE = 1.5  # times the variance of the noisiest healthy run
-STRAINED_ROUGHNESS = 0.25
+STRAINED_ROUGHNESS = 0.18
 DEPARTURE_SHARE = 0.7  # of the roughness, that lasts for as long as a fault keeps the vehicle from its usual state
 ONSET_ROUGHNESS = 0.5  # a fault begins at any time in its first block, and may take the second to develop
 LAG_SPREAD, LAG_ROUGHNESS = 0.6, 0.25  # of what three times the actuators' lag would change
@@ -72,6 +72,7 @@ class Window(Record):
     is_due: bool  # whether the next block is to start a new one
     is_tainted: bool  # whether nothing that was learnt in this one is to be kept
     age: int  # in blocks
+    retries: int  # how many in a row have ended in doubt
     peak: float  # the largest residual so far, in deviations of its noise
 
 
@@ -461,6 +462,7 @@ def _update(structure: Structure, filters: Filters, scratch: Scratch, run: int, 
     pace = max(structure.block_s / NOISE_MEMORY_S, 2 / (residual.blocks + 5)) * min(
         residual.noise / found.variance, 1.0
     )
+    pace *= 1 + filters.windows[run].has_fault  # a fault may bring noise of its own
     surprise = min((found.innovation / math.sqrt(found.variance) - residual.slow) ** 2, 4.0 if slots else 6.0) - 0.9
     residual.noise = max(residual.noise * (1 + pace * surprise), limits.least_noise)
 

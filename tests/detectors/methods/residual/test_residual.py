@@ -103,3 +103,78 @@ def test_it_is_calibrated_for_a_users_aircraft_that_has_little_power_to_spare(tm
     heavy.write_text(text.replace("cruise_speed_mps = 17", "cruise_speed_mps = 19"), encoding="utf-8")
     runs = runs_with({"target": "rudder", "kind": "stuck", "angle_deg": 3}, vehicle=heavy, model_error=0.0)
     assert [(run["isolated"], run["false_alarms"]) for run in runs] == [(True, 0)] * 3
+
+
+def last_words(run):
+    """What is believed of each part when the run ends."""
+    words = run["alarms"] + [each | {"condition": "healthy"} for each in run["withdrawals"]]
+    beliefs = {each["target"]: each["condition"] for each in sorted(words, key=lambda each: each["t_s"])}
+    return {part: condition for part, condition in beliefs.items() if condition != "healthy"}
+
+
+@pytest.mark.parametrize(
+    ("fault", "condition"),
+    [
+        ({"target": "rudder", "kind": "reversed"}, "reversed"),
+        ({"target": "elevator", "kind": "offset", "angle_deg": -5}, "offset"),
+        ({"target": "engine", "kind": "offset", "throttle_percent": -25}, "offset"),
+        ({"target": "pitot", "kind": "blocked", "severity": 0.3, "at_s": 10, "ramp_s": 2}, "failed"),
+        ({"target": "pitot", "kind": "blocked", "severity": 0.5, "ramp_s": 15}, "failed"),
+        ({"target": "gps", "kind": "bias"}, "failed"),
+        ({"target": "accelerometer", "kind": "drift"}, "failed"),
+    ],
+    ids=str,
+)
+def test_a_lasting_fault_stays_named_with_its_condition(fault, condition):
+    for run in runs_with(fault):
+        assert (last_words(run), run["false_alarms"]) == ({fault["target"]: condition}, 0)
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"target": "engine", "kind": "dead"},
+        {"target": "rudder", "kind": "stuck", "angle_deg": 6},
+        {"target": "left_aileron", "kind": "stuck", "angle_deg": 12},
+        {"target": "gps", "kind": "bias"},
+        {"target": "gps", "kind": "cut"},
+        {"target": "gyro", "kind": "bias"},
+        {"target": "barometer", "kind": "impulse"},
+    ],
+    ids=lambda fault: f"{fault['target']} {fault['kind']}",
+)
+def test_a_part_that_recovers_is_taken_back_within_ten_seconds(fault):
+    for run in runs_with(fault | {"end_s": 36}, duration_s=46):
+        assert fault["target"] in [alarm["target"] for alarm in run["alarms"]]
+        assert last_words(run) == {}
+
+
+@pytest.mark.parametrize("first", [{"target": "gps", "kind": "bias"}, {"target": "gyro", "kind": "bias"}], ids=str)
+def test_a_second_fault_is_named_while_the_first_lasts(first):
+    faults = [first | {"at_s": 20}, {"target": "rudder", "kind": "stuck", "angle_deg": 6, "at_s": 35}]
+    for run in runs_with(None, faults=faults, duration_s=45):
+        assert last_words(run) == {first["target"]: "failed", "rudder": "stuck"}
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        {"weather.turbulence": "severe", "weather.wind_mps": 10},
+        {"excitation_deg": 6},
+        {f"vehicle.surfaces.{index}.lag_s": 0.06 for index in range(4)} | {"vehicle.engines.0.lag_s": 0.09},
+        {"name": "usv-healthy", "weather.wave_height_m": 1.0},
+        {"name": "usv-healthy", "weather.current_mps": 0.7},
+        {"name": "usv-healthy"} | {f"vehicle.thrusters.{index}.lag_s": 0.75 for index in range(3)},
+    ],
+    ids=["severe turbulence", "violent commands", "slow servos", "waves", "current", "slow shafts"],
+)
+def test_a_hard_world_is_no_fault(overrides):
+    assert [run["alarms"] for run in runs_with(None, seeds=range(8), duration_s=90, **overrides)] == [[]] * 8
+
+
+def test_the_pitot_of_a_log_may_be_missing(stuck_rudder):
+    detector, samples, _ = stuck_rudder
+    monitor, samples = detector.start(), samples.copy()
+    samples[:, detector.channels.index("airspeed_mps")] = np.nan
+    assert {"pitot", "rudder"} <= set(monitor.do_without(["airspeed_mps"]))
+    assert monitor.update(samples).alarms == []

@@ -27,13 +27,16 @@ from limphome.health import Condition
 
 POWER_OF_THROTTLE = 1.7  # about how an electric motor's power grows with throttle
 LOWEST_FLIGHT_M = 3.0
+LEAST_SHARE_OF_GROUND = 0.4  # of the ground speed, that the airspeed is taken to be
+SIDESLIP_STRAIN = 6.0  # how much more a side force strains the relations than lift does
 FASTEST_STEADY_RADPS = 1.2  # in a faster turn, a product of means is no longer the mean of the products
 GUSTS, SPIN_UP = NoiseShape(0.0, 0.95, 6.0), NoiseShape(0.5, 0.05)
 
 _DOUBTS = {Condition.STUCK: 0.0, Condition.WEAK: 1.0, Condition.OFFSET: 1.5, Condition.REVERSED: 3.0}
 ROLES = {
     "engine": RoleTraits(".throttle_command", (0.0, 1.0), 0.85, _DOUBTS, swaps_ends=True),
-    "surface": RoleTraits(".command_rad", (-0.45, 0.45), 0.75, _DOUBTS),
+    # At full command a reversed surface looks like one hard over. If that is taken for reversed, it shows at once.
+    "surface": RoleTraits(".command_rad", (-0.45, 0.45), 0.75, _DOUBTS | {Condition.REVERSED: 1.0}, weak_above=0.2),
 }
 
 _RATES = ("roll_rate_radps", "pitch_rate_radps", "yaw_rate_radps")
@@ -57,6 +60,10 @@ def _aircraft(parts: list[CommandedPart]) -> RelationSet:
     )
 
 
+def _ground_mps(mean: Values) -> np.ndarray:
+    return np.sqrt(sum(mean[name] * mean[name] for name in VELOCITIES)) + 1e-3
+
+
 def _is_aloft(mean: Values) -> np.ndarray:
     """By the barometer, or without that by the GPS."""
     return np.abs(np.where(np.isnan(mean["altitude_m"]), mean[POSITIONS[2]], mean["altitude_m"])) > LOWEST_FLIGHT_M
@@ -66,7 +73,8 @@ def _dynamics(
     engines: list[CommandedPart], surfaces: list[CommandedPart], mean: Values, slope: Values
 ) -> list[Relation]:
     (p, q, r), (fx, fy, fz) = ([mean[name] for name in names] for names in (_RATES, _FORCES))
-    speed = np.maximum(mean["airspeed_mps"], 1.0)
+    # Near the reading of a blocked pitot, the relations would say nothing of what the true airspeed does.
+    speed = np.maximum(mean["airspeed_mps"], np.fmax(LEAST_SHARE_OF_GROUND * _ground_mps(mean), 1.0))
     pressure, one = speed * speed, np.ones_like(speed)
     lift, side = fz / pressure, fy / pressure
     slipping, skidding = fy * side, fy * side * side
@@ -92,7 +100,8 @@ def _dynamics(
     pitching = [pressure, fz, slope[_FORCES[2]], speed * q, p * r, r, fx, slipping]
     yawing = [pressure, fy, slope[_FORCES[1]], skidding, speed * r, speed * p, slope[_RATES[0]], q, p * q, *torques]
     dragging = [pressure, fz, fz * lift, slipping, speed * q, *map(np.abs, controls)]
-    flying: dict[str, Any] = {"holds": is_flying, "strain": np.abs(lift), "extremes": tuple(extremes)}
+    strain = np.abs(lift) + SIDESLIP_STRAIN * np.abs(side)
+    flying: dict[str, Any] = {"holds": is_flying, "strain": strain, "extremes": tuple(extremes)}
     return [
         Relation("roll", speed * p, rolling, controls, [slope[_RATES[0]]], roughness=0.06, **flying),
         Relation("pitch", slope[_RATES[1]], pitching, controls, noise=SPIN_UP, **flying),
@@ -125,7 +134,7 @@ def _kinematics(mean: Values, slope: Values) -> list[Relation]:
     felt, strength = (np.sqrt(x * x + y * y + z * z) for x, y, z in (forces, fields))
     smear = sum(each * each for each in drift) / strength  # a turning vector's mean is shorter
     along_field = forces[0] * fields[0] + forces[1] * fields[1] + forces[2] * fields[2]
-    ground_mps = np.sqrt(sum(mean[name] * mean[name] for name in VELOCITIES)) + 1e-3
+    ground_mps = _ground_mps(mean)
     wind = [mean[name] / ground_mps for name in VELOCITIES[:2]]
     relations = [
         Relation("wind triangle", mean["airspeed_mps"] - ground_mps, [one, *wind], memory_s=120.0, noise=GUSTS),
@@ -137,7 +146,7 @@ def _kinematics(mean: Values, slope: Values) -> list[Relation]:
         follows_its_rate("climb", slope["altitude_m"], [mean[VELOCITIES[2]], slope[VELOCITIES[2]]]),
         Relation("height", mean["altitude_m"] - mean[POSITIONS[2]], [one, mean[VELOCITIES[2]]], memory_s=20.0),
     ]
-    is_steady = ~(rates[0] * rates[0] + rates[1] * rates[1] + rates[2] * rates[2] > FASTEST_STEADY_RADPS**2)
+    is_steady = rates[0] * rates[0] + rates[1] * rates[1] + rates[2] * rates[2] < FASTEST_STEADY_RADPS**2
     is_aloft = is_steady & _is_aloft(mean)  # a bounce is too sharp for the magnetometer
     for index, relation in enumerate(relations):
         relation.holds = is_aloft if index <= len(turning) else is_steady
