@@ -69,6 +69,7 @@ class WatchedShaft(Record):
     largest_jump: float
     mismatch_s: float
     silence_s: float
+    suspect_s: float  # for how long the thruster has been a suspect
     back_s: float  # since the tachometer last gave cause to fail it
     fitting_s: float  # for how long the readings have been within the band
     exact_s: float  # and close to the expected speed
@@ -184,6 +185,7 @@ def _beyond(reading: float, bottom: float, top: float) -> float:
 def _compare(shaft: WatchedShaft, thruster: Health, reading: float, is_held: bool, dt_s: float) -> None:
     """Between a slow tachometer's readings the last one's findings go on, until it counts as silent."""
     shaft.calm_s, shaft.back_s = shaft.calm_s + dt_s, shaft.back_s + dt_s
+    shaft.suspect_s = (shaft.suspect_s + dt_s) * (thruster.condition == Condition.SUSPECT)
     if shaft.silence_s > shaft.slack_ticks * dt_s:
         shaft.fitting_s = shaft.mismatch_s = 0.0
         return
@@ -302,7 +304,7 @@ def _judge_thruster(shaft: WatchedShaft, thruster: Health, tachometer: Health) -
     is_racing = shaft.last_reading > max(shaft.top, 0.0) + RACING * shaft.high
     if thruster.condition != Condition.SUSPECT:
         tachometer.condition, shaft.is_shifted = Condition.HEALTHY, False
-    elif found == Condition.SUSPECT and (shaft.stuck.held_s > UNCLEAR_S or is_racing):
+    elif found == Condition.SUSPECT and (min(shaft.stuck.held_s, shaft.suspect_s) > UNCLEAR_S or is_racing):
         tachometer.condition = Condition.SUSPECT
     value = shaft.stuck if found == Condition.STUCK else shaft.shifted
     estimate = (value.low + value.high) / 2
@@ -314,12 +316,17 @@ def _judge_thruster(shaft: WatchedShaft, thruster: Health, tachometer: Health) -
 def _fault_shown(shaft: WatchedShaft) -> Condition:
     """HEALTHY if the readings show none just now, and SUSPECT while it is not clear which."""
     stuck, shifted, reading, tolerance = shaft.stuck, shaft.shifted, abs(shaft.last_reading), shaft.tolerance
+    may_be_offset = _beyond(shaft.last_reading, shaft.low + tolerance, shaft.high - tolerance) > 0  # at its limit
+    may_be_offset &= abs(shaft.error) < RACING * shaft.high
     # Even a fouled shaft answers its command. Near a standstill, friction may hold a sound one.
-    if _is_proven(shaft.steady, shaft, STEADY_TRAVEL * shaft.steadiness) and reading > TELLING_TRAVEL * tolerance:
+    is_steady = (
+        _is_proven(shaft.steady, shaft, STEADY_TRAVEL * shaft.steadiness) and reading > TELLING_TRAVEL * tolerance
+    )
+    if is_steady and not may_be_offset:
         return Condition.STUCK if shaft.powered_s > 0 else Condition.SUSPECT
     if shaft.mismatch_s < shaft.patience_s:
         return Condition.HEALTHY
-    if _is_proven(stuck, shaft, TELLING_TRAVEL * tolerance) and stuck.held_s >= shifted.held_s:
+    if _is_proven(stuck, shaft, TELLING_TRAVEL * tolerance) and stuck.held_s >= shifted.held_s and not may_be_offset:
         return Condition.STUCK
     if reading < tolerance / 2 and stuck.held_s >= shaft.patience_s and stuck.low <= stuck.high:
         return Condition.STUCK

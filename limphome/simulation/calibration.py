@@ -30,7 +30,7 @@ from limphome.simulation.confusions import confusions
 from limphome.simulation.feeds import SimulatedFeed
 from limphome.simulation.jobs import Job, Outcome, RunOptions
 from limphome.simulation.kinds import KINDS
-from limphome.simulation.loading import as_nominal, load_scenario
+from limphome.simulation.loading import as_calibrated, as_nominal, load_scenario
 from limphome.simulation.loop import simulate
 from limphome.simulation.monitors import FedMonitor
 
@@ -197,6 +197,7 @@ def detector_for(method: str, scenario: Scenario) -> Detector:
     """The shipped detector if the vehicle is a built-in one, or else one calibrated once and cached."""
     if method == PAIR:
         return implementation(PAIR).joined(*(detector_for(each, scenario) for each in PAIR.split("+")))
+    scenario = scenario if users_code_of(method) else as_calibrated(scenario)
     vehicle = scenario.nominal_vehicle
     for path in SHIPPED.glob(f"*.{method}.detector") if method in METHODS else ():
         if (shipped := cached_load(path)).vehicle == vehicle.identity:

@@ -1,5 +1,7 @@
 """Loading scenarios and vehicles by name or path, with values overridden by dotted keys."""
 
+import math
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -16,6 +18,8 @@ from limphome.scenarios.overriding import Overrides, anchored, overridden, plain
 from limphome.scenarios.scenario import Provenance, Scenario, VehicleFile
 from limphome.simulation.kinds import KINDS
 from limphome.simulation.users.classes import find_classes
+
+PLACE_RATIO, DIRECTION_STEP_DEG = 1.2, 10.0  # between the layouts that are calibrated
 
 
 def load_scenario(source: str | Path | Scenario, overrides: Overrides | None = None) -> Scenario:
@@ -61,6 +65,35 @@ def as_nominal(scenario: Scenario) -> Scenario:
     filed = VehicleFile(origin.filed.path, origin.nominal.model_dump(exclude_defaults=True), origin.nominal)
     nominal._origin = origin._replace(values=values, filed=filed)
     return nominal
+
+
+def as_calibrated(scenario: Scenario) -> Scenario:
+    """As `as_nominal`, but with the file's autopilot, and with overridden places and directions rounded.
+
+    A detector allows for more model error than that rounding, so the runs of a sweep can share a few calibrations.
+    """
+    origin = scenario._origin
+    if origin.nominal is (filed := origin.filed.vehicle):
+        return as_nominal(scenario)
+    values = origin.nominal.model_dump(exclude_defaults=True, exclude={"autopilot"})
+    values["autopilot"] = filed.autopilot.model_dump(exclude_defaults=True)
+    for parts in filed.part_lists:
+        by_name = {part.name: part for part in getattr(filed, parts)}
+        for part in values.get(parts, ()):
+            for key in {"x_m", "y_m", "z_m", "direction_deg"} & part.keys():
+                part[key] = _rounded(key, part[key], getattr(by_name.get(part["name"]), key, part[key]))
+    rounded = scenario.model_copy()
+    with suppress(InputError):  # the layout may be so near a limit that rounding takes it past
+        rounded._origin = origin._replace(nominal=_checked_vehicle(values, origin.filed.path))
+    return as_nominal(rounded)
+
+
+def _rounded(key: str, value: float, filed: float) -> float:
+    """To a whole number of steps from the file's value."""
+    if key == "direction_deg":
+        return filed + DIRECTION_STEP_DEG * round((value - filed) / DIRECTION_STEP_DEG)
+    start = math.copysign(filed or 1.0, value)
+    return value and start * PLACE_RATIO ** round(math.log(value / start, PLACE_RATIO))
 
 
 def load_vehicle(source: str | Path, overrides: Overrides | None = None) -> Vehicle:

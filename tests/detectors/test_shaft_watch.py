@@ -13,7 +13,8 @@ def alarms_after(**fault):
 @pytest.mark.parametrize("fault", [{"kind": "dead"}, {"kind": "runaway"}, {"kind": "stuck", "speed_rpm": -500}])
 def test_a_shaft_that_ignores_its_command_is_named_within_a_second(fault):
     scores, alarms = alarms_after(target="port", **fault)
-    assert alarms == [("port", "suspect"), ("port", "stuck")]
+    assert [each for each in alarms if each[0] == "port"] == [("port", "suspect"), ("port", "stuck")]
+    assert scores["isolated"]
     assert scores["detection_delay_s"] < 1
 
 

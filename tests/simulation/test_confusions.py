@@ -34,3 +34,21 @@ def test_a_sweep_over_a_vehicles_values_needs_no_further_calibration(twin_elevat
     ((key, values),) = vary.items()
     found = [detector_for("residual", limphome.load_scenario(twin_elevators, {key: each})) for each in values]
     assert all(each is detector_for("residual", twin_elevators) for each in found)
+
+
+@pytest.mark.parametrize(
+    ("key", "values", "calibrations"),
+    [
+        ("vehicle.thrusters.1.y_m", [0.23, 0.24, 0.26, 0.27], 0),
+        ("vehicle.thrusters.1.y_m", [0.28, 0.29, 0.31, 0.32], 1),
+        ("vehicle.thrusters.2.direction_deg", [77, 83, 88, 94, 96, 104], 2),
+        ("vehicle.autopilot.heading_gains", [[1, 0.1, 1], [2, 0.1, 1]], 0),
+    ],
+)
+def test_a_sweep_over_a_layout_shares_its_calibrations(monkeypatch, tmp_path, key, values, calibrations):
+    shipped, trained = detector_for("residual", limphome.load_scenario("usv-healthy")), []
+    monkeypatch.setenv("LIMPHOME_CACHE", str(tmp_path))
+    monkeypatch.setattr("limphome.simulation.calibration.train_on_scenario", lambda *_: trained.append(1) or shipped)
+    for value in values:
+        detector_for("residual", limphome.load_scenario("usv-healthy", {key: value}))
+    assert len(trained) == calibrations

@@ -36,8 +36,9 @@ DELIBERATE = 4.0  # deviations of gusty noise: only a larger movement of the con
 FEW_PIECES = 30  # so few understate the variance of the coefficients by half, in some direction
 SPIKE_MARGIN = 1.5
 SURPRISES_PER_HOUR = 1.5  # of each average of each relation. Most windows close with nothing found
-MOST_RISE = 1.5  # of that level, for healthy runs that the relations fit badly: a few such runs must not blind it
-USUAL_LEVEL = 8.0  # the least support for an alarm at the default rate of false alarms
+MOST_RISE = (
+    1.5  # of the least alarm level, for healthy runs that the relations fit badly: a few such runs must not blind it
+)
 
 Regression = tuple[np.ndarray, np.ndarray]  # terms (pieces, blocks, terms), measured (pieces, blocks); zero if unusable
 
@@ -63,7 +64,7 @@ def calibrate(layout: RelationLayout, recordings: Sequence[Recording], training:
     blocks, values = summarise(timing, samples)
     model, checks = _model(layout, values, is_used), _channel_limits(blocks, len(form.readings))
     levels = _surprise_levels(layout, model, timing, blocks, values)
-    least = max(USUAL_LEVEL + np.log(FALSE_ALARMS_PER_HOUR / training.false_alarms_per_hour), 1.0)
+    least = max(form.alarm_level + np.log(FALSE_ALARMS_PER_HOUR / training.false_alarms_per_hour), 1.0)
     settings = {"form": "commands", **timing._asdict(), "alarm_level": least, "confusions": []}
 
     def detector_with(model: RelationModel) -> Detector:

@@ -312,7 +312,7 @@ def _margin(beliefs: Beliefs, run: int, target: int) -> float:
 def _is_founded(structure: Structure, filters: Filters, fit: Fit, run: int, target: int, is_sensor: bool) -> bool:
     """Whether the supposed fault fits wherever it shows.
 
-    A sensor's error could pass for any misfit of one relation. So it must show in two, or in one that no actuator moves.
+    A sensor's error could pass for any misfit of one relation. So it must show in two, or in one with no actuator.
     """
     most = 0.0
     for number in range(len(structure.relations)):

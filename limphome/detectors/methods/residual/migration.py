@@ -10,7 +10,7 @@ import numpy as np
 
 from limphome.detectors.detector import Detector
 from limphome.detectors.methods.residual.blocks import Timing
-from limphome.detectors.methods.residual.calibration import DELIBERATE, MOST_RISE, USUAL_LEVEL
+from limphome.detectors.methods.residual.calibration import DELIBERATE, MOST_RISE
 from limphome.detectors.methods.residual.layout import RelationLayout
 
 SPIKE_GROWTH = 2.0  # spikes are now measured from a trend, which is itself noisy
@@ -58,6 +58,6 @@ def from_format_2(detector: Detector, layout: RelationLayout) -> Detector:
     timing = Timing(lags_s, delays, {}, settings.get("backlashes", {}))
     return replace(
         detector,
-        settings=settings | timing._asdict() | {"alarm_level": MOST_RISE * USUAL_LEVEL, "confusions": []},
+        settings=settings | timing._asdict() | {"alarm_level": MOST_RISE * layout.form.alarm_level, "confusions": []},
         arrays=learnt,
     )

@@ -91,6 +91,7 @@ class RelationSet(NamedTuple):
     relations: Callable[[Values, Values], list[Relation]]  # from each channel's means and slopes
     angles: tuple[str, ...] = ()  # channels that wrap around
     highest_levels: tuple[float, float] = 2.8, 0.7  # of the quick and slow mean innovations that open a window
+    alarm_level: float = 8.0  # the least log-likelihood that an alarm takes, at the default rate of false alarms
 
     @property
     def readings(self) -> list[str]:

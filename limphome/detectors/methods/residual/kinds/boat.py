@@ -102,7 +102,9 @@ def _boat(parts: list[CommandedPart]) -> RelationSet:
     steered = [
         name for part in parts if part.role.endswith("steering") for name in (part.channel, _angle_channel(part))
     ]
-    return RelationSet(0.5, sensors, parts, ROLES, relations, angles=("yaw_rad", *steered), highest_levels=(2.4, 0.4))
+    return RelationSet(
+        0.5, sensors, parts, ROLES, relations, angles=("yaw_rad", *steered), highest_levels=(2.4, 0.4), alarm_level=11.0
+    )
 
 
 BOAT_RELATIONS = VehicleRelations("boat", ROLES, _boat, _recast)
