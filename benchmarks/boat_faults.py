@@ -1,14 +1,8 @@
 """The paper's three cases with both detectors, and the faults that make no noise."""
 
-import numpy as np
-from trials import boat_trials, column, row, seeds, table
+from trials import boat_trials, column, median_delay_s, row, seeds, table
 
 from limphome import run_batch
-
-
-def median(runs, score, digits):
-    """A run without the score counts as infinite."""
-    return f"{np.median(np.nan_to_num(column(runs, score), nan=np.inf, posinf=np.inf)):.{digits}f}"
 
 
 def compare(label, detector, trials):
@@ -18,8 +12,8 @@ def compare(label, detector, trials):
         detector,
         " / ".join(f"{column(runs, 'completed').mean():.0%}" for runs in (unaided, aided)),
         f"{(column(aided, 'isolated') == 1).mean():.0%}",
-        " / ".join(median(aided, score, 2) for score in ("detection_delay_s", "isolation_delay_s")),
-        " / ".join(median(runs, "time_lost_s", 0) for runs in (unaided, aided)).replace("inf", "-"),
+        " / ".join(f"{median_delay_s(aided, score):.2f}" for score in ("detection_delay_s", "isolation_delay_s")),
+        " / ".join(f"{median_delay_s(runs, 'time_lost_s'):.0f}" for runs in (unaided, aided)).replace("inf", "-"),
         " / ".join(f"{column(runs, 'cross_track_rms_m').mean():.2f}" for runs in (unaided, aided, oracle)),
         f"{column(aided, 'cross_track_rms_m').max():.2f}",
         " / ".join(f"{column(runs, 'energy_wh').mean():.0f}" for runs in (unaided, aided)),

@@ -141,7 +141,11 @@ def _take_in_beliefs(supervisor: BoatSupervisor, allocator: ThrustAllocator, bus
         part.doubts_sensor = part.channel >= 0 and health[part.sensor].condition == Condition.SUSPECT
         reading = bus.sensed[part.channel] if is_sensed else math.nan
         is_cut = _is_cut(supervisor, slot)
-        if is_cut and part.probe.value and abs(reading) > RUNAWAY_PROBES * part.probe.size:
+        runaway_radps = RUNAWAY_PROBES * part.probe.size
+        may_be_of_use = (
+            supervisor.verdict != Mayday.NONE and abs(belief.estimate) <= runaway_radps
+        )  # so learn its speed
+        if is_cut and part.probe.value and abs(reading) > runaway_radps and not may_be_of_use:
             part.probe.gap_s = RUNAWAY_GAP_S
             end_probe(part.probe, bus.t_s)
         if not (is_cut and told.condition == Condition.STUCK) or part.probe.value < 0:
@@ -268,6 +272,8 @@ def _command_thruster(
     bus.power_cut[slot] = part.kill_switch and is_off and probe.value == 0
     if is_off:
         model.thrust_n, speed_radps = 0.0, probe.value
+    elif belief.condition == Condition.STUCK:  # it is asked to cruise, which does no harm if it obeys after all
+        speed_radps = math.sqrt(supervisor.authority.cruise_surge) * model.law.forward * part.high + probe.value
     else:
         wanted_n = model.thrust_n + thrust_n(model.law, probe.value, 0.0)
         speed_radps = shaft_radps_for(model.law, wanted_n, model.inflow_mps)

@@ -37,6 +37,12 @@ def test_a_thruster_stuck_at_a_useful_speed_runs_on_if_the_boat_needs_it():
     assert oracle("otter-dead-thruster", fault("port", "stuck", speed_rpm=600)).scores["completed"]
 
 
+def test_the_speed_of_a_cut_runaway_is_learnt_in_case_it_can_be_used():
+    settings = {"variants": ["aided"], "detector": "orders", "require": None}
+    faults = [fault("port", "runaway", severity=0.65)]
+    assert limphome.run("otter-dead-thruster", settings | {"faults": faults}).scores["aided"]["completed"]
+
+
 @pytest.mark.parametrize("kind", ["reversed", "offset"])
 def test_a_badly_rigged_thruster_is_compensated(kind):
     scores = oracle("otter-dead-thruster", fault("port", kind)).scores
