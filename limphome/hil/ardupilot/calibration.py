@@ -47,8 +47,15 @@ def fit_to_telemetry(method: str, scenario: Scenario, flights: list[Recording]) 
         {"backlash": 0.0} if is_own_model else {}
     )  # a rate is learnt as a lag
     actuators = [each._replace(**ideal) for each in vehicle.actuators if each.name not in links]
+    late = [] if is_own_model else [vehicle.sensor_of("gps")]  # the other sensors come through ArduPilot's filters
+    sensors = [each if each in late else each._replace(latency_s=0.0) for each in vehicle.bus_sensors]
     detector = fit(
-        method, flights, vehicle=vehicle.identity, relations=KINDS[vehicle.kind].relations, actuators=actuators
+        method,
+        flights,
+        vehicle=vehicle.identity,
+        relations=KINDS[vehicle.kind].relations,
+        actuators=actuators,
+        sensors=sensors,
     )
     if not is_ours(method):
         return detector

@@ -55,6 +55,8 @@ class ExternalPhysics(SitlPlant):
         self._bridges, self._states = PhysicsBridge.zeros(1), np.zeros((FRAME_RATE_HZ // scenario.rate_hz, STATE_SIZE))
         self._bridge, self._commands[:], self.ticks, self._due_s = self._bridges[0], 0, 0, 0.0
         fill(self._bridge, is_held=True, first_shaft=vehicle.channel_of("shaft_speed"))
+        first = vehicle.channel_of("position")
+        self._gps, self._last_fix = slice(first, first + len(vehicle.sensor_of("gps").signals)), b""
         self._bridge["bus"]["dt_s"], self._errors = 1 / FRAME_RATE_HZ, self._bridge["errors"]
 
     @abstractmethod
@@ -87,6 +89,13 @@ class ExternalPhysics(SitlPlant):
         for part in ("actuators", "sensors"):
             plant[part]["faults"] = self.intended[part]["faults"]
         plant["sensors"]["channels"]["due_s"] = plant["actuators"]["energy_j"] = self._bridge["bus"]["t_s"] = 0
+
+    def sense(self) -> None:
+        """The GPS is read at its receiver: a faulty IMU upsets the EKF, and a faulty GPS hides in it."""
+        super().sense()
+        bus, fix = self.run["bus"], self._bridge["bus"]["sensed"][self._gps]
+        bus["sensed"][self._gps], bus["fresh"][self._gps] = fix, fix.tobytes() != self._last_fix
+        self._last_fix = fix.tobytes()
 
     def advance(self) -> list[Any]:
         self._sensor_faults.update(self._errors)

@@ -26,14 +26,24 @@ class Remedy(NamedTuple):
     announcement: str
     parameters: dict[str, float]
     lingers_s: float = 0.0  # after the alarm has been withdrawn
+    is_urgent: bool = False  # it is made on suspicion, and meanwhile the EKF keeps the compass, which it needs
 
 
+# An EKF that has been led astray would reject the sound sensors, and ArduPlane would fall back on its simpler filter.
+_BELIEVE_THE_OTHERS = {"EK3_MAG_I_GATE": 1000, "AHRS_OPTIONS": 3} | {
+    f"EK3_{x}_I_GATE": 2000 for x in ("VEL", "POS", "HGT")
+}
 # By role. The EKF cannot do without its IMU, so it trusts that less and lets its estimate of the bias move fast.
 SENSOR_REMEDIES = {
     "pitot": Remedy("ignoring the pitot", {"ARSPD_USE": 0}),
     **dict.fromkeys(("magnetometer", "compass"), Remedy("ignoring the compass", {"COMPASS_USE": 0})),
     "barometer": Remedy("taking height from the GPS", {"EK3_SRC1_POSZ": 3}, RELEARNING_S),
-    "gyro": Remedy("relearning the gyro's bias", {"EK3_GBIAS_P_NSE": 0.5, "EK3_GYRO_P_NSE": 0.1}, RELEARNING_S),
+    "gyro": Remedy(
+        "relearning the gyro's bias",
+        {"EK3_GBIAS_P_NSE": 1.0, "EK3_GYRO_P_NSE": 0.3, **_BELIEVE_THE_OTHERS},
+        RELEARNING_S,
+        is_urgent=True,
+    ),
     "accelerometer": Remedy(
         "relearning the accelerometer's bias",
         {"EK3_ABIAS_P_NSE": 1.0, "EK3_ACC_P_NSE": 1.0, "EK3_ACC_BIAS_LIM": 5.0},
@@ -116,9 +126,11 @@ class ServoOverride(Controller):
         self._plant.events.append((round(float(self._bus["t_s"]), 6), f"limphome is {text}"))
 
     def _sensor_responses(self) -> Responses:
-        t_s = float(self._bus["t_s"])
+        t_s, conditions = float(self._bus["t_s"]), self._conditions
+        urgent = [slot for slot, remedy in self._remedies.items() if remedy.is_urgent and conditions[slot]]
         for slot, remedy in self._remedies.items():
-            if self._conditions[slot] == Condition.FAILED:
+            is_barred = urgent and "COMPASS_USE" in remedy.parameters
+            if slot in urgent or (conditions[slot] == Condition.FAILED and not is_barred):
                 self._remedied_until_s[slot] = t_s + remedy.lingers_s
         return dict(self._remedies[slot][:2] for slot, until_s in self._remedied_until_s.items() if t_s <= until_s)
 

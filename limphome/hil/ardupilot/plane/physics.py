@@ -86,9 +86,11 @@ class SitlPlane(OwnModel):
         super().prepare()
 
     def sense(self) -> None:
-        """Its gyro and accelerometer get the file's noise, unless they have stopped."""
+        """Its position, velocity and IMU get the noise of the file, but a sensor that has stopped gets none."""
         super().sense()
         sensed, channels = self.run["bus"]["sensed"], self.run["plant"]["sensors"]["channels"]
+        fix = slice(model.POSITION, model.VELOCITY + 3)
+        sensed[fix] = self._random.normal(sensed[fix], channels["noise"][fix])
         for first in (model.RATES, model.SPECIFIC_FORCE):
             if self.run["bus"]["fresh"][first]:
                 axes = slice(first, first + 3)
