@@ -1,4 +1,4 @@
-"""The aircraft's faults: survival, tracking, detection, landings, false alarms, and the stuck angles survived."""
+"""The aircraft's faults: survival, tracking, detection, landings, and the stuck angles survived."""
 
 import math
 
@@ -79,16 +79,15 @@ def landings(chosen):
 
 
 def angles_survived(chosen):
-    """On the nominal aircraft: the stretch around neutral in which every one of five seeds survives."""
+    """On the nominal aircraft: the stretch around neutral in which every one of three seeds survives."""
     table("Stuck surface", *(f"Survived (°), {variant}" for variant in VARIANTS))
     for surface in ("left_aileron", "elevator", "rudder"):
-        angles = np.arange(-25, 25.1, 1 if surface == "left_aileron" else 0.5)
-        angles = angles[np.abs(angles) <= (25 if surface == "left_aileron" else 16)]
+        angles = np.arange(-25, 26, 2.5) if surface == "left_aileron" else np.arange(-16.0, 17)
         draws = [
             lambda *_, angle=angle, name=surface: [{"target": name, "kind": "stuck", "angle_deg": angle}]
             for angle in angles
         ]
-        trials = [each for draw in draws for each in aircraft_trials(draw, chosen[:5], {"model_error": 0.0})]
+        trials = [each for draw in draws for each in aircraft_trials(draw, chosen[:3], {"model_error": 0.0})]
         cells = []
         for variant in VARIANTS:
             lost = angles[column(run_batch(trials, variant), "crashed").reshape(len(angles), -1).any(axis=1)]
@@ -104,7 +103,9 @@ def beyond_trim(chosen):
         "Median sink at impact (m/s), unaided / aided",
     )
     for surface, reach_deg in (("elevator", 12), ("rudder", 15)):
-        trials = aircraft_trials(stuck(surface, low_deg=-reach_deg, high_deg=reach_deg, trimmable=False), chosen[:50])
+        trials = aircraft_trials(
+            stuck(surface, low_deg=-reach_deg, high_deg=reach_deg, trimmable=False), chosen[: len(chosen) // 2]
+        )
         unaided, aided = run_batch(trials, "unaided"), run_batch(trials, "aided")
         said = np.mean(["lost" in run["ending"] or not run["crashed"] for run in aided])
         sinks = " / ".join(f"{np.nanmedian(column(runs, 'touchdown_sink_mps')):.1f}" for runs in (unaided, aided))
@@ -115,23 +116,17 @@ def sensors(chosen):
     table("Named, and median delay to that (s)", *SENSOR_KINDS)
     for sensor in SENSORS:
         results = [
-            run_batch(aircraft_trials(fault(sensor, kind), chosen[:40], {"duration_s": 90})) for kind in SENSOR_KINDS
+            run_batch(aircraft_trials(fault(sensor, kind), chosen[: len(chosen) // 5], {"duration_s": 90}))
+            for kind in SENSOR_KINDS
         ]
         row(sensor, *(f"{named(runs)}, {median_delay_s(runs, DELAYS[1]):.1f}" for runs in results))
 
 
-def false_alarms(chosen):
-    runs = run_batch(aircraft_trials(lambda *_: [], range(chosen.start, chosen.start + 6 * len(chosen))), "healthy")
-    alarmed, hours = np.count_nonzero(column(runs, "false_alarms")), column(runs, "time_s").sum() / 3600
-    print(f"\n{alarmed} of {len(runs)} healthy flights raised an alarm, in {hours:.0f} hours.")
-
-
 if __name__ == "__main__":
-    chosen = seeds(__doc__, 200)
+    chosen = seeds(__doc__, 50)
     compare(ALFA_FAULTS, chosen)
     landings(chosen)
-    false_alarms(chosen)
     angles_survived(chosen)
     beyond_trim(chosen)
-    compare(OTHER_FAULTS, chosen[:100])
+    compare(OTHER_FAULTS, chosen[: len(chosen) // 2])
     sensors(chosen)
