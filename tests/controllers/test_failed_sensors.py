@@ -98,3 +98,10 @@ def test_an_aircraft_keeps_its_attitude_without_the_gps():
 def test_a_gyro_that_drifted_still_serves_when_the_magnetometer_is_biased_too():
     faults = {"target": "magnetometer", "kind": "bias", "at_s": 10}, {"target": "gyro", "kind": "drift", "at_s": 30}
     assert outcomes(PLANE, *faults)["oracle"].scores["completed"]
+
+
+def test_a_boat_carries_on_when_the_gps_returns_after_an_alarm():
+    gap = {"target": "gps", "kind": "cut", "at_s": 40, "end_s": 42}
+    scores = outcomes(BOAT, gap, variants=["aided"], detector="residual")["aided"].scores
+    assert scores["completed"]
+    assert [each["target"] for each in scores["withdrawals"]] == ["gps"]

@@ -1,6 +1,7 @@
 """What the aircraft makes of beliefs that are right, wrong, or out of date."""
 
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -95,3 +96,12 @@ def test_a_part_that_is_known_to_be_misrigged_flies_like_a_sound_one(part, fault
 def test_a_flying_wing_steers_by_one_elevon():
     stuck = {"target": "left_elevon", "kind": "stuck", "at_s": 10, "angle_deg": -2}
     assert fly("oracle", stuck, vehicle="x8").scores["oracle"]["completed"]
+
+
+@pytest.mark.parametrize("case", ["gps-jump", "pitot-blamed-on-engine", "x8-elevon", "c172-aileron", "c172-rudder"])
+def test_the_aid_does_no_harm_in_a_shared_case(case):
+    if not (path := Path(__file__).resolve().parents[4] / "shared" / "cases" / "harm" / f"{case}.toml").exists():
+        pytest.skip(f"{path} is absent.")
+    (unaided,), (aided,) = (limphome.run_batch([path], variant) for variant in ("unaided", "aided"))
+    assert aided["completed"]
+    assert aided["cross_track_rms_m"] < 1.25 * unaided["cross_track_rms_m"] + 1
