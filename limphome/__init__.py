@@ -23,6 +23,7 @@ _HOMES = {
     "detect": "limphome.api.detectors",
     "evaluate": "limphome.api.evaluation",
     "fmea": "limphome.api.fmea",
+    "fit": "limphome.api.fitting",
     "inject": "limphome.api.sitl",
     "inspect": "limphome.reports.overview",
     "install_sitl": "limphome.api.sitl",
@@ -44,6 +45,7 @@ _HOMES = {
     "sweep": "limphome.api.studies",
     "train": "limphome.api.detectors",
     "trim": "limphome.api.trim",
+    "validate": "limphome.api.fitting",
     "write": "limphome.recordings",
 }
 __all__ = list(_HOMES)

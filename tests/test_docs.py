@@ -17,7 +17,7 @@ from limphome.cli import app
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 ON_REAL_DATA = ("crash.md", "evaluation.md", "logs.md", "methods.md")
-NOT_RUN = ("ardupilot.md", "rig.md")  # they need a binary or a port, which tests/hil supplies or stands in for
+NOT_RUN = ("ardupilot.md", "rig.md", "fitting.md")  # they need a binary, a port or trials, which other tests supply
 # Other tests run smaller forms of these.
 TOO_SLOW = r"train (lstm-ae|cae-svdd|ts-mscnn)|--protocol paper|real-propeller|fmea \S+( --pairs)?$"
 LACKS_ITS_FILES = "runs.csv|results/before|--end 300"
@@ -57,7 +57,9 @@ def test_every_command_has_options_that_exist():
 
 def test_the_example_scenarios_load():
     paths = [
-        path for path in sorted(ROOT.glob("examples/*/*.toml")) if "\n[hull]" not in path.read_text(encoding="utf-8")
+        path
+        for path in sorted(ROOT.glob("examples/*/*.toml"))
+        if "\n[hull]" not in path.read_text(encoding="utf-8") and path.parent.name != "fit"
     ]
     assert [limphome.load_scenario(path).name for path in paths] == [path.stem for path in paths] != []
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import typer
 
-from limphome.cli import cleaning, detectors, evaluation, fmea, logs, rig, scenarios, sitl, sweeps
+from limphome.cli import cleaning, detectors, evaluation, fitting, fmea, logs, rig, scenarios, sitl, sweeps
 from limphome.core.errors import InputError
 
 app = typer.Typer(
@@ -19,7 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (scenarios, sweeps, fmea, detectors, evaluation, cleaning, logs, rig, sitl):
+for commands in (scenarios, sweeps, fmea, fitting, detectors, evaluation, cleaning, logs, rig, sitl):
     app.add_typer(commands.app)
 
 

@@ -8,6 +8,7 @@ def detect(data: Path, *, reading: "ReadOptions") -> None: ...
 import inspect
 from collections.abc import Callable
 from functools import wraps
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
@@ -30,6 +31,9 @@ def _reading_options(
     ] = None,
     units: Annotated[
         list[str] | None, Option(metavar="NAME=UNIT,...", help="Units that the file does not give.")
+    ] = None,
+    columns: Annotated[
+        Path | None, Option(metavar="FILE", help="A TOML file that maps your columns to limphome's channels.")
     ] = None,
     label: Annotated[str | None, Option(metavar="COLUMN", help="The column that names the fault.")] = None,
     decimal: Annotated[str | None, Option(metavar="MARK", help="A table's decimal mark: . or ,")] = None,

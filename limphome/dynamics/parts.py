@@ -12,9 +12,11 @@ from pydantic import Field, model_validator
 from limphome.core.maths import RAD_PER_DEG, RADPS_PER_RPM
 from limphome.core.typed_files import Document, Name, NonNegative, Positive, Share, TomlTable, validate
 from limphome.dynamics.bus import FIRST_SENSOR
+from limphome.dynamics.evidence import FitTable, UncertaintyTable, ValidationTable
 
 VIBRATION_RATE_HZ = 1000
 _IMPERFECTIONS = ("delay_s", "latency_s", "backlash_deg", "vibration_degps", "vibration_mps2", "atmosphere")
+_NOT_PHYSICAL = {"description", "autopilot", "fit", "validation", "uncertainty"}
 
 ActuatorRole = Literal["thruster", "engine", "surface", "rudder", "steering"]
 SensorRole = Literal[
@@ -211,6 +213,9 @@ class Vehicle(Document):
 
     kind: str
     autopilot: TomlTable
+    fit: FitTable = Field(default_factory=FitTable)
+    validation: ValidationTable | None = None
+    uncertainty: UncertaintyTable | None = None
 
     @abstractmethod
     def list_actuators(self) -> list[Actuator]:
@@ -282,7 +287,7 @@ class Vehicle(Document):
     @cached_property
     def identity(self) -> str:
         """A digest of all that shapes its signals, which ties a detector to it."""
-        return _digest(self.model_dump(exclude={"description", "autopilot"}, exclude_defaults=True))
+        return _digest(self.model_dump(exclude=_NOT_PHYSICAL, exclude_defaults=True))
 
     @cached_property
     def ideal_identity(self) -> str:
@@ -290,7 +295,15 @@ class Vehicle(Document):
 
         A detector file that was trained before those were added to the vehicle's file still belongs to it.
         """
-        return _digest(_idealised(self.model_dump(exclude={"description", "autopilot"}, exclude_defaults=True)))
+        return _digest(_idealised(self.model_dump(exclude=_NOT_PHYSICAL, exclude_defaults=True)))
+
+    @property
+    def how_validated(self) -> str:
+        """For the reader of a verdict."""
+        if not self.validation:
+            return "This vehicle has not been validated against logs, so the results may not hold for the real one."
+        is_changed = self.validation.vehicle != self.identity
+        return self.validation.sentence() + " Its values have been changed since." * is_changed
 
     def __eq__(self, other: object) -> bool:
         """By its file's values, and not by what has been worked out from them."""

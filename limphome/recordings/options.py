@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from limphome.core.errors import InputError
 
@@ -17,6 +18,7 @@ class ReadOptions:
         time_unit: its unit: s, ms, us, ns, min, h or d.
         rate_hz: the rate of a table's rows. It replaces the time column, unless `time` names one.
         units: units by channel name, where the file gives none or the wrong one. Values are not converted.
+        columns: a TOML file that maps the columns to our channels, with their units and signs.
         label: the column that names the fault in each row.
         decimal: "." or ",", for a table whose numbers could be read either way.
         sheet: the sheet of a workbook.
@@ -40,6 +42,7 @@ class ReadOptions:
     whole_log: bool | None = None
     start_s: float | None = None
     end_s: float | None = None
+    columns: str | Path | None = None
 
     def __post_init__(self) -> None:
         if self.rate_hz is not None and not 0 < self.rate_hz < math.inf:

@@ -43,6 +43,10 @@ def read_all(paths: str | Path | Iterable[str | Path], options: ReadOptions | No
 def read_each(paths: str | Path | Iterable[str | Path], options: ReadOptions | None = None) -> Iterator[Recording]:
     """As `read_all`, a file at a time. ALFA's groups, which need all of the flights, are not yet joined."""
     options = options or ReadOptions()
+    if options.columns:
+        from limphome.recordings import column_map
+
+        options = column_map.with_time_of_map(options)
     given = [Path(each) for each in ([paths] if isinstance(paths, str | Path) else paths)]
     grounded: list[Recording] = []
     has_given = False
@@ -165,6 +169,10 @@ def _finished(recording: Recording, path: Path, options: ReadOptions) -> Recordi
     for pattern, unit in options.units.items():
         for name, channel in recording.select([pattern]).channels.items():
             recording.channels[name] = replace(channel, unit=standard(unit))
+    if options.columns:
+        from limphome.recordings import column_map
+
+        recording = column_map.mapped(recording, options.columns)
     if recording.flights_s != ():  # early, to save memory; a grounded log may be left out
         recording = _chosen(recording, options)
     spans = _spans(recording, options)

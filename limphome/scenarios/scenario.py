@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, cast
 
-from pydantic import Field, InstanceOf, field_validator, model_validator
+from pydantic import Field, InstanceOf, ValidationInfo, field_validator, model_validator
 
 from limphome.core.errors import suggest
 from limphome.core.typed_files import Document, TomlTable
@@ -17,6 +17,7 @@ from limphome.dynamics.parts import Vehicle
 from limphome.scenarios.ardupilot_table import ArduPilotTable
 from limphome.scenarios.class_names import NamedClass, names_a_class
 from limphome.scenarios.external_code import ExternalCode, SerialDevice, names_external_code
+from limphome.scenarios.fitted_error import drawn_vehicle
 from limphome.scenarios.parameters import check_parameters
 from limphome.scenarios.requirements import Requirement, check_requirements
 from limphome.scenarios.rig_table import RigTable
@@ -73,7 +74,7 @@ class Scenario(Document):
     duration_s: Annotated[float, Field(gt=0, le=MAX_DURATION_S)] = 600.0
     rate_hz: int
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 1
-    model_error: Annotated[float, Field(ge=0, le=0.5)] = 0.0
+    model_error: Annotated[float, Field(ge=0, le=0.5)] | Literal["fitted"] = 0.0
     variants: Annotated[list[Literal[VARIANTS]], Field(min_length=1)] = Field(  # type: ignore[valid-type]
         default_factory=lambda: list(VARIANTS)
     )
@@ -126,6 +127,12 @@ class Scenario(Document):
         """What controllers and detectors get: the vehicle's file, with only the overrides that change its design."""
         return self._origin.nominal
 
+    def plant_vehicle(self) -> tuple[Any, float]:
+        """What the plant is built from: a vehicle, and how far each of its coefficients may then be off."""
+        if isinstance(self.model_error, str):
+            return drawn_vehicle(self.vehicle, self.seed), 0.0
+        return self.vehicle, self.model_error
+
     @classmethod
     def route_table(cls) -> type[Route]:
         return cast(type[Route], cls.model_fields["route"].annotation)
@@ -177,6 +184,15 @@ class Scenario(Document):
 
     def __repr__(self) -> str:
         return f"<Scenario {self.name}: {self.vehicle_name} under {self.controller}, seed {self.seed}>"
+
+    @field_validator("model_error", mode="before")
+    @classmethod
+    def _is_a_share_or_fitted(cls, error: Any, known: ValidationInfo) -> Any:
+        if error == "fitted" and "vehicle" in known.data and not known.data["vehicle"].uncertainty:
+            raise ValueError('"fitted" needs a vehicle file with an [uncertainty] table, which limphome fit writes.')
+        if error != "fitted" and not (isinstance(error, int | float) and 0 <= error <= 0.5):
+            raise ValueError(f'it is a share from 0 to 0.5, or "fitted", and cannot be {error!r}.')
+        return error
 
     @field_validator("detector", mode="before")
     @classmethod

@@ -105,6 +105,7 @@ class Hull(TomlTable):
     frontal_windage_m2: NonNegative
     side_windage_m2: NonNegative
     windage_centre_x_m: float = 0.0
+    windage_centre_shift_m: float = 0.0  # towards the end that a glancing wind comes from
     wave_spectrum: Literal["low-pass", "band-pass"] = "low-pass"
     derivatives: Annotated[dict[str, float], Field(max_length=MAX_TERMS)] = Field(default_factory=dict)
     mmg: Mmg | None = None

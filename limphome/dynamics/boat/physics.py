@@ -41,6 +41,7 @@ class Exposure(Record):
     frontal_windage_m2: float
     side_windage_m2: float
     windage_centre_x_m: float
+    windage_centre_shift_m: float
     wave_force_npm: float  # for each metre of elevation
     wave_moment_nmpm: float
     wave_drift_n: float
@@ -96,6 +97,7 @@ def set_up_boat(
         frontal_windage_m2=hull.frontal_windage_m2 * off(),
         side_windage_m2=hull.side_windage_m2 * off(),
         windage_centre_x_m=hull.windage_centre_x_m,
+        windage_centre_shift_m=hull.windage_centre_shift_m,
         wave_step_rad=math.tau / weather.wave_period_s * dt_s * (hull.wave_spectrum == "band-pass"),
         wave_force_npm=mass_kg * pull,
         wave_moment_nmpm=inertia_kgm2 * pull * wave_number,
@@ -252,7 +254,9 @@ def rates_of(boat: BoatState, state: Motion, thrust: Effort) -> tuple[float, flo
 def _wind_load(hull: Exposure, forward_mps: float, right_mps: float) -> Effort:
     pressure_per_mps = 0.5 * AIR_DENSITY_KGPM3 * math.sqrt(forward_mps**2 + right_mps**2)
     sway_n = pressure_per_mps * hull.side_windage_m2 * right_mps
-    return pressure_per_mps * hull.frontal_windage_m2 * forward_mps, sway_n, sway_n * hull.windage_centre_x_m
+    glancing_nm = 0.5 * AIR_DENSITY_KGPM3 * hull.side_windage_m2 * hull.windage_centre_shift_m * forward_mps * right_mps
+    yaw_nm = sway_n * hull.windage_centre_x_m - glancing_nm
+    return pressure_per_mps * hull.frontal_windage_m2 * forward_mps, sway_n, yaw_nm
 
 
 @inline

@@ -8,7 +8,7 @@ import numpy as np
 from limphome.core.errors import InputError
 from limphome.core.units import standard
 from limphome.recordings.clocks import wall_clock
-from limphome.recordings.logs import batch_sampler, common, events, flights
+from limphome.recordings.logs import batch_sampler, common, events, flights, outputs
 from limphome.recordings.logs.common import DEGREE, Common
 from limphome.recordings.logs.dataflash import DataFlash, Format
 from limphome.recordings.logs.messages import Messages, having, steady_clock, to_channels
@@ -169,7 +169,8 @@ def _common_channels(own: dict[str, Channel], parameters: dict[str, float], trim
         )
     else:
         _copter_and_rover_commands(made)
-    return made.channels()
+    is_rover = "THR.ThrOut" in own or "STER.SteerOut" in own or "CRUISE_THROTTLE" in parameters
+    return made.channels() | outputs.of_ardupilot(own, "RCOU.C{}", parameters, can_reverse=is_rover)
 
 
 def _plane_commands(made: Common, parameters: dict[str, float]) -> None:

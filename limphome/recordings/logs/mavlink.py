@@ -8,7 +8,7 @@ import numpy as np
 from limphome.core.errors import InputError
 from limphome.core.units import ACCELERATION_UNITS, standard
 from limphome.recordings.clocks import wall_clock
-from limphome.recordings.logs import common, events, flights, tlog
+from limphome.recordings.logs import common, events, flights, outputs, tlog
 from limphome.recordings.logs.common import DEGREE, Common
 from limphome.recordings.logs.messages import Messages, steady_clock, to_channels
 from limphome.recordings.logs.watched import with_watched
@@ -184,7 +184,8 @@ def common_channels(
         made.add_pitch_trim("pitch_command_rad", trim, is_hovering)
         if "ATTITUDE.pitch" in own and not int(parameters.get("FLIGHT_OPTIONS", 0)) & _UNTRIMMED_PITCH:
             made.add_pitch_trim("pitch_rad", trim, is_hovering)
-    return made.channels()
+    is_rover = _says(own, "type", _ROVER, _BOAT)
+    return made.channels() | outputs.of_ardupilot(own, "SERVO_OUTPUT_RAW.servo{}_raw", parameters, can_reverse=is_rover)
 
 
 def _flights(channels: dict[str, Channel]) -> tuple[Span, ...] | None:

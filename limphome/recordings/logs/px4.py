@@ -12,7 +12,7 @@ import numpy as np
 from limphome.core.errors import InputError, import_extra
 from limphome.recordings import limits, progress
 from limphome.recordings.clocks import wall_clock
-from limphome.recordings.logs import common, events, flights
+from limphome.recordings.logs import common, events, flights, outputs
 from limphome.recordings.logs.common import Common, axes, latest
 from limphome.recordings.logs.messages import to_channels
 from limphome.recordings.recording import Channel, Recording
@@ -55,7 +55,7 @@ def read(path: Path) -> Recording:
         losses.append(f"The logger dropped {lost_s:g} s of data, in {len(log.dropouts)} place(s).")
     if not _ends_with_a_message(path, max(log._appended_offsets, default=_HEADER_BYTES)):
         losses.append("The file is cut short: lost its last message.")
-    channels = _common_channels(own)
+    channels = _common_channels(own) | outputs.of_px4(own, log.initial_parameters)
     landed = own.get("vehicle_land_detected.landed")
     utc = own.get("vehicle_gps_position.time_utc_usec") or own.get("sensor_gps.time_utc_usec")
     return Recording(

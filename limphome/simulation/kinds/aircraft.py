@@ -54,7 +54,8 @@ class FlightRun(Run):
 def _set_up(run: FlightRun, scenario: FlightScenario, faults: list[Fault]) -> None:
     vehicle, route, aircraft, start = scenario.vehicle, scenario.route, run["plant"], scenario.route.legs[0]
     course_rad, learns = math.atan2(start["east"], start["north"]), scenario.controller != "pid"
-    set_up_aircraft(aircraft, vehicle, scenario.weather, faults, scenario.seed, scenario.model_error, scenario.dt_s)
+    true, error = scenario.plant_vehicle()
+    set_up_aircraft(aircraft, true, scenario.weather, faults, scenario.seed, error, scenario.dt_s)
     with scenario.naming_trim_errors():
         fill(run["tally"], performance=astuple(performance_of(vehicle)), most_alpha_rad=-math.inf)
         place_aircraft(aircraft, run["bus"], vehicle, start.item()[:3], course_rad, start["speed_mps"])
@@ -213,6 +214,7 @@ FLIGHTS = VehicleKind(
     shipped_methods=("orders", "residual", "cae-svdd", "ts-mscnn"),
     standing_monitors={},
     ardupilot="limphome.hil.ardupilot.plane:ARDUPLANE",
+    fitting="limphome.studies.fitting.kinds.aircraft:AIRCRAFT_FITTING",
     plots=KindPlots(
         errors=(
             Comparison("Height error (m)", "true.altitude_m", "true.route_altitude_m", scores=("height_rms_m",)),

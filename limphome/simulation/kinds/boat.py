@@ -40,7 +40,8 @@ class BoatRun(Run):
 
 def _set_up(run: BoatRun, scenario: BoatScenario, faults: list[Fault]) -> None:
     vehicle, route, boat = scenario.vehicle, scenario.route, run["plant"]
-    set_up_boat(boat, vehicle, scenario.weather, faults, scenario.seed, scenario.model_error, scenario.dt_s)
+    true, error = scenario.plant_vehicle()
+    set_up_boat(boat, true, scenario.weather, faults, scenario.seed, error, scenario.dt_s)
     start = route.legs[0]
     fill(boat, north_m=start["north_m"], east_m=start["east_m"], yaw_rad=math.atan2(start["east"], start["north"]))
     learns = scenario.controller != "pid"
@@ -130,6 +131,7 @@ BOATS = VehicleKind(
     shipped_methods=("orders", "lstm-ae", "residual"),
     standing_monitors={"shaft watch": ShaftWatch, "steering watch": SteeringWatch},
     ardupilot="limphome.hil.ardupilot.rover:ARDUROVER",
+    fitting="limphome.studies.fitting.kinds.boat:BOAT_FITTING",
     plots=KindPlots(
         errors=(
             Comparison("Heading error (°)", "true.yaw_rad", "yaw_command_rad", math.degrees(1), ("heading_rms_deg",)),

@@ -57,4 +57,5 @@ class VehicleKind:
     shipped_methods: tuple[str, ...]
     standing_monitors: Mapping[str, Callable[..., Any]]  # by name: (vehicle, runs, rate_hz); they join any detector
     ardupilot: str  # its ArduPilotMapping as "module:NAME", which is imported only when it is used
+    fitting: str  # likewise its KindFitting: what `fit` may change, and what it compares
     plots: KindPlots

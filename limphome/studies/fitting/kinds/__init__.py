@@ -1,0 +1,1 @@
+"""What each kind of vehicle brings to a fit."""

@@ -1,0 +1,78 @@
+"""How noisy the samples are and how far the motion strays from the model, by maximum likelihood."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from limphome.studies.fitting.kinds.kind import Output, State
+from limphome.studies.fitting.stretches import Readings, Stretch
+
+MOST_CHANGE = 30.0  # of a variance, in one round
+LEAST_NOISE, MOST_NOISE, MOST_WEATHER = 1e-6, 1e3, 10.0  # of a state's noise, against what it started as
+FOLLOWING = 100.0
+MAD_TO_DEVIATION = 1.4826
+
+
+class Evidence(NamedTuple):
+    """For each variance in `Noise`, its squared score and then what that should be."""
+
+    first: np.ndarray
+    states: np.ndarray
+    samples: np.ndarray
+
+
+class Noise(NamedTuple):
+    """Variances."""
+
+    first: np.ndarray  # of each state at the start
+    states: np.ndarray  # (2, states): what a second adds, at rest and for each unit of activity
+    samples: np.ndarray  # of one reading of each output
+
+
+def first_noise(states: Sequence[State], outputs: Sequence[Output], stretches: Sequence[Stretch]) -> Noise:
+    """Too much on the motion, since it is easier to come down."""
+    scatters = [max(np.nan_to_num(scatter(stretches, each.channel)), each.floor) for each in outputs]
+    return Noise(np.square([each.deviation for each in states]), _wanders(states), np.square(scatters))
+
+
+def following_noise(states: Sequence[State], outputs: Sequence[Output], stretches: Sequence[Stretch]) -> Noise:
+    """For a filter that follows the log however wrong the model is, and blames neither weather nor sensors."""
+    noise, is_blamed = (
+        first_noise(states, outputs, stretches),
+        np.array([each.is_weather or each.is_per_log for each in states]),
+    )
+    return noise._replace(first=noise.first * ~is_blamed, states=FOLLOWING * noise.states * ~is_blamed)
+
+
+def likelier(noise: Noise, evidences: Iterable[Evidence], states: Sequence[State]) -> Noise:
+    """One step of MacKay's fixed point. A bias's prior counts as one more log."""
+    first, of_states, of_samples = (np.sum(each, axis=0) for each in zip(*evidences, strict=True))
+    priors = np.square([each.deviation for each in states])
+    spreads = (noise.first**2 * first[0] + priors) / (noise.first * first[1] + 1)
+    wanders, most = _wanders(states), np.where([each.is_weather for each in states], MOST_WEATHER, MOST_NOISE)
+    return Noise(
+        np.where([each.is_per_log for each in states], spreads, noise.first),
+        np.clip(noise.states * _ratio(of_states), LEAST_NOISE * wanders, most * wanders),
+        np.maximum(noise.samples * _ratio(of_samples), 1e-12),
+    )
+
+
+def _wanders(states: Sequence[State]) -> np.ndarray:
+    return np.square([[each.wander for each in states], [each.wander * (not each.is_weather) for each in states]])
+
+
+def _ratio(evidence: np.ndarray) -> np.ndarray:
+    found, expected = evidence
+    ratio = np.divide(found, expected, out=np.ones_like(found), where=expected > 1e-12)
+    return np.clip(ratio, 1 / MOST_CHANGE, MOST_CHANGE)
+
+
+def scatter(stretches: Sequence[Stretch], channel: str, order: int = 3) -> float:
+    """The deviation of a channel's white noise, from differences of this order, which leave little of the motion."""
+    own = [each.readings.get(channel, Readings(np.zeros(0), np.zeros(0))).values for each in stretches]
+    differences = np.abs(np.concatenate([np.diff(each, order) for each in own]))
+    if not len(differences):
+        return math.nan
+    return MAD_TO_DEVIATION * float(np.median(differences)) / math.sqrt(math.comb(2 * order, order))

@@ -1,0 +1,38 @@
+"""Multiple shooting: many short predictions, each from a filter's state, beside what was measured."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from limphome.studies.fitting.replay import Candidate, Filtered, Replayer
+from limphome.studies.fitting.validation import errors_of, windows_in
+
+ENOUGH_WINDOWS = 400  # with fewer than this, they overlap
+COMPARED_STEPS = 10  # in each window
+
+
+class Shots:
+    def __init__(self, replayer: Replayer, passes: Sequence[Filtered], horizon_s: float) -> None:
+        self.replayer, self.passes = replayer, passes
+        self.steps = steps = max(round(horizon_s / replayer.step_s), 1)
+        total = sum(each.stretch.steps for each in passes)
+        self.stride = int(np.clip(total / ENOUGH_WINDOWS, max(steps / 4, 1), steps))
+        self._compared = np.unique(np.linspace(0, steps, COMPARED_STEPS + 1)[1:].astype(int).clip(1))
+        self._shots = [
+            (each, firsts, replayer.measured(each)[firsts[:, None] + self._compared])
+            for each in passes
+            if len(firsts := windows_in(replayer, each, steps, self.stride))
+        ]
+
+    def __bool__(self) -> bool:
+        return bool(self._shots)
+
+    def errors(self, candidate: Candidate) -> np.ndarray:
+        """(windows, times, outputs). NaN where nothing was measured, and infinite where the prediction diverges."""
+        errors = [np.zeros((0, len(self._compared), len(self.replayer.outputs)))]
+        for each, firsts, measured in self._shots:
+            predicted = self.replayer.forecast(candidate, each, firsts, self.steps)[:, self._compared - 1]
+            with np.errstate(all="ignore"):
+                error = errors_of(self.replayer, predicted, measured)
+            errors.append(np.where(np.isnan(error) & np.isfinite(measured), np.inf, error))
+        return np.concatenate(errors)
