@@ -33,9 +33,10 @@ LEAST_SPREAD = 0.002  # of each coefficient, however alike the healthy runs were
 SHARED_SPREAD = 0.6  # of a coefficient that all runs are given alike
 CALM_SHARE = 0.4  # of the pieces
 DELIBERATE = 4.0  # deviations of gusty noise: only a larger movement of the controls shows their effect
-FEW_PIECES = 30  # so few understate the variance of the coefficients by half, in some direction
+FEW_PIECES = 12  # so few understate the variance of the coefficients by half, in some direction
 SPIKE_MARGIN = 1.5
 SURPRISES_PER_HOUR = 1.5  # of each average of each relation. Most windows close with nothing found
+UPSET_SHARE = 0.025  # of the pieces: random manoeuvres with probes take so many to the edge of the envelope
 MOST_RISE = (
     1.5  # of the least alarm level, for healthy runs that the relations fit badly: a few such runs must not blind it
 )
@@ -79,8 +80,10 @@ def calibrate(layout: RelationLayout, recordings: Sequence[Recording], training:
         monitor = ResidualMonitor(
             detector_with(_model(layout, values[:, ~is_held_out], is_used)), layout, is_held_out.sum()
         )
-        supports.append(least * monitor.update(samples[is_held_out]).scores.max(axis=1).ravel())
-    level = thresholds.for_false_alarm_rate(np.concatenate(supports), form.block_s, training.false_alarms_per_hour)
+        supports.append(least * monitor.update(samples[is_held_out]).scores.max(axis=1))
+    by_peak = sorted(np.concatenate(supports), key=lambda each: np.nan_to_num(each).max())
+    usual = np.concatenate(by_peak[: len(by_peak) - int(UPSET_SHARE * len(by_peak))])
+    level = thresholds.for_false_alarm_rate(usual, form.block_s, training.false_alarms_per_hour)
     return replace(
         detector_with(model),
         settings=settings | {"alarm_level": float(np.fmin(np.fmax(level, least), MOST_RISE * least))},

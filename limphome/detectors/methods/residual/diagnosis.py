@@ -26,7 +26,8 @@ NAMING_MARGIN = 5.0  # over any explanation in which the part is sound
 COMPANY_MARGIN = 4.0  # more beside another fault, which takes the vehicle where the relations hold less well
 CONDITION_MARGIN = 2.5  # over any in which it has another fault
 CHANGE_COST = 3.0  # of another fault than the one that a part is named with
-WITHDRAWAL_MARGIN = 2.0
+PINNED_COST = 7.0  # of calling a part weak that seems to have less effect than a weak one may
+WITHDRAWAL_MARGIN, STUCK_MARGIN = 2.0, 4.0  # the second, since a stuck part's probes are small
 SENSOR_COST = 1.5  # of a named sensor's fault, so that one whose error has gone is withdrawn
 SUSPECT_MARGIN = 3.0  # behind the best explanation
 PROMISING = 0.5  # support that keeps a window open
@@ -46,6 +47,9 @@ class PartState(Record):
     named: int  # a Condition that the relations have shown, which is never SUSPECT
     is_suspect: bool
     is_announced: bool  # whether its suspicion has raised an alarm
+    is_fellow: (
+        bool  # whether it has been a suspect since before any part was named, so that it may share in the first fault
+    )
     clear_blocks: int  # for how many it has been the clear culprit
     support: float  # the log-likelihood that a fault of it gains
     estimate: float
@@ -212,7 +216,17 @@ def _fit(
     for place, number in enumerate(chosen):
         hypothesis = beliefs.hypotheses[number]
         search.is_known[place] = hypothesis.condition == beliefs.parts[run, hypothesis.target].named != Condition.FAILED
-    return fit_hypotheses(structure, filters, run, beliefs.hypotheses, chosen, search.is_known, search.fit)
+    likelihood, count = fit_hypotheses(structure, filters, run, beliefs.hypotheses, chosen, search.is_known, search.fit)
+    for number in chosen:
+        hypothesis = beliefs.hypotheses[number]
+        if number >= 0 and hypothesis.condition == Condition.WEAK and hypothesis.high < 1:
+            for index in range(count):  # one that is at least as weak as it may be is stuck
+                if (
+                    search.fit.signatures[index] == hypothesis.first_free
+                    and search.fit.amounts[index] >= hypothesis.high
+                ):
+                    likelihood -= PINNED_COST
+    return likelihood, count
 
 
 @inline
@@ -273,6 +287,9 @@ def _adopt_leader(structure: Structure, filters: Filters, beliefs: Beliefs, sear
 @inline
 def _judge(structure: Structure, filters: Filters, beliefs: Beliefs, search: Search, run: int) -> None:
     age, (top, known) = filters.windows[run].age, (search.totals[0], search.totals[1])
+    has_named = False
+    for part in beliefs.parts[run]:
+        has_named |= part.named != Condition.HEALTHY
     for target, part in enumerate(beliefs.parts[run]):
         best = search.best[target]
         likeliest, faulty, next_best = _ranked_conditions(best)
@@ -282,7 +299,9 @@ def _judge(structure: Structure, filters: Filters, beliefs: Beliefs, search: Sea
         part.clear_blocks = part.clear_blocks + 1 if is_clear else 0
         if part.named:
             part.support = max(lead, 0.0) + beliefs.level
-            if age >= FIRST_WITHDRAWAL and -lead > WITHDRAWAL_MARGIN:
+            if age >= FIRST_WITHDRAWAL and -lead > (
+                STUCK_MARGIN if part.named == Condition.STUCK else WITHDRAWAL_MARGIN
+            ):
                 part.named, part.support = Condition.HEALTHY, 0.0
             elif age >= FIRST_WITHDRAWAL and is_clear and faulty - max(best[part.named], next_best) > CONDITION_MARGIN:
                 part.named = likeliest
@@ -293,6 +312,7 @@ def _judge(structure: Structure, filters: Filters, beliefs: Beliefs, search: Sea
                 part.named, part.is_suspect, part.is_announced, part.estimate = likeliest, False, False, math.inf
             else:
                 _suspect(part, beliefs, target, age, top - faulty, top > known)
+                part.is_fellow = part.is_suspect and (part.is_fellow or not has_named)
         if part.named == likeliest and age >= FIRST_VERDICT:
             _estimate(filters, beliefs, run, target)
 
@@ -304,7 +324,8 @@ def _margin(beliefs: Beliefs, run: int, target: int) -> float:
     for other, part in enumerate(beliefs.parts[run]):
         is_rival = is_sensor and other < beliefs.actuators and part.is_suspect
         has_company |= other != target and (part.named != Condition.HEALTHY or is_rival)
-    is_new = beliefs.parts[run, target].named == Condition.HEALTHY
+    part = beliefs.parts[run, target]
+    is_new = part.named == Condition.HEALTHY and (is_sensor or not part.is_fellow)
     return NAMING_MARGIN + COMPANY_MARGIN * (3 if is_sensor else 1) * (has_company and is_new)
 
 
