@@ -133,6 +133,7 @@ class Trial:
                     command[:] = value
                 if self.is_boat:
                     pilot["turn_command_radps"], pilot["speed_command_mps"] = 0.0, pilot["route_speed_mps"]
+                    pilot["supervisor"]["steerage"]["adrift_s"] = 0.0  # it is not meant to be following its route
                 advance(HOLD | ALLOCATE | SCORE | MOVE)
                 advance(SENSE | GUIDE)
                 if step >= FIRST_SCORED_STEP:
