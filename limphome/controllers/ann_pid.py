@@ -37,6 +37,7 @@ class Pid(Record):
     start_ki: float
     start_kd: float
     response_s: float  # about the rise time with the starting gains
+    highest_gain: float
     learns: bool
     integral: float
     output: float
@@ -51,6 +52,7 @@ def set_up_pid(
     """A move of the command that is well within `band` is taken for noise."""
     kp, ki, kd = gains
     fill(pid, kp=kp, ki=ki, kd=kd, start_kp=kp, start_ki=ki, start_kd=kd, response_s=response_s, learns=learns)
+    pid["highest_gain"] = HIGHEST_GAIN
     fill(pid["plant"], least_move=EXCITING_MOVE * band, damping_per_s=max(damping_per_s, 0.0))
 
 
@@ -111,7 +113,7 @@ def _reference_gains(plant: PlantEstimate, response_s: float) -> tuple[float, fl
 def _descend(pid: Pid, aim: tuple[float, float, float], step: float) -> None:
     """Within the bounds, and with no jump in the integral's share of the output."""
     kp, ki, kd = aim
-    bounded = clip(kp, LOWEST_GAIN * pid.start_kp, min(HIGHEST_GAIN * pid.start_kp, LARGEST_STEP * pid.kp))
+    bounded = clip(kp, LOWEST_GAIN * pid.start_kp, min(pid.highest_gain * pid.start_kp, LARGEST_STEP * pid.kp))
     scale, held, step = bounded / (kp + 1e-30), pid.ki * pid.integral, min(step, 1.0)
     pid.kp += step * (bounded - pid.kp)
     pid.ki += step * (scale * ki - pid.ki)

@@ -230,8 +230,10 @@ def _judge_gear(gear: WatchedGear, belief: Health, dt_s: float) -> None:
     if belief.condition == Condition.HEALTHY:
         belief.condition = Condition.SUSPECT if is_doubted and sound.clean_s < FITTING_S else Condition.HEALTHY
         gear.was_abrupt &= sound.clean_s < QUIET_S
+        for band in gear.each:  # what was foretold before the trouble proves nothing
+            band.rise_rad = band.fall_rad = band.above_rad = band.below_rad = 0.0
     elif _has_recovered(gear, believed, is_shifted):
-        belief.condition, gear.was_abrupt = Condition.HEALTHY, False
+        belief.condition, gear.was_abrupt, sound.misses = Condition.HEALTHY, False, 0.0
     elif (
         proven != SOUND
         and is_doubted

@@ -249,7 +249,7 @@ def _describe_thruster(allocator: ThrustAllocator, slot: int, speed_mps: float) 
     along.freedom = model.freedom * model.rated_n**2
     if law.steering >= 0:
         gear, across = allocator.gears[law.steering], allocator.planner.each[law.steering]
-        gear.plan_rad = gear.angle_rad if gear.low_rad == gear.high_rad else gear.plan_rad
+        gear.plan_rad = clip(gear.plan_rad, gear.low_rad, gear.high_rad)
         forward, right = _direction(law, gear.plan_rad)
         _set_effect(across, allocator, effect_of(law, -right, forward), model.effectiveness)
         _limit_across(across, along, gear, model)
@@ -310,12 +310,12 @@ def _describe_rudder(allocator: ThrustAllocator, slot: int, speed_mps: float) ->
         _set_effect(effector, allocator, (0.0, sway_n, yaw_nm + law.y_m * drag_n), gear.effectiveness / reach_rad)
         effector.low, effector.high, effector.freedom = gear.low_rad, gear.high_rad, RUDDER_FREEDOM * reach_rad**2
         return
-    unwashed = rudder_load(law, gear.angle_rad, _flow_mps(allocator, law, speed_mps, 0.0), 0.0)
+    unwashed = rudder_load(law, gear.low_rad, _flow_mps(allocator, law, speed_mps, 0.0), 0.0)
     _set_effect(effector, allocator, unwashed, 1.0)
     effector.low = effector.high = effector.freedom = 1.0
     if law.behind >= 0 and push_n >= 0:
         ahead, rated_n = allocator.planner.each[law.behind], allocator.thrusters[law.behind].rated_n
-        washed = rudder_load(law, gear.angle_rad, _flow_mps(allocator, law, speed_mps, rated_n), 0.0)
+        washed = rudder_load(law, gear.low_rad, _flow_mps(allocator, law, speed_mps, rated_n), 0.0)
         for axis in range(3):
             ahead.effect[axis] += (washed[axis] - unwashed[axis]) * allocator.scale[axis] / rated_n
 

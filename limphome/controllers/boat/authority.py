@@ -15,6 +15,7 @@ from limphome.core.records import Floats, Record
 from limphome.core.vectors import load, store
 from limphome.dynamics.boat.hull import SURGE, SWAY, YAW
 
+RUDDER_SHARE = 0.6  # with more than this share of its moment on the spot, it turns as a boat with fixed thrusters does
 SPOT_SHARE = 0.3  # of its moment under way: with less on the spot, a boat must keep moving in order to steer
 
 # The trials, each both ways but the last. Of an axis that must stay as asked, the slack is 1e-7.
@@ -53,7 +54,8 @@ def measure_authority(authority: Authority, allocator: ThrustAllocator, turns_un
     allocator.bias, authority.surge, authority.sway = bias, trials[STRAIGHT], max(trials[SIDEWAYS], 0.0)
     under_way, on_spot = trials[TURN_UNDER_WAY], trials[TURN_ON_SPOT]
     authority.needs_way = has_gear(allocator) and on_spot < SPOT_SHARE * under_way
-    authority.yaw = max(under_way, on_spot) if has_gear(allocator) else under_way if turns_under_way else on_spot
+    is_better_under_way = has_gear(allocator) and on_spot < RUDDER_SHARE * under_way
+    authority.yaw = under_way if is_better_under_way or (turns_under_way and not has_gear(allocator)) else on_spot
 
 
 @inline

@@ -50,6 +50,7 @@ from limphome.dynamics.bus import Bus, Mayday
 from limphome.health import Health
 
 SWAY_SLACK = 1e-3  # when sway is asked for, it comes after yaw and surge
+WASH_SLACK = 1e-9
 STEADYING_SWAY = 0.1  # of the best surge force: with more, steerable thrusters check the skid
 SWAY_RESPONSE_S = 4.0
 SLOWING_ERROR_RAD = 0.55  # a heading error that halves the speed
@@ -154,7 +155,8 @@ def hold_boat(pilot: BoatAutopilot, bus: Bus) -> None:
     error_radps = pilot.turn_command_radps - pilot.estimate.yaw_rate_radps
     shortfall = pilot.yaw_shortfall_nm / pilot.model.best_yaw_nm
     blocked = shortfall if abs(shortfall) > 0.01 else 0.0
-    train_pid(pilot.heading_pid, pilot.yaw_command_rad, pilot.estimate.yaw_rate_radps, blocked, bus.dt_s)
+    if not pilot.station.holding:  # on station, its heading follows its position and so teaches nothing
+        train_pid(pilot.heading_pid, pilot.yaw_command_rad, pilot.estimate.yaw_rate_radps, blocked, bus.dt_s)
     pilot.demand[YAW] = step_pid(pilot.heading_pid, error_rad, error_radps, blocked, bus.dt_s)
     if pilot.station.holding:
         forces = station_forces(pilot.station, pilot.estimate.yaw_rad, pilot.route_speed_mps)
@@ -288,6 +290,10 @@ def allocate_boat(pilot: BoatAutopilot, bus: Bus, health: Records[Health]) -> No
         possible = surge, clip(sway, -authority.sway, authority.sway), clip(turn, -most, most)
         allocator.bias = pilot.station.holding * pilot.station.bias
         allocator.planner.slack[SWAY] = SWAY_SLACK if possible[SWAY] else SLACK[SWAY]
+        if has_gear(allocator):  # to throttle back for the sake of a turn would take the wash off the rudders
+            allocator.planner.slack[SURGE] = (
+                WASH_SLACK if authority.needs_way and not steers_thrust(allocator) else SLACK[SURGE]
+            )
         replan(allocator, possible, pilot.flow_mps, bus.dt_s)
         follow_plan(allocator, possible, bus.dt_s)
         store(pilot.given, add(possible, load(allocator.shortfall), -1.0))

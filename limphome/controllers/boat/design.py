@@ -18,6 +18,7 @@ HEADING_BAND_RAD = math.radians(1)
 SPEED_RESPONSE_S = 2.7
 SLEW_SHARE = 0.3  # of a gear's travel, up to 90°: its usual move, whose time counts as lag
 QUICKEST_TURN_RADPS = 2.0
+HIGHEST_SLEWING_GAIN = 1.3
 LONGEST_SKID_S = 12.0
 
 
@@ -70,6 +71,8 @@ def design_autopilot(vehicle: Boat, speed_mps: float, learns: bool) -> dict[str,
     _set_up_model(model, vehicle, speed_mps, response_s)
     damping_per_s = model["yaw_damping"] / vehicle.hull.coefficients.m33
     set_up_pid(pid, heading_gains(vehicle, speed_mps), HEADING_BAND_RAD, response_s, damping_per_s, learns)
+    if vehicle.gears:  # small moves show no slew limit, so gains that are learnt from them would hunt in large ones
+        pid["highest_gain"] = HIGHEST_SLEWING_GAIN
     set_up_station_keeper(station, vehicle)
     set_up_allocator(allocator, vehicle, SLACK)
     set_up_supervisor(supervisor, vehicle, speed_mps)

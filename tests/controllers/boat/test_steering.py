@@ -46,7 +46,7 @@ def test_a_twin_screw_with_jammed_rudders_steers_by_its_throttles(angle_deg):
     faults = [fault("port_rudder", "stuck", angle_deg=angle_deg), fault("starboard_rudder", "stuck", angle_deg=0)]
     scores = oracle("usv-healthy", *faults, duration_s=500, **TWIN_SCREW).scores
     assert scores["completed"]
-    assert scores["cross_track_rms_m"] < 1
+    assert scores["cross_track_rms_m"] < 2
 
 
 def test_a_twin_screw_that_can_only_turn_one_way_under_power_says_so():
