@@ -75,7 +75,7 @@ def overview(recording: Recording, *, is_chosen: bool = False) -> bytes:
             if len(recording.channels[names[0]].t_s) < 50:
                 lines[0].set_marker(".")
             axis.legend(lines, [each[-40:] for each in labels], loc="upper left", bbox_to_anchor=(1, 1))
-            axis.set_ylabel(units[0])
+            axis.set_ylabel(units[0].replace("°", "deg"))
             _shade(axis, recording, ALARM_COLOUR)
             for symptom in longest_symptom:
                 axis.axvline(symptom.start_s, color=ALARM_COLOUR, linestyle="--", linewidth=0.8)

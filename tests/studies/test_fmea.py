@@ -199,14 +199,25 @@ def test_a_mistake_is_refused_before_anything_runs(options, words):
 
 
 def test_a_table_that_a_spreadsheet_saved_again_is_read(tmp_path):
-    saved = "kind;target;owner;runs;survived_runs;completed_runs\r\ndead;bow;Zoë;20;20;3\r\n;;;;;\r\n"
+    saved = (
+        "Review\r\nKind;target;owner;runs;survived_runs;completed_runs\r\ndead;bow;Zoë;20,0;20;3\r\n;Total;;20;20;3\r\n"
+    )
     (tmp_path / "pinned.csv").write_bytes(saved.encode("utf-8-sig"))
     assert read_table(tmp_path / "pinned.csv")[1] == {("bow", "dead"): (20, 20, 3)}
 
 
 @pytest.mark.parametrize(
     "content",
-    ["", HEADER, HEADER + "bow,dead,20", HEADER + "bow,dead,2,3,1", HEADER + "a,b,1,1,1\n" * 2, "a,b\n1,2", "{}"],
+    [
+        "",
+        HEADER,
+        HEADER + "bow,dead,20",
+        HEADER + "bow,dead,2,3,1",
+        HEADER + "bow,dead,2,n/a,1",
+        HEADER + "a,b,1,1,1\n" * 2,
+        "a,b\n1,2",
+        "{}",
+    ],
 )
 def test_a_damaged_table_is_named(tmp_path, content):
     (tmp_path / "pinned.csv").write_text(content)

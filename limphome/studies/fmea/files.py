@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from limphome.studies.fmea.gate import FailureCounts, Tally, counts_in
 SPREADSHEET, SUMMARY = "fmea.csv", "fmea.json"
 MAX_TABLE_BYTES = 100_000_000
 _COUNTS = ("runs", "survived_runs", "completed_runs")
+_WHOLE_NUMBER = re.compile(r"\d+([.,]00?)?")  # and not 1,000, which may be a thousand
 _PLAIN = (
     *("detected", "detection_delay_s", "named", "isolation_delay_s", "false_alarm_runs", "saved_runs", "harmed_runs"),
     *("untested_runs", "errors", "worst_run", "harmed_run"),
@@ -69,20 +71,22 @@ def _read_summary(text: str, file: Path) -> FailureCounts:
 
 
 def _read_spreadsheet(text: str) -> FailureCounts:
-    """A spreadsheet may have saved it again, with semicolons or tabs, in any order, and with columns added."""
-    header, *lines = csv.reader(
-        io.StringIO(text.lstrip()), delimiter=max(",;\t", key=text.lstrip().partition("\n")[0].count)
-    )
+    """A spreadsheet may have saved it again: with semicolons or tabs, sorted, or with a title, totals or notes."""
+    if not (heading := re.search(rf"(?im)^.*\b{_COUNTS[-1]}\b.*$", text)):
+        raise KeyError(_COUNTS[-1])
+    header, *lines = csv.reader(io.StringIO(text[heading.start() :]), delimiter=max(",;\t", key=heading[0].count))
     counts: FailureCounts = {}
-    for number, cells in enumerate(lines, 2):
-        if not "".join(cells).strip():
-            continue
-        if len(cells) < len(header):
+    for number, cells in enumerate(lines, text.count("\n", 0, heading.start()) + 2):
+        if "".join(cells).strip() and len(cells) < len(header):
             raise ValueError(f"line {number} is cut short")
-        line = dict(zip(map(str.strip, header), map(str.strip, cells), strict=False))
+        line = {name.strip().lower(): cell.strip() for name, cell in zip(header, cells, strict=False)}
+        if not line or not line["kind"]:
+            continue
         if (failure := (line["target"], line["kind"])) in counts:
             raise ValueError(f"it has '{' '.join(failure)}' twice")
-        counts[failure] = Tally(*(int(line[key]) for key in _COUNTS))
+        if wrong := [key for key in _COUNTS if not _WHOLE_NUMBER.fullmatch(line[key])]:
+            raise ValueError(f"on line {number}, {wrong[0]} is '{line[wrong[0]]:.20}', and not a whole number")
+        counts[failure] = Tally(*(int(re.split("[.,]", line[key])[0]) for key in _COUNTS))
     return counts
 
 
