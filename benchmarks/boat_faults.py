@@ -1,4 +1,4 @@
-"""The paper's three cases with both detectors, and the faults that make no noise."""
+"""The paper's three cases, and the faults that make no noise."""
 
 from trials import boat_trials, column, median_delay_s, row, seeds, table
 
@@ -36,9 +36,9 @@ if __name__ == "__main__":
         "Damaged revolutions, unaided / aided",
     )
     for thruster in ("port", "starboard", "bow"):
-        for detector in ("orders", "lstm-ae"):
-            trials = boat_trials(f"usv-{thruster}-propeller", chosen, {"detector": detector})
-            compare(f"{thruster} propeller", detector, trials)
+        compare(
+            f"{thruster} propeller", "orders", boat_trials(f"usv-{thruster}-propeller", chosen, {"detector": "orders"})
+        )
     for label, name in (
         ("bow dead", "usv-bow-dead"),
         ("bow runaway", "usv-runaway"),
