@@ -8,7 +8,7 @@ amounts that are fitted: a stuck surface lies between two positions, and a senso
 import math
 from collections.abc import Mapping
 from enum import IntEnum
-from itertools import product
+from itertools import groupby, product
 from typing import Any
 
 import numpy as np
@@ -120,15 +120,18 @@ class HypothesisBank:
         add(Condition.WEAK, 0, lost, low=1 - traits.weak_below, high=1 - traits.weak_above, estimate_at_zero=1.0)
 
     def _add_sensor(self, target: int, sizes: Mapping[str, float]) -> None:
-        """Any one of its channels may be off, or all."""
+        """Any one of its channels may be off, or those of one quantity, such as a GPS's position, or all."""
         raw = self._signature(Change.RAW, target, next(iter(sizes)), 0.0)
         for name, size in sizes.items():
             self._signature(Change.STEP, target, name, size, less=raw)
             self._signature(Change.RAMP, target, name, size / RAMP_S, less=raw)
-        end = len(self._signatures)
-        spans = [(raw + 1, end, 0.0)] + [(at, at + 2, ONE_CHANNEL_DOUBT) for at in range(raw + 1, end, 2)]
+        first, end = raw + 1, len(self._signatures)
+        spans = {(at, at + 2): ONE_CHANNEL_DOUBT for at in range(first, end, 2)} | {(first, end): ONE_CHANNEL_DOUBT}
+        for _, alike in groupby(sizes.values()):
+            last = first + 2 * len(list(alike))
+            spans[first, last], first = 0.0, last
         failed = {"target": target, "condition": Condition.FAILED, "fixed": raw, "low": -math.inf, "high": math.inf}
-        for (first, last, doubt), spread in product(spans if len(sizes) > 1 else spans[:1], SENSOR_SPREADS):
+        for ((first, last), doubt), spread in product(spans.items(), SENSOR_SPREADS):
             self._hypotheses.append(failed | {"first_free": first, "end_free": last, "doubt": doubt, "spread": spread})
 
 
