@@ -49,6 +49,7 @@ def fit_to_telemetry(method: str, scenario: Scenario, flights: list[Recording]) 
     actuators = [each._replace(**ideal) for each in vehicle.actuators if each.name not in links]
     late = [] if is_own_model else [vehicle.sensor_of("gps")]  # the other sensors come through ArduPilot's filters
     sensors = [each if each in late else each._replace(latency_s=0.0) for each in vehicle.bus_sensors]
+    options: dict[str, Any] = {"governed": True} if is_own_model and method == "residual" else {}
     detector = fit(
         method,
         flights,
@@ -56,6 +57,7 @@ def fit_to_telemetry(method: str, scenario: Scenario, flights: list[Recording]) 
         relations=KINDS[vehicle.kind].relations,
         actuators=actuators,
         sensors=sensors,
+        **options,
     )
     if not is_ours(method):
         return detector

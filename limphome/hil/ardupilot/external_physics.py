@@ -24,6 +24,7 @@ from limphome.simulation.batch import Batch
 UNPACED = "--speedup=100000"  # the physics sets the pace
 _WIRING: Parameters = {
     "AHRS_EKF_TYPE": 3,  # and not the estimator that is handed the true state
+    "BARO_GND_TEMP": 15,  # that of the standard atmosphere: 4.5 would scale heights by the sensor's own warmth
     "SIM_RATE_HZ": FRAME_RATE_HZ,
     "SCHED_LOOP_RATE": 100,  # telemetry cannot come at the rate of the main loop
     **{"SIM_IMU_COUNT": 1, "SIM_BARO_COUNT": 1, "SIM_MAG2_DEVID": 0, "SIM_MAG3_DEVID": 0},  # one of each, as in a file

@@ -26,6 +26,7 @@ from limphome.hil.mavlink.station import LinkError, Station
 pytestmark = pytest.mark.sitl
 
 LOW_ROUTE = {"route.waypoints_m": [[0, 0, 40], [900, 0, 40]], "route.landing_sites_m": [[250, 80]]}
+HIGH_ROUTE = {"route": limphome.load_scenario("plane-engine-loss").settings["route"], "faults.0.at_s": 30}
 SHORT_COURSE = {"route.waypoints_m": [[0, 0], [30, 0], [30, 25]]}
 OWN = {"ardupilot.physics": "ardupilot", "ardupilot.speedup": 50}
 
@@ -155,7 +156,7 @@ def test_limited_to_mavlink_the_ailerons_still_move_as_a_pair():
     assert "limphome is mixing in the rudder" in [text for _, text in result.outcomes["oracle"].events]
 
 
-@pytest.mark.parametrize("physics", [{}, OWN], ids=["ours", "its own"])
+@pytest.mark.parametrize("physics", [{}, OWN | HIGH_ROUTE], ids=["ours", "its own"])
 def test_without_an_engine_it_is_guided_to_the_landing_site(physics):
     stock, aided = fly("plane-engine-loss", "unaided", "oracle", **physics).scores.values()
     assert aided["touchdown_miss_m"] < 50 < stock["touchdown_miss_m"]
@@ -303,7 +304,7 @@ def users_sitl():
 
 def test_a_sitl_that_is_already_running_flies_the_scenario_and_is_mended(tmp_path):
     with users_sitl() as address:
-        settings = {"ardupilot.physics": "ardupilot", "ardupilot.address": address}
+        settings = {"ardupilot.physics": "ardupilot", "ardupilot.address": address, **HIGH_ROUTE}
         scores = fly("plane-engine-loss", "oracle", out=tmp_path, **settings).scores["oracle"]
     assert scores["touchdown_miss_m"] < 100
     masks = [

@@ -32,7 +32,8 @@ JUDGES_RESPONSE = True  # commands serve only to predict the motion, so `evaluat
 log = logging.getLogger(__name__)
 
 
-def fit(recordings: Sequence[Recording], training: Training) -> Detector:
+def fit(recordings: Sequence[Recording], training: Training, *, governed: bool = False) -> Detector:
+    """`governed` says that shaft speeds follow their commands, with no inertia to show."""
     channels, kind = training.channels or list(recordings[0].channels), training.relations
     if kind is None:
         parts = [part for each in RELATIONS.values() for part in each.parts_in(channels)]
@@ -50,7 +51,9 @@ def fit(recordings: Sequence[Recording], training: Training) -> Detector:
             "The %s relations have no term for %s, so residual leaves that out.", kind.name, ", ".join(left_out)
         )
     parts = [part for part in parts if part.role in kind.roles]
-    return _with_relations(calibrate(RelationLayout(kind.for_parts(parts)), recordings, training), kind, parts)
+    return _with_relations(
+        calibrate(RelationLayout(kind.for_parts(parts)), recordings, training, governed), kind, parts
+    )
 
 
 def start(detector: Detector, runs: int) -> Monitor:

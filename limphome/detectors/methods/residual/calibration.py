@@ -44,7 +44,9 @@ MOST_RISE = (
 Regression = tuple[np.ndarray, np.ndarray]  # terms (pieces, blocks, terms), measured (pieces, blocks); zero if unusable
 
 
-def calibrate(layout: RelationLayout, recordings: Sequence[Recording], training: Training) -> Detector:
+def calibrate(
+    layout: RelationLayout, recordings: Sequence[Recording], training: Training, takes_last_forms: bool
+) -> Detector:
     form = layout.form
     channels, units = tuple(form.channels), tuple(unit_of(recordings[0], name) for name in form.channels)
     rate_hz = float(round(recordings[0].channel(form.commands[0]).rate_hz or 0))
@@ -60,7 +62,7 @@ def calibrate(layout: RelationLayout, recordings: Sequence[Recording], training:
         return blocks, layout.values(*(each.transpose(1, 2, 0) for each in blocks[:2]))
 
     few = samples[:: -(-len(samples) // TIMING_PIECES)]
-    is_used = _clear_forms(layout, summarise(_uniform(known, form, USUAL_LAG_S, 0), few)[1])
+    is_used = _clear_forms(layout, summarise(_uniform(known, form, USUAL_LAG_S, 0), few)[1], takes_last_forms)
     timing = _best_timing(layout, known, is_used, lambda each: summarise(each, few)[1])
     blocks, values = summarise(timing, samples)
     model, checks = _model(layout, values, is_used), _channel_limits(blocks, len(form.readings))
@@ -101,14 +103,14 @@ def _uniform(known: Timing, form: RelationSet, lag_s: float, delay: int) -> Timi
     return known._replace(lags_s=dict.fromkeys(roles, lag_s), delays_samples=dict.fromkeys(roles, delay))
 
 
-def _clear_forms(layout: RelationLayout, values: np.ndarray) -> np.ndarray:
+def _clear_forms(layout: RelationLayout, values: np.ndarray, takes_last: bool) -> np.ndarray:
     """Which relations to use: of those that share a name, the first whose driven terms stand out, or else the last."""
     names, chosen = [each.name for each in layout.example], dict[str, int]()
     for index, name in reversed(list(enumerate(names))):
         if name in chosen:
             (x, y), plain = _regression(layout, index, values), layout.relations["first_driven"][index]
             mean, _, noise = _population(x, y)
-            if np.var(x[:, :, plain:] @ mean[plain:], where=y != 0) < CLEAR**2 * np.median(noise):
+            if np.var(x[:, :, plain:] @ mean[plain:], where=y != 0) < CLEAR**2 * np.median(noise) or takes_last:
                 continue
         chosen[name] = index
     return np.isin(range(len(names)), list(chosen.values()))

@@ -26,6 +26,7 @@ from limphome.simulation.monitors import MonitorBank
 MILLI_G, MILLIGAUSS = GRAVITY_MPS2 / 1000, 1e-7
 TRIM_LAG_S = 3.0  # slow enough that ArduPilot's first response to a fault is not taken for the trim
 INTEGRATOR_LIMITS = ("RLL_RATE_IMAX", "PTCH_RATE_IMAX", "YAW2SRV_IMAX")
+OWN_PLANE_SINK_MPS = 3.0  # in a turning glide
 USUAL_SPEED = -2  # in DO_CHANGE_SPEED
 ROLL_PITCH_AND_THROTTLE = 0b00111100  # SET_ATTITUDE_TARGET's mask: ArduPlane reads a cleared rate bit as that angle
 
@@ -74,6 +75,8 @@ class PlaneOverride(ServoOverride):
         self._engines, self._mayday, self._is_guided = len(self._vehicle.propellers), Mayday.NONE, False
         self._has_power, self._is_slow, self._slowed_after = True, False, 0
         self._is_own_model = plant.scenario.ardupilot.physics == "ardupilot"
+        if self._is_own_model:
+            self._pilot["performance"]["glide_sink_mps"] = OWN_PLANE_SINK_MPS
         self._pilot["excitation_rad"] *= plant.scenario.ardupilot.reaches_servos
         self._trim_rad = math.radians(plant.parameters.values.get("PTCH_TRIM_DEG", 0))  # left out of pitch on the link
         _follow(self.batch.runs.copy(), self._commands.copy(), 0.0, 0.0, False)  # compiles it
@@ -96,7 +99,7 @@ class PlaneOverride(ServoOverride):
 
     def _advise(self) -> None:
         had_power, self._has_power = self._has_power, self._supervisor["spare_throttle"] >= 0
-        if self._is_own_model and had_power and not self._has_power:  # it may glide worse than the file says: turn now
+        if self._is_own_model and had_power and not self._has_power:  # it glides too badly to wait
             self._bus["mayday"], self._supervisor["spent_s"] = Mayday.NO_THRUST, PICK_UP_S
         if self._bus["mayday"] != self._mayday:
             self._change_course(Mayday(self._bus["mayday"]))
