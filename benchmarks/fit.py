@@ -133,10 +133,8 @@ def cessna(options):
 
 
 def sitl(options):
-    *seen, unseen = options.logs or [
-        DATA / "logs/sitl/healthy.BIN",
-        limphome.read(DATA / "logs/sitl/engine_cut.BIN").trim(0, 55),
-    ]
+    flight = limphome.read(DATA / "logs/sitl/healthy.BIN")  # the other two there are the same flight, with faults
+    *seen, unseen = options.logs or [flight.trim(0, 62), flight.trim(62)]
     against_source("ArduPilot's plane", limphome.load_vehicle(EXAMPLES / "sitl-plane.toml", SITL_PLANE), seen, unseen)
 
 

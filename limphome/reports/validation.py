@@ -22,7 +22,7 @@ def plot_validation(validation: Validation) -> bytes:
     example = validation.example
     names = [name for name in example.measured if name not in _LEFT_TO_THE_TRACK][:MOST_CHANNELS]
     with canvas(3.6 + 1.1 * len(names)) as figure:
-        top, bottom = figure.subfigures(2, height_ratios=[3.6, 1.1 * len(names)])
+        top, bottom = figure.subfigures(2, squeeze=False, height_ratios=[3.6, 1.1 * len(names)])[:, 0]
         errors, track = top.subplots(1, 2)
         _draw_errors(errors, validation)
         _draw_track(track, example)

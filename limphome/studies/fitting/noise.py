@@ -53,7 +53,7 @@ def likelier(noise: Noise, evidences: Iterable[Evidence], states: Sequence[State
     spreads = (noise.first**2 * first[0] + priors) / (noise.first * first[1] + 1)
     wanders, most = _wanders(states), np.where([each.is_weather for each in states], MOST_WEATHER, MOST_NOISE)
     return Noise(
-        np.where([each.is_per_log for each in states], spreads, noise.first),
+        np.where([each.is_per_log for each in states], np.minimum(spreads, MOST_WEATHER * priors), noise.first),
         np.clip(noise.states * _ratio(of_states), LEAST_NOISE * wanders, most * wanders),
         np.maximum(noise.samples * _ratio(of_samples), 1e-12),
     )

@@ -151,16 +151,18 @@ def validation_of(replayer: Replayer, passes: Sequence[Filtered], horizon_s: flo
                     np.sqrt(np.nanmean(np.nan_to_num(guess_errors[is_known, -1, index]) ** 2))
                 ),
             }
+    distances_m, guess_distances_m = (
+        np.linalg.norm(each[:, 1:, places], axis=2) if places else np.nan * each[:, 1:, 0]
+        for each in (errors, guess_errors)
+    )
     return Validation(
         horizon_s,
         list(dict.fromkeys(each.stretch.log for each in passes)),
         sum(each.stretch.duration_s for each in passes),
         len(measured),
         times_s[1:],
-        *(
-            np.linalg.norm(each[:, 1:, places], axis=2) if places else np.nan * each[:, 1:, 0]
-            for each in (errors, guess_errors)
-        ),
+        distances_m,
+        guess_distances_m,
         channels,
         conditions_in(replayer, passes),
         _example(replayer, max(starts, key=lambda start: len(start[1]))[0], steps),

@@ -103,8 +103,15 @@ def _is_under_way(series: Series, vehicle: Aircraft) -> np.ndarray:
     cruise_mps, ground_mps = vehicle.airframe.cruise_speed_mps, np.hypot(series[VELOCITY[0]], series[VELOCITY[1]])
     is_slow = (ground_mps < 0.25 * cruise_mps) & ~(series.get("airspeed_mps", 0 * ground_mps) > 0.6 * cruise_mps)
     is_flying = ~is_slow & ~(np.abs(series.get("pitch_rad", 0 * ground_mps)) > STEEPEST_RAD)
-    if "altitude_m" in series and len(stood_m := series["altitude_m"][is_slow & np.isfinite(series["altitude_m"])]):
-        is_flying &= ~(np.abs(series["altitude_m"] - np.median(stood_m)) < LEAST_HEIGHT_M)
+    heights_m = series.get("altitude_m", np.nan * ground_mps)
+    if len(known := np.flatnonzero(np.isfinite(heights_m + ground_mps))):
+        # A flight log is cut during the take-off and landing runs, where it is low but no longer slow.
+        ends = known[[0, -1]]
+        runs = ends[
+            (ground_mps[ends] < 0.8 * cruise_mps) & (heights_m[ends] < heights_m[known].min() + LEAST_HEIGHT_M / 2)
+        ]
+        if len(stood := np.r_[known[is_slow[known]], runs]):
+            is_flying &= ~(np.abs(heights_m - np.median(heights_m[stood])) < LEAST_HEIGHT_M)
     return is_flying
 
 
