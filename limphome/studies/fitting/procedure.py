@@ -30,7 +30,7 @@ Stage = Callable[[Estimate, Sequence[Stretch]], Estimate]
 
 HELD_OUT_SHARE = 0.2
 SAMPLE_STEPS = 5000  # the first rounds need no more
-FIRST_ROUNDS, MOST_ROUNDS, LAST_ROUNDS = 4, 6, 3
+FIRST_ROUNDS, MOST_ROUNDS, LAST_ROUNDS = 8, 6, 3
 FIRST_HORIZONS = (0.1, 0.1, 0.2, 0.2)  # as shares of the usual one
 SHORTER_HORIZONS = (0.25, 0.5)  # output error starts on these, which have fewer false minima
 MOST_REWIRINGS, TRIED_WIRINGS = 3, 7  # those are all that two thrusters have
@@ -87,8 +87,9 @@ def fit_vehicle(rough: Vehicle, recordings: Iterable[Recording], horizon_s: floa
             for share in SHORTER_HORIZONS:
                 estimate = replace(estimate, noise=tuned_noise(replayer, estimate.vehicle, sample))
                 estimate = estimate.by_output_error(fitted, share * horizon_s)
-        else:
-            estimate = replace(estimate, noise=first_noise(replayer.states, replayer.outputs, sample))
+        else:  # only the wiring is kept, since feedback has biased the values
+            noise = first_noise(replayer.states, replayer.outputs, sample)
+            estimate = replace(estimate, noise=noise, point=np.zeros_like(estimate.point))
             for _ in range(FIRST_ROUNDS):
                 estimate = stage(estimate, sample)
         log.info("Refining by %s error.", "output" if kind.finishes_by_output_error else "filter")
