@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -204,5 +205,6 @@ if __name__ == "__main__":
     parser.add_argument("--seconds", type=float, default=200)
     parser.add_argument("--seed", type=int, default=100)
     arguments = parser.parse_args()
+    sys.stdout.reconfigure(line_buffering=True)
     for part in arguments.parts:
         parts[part](arguments)
