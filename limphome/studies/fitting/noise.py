@@ -11,6 +11,7 @@ from limphome.studies.fitting.stretches import Readings, Stretch
 
 MOST_CHANGE = 30.0  # of a variance, in one round
 LEAST_NOISE, MOST_NOISE, MOST_WEATHER = 1e-6, 1e3, 10.0  # of a state's noise, against what it started as
+WHITE_ENOUGH = 0.85  # white noise is as large in differences of any order; a smoothed channel's is not
 FOLLOWING = 100.0
 MAD_TO_DEVIATION = 1.4826
 
@@ -67,6 +68,12 @@ def _ratio(evidence: np.ndarray) -> np.ndarray:
     found, expected = evidence
     ratio = np.divide(found, expected, out=np.ones_like(found), where=expected > 1e-12)
     return np.clip(ratio, 1 / MOST_CHANGE, MOST_CHANGE)
+
+
+def white_noise(stretches: Sequence[Stretch], channel: str) -> float | None:
+    """Its deviation, or None if the channel has been smoothed or is absent."""
+    coarse, fine = (scatter(stretches, channel, order) for order in (3, 6))
+    return fine if fine > WHITE_ENOUGH * coarse > 0 else None
 
 
 def scatter(stretches: Sequence[Stretch], channel: str, order: int = 3) -> float:

@@ -15,7 +15,7 @@ from limphome.dynamics.parts import Vehicle
 from limphome.recordings import Recording
 from limphome.studies.fitting.commands import commands_from
 from limphome.studies.fitting.estimation import Estimate, filter_all, filter_for_forecasts, tuned_noise
-from limphome.studies.fitting.noise import first_noise, following_noise
+from limphome.studies.fitting.noise import first_noise, following_noise, white_noise
 from limphome.studies.fitting.parameters import OUTPUT_EXPONENT, Parameter, changed
 from limphome.studies.fitting.replay import Replayer
 from limphome.studies.fitting.result import Fit, fit_of
@@ -82,7 +82,11 @@ def fit_vehicle(rough: Vehicle, recordings: Iterable[Recording], horizon_s: floa
         sample = _liveliest(fitted, rough)
         estimate = _started(replayer, rough, _parameters(replayer, rough, stretches), sample)
         advance(1)
-        if kind.finishes_by_output_error:
+        if is_smoothed := kind.allows_output_error and not any(white_noise(stretches, each) for each in kind.headline):
+            notes.append(
+                "The logs have no raw gyro, so the fit is by output error. If an autopilot was steering, its "
+                "corrections can bias the values by more than their intervals."
+            )
             stage = partial(Estimate.by_output_error, horizon_s=horizon_s)
             for share in SHORTER_HORIZONS:
                 estimate = replace(estimate, noise=tuned_noise(replayer, estimate.vehicle, sample))
@@ -92,7 +96,7 @@ def fit_vehicle(rough: Vehicle, recordings: Iterable[Recording], horizon_s: floa
             estimate = replace(estimate, noise=noise, point=np.zeros_like(estimate.point))
             for _ in range(FIRST_ROUNDS):
                 estimate = stage(estimate, sample)
-        log.info("Refining by %s error.", "output" if kind.finishes_by_output_error else "filter")
+        log.info("Refining by %s error.", "output" if is_smoothed else "filter")
         estimate = _settled(estimate, stage, fitted, MOST_ROUNDS, advance)
         log.info("Validating on %s, and then fitting to all.", held_out)
         validation = _validation(replayer, estimate.vehicle, held, horizon_s)

@@ -11,7 +11,7 @@ from limphome.core.errors import InputError
 from limphome.core.maths import RAD_PER_DEG, RADPS_PER_RPM
 from limphome.dynamics.parts import Vehicle
 from limphome.studies.fitting.estimation import Estimate
-from limphome.studies.fitting.noise import scatter
+from limphome.studies.fitting.noise import white_noise
 from limphome.studies.fitting.parameters import Parameter, changed, values_at
 from limphome.studies.fitting.stretches import Stretch
 from limphome.studies.fitting.validation import Validation, conditions_in
@@ -19,7 +19,6 @@ from limphome.studies.fitting.validation import Validation, conditions_in
 NORMAL_95 = 1.96
 WEAKLY_SHOWN = 0.5  # of its prior's deviation
 FAR_DEVIATIONS = 3.5
-WHITE_ENOUGH = 0.85  # white noise is as large in differences of any order; a smoothed channel's is not
 # The replay's step is coarser than the world's, which leaves errors that no amount of data averages out.
 STEP_ERROR_SHARE, STEP_ERROR_TICKS, STEP_ERROR_OF_PRIOR = 0.02, 0.2, 0.04
 _SI_PER_TYPED = {"degps": RAD_PER_DEG, "deg": RAD_PER_DEG, "rpm": RADPS_PER_RPM}
@@ -130,8 +129,7 @@ def _sensor_noise(estimate: Estimate, stretches: Sequence[Stretch]) -> dict[str,
     """Of the quietest axis, in which the least motion passes for noise. An autopilot's smoothed estimate gives none."""
     found: dict[str, float] = {}
     for output in estimate.replayer.outputs:
-        coarse, fine = (scatter(stretches, output.channel, order) for order in (3, 6))
-        if output.noise_key and fine > WHITE_ENOUGH * coarse > 0:
+        if output.noise_key and (fine := white_noise(stretches, output.channel)):
             key, typed = (
                 f"sensors.{output.noise_key}",
                 fine / _SI_PER_TYPED.get(output.noise_key.rpartition("_")[2], 1.0),

@@ -201,5 +201,5 @@ BOAT_FITTING = KindFitting(
     headline=("yaw_rate_radps",),
     manoeuvres="straight runs at several speeds, turns both ways, zig-zags and coasting",
     counts_coasting=False,
-    finishes_by_output_error=True,
+    allows_output_error=True,
 )

@@ -62,7 +62,7 @@ class KindFitting:
     check: Callable[[Any], object] = lambda vehicle: None  # raises InputError if a run would refuse the vehicle
     site_values: Callable[..., dict[str, Any]] = lambda vehicle, height_m: {}  # keys for logs this far above the sea
     counts_coasting: bool = True  # whether a prediction is scored while every propeller idles
-    finishes_by_output_error: bool = False
+    allows_output_error: bool = False  # for smoothed logs, on which filter error fails
 
 
 def fitting_of(vehicle: Vehicle) -> KindFitting:
