@@ -109,7 +109,10 @@ def fit_vehicle(rough: Vehicle, recordings: Iterable[Recording], horizon_s: floa
     if problems := described(estimate.rough.fit):
         notes.append(f"In the logs, {problems}. fit and validate allow for that. Check the wiring, or the column map.")
     if np.nansum(validation.position_errors_m[:, -1] - validation.guess_errors_m[:, -1]) > 0:
-        notes.append("DO NOT TRUST THIS FILE: it predicts the held-out logs worse than constant velocity does.")
+        notes.append(
+            "NOT CONFIRMED: it predicts the held-out logs worse than constant velocity does. Either it is wrong, or an "
+            "autopilot held them straight against the weather. Validate it on logs with more manoeuvres."
+        )
     return fit_of(estimate, stretches, validation, held_out, notes)
 
 
