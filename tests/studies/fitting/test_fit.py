@@ -10,7 +10,6 @@ import pytest
 import limphome
 from limphome import Channel, FaultLabel, InputError, ReadOptions
 from limphome.cli import app
-from limphome.reports.page import render_report
 from limphome.scenarios.fitted_error import drawn_vehicle
 
 ZIGZAG_M = [[0, 0], [30, 0], [40, 25], [10, 30], [20, 60], [60, 40], [50, 10], [90, 0], [70, -30], [130, -30]]
@@ -65,12 +64,13 @@ def test_what_the_logs_cannot_show_keeps_its_value_and_says_what_would(otter_fit
     assert "NOT SHOWN" in line and "measured wind" in line
 
 
-def test_the_file_is_the_fitted_vehicle_and_its_reports_say_how_it_was_validated(otter_fit):
+def test_the_file_is_the_fitted_vehicle_and_its_reports_say_how_it_was_validated(otter_fit, tmp_path):
     fit, out = otter_fit
     assert limphome.load_vehicle(out).model_dump() == fit.vehicle.model_dump()
     brief = CALM | {"duration_s": 1}
     assert "not been validated" in limphome.load_vehicle("otter").how_validated
-    assert "1 of 3 logs held out" in render_report(limphome.run("otter-propeller", brief | {"vehicle": out}))
+    limphome.run("otter-propeller", brief | {"vehicle": out}, out=tmp_path)
+    assert "1 of 3 logs held out" in (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "changed since" not in fit.vehicle.how_validated
     assert "changed since" in limphome.load_vehicle(out, {"hull.mass_kg": 90}).how_validated
 
