@@ -39,7 +39,7 @@ SILENCE_S, QUIET_S = 0.3, 3.0  # until a sensor is blamed, and until it is trust
 LONGEST_CREEP_S = 11.0
 
 
-class Hypothesis(Record):
+class GearHypothesis(Record):
     low_rad: float  # the band, from the last reading
     high_rad: float
     misses: float  # fading
@@ -70,7 +70,7 @@ class WatchedGear(Record):
     unexplained_s: float
     creeping_s: float
     crept_rad: float
-    each: Annotated[Records[Hypothesis], len(_NAMES)]
+    each: Annotated[Records[GearHypothesis], len(_NAMES)]
 
 
 class SteeringWatch:
@@ -174,7 +174,7 @@ def _compare(gear: WatchedGear, command_rad: float, reading_rad: float, dt_s: fl
 
 
 @inline
-def _note_travel(band: Hypothesis, step_rad: float) -> None:
+def _note_travel(band: GearHypothesis, step_rad: float) -> None:
     band.above_rad, band.below_rad = max(band.above_rad + step_rad, 0.0), max(band.below_rad - step_rad, 0.0)
     band.rise_rad, band.fall_rad = max(band.rise_rad, band.above_rad), max(band.fall_rad, band.below_rad)
 
@@ -197,7 +197,7 @@ def _measure_motion(gear: WatchedGear, to_go_rad: float, step_rad: float, gap_s:
 
 @inline
 def _advance_band(
-    band: Hypothesis, gear: WatchedGear, to_go_rad: float, rates: tuple[float, float], dt_s: float
+    band: GearHypothesis, gear: WatchedGear, to_go_rad: float, rates: tuple[float, float], dt_s: float
 ) -> None:
     """Each edge moves towards the aim: quickly if that widens the band, and slowly if not."""
     least_rad, most_rad = rates[0] * gear.rate_radps * dt_s, rates[1] * gear.rate_radps * dt_s

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from limphome.detectors.cleaning.predictor import (
     OPENING,
-    Parameter,
+    LearntChannel,
     Predictor,
     as_seen,
     full_turn,
@@ -31,11 +31,11 @@ BATCH, BATCHES_AN_EPOCH, VALIDATION_WINDOWS = 64, 50, 2000
 VALIDATION_STRETCH, VALIDATION_ONE_IN = 25, 5
 
 
-def describe_channel(recordings: Sequence[Recording], name: str, window: int | None) -> Parameter | None:
+def describe_channel(recordings: Sequence[Recording], name: str, window: int | None) -> LearntChannel | None:
     """What needs no network, or None if the channel never changes."""
     series = [each.channel(name).values.astype(float) for each in recordings]
     turn = full_turn(name, unit_of(recordings[0], name), np.concatenate(series))
-    parameter = Parameter(name, recordings[0].channel(name).rate_hz or 1.0, turn, 0.0, 0.0, 0)
+    parameter = LearntChannel(name, recordings[0].channel(name).rate_hz or 1.0, turn, 0.0, 0.0, 0)
     changes = np.concatenate([parameter.changes(each) for each in series])
     changes = changes[np.isfinite(changes)]
     if not changes.any():
@@ -56,8 +56,8 @@ def window_from(changes: np.ndarray) -> int:
 
 
 def learn_predictor(
-    recordings: Sequence[Recording], parameter: Parameter, others: Sequence[Parameter], epochs: int, seed: int
-) -> tuple[Parameter, bytes]:
+    recordings: Sequence[Recording], parameter: LearntChannel, others: Sequence[LearntChannel], epochs: int, seed: int
+) -> tuple[LearntChannel, bytes]:
     from limphome.detectors.learning import torch, train_network  # isort: skip  # first: it tells how to get PyTorch
     from limphome.detectors.cleaning import network
 
@@ -94,8 +94,8 @@ def learn_predictor(
 
 
 def learn_opening(
-    recordings: Sequence[Recording], parameters: Sequence[Parameter], epochs: int, seed: int
-) -> tuple[list[Parameter], bytes]:
+    recordings: Sequence[Recording], parameters: Sequence[LearntChannel], epochs: int, seed: int
+) -> tuple[list[LearntChannel], bytes]:
     """One autoencoder serves all channels. It learns from any stretch, with spikes and dropouts put in."""
     from limphome.detectors.learning import torch, train_network  # isort: skip
     from limphome.detectors.cleaning.network import OpeningAutoencoder
@@ -135,7 +135,7 @@ def _stretches(recordings: Sequence[Recording], name: str) -> np.ndarray:
     return stretches[:: len(stretches) // 300 + 1]
 
 
-def _changes_beside(recording: Recording, parameter: Parameter, others: Sequence[Parameter]) -> np.ndarray:
+def _changes_beside(recording: Recording, parameter: LearntChannel, others: Sequence[LearntChannel]) -> np.ndarray:
     """The channel's changes, and under them the others' on its clock."""
     own = recording.channel(parameter.name)
     helping = [np.nan_to_num(helping_changes(each, recording.channel(each.name), own.t_s)[1:]) for each in others]
@@ -143,7 +143,7 @@ def _changes_beside(recording: Recording, parameter: Parameter, others: Sequence
     return np.array([np.where(np.abs(changes) > _wild(changes), 0, changes), *helping])
 
 
-def _best_helpers(changes: np.ndarray, parameter: Parameter) -> list[int]:
+def _best_helpers(changes: np.ndarray, parameter: LearntChannel) -> list[int]:
     """The rows that are most correlated with the first, leaving out its copies, which share its bad values."""
     tamed = np.tanh(np.nan_to_num(np.vstack([changes[:1] / parameter.usual_change, changes[1:]])) / 4)
     with np.errstate(invalid="ignore", divide="ignore"):

@@ -10,19 +10,19 @@ from statistics import median, quantiles
 
 import numpy as np
 
-from limphome.detectors.cleaning.predictor import Parameter
+from limphome.detectors.cleaning.predictor import LearntChannel
 
 TAIL = 6.0  # the higher, the nearer the law of a change is to Laplace's
 EVIDENCE, EVIDENCE_WITHOUT_JUMP = 6.5, 16.0  # in log odds
 
 
-def is_frozen(repeats: int, jumps: np.ndarray, sides: Sequence[np.ndarray], parameter: Parameter) -> bool:
+def is_frozen(repeats: int, jumps: np.ndarray, sides: Sequence[np.ndarray], parameter: LearntChannel) -> bool:
     """A run that ends in the channel's least change has missed next to nothing, so it takes more to condemn it."""
     has_jump = np.abs(jumps).max() > 1.5 * parameter.resolution
     return freeze_evidence(repeats, jumps, sides, parameter) > (EVIDENCE if has_jump else EVIDENCE_WITHOUT_JUMP)
 
 
-def freeze_evidence(repeats: int, jumps: np.ndarray, sides: Sequence[np.ndarray], parameter: Parameter) -> float:
+def freeze_evidence(repeats: int, jumps: np.ndarray, sides: Sequence[np.ndarray], parameter: LearntChannel) -> float:
     """The log odds that a run of `repeats` is frozen, by how the channel changes on its two `sides`.
 
     A live channel repeats itself as often as it does nearby, and leaves the run by an ordinary change. A frozen

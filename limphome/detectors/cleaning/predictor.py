@@ -18,7 +18,7 @@ _ANGLE = re.compile(r"track|head|hdg|course|yaw|bearing|roll|longitude|dir", re.
 
 
 @dataclass(frozen=True)
-class Parameter:
+class LearntChannel:
     """What was learnt of a channel, beside its network.
 
     Attributes:
@@ -67,7 +67,7 @@ class Parameter:
 
 
 class Predictor:
-    def __init__(self, parameter: Parameter, graph: bytes) -> None:
+    def __init__(self, parameter: LearntChannel, graph: bytes) -> None:
         self.parameter, self._network = parameter, Network(graph)
 
     def __call__(self, changes: np.ndarray, helping: np.ndarray) -> np.ndarray:
@@ -78,7 +78,7 @@ class Predictor:
 
 def predictors_of(detector: Detector) -> dict[str, Predictor]:
     return {
-        each["name"]: Predictor(Parameter(**each), detector.networks[f"predictor{number}"])
+        each["name"]: Predictor(LearntChannel(**each), detector.networks[f"predictor{number}"])
         for number, each in enumerate(detector.settings["parameters"])
     }
 
@@ -97,7 +97,7 @@ def full_turn(name: str, unit: str, values: np.ndarray) -> float:
     return turn if np.nanquantile(np.abs(values), 0.9) <= turn else 0.0
 
 
-def helping_changes(helper: Parameter, channel: Channel, t_s: np.ndarray) -> np.ndarray:
+def helping_changes(helper: LearntChannel, channel: Channel, t_s: np.ndarray) -> np.ndarray:
     """A helper's change up to each of the times, over its usual one."""
     latest = np.maximum(np.searchsorted(channel.t_s, t_s + 1e-9) - 1, 0)
     changes = helper.changes(channel.values[latest].astype(float))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from limphome.controllers.guidance import NO_LEG, Action
 from limphome.hil.ardupilot.mapping import mapping_of
-from limphome.scenarios.missions import Command, Frame, Mission, MissionItem, Origin
+from limphome.scenarios.missions import AltitudeFrame, Command, Mission, MissionItem, Origin
 from limphome.scenarios.missions.items import FRAMES, PLACED_COMMANDS
 from limphome.scenarios.missions.plane import ON_A_RUNWAY
 from limphome.scenarios.route import Route
@@ -99,9 +99,9 @@ def _moved(item: MissionItem, mission: Mission, origin: Origin) -> MissionItem:
         item = item._replace(latitude_deg=latitude_deg, longitude_deg=longitude_deg)
     if item.command == Command.LAND:
         item = item._replace(altitude_m=0.0)
-    elif FRAMES.get(item.frame) == Frame.SEA and (item.has_place or item.altitude_m):
+    elif FRAMES.get(item.frame) == AltitudeFrame.SEA and (item.has_place or item.altitude_m):
         item = item._replace(altitude_m=item.altitude_m - (mission.home_altitude_m or 0))
-    return item._replace(frame=Frame.HOME)
+    return item._replace(frame=AltitudeFrame.HOME)
 
 
 def _items_for(step: Step, route: Route, origin: Origin) -> list[MissionItem]:

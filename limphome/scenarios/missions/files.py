@@ -8,7 +8,14 @@ from typing import Any
 from limphome.core.errors import InputError
 from limphome.core.typed_files import read_text
 from limphome.recordings.logs.stored import is_log, logged_mission
-from limphome.scenarios.missions.items import FENCES_AND_RALLY_POINTS, Command, Frame, Mission, MissionItem, Origin
+from limphome.scenarios.missions.items import (
+    FENCES_AND_RALLY_POINTS,
+    AltitudeFrame,
+    Command,
+    Mission,
+    MissionItem,
+    Origin,
+)
 from limphome.scenarios.steps import MAX_WAYPOINTS, UNNUMBERED
 
 MAX_MISSION_BYTES = 20_000_000  # twice a .plan of MAX_WAYPOINTS
@@ -104,7 +111,7 @@ def _landing_pattern(entry: dict[str, Any]) -> Iterator[MissionItem]:
 
     def item(command: int, place: Sequence[Any] = (0, 0, 0), *parameters: float) -> MissionItem:
         latitude_deg, longitude_deg, altitude_m = _numbers(place)
-        frame, padded = Frame.HOME if is_relative else Frame.SEA, (*parameters, 0.0, 0.0, 0.0, 0.0)[:4]
+        frame, padded = AltitudeFrame.HOME if is_relative else AltitudeFrame.SEA, (*parameters, 0.0, 0.0, 0.0, 0.0)[:4]
         return MissionItem(command, latitude_deg, longitude_deg, altitude_m, padded, frame, UNNUMBERED)
 
     yield item(Command.DO_LAND_START)

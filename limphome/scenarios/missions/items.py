@@ -55,7 +55,7 @@ class Command(IntEnum):
     ATTITUDE_TIME = 42703
 
 
-class Frame(IntEnum):
+class AltitudeFrame(IntEnum):
     """What an altitude counts from, as a MAV_FRAME."""
 
     SEA = 0
@@ -67,9 +67,9 @@ LAST_NAVIGATION = 95
 PLACED_COMMANDS = (179, 188, 189, 191, 195, 201)  # those that do not navigate, and have a place all the same
 FENCES_AND_RALLY_POINTS = range(5000, 5101)
 FRAMES = {
-    **dict.fromkeys((0, 2, 5), Frame.SEA),
-    **dict.fromkeys((3, 6), Frame.HOME),
-    **dict.fromkeys((10, 11), Frame.TERRAIN),
+    **dict.fromkeys((0, 2, 5), AltitudeFrame.SEA),
+    **dict.fromkeys((3, 6), AltitudeFrame.HOME),
+    **dict.fromkeys((10, 11), AltitudeFrame.TERRAIN),
 }
 _NAMES = {each.value: each.name for each in Command}
 
@@ -100,7 +100,7 @@ class MissionItem(NamedTuple):
     longitude_deg: float = 0.0
     altitude_m: float = 0.0
     parameters: tuple[float, ...] = (0.0, 0.0, 0.0, 0.0)
-    frame: int = Frame.HOME
+    frame: int = AltitudeFrame.HOME
     number: int = 0  # what jumps and messages call it
 
     @property

@@ -3,7 +3,7 @@
 import math
 
 from limphome.controllers.guidance import Action
-from limphome.scenarios.missions.items import FRAMES, Command, Frame, Mission, MissionItem
+from limphome.scenarios.missions.items import FRAMES, AltitudeFrame, Command, Mission, MissionItem
 from limphome.scenarios.missions.meaning import HOME_HINT, MissionInterpreter, stored_turns, whole
 from limphome.scenarios.steps import UNNUMBERED, Point, SpeedChange, Step, Waypoint, in_order_flown
 
@@ -101,7 +101,7 @@ class PlaneInterpreter(MissionInterpreter):
             case Command.LOITER_TO_ALT:
                 radius_m, sense = int(abs(second)), second
         place_m = self.place_of(item)
-        keeps_altitude = item.altitude_m == 0 and (not place_m or FRAMES[item.frame] != Frame.SEA)
+        keeps_altitude = item.altitude_m == 0 and (not place_m or FRAMES[item.frame] != AltitudeFrame.SEA)
         return Waypoint(
             item.number,
             place_m,
@@ -119,11 +119,11 @@ class PlaneInterpreter(MissionInterpreter):
         """Above the ground, which is flat and as high as home."""
         self.place_of(item._replace(latitude_deg=0, longitude_deg=0))  # checks the frame and the number
         frame, mission, height_m = FRAMES[item.frame], self.mission, item.altitude_m
-        if frame == Frame.SEA:
+        if frame == AltitudeFrame.SEA:
             if mission.home_altitude_m is None:
                 raise ValueError(f"has an altitude above the sea, and that of home is not known. {HOME_HINT}")
             height_m -= mission.home_altitude_m
-        elif frame == Frame.TERRAIN:
+        elif frame == AltitudeFrame.TERRAIN:
             if mission.home is None:
                 raise ValueError(f"has an altitude above the terrain, and the mission has no home. {HOME_HINT}")
             self.note("the terrain is taken as flat, and as high as home")

@@ -19,20 +19,20 @@ _AXES = {4: "aileron_command", 19: "elevator_command", 21: "rudder_command", 26:
 _STAND_INS = {73: (70,), 74: (70,), 70: (73, 74), 26: (21,), 21: (26,)}  # by ArduPilot's SERVOn_FUNCTION
 
 
-class Source(NamedTuple):
+class CommandSource(NamedTuple):
     """Where one actuator's command comes from."""
 
     weights: dict[str, float]  # by channel
     is_share: bool  # of its travel, rather than in its own unit
 
 
-def sources_in(recording: Recording, vehicle: Vehicle) -> list[Source]:
+def sources_in(recording: Recording, vehicle: Vehicle) -> list[CommandSource]:
     """A part's own channel, or else the autopilot's outputs, mixed as ArduPilot would for this vehicle."""
     names, found = recording.channels, []
     mapping = mapping_of(vehicle.kind)
     for slot, part in enumerate(vehicle.actuators):
         if own := [name for name in (part.command_channel, f"{part.name}.command") if name in names]:
-            found.append(Source({own[0]: 1.0}, own[0] != part.command_channel))
+            found.append(CommandSource({own[0]: 1.0}, own[0] != part.command_channel))
             continue
         weights: dict[str | None, float] = {}
         for function, share in zip(mapping.functions.values(), mapping.mixer(vehicle)[slot], strict=True):
@@ -45,7 +45,7 @@ def sources_in(recording: Recording, vehicle: Vehicle) -> list[Source]:
                 f"{part.name}.command as a share of the travel, or the autopilot's servo outputs with their "
                 "parameters. --columns FILE says which of its columns that is."
             )
-        found.append(Source({str(name): weight for name, weight in weights.items()}, True))
+        found.append(CommandSource({str(name): weight for name, weight in weights.items()}, True))
     return found
 
 
@@ -80,7 +80,7 @@ def is_covered(t_s: np.ndarray, at_s: np.ndarray) -> np.ndarray:
 
 
 def commands_from(
-    logged: Mapping[str, np.ndarray], sources: list[Source], vehicle: Vehicle, reading: FitTable
+    logged: Mapping[str, np.ndarray], sources: list[CommandSource], vehicle: Vehicle, reading: FitTable
 ) -> np.ndarray:
     """(ticks, actuators), in the actuators' units."""
     logged = dict(logged)

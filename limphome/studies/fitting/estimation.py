@@ -19,7 +19,7 @@ from limphome.studies.fitting.noise import MAD_TO_DEVIATION, Noise, first_noise,
 from limphome.studies.fitting.parameters import Parameter, changed, values_at
 from limphome.studies.fitting.replay import Candidate, Filtered, Replayer, in_parallel
 from limphome.studies.fitting.shooting import Shots
-from limphome.studies.fitting.stretches import Stretch
+from limphome.studies.fitting.stretches import LogStretch
 from limphome.studies.fitting.whitening import Whitener
 
 BLOCK_STEPS = 200
@@ -30,7 +30,7 @@ NOISE_ROUNDS = 5
 HUBER_DEVIATIONS = 1.5
 
 
-def filter_all(replayer: Replayer, vehicle: Vehicle, stretches: Sequence[Stretch], noise: Noise) -> list[Filtered]:
+def filter_all(replayer: Replayer, vehicle: Vehicle, stretches: Sequence[LogStretch], noise: Noise) -> list[Filtered]:
     """Those on which the filter keeps its hold."""
     candidate = replayer.candidate(vehicle)
     passes = in_parallel(lambda stretch: replayer.filter(candidate, stretch, noise), stretches)
@@ -43,7 +43,7 @@ def filter_all(replayer: Replayer, vehicle: Vehicle, stretches: Sequence[Stretch
 
 
 def filter_for_forecasts(
-    replayer: Replayer, vehicle: Vehicle, stretches: Sequence[Stretch], noise: Noise
+    replayer: Replayer, vehicle: Vehicle, stretches: Sequence[LogStretch], noise: Noise
 ) -> list[Filtered]:
     """Twice, so that each state knows its stretch's sensor biases, but nothing else of what comes after it."""
     noise = noise._replace(states=noise.states * [1 if each.is_weather else DISTRUST for each in replayer.states])
@@ -51,7 +51,7 @@ def filter_for_forecasts(
     return in_parallel(lambda each: replayer.filter(each.candidate, each.stretch, noise, each), passes)
 
 
-def tuned_noise(replayer: Replayer, vehicle: Vehicle, stretches: Sequence[Stretch]) -> Noise:
+def tuned_noise(replayer: Replayer, vehicle: Vehicle, stretches: Sequence[LogStretch]) -> Noise:
     noise = first_noise(replayer.states, replayer.outputs, stretches)
     for _ in range(NOISE_ROUNDS):
         passes = filter_all(replayer, vehicle, stretches, noise)
@@ -72,7 +72,7 @@ class Estimate:
 
     @classmethod
     def starting_at(
-        cls, replayer: Replayer, rough: Vehicle, parameters: Sequence[Parameter], stretches: Sequence[Stretch]
+        cls, replayer: Replayer, rough: Vehicle, parameters: Sequence[Parameter], stretches: Sequence[LogStretch]
     ) -> Self:
         noise, count = following_noise(replayer.states, replayer.outputs, stretches), len(parameters)
         logged = {"", *(name for each in stretches for name in each.readings)}
@@ -84,10 +84,10 @@ class Estimate:
     def vehicle(self) -> Vehicle:
         return changed(self.rough, values_at(self.parameters, self.point))
 
-    def filtered(self, stretches: Sequence[Stretch]) -> list[Filtered]:
+    def filtered(self, stretches: Sequence[LogStretch]) -> list[Filtered]:
         return filter_all(self.replayer, self.vehicle, stretches, self.noise)
 
-    def by_filter_error(self, stretches: Sequence[Stretch]) -> Self:
+    def by_filter_error(self, stretches: Sequence[LogStretch]) -> Self:
         """After a round that also finds the noise."""
         passes = self.filtered(stretches)
         whiten, own = Whitener(passes), np.concatenate([each.innovations for each in passes])
@@ -97,7 +97,7 @@ class Estimate:
         )
         return replace(improved, noise=likelier(self.noise, (each.evidence for each in passes), self.replayer.states))
 
-    def by_output_error(self, stretches: Sequence[Stretch], horizon_s: float) -> Self:
+    def by_output_error(self, stretches: Sequence[LogStretch], horizon_s: float) -> Self:
         """After a round on predictions that run from the filter's state to the horizon with no correction."""
         shots = Shots(
             self.replayer, filter_for_forecasts(self.replayer, self.vehicle, stretches, self.noise), horizon_s

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from limphome.studies.fitting.kinds.kind import Output, State
-from limphome.studies.fitting.stretches import Readings, Stretch
+from limphome.studies.fitting.stretches import LogStretch, Readings
 
 MOST_CHANGE = 30.0  # of a variance, in one round
 LEAST_NOISE, MOST_NOISE, MOST_WEATHER = 1e-6, 1e3, 10.0  # of a state's noise, against what it started as
@@ -32,13 +32,13 @@ class Noise(NamedTuple):
     samples: np.ndarray  # of one reading of each output
 
 
-def first_noise(states: Sequence[State], outputs: Sequence[Output], stretches: Sequence[Stretch]) -> Noise:
+def first_noise(states: Sequence[State], outputs: Sequence[Output], stretches: Sequence[LogStretch]) -> Noise:
     """Too much on the motion, since it is easier to come down."""
     scatters = [max(np.nan_to_num(scatter(stretches, each.channel)), each.floor) for each in outputs]
     return Noise(np.square([each.deviation for each in states]), _wanders(states), np.square(scatters))
 
 
-def following_noise(states: Sequence[State], outputs: Sequence[Output], stretches: Sequence[Stretch]) -> Noise:
+def following_noise(states: Sequence[State], outputs: Sequence[Output], stretches: Sequence[LogStretch]) -> Noise:
     """For a filter that follows the log however wrong the model is, and blames neither weather nor sensors."""
     noise, is_blamed = (
         first_noise(states, outputs, stretches),
@@ -70,13 +70,13 @@ def _ratio(evidence: np.ndarray) -> np.ndarray:
     return np.clip(ratio, 1 / MOST_CHANGE, MOST_CHANGE)
 
 
-def white_noise(stretches: Sequence[Stretch], channel: str) -> float | None:
+def white_noise(stretches: Sequence[LogStretch], channel: str) -> float | None:
     """Its deviation, or None if the channel has been smoothed or is absent."""
     coarse, fine = (scatter(stretches, channel, order) for order in (3, 6))
     return fine if fine > WHITE_ENOUGH * coarse > 0 else None
 
 
-def scatter(stretches: Sequence[Stretch], channel: str, order: int = 3) -> float:
+def scatter(stretches: Sequence[LogStretch], channel: str, order: int = 3) -> float:
     """The deviation of a channel's white noise, from differences of this order, which leave little of the motion."""
     own = [each.readings.get(channel, Readings(np.zeros(0), np.zeros(0))).values for each in stretches]
     differences = np.abs(np.concatenate([np.diff(each, order) for each in own]))

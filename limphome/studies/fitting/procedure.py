@@ -20,13 +20,13 @@ from limphome.studies.fitting.parameters import OUTPUT_EXPONENT, Parameter, chan
 from limphome.studies.fitting.replay import Replayer
 from limphome.studies.fitting.result import Fit, fit_of
 from limphome.studies.fitting.shooting import Shots
-from limphome.studies.fitting.stretches import LONGEST_STEPS, SHORTEST_STEPS, Stretch, stretches_of
+from limphome.studies.fitting.stretches import LONGEST_STEPS, SHORTEST_STEPS, LogStretch, stretches_of
 from limphome.studies.fitting.validation import SETTLING_STEPS, Validation, validation_of
 from limphome.studies.fitting.wiring import described, miss, predicts_better, rewired, rivals
 
 log = logging.getLogger(__name__)
 
-Stage = Callable[[Estimate, Sequence[Stretch]], Estimate]
+Stage = Callable[[Estimate, Sequence[LogStretch]], Estimate]
 
 HELD_OUT_SHARE = 0.2
 SAMPLE_STEPS = 5000  # the first rounds need no more
@@ -116,7 +116,7 @@ def fit_vehicle(rough: Vehicle, recordings: Iterable[Recording], horizon_s: floa
     return fit_of(estimate, stretches, validation, held_out, notes)
 
 
-def _parameters(replayer: Replayer, rough: Vehicle, stretches: Sequence[Stretch]) -> list[Parameter]:
+def _parameters(replayer: Replayer, rough: Vehicle, stretches: Sequence[LogStretch]) -> list[Parameter]:
     """The kind's, and the curve from pulse width to thruster speed if the logs have only pulses."""
     parameters = list(replayer.kind.parameters(rough))
     sources = (pair for each in stretches for pair in zip(rough.actuators, each.sources, strict=True))
@@ -125,7 +125,7 @@ def _parameters(replayer: Replayer, rough: Vehicle, stretches: Sequence[Stretch]
     return parameters
 
 
-def _started(replayer: Replayer, rough: Vehicle, parameters: list[Parameter], sample: Sequence[Stretch]) -> Estimate:
+def _started(replayer: Replayer, rough: Vehicle, parameters: list[Parameter], sample: Sequence[LogStretch]) -> Estimate:
     """The first rounds, with the commands as they are logged, and with any other wiring that looks better."""
 
     def start(wiring: FitTable, horizons: Sequence[float] = FIRST_HORIZONS) -> Estimate:
@@ -155,7 +155,7 @@ def _started(replayer: Replayer, rough: Vehicle, parameters: list[Parameter], sa
 def _settled(
     estimate: Estimate,
     stage: Stage,
-    stretches: Sequence[Stretch],
+    stretches: Sequence[LogStretch],
     most_rounds: int,
     advance: Callable[[float], None],
 ) -> Estimate:
@@ -167,7 +167,7 @@ def _settled(
     return estimate
 
 
-def _validation(replayer: Replayer, vehicle: Vehicle, stretches: Sequence[Stretch], horizon_s: float) -> Validation:
+def _validation(replayer: Replayer, vehicle: Vehicle, stretches: Sequence[LogStretch], horizon_s: float) -> Validation:
     passes = filter_for_forecasts(replayer, vehicle, stretches, tuned_noise(replayer, vehicle, stretches))
     lost = set(stretches) - {each.stretch for each in passes}
     notes = [
@@ -178,18 +178,18 @@ def _validation(replayer: Replayer, vehicle: Vehicle, stretches: Sequence[Stretc
     return replace(validation_of(replayer, passes, horizon_s), notes=notes)
 
 
-def _movement(stretch: Stretch, vehicle: Vehicle) -> np.ndarray:
+def _movement(stretch: LogStretch, vehicle: Vehicle) -> np.ndarray:
     """The deviation of each command, as a share of its travel."""
     commands = commands_from(stretch.logged, stretch.sources, vehicle, FitTable())
     return commands.std(axis=0) / [each.high for each in vehicle.actuators]
 
 
-def _liveliest(stretches: Sequence[Stretch], vehicle: Vehicle) -> list[Stretch]:
+def _liveliest(stretches: Sequence[LogStretch], vehicle: Vehicle) -> list[LogStretch]:
     ranked = sorted(stretches, key=lambda each: -np.sqrt(_movement(each, vehicle)).sum())
     return ranked[: int(np.searchsorted(np.cumsum([each.steps for each in ranked]), SAMPLE_STEPS)) + 1]
 
 
-def _check_manoeuvres(stretches: Sequence[Stretch], vehicle: Vehicle, manoeuvres: str) -> None:
+def _check_manoeuvres(stretches: Sequence[LogStretch], vehicle: Vehicle, manoeuvres: str) -> None:
     if max(_movement(each, vehicle).max() for each in stretches) < LEAST_MOVEMENT:
         raise InputError(
             f"The commands hardly change in these logs, so they cannot show a model. A fit needs {manoeuvres}."
@@ -202,8 +202,8 @@ def _check_manoeuvres(stretches: Sequence[Stretch], vehicle: Vehicle, manoeuvres
 
 
 def _split(
-    stretches: Sequence[Stretch], vehicle: Vehicle, least_steps: int
-) -> tuple[list[Stretch], list[Stretch], str]:
+    stretches: Sequence[LogStretch], vehicle: Vehicle, least_steps: int
+) -> tuple[list[LogStretch], list[LogStretch], str]:
     """Those to fit first, those to hold out, and the latter in words.
 
     Every fifth log is held out, in the order of how much their commands move, so that both sets have lively ones.

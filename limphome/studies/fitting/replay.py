@@ -17,7 +17,7 @@ from limphome.studies.fitting.kalman import Gains, Linearisation, noise_evidence
 from limphome.studies.fitting.kinds.kind import fitting_of
 from limphome.studies.fitting.noise import Evidence, Noise
 from limphome.studies.fitting.replay_kernel import NOWHERE, TICKS_PER_STEP, Drive, Layout, Replayed, Samples, Uncertain
-from limphome.studies.fitting.stretches import Stretch
+from limphome.studies.fitting.stretches import LogStretch
 
 LONGEST_LEAD_S = 10.0
 ACTIVITY_LAG_STEPS = 10
@@ -47,7 +47,7 @@ class Candidate:
 class Filtered(NamedTuple):
     """A Kalman filter's pass over a stretch."""
 
-    stretch: Stretch
+    stretch: LogStretch
     candidate: Candidate
     drive: Drive
     samples: Samples
@@ -96,7 +96,9 @@ class Replayer:
         latencies_s = np.array([getattr(sensors, f"{each.sensor}_latency_s", 0.0) for each in self.outputs])
         return Candidate(vehicle, latencies_s / self.tick_s - [each.lead_ticks for each in self.outputs])
 
-    def filter(self, candidate: Candidate, stretch: Stretch, noise: Noise, earlier: Filtered | None = None) -> Filtered:
+    def filter(
+        self, candidate: Candidate, stretch: LogStretch, noise: Noise, earlier: Filtered | None = None
+    ) -> Filtered:
         """After an `earlier` pass, the sensors' errors are taken as known from the start, at what that found."""
         samples, counts = self._samples(candidate, stretch)
         steps, states, count = stretch.steps, len(self.states), len(counts)
@@ -153,7 +155,7 @@ class Replayer:
                 measured[:, index] = stretch.readings[each.channel].at(stretch.times_s + latencies_s[index])
         return measured
 
-    def _samples(self, candidate: Candidate, stretch: Stretch) -> tuple[Samples, np.ndarray]:
+    def _samples(self, candidate: Candidate, stretch: LogStretch) -> tuple[Samples, np.ndarray]:
         """At most one of each output in a step, and how many readings each is the mean of."""
         columns = []
         for index, output in enumerate(self.outputs):
@@ -171,7 +173,7 @@ class Replayer:
             np.searchsorted(steps, np.arange(stretch.steps + 1)), outputs.astype(np.int64), values, ages
         ), counts
 
-    def _run(self, candidate: Candidate, stretch: Stretch, copies: int, *arguments: Any) -> None:
+    def _run(self, candidate: Candidate, stretch: LogStretch, copies: int, *arguments: Any) -> None:
         if stretch.ground_m not in candidate.plants:
             plant: Any = self.kind.plant.zeros(1)
             self.kind.set_up(plant[0], candidate.vehicle, self.tick_s, stretch.ground_m)

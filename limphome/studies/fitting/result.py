@@ -13,7 +13,7 @@ from limphome.dynamics.parts import Vehicle
 from limphome.studies.fitting.estimation import Estimate
 from limphome.studies.fitting.noise import white_noise
 from limphome.studies.fitting.parameters import Parameter, changed, values_at
-from limphome.studies.fitting.stretches import Stretch
+from limphome.studies.fitting.stretches import LogStretch
 from limphome.studies.fitting.validation import Validation, conditions_in
 
 NORMAL_95 = 1.96
@@ -63,7 +63,7 @@ class Fit:
 
 
 def fit_of(
-    estimate: Estimate, stretches: Sequence[Stretch], validation: Validation, held_out: str, notes: list[str]
+    estimate: Estimate, stretches: Sequence[LogStretch], validation: Validation, held_out: str, notes: list[str]
 ) -> Fit:
     replayer, parameters, point = estimate.replayer, estimate.parameters, estimate.point
     step_errors = [_step_error(each, at, replayer.tick_s) for each, at in zip(parameters, point, strict=True)]
@@ -125,7 +125,7 @@ def _spread(parameter: Parameter, deviation: float, shown: str, mix: np.ndarray)
     }
 
 
-def _sensor_noise(estimate: Estimate, stretches: Sequence[Stretch]) -> dict[str, float]:
+def _sensor_noise(estimate: Estimate, stretches: Sequence[LogStretch]) -> dict[str, float]:
     """Of the quietest axis, in which the least motion passes for noise. An autopilot's smoothed estimate gives none."""
     found: dict[str, float] = {}
     for output in estimate.replayer.outputs:

@@ -11,7 +11,7 @@ import numpy as np
 from limphome.core.errors import InputError
 from limphome.dynamics.parts import Vehicle
 from limphome.recordings import Channel, Recording
-from limphome.studies.fitting.commands import Source, is_covered, over_ticks, sources_in
+from limphome.studies.fitting.commands import CommandSource, is_covered, over_ticks, sources_in
 from limphome.studies.fitting.kinds.kind import Output, fitting_of
 from limphome.studies.fitting.replay_kernel import TICKS_PER_STEP
 from limphome.studies.fitting.unit_checks import in_our_units
@@ -54,12 +54,12 @@ class Readings(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Stretch:
+class LogStretch:
     log: str
     group: str  # logs of one group are held out together
     times_s: np.ndarray  # the edges of its steps
     logged: dict[str, np.ndarray]  # the channels that hold commands, at each tick
-    sources: list[Source]
+    sources: list[CommandSource]
     wind_mps: np.ndarray  # (steps, 2), towards north and east; NaN unless the log measured it
     readings: dict[str, Readings]
     first_state: dict[str, float]
@@ -74,7 +74,7 @@ class Stretch:
     def duration_s(self) -> float:
         return float(self.times_s[-1] - self.times_s[0])
 
-    def part(self, first: int, last: int, vehicle: Vehicle) -> "Stretch":
+    def part(self, first: int, last: int, vehicle: Vehicle) -> "LogStretch":
         kind, times_s = fitting_of(vehicle), self.times_s[first : last + 1]
         readings = {
             name: each.between(times_s[0] - MARGIN_S, times_s[-1] + MARGIN_S) for name, each in self.readings.items()
@@ -91,9 +91,9 @@ class Stretch:
 
 def stretches_of(
     recordings: Iterable[Recording], vehicle: Vehicle, outputs: list[Output], longest_steps: int = LONGEST_STEPS
-) -> tuple[list[Stretch], list[str]]:
+) -> tuple[list[LogStretch], list[str]]:
     """With what the user should be told. A log that cannot be used is left out, unless none can."""
-    stretches: list[Stretch] = []
+    stretches: list[LogStretch] = []
     notes: dict[str, list[str]] = {}
     refusals, count = [], 0
     for count, recording in enumerate(_one_variant_each(recordings), 1):
@@ -123,8 +123,13 @@ def _one_variant_each(recordings: Iterable[Recording]) -> Iterator[Recording]:
 
 
 def _cut(
-    recording: Recording, name: str, sources: list[Source], vehicle: Vehicle, outputs: list[Output], longest_steps: int
-) -> list[Stretch]:
+    recording: Recording,
+    name: str,
+    sources: list[CommandSource],
+    vehicle: Vehicle,
+    outputs: list[Output],
+    longest_steps: int,
+) -> list[LogStretch]:
     kind, channels = fitting_of(vehicle), recording.channels
     tick_s = kind.tick_s(vehicle)
     readings = {
@@ -157,7 +162,7 @@ def _cut(
     for each, origin in kind.origins(series).items():
         if each in readings:
             readings[each] = readings[each]._replace(values=readings[each].values - origin)
-    whole = Stretch(
+    whole = LogStretch(
         name,
         recording.group or name,
         times_s,

@@ -14,7 +14,7 @@ from limphome.core.maths import GRAVITY_MPS2, RAD_PER_DEG, RADPS_PER_RPM
 from limphome.dynamics.parts import Actuator, Vehicle
 from limphome.recordings import Channel, Recording
 from limphome.recordings.column_map import FOOT_M, KNOT_MPS
-from limphome.studies.fitting.commands import Source
+from limphome.studies.fitting.commands import CommandSource
 
 SPAN_S = 1.0  # over which a rate is compared with the change that it should make
 LEAST_SPANS = 8
@@ -29,7 +29,7 @@ _FIX = "--columns FILE can state a channel's unit and sign."
 Finding = tuple[list[str], str, float]  # channels, what is wrong with them, and the factor that puts it right
 
 
-def in_our_units(recording: Recording, sources: list[Source], vehicle: Vehicle) -> tuple[Recording, list[str]]:
+def in_our_units(recording: Recording, sources: list[CommandSource], vehicle: Vehicle) -> tuple[Recording, list[str]]:
     """With each channel converted whose unit is plain to see, and a sentence for each. Any other is refused."""
     channels, notes = dict(recording.channels), []
     try:
@@ -43,7 +43,7 @@ def in_our_units(recording: Recording, sources: list[Source], vehicle: Vehicle) 
     return replace(recording, channels=channels), notes
 
 
-def _findings(channels: Mapping[str, Channel], sources: list[Source], vehicle: Vehicle) -> Iterator[Finding]:
+def _findings(channels: Mapping[str, Channel], sources: list[CommandSource], vehicle: Vehicle) -> Iterator[Finding]:
     for part, source in zip(vehicle.actuators, sources, strict=True):
         for name in source.weights:
             yield from _command(name, channels[name], part, source.is_share)

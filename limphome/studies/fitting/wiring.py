@@ -9,7 +9,7 @@ from limphome.dynamics.evidence import FitTable
 from limphome.dynamics.parts import Vehicle
 from limphome.studies.fitting.replay import in_parallel
 from limphome.studies.fitting.shooting import Shots
-from limphome.studies.fitting.stretches import Stretch
+from limphome.studies.fitting.stretches import LogStretch
 
 TIE = 0.01
 DIVERGED = 1e3
@@ -53,7 +53,7 @@ def described(wiring: FitTable) -> str:
     return ", and ".join(swaps + [f"{'then ' * bool(swaps)}{name} is reversed" for name in wiring.reversed])
 
 
-def _neighbours(wiring: FitTable, vehicle: Vehicle, stretches: Sequence[Stretch]) -> Iterator[FitTable]:
+def _neighbours(wiring: FitTable, vehicle: Vehicle, stretches: Sequence[LogStretch]) -> Iterator[FitTable]:
     """With one channel reversed, or two of like parts, which may also be swapped."""
     roles = {
         name: (part.role, source.is_share)

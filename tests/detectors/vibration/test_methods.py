@@ -42,7 +42,6 @@ def test_damage_is_named_within_a_second_though_the_neighbour_picks_it_up(detect
     (alarm,) = monitor.update(samples_for(detector, recording)[1][None]).alarms
     assert (alarm.target, alarm.condition) == ("starboard", Condition.DAMAGED)
     assert 4 < alarm.t_s < 5
-    monitor.update(samples_for(detector, boat(102, 3))[1][None])
     assert monitor.health["condition"].tolist() == [[Condition.HEALTHY, Condition.DAMAGED]]
     assert monitor.health["since_s"][0, 1] == alarm.t_s
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from limphome.core.compiled import inline, kernel
 from limphome.core.records import Record, Records
-from limphome.detectors.methods.residual.fits import Fit, blank_fit, energy, fit_hypotheses
+from limphome.detectors.methods.residual.fits import SignatureFit, blank_fit, energy, fit_hypotheses
 from limphome.detectors.methods.residual.hypotheses import Hypothesis, HypothesisBank
 from limphome.detectors.methods.residual.tables import RecordRows
 from limphome.detectors.methods.residual.tracker import Filters, Structure, Tracker
@@ -67,10 +67,10 @@ class Beliefs(NamedTuple):
     health: Records[Health]
 
 
-class Search(NamedTuple):
+class Workspace(NamedTuple):
     """Working space for one run."""
 
-    fit: Fit
+    fit: SignatureFit
     chosen: np.ndarray
     leader: np.ndarray
     is_known: np.ndarray
@@ -92,7 +92,7 @@ class Diagnosis:
         fit = blank_fit(len(bank.slots), len(bank.signatures) + 1)
         chosen, leader = np.zeros((2, MOST_FAULTS), np.int64)
         best = np.zeros((targets, CONDITIONS))
-        self._search = Search(fit, chosen, leader, np.zeros(MOST_FAULTS, bool), best, np.zeros(2))
+        self._search = Workspace(fit, chosen, leader, np.zeros(MOST_FAULTS, bool), best, np.zeros(2))
 
     def consider(self, scores: np.ndarray, is_blanked: np.ndarray, t_s: float) -> list[list[int]]:
         """After the tracker's step. `scores` (runs, targets) come as the channel checks', and leave as the detector's.
@@ -111,7 +111,7 @@ def _consider(
     structure: Structure,
     filters: Filters,
     beliefs: Beliefs,
-    search: Search,
+    search: Workspace,
     scores: np.ndarray,
     is_blanked: np.ndarray,
     t_s: float,
@@ -184,7 +184,7 @@ def _tests_all(is_tested: np.ndarray) -> bool:
 
 @inline
 def _explore(
-    structure: Structure, filters: Filters, beliefs: Beliefs, search: Search, run: int, is_blanked: np.ndarray
+    structure: Structure, filters: Filters, beliefs: Beliefs, search: Workspace, run: int, is_blanked: np.ndarray
 ) -> None:
     """Try the explanation so far, that without each of its faults, and no fault, each with any one fault more."""
     supposed, hypotheses, chosen, held = beliefs.supposed[run], beliefs.hypotheses, search.chosen, 0
@@ -210,7 +210,7 @@ def _explore(
 
 @inline
 def _fit(
-    structure: Structure, filters: Filters, beliefs: Beliefs, search: Search, run: int, chosen: np.ndarray
+    structure: Structure, filters: Filters, beliefs: Beliefs, search: Workspace, run: int, chosen: np.ndarray
 ) -> tuple[float, int]:
     """A named actuator's fault is known already. So it stands while the part is told to be just where it is stuck."""
     for place, number in enumerate(chosen):
@@ -230,7 +230,7 @@ def _fit(
 
 
 @inline
-def _note(beliefs: Beliefs, search: Search, run: int, likelihood: float) -> None:
+def _note(beliefs: Beliefs, search: Workspace, run: int, likelihood: float) -> None:
     """Score the chosen explanation, and keep it wherever it is the best."""
     score, is_news = likelihood, False
     for number in search.chosen:
@@ -266,7 +266,7 @@ def _cost(hypothesis: Hypothesis, part: PartState, level: float) -> float:
 
 
 @inline
-def _adopt_leader(structure: Structure, filters: Filters, beliefs: Beliefs, search: Search, run: int) -> float:
+def _adopt_leader(structure: Structure, filters: Filters, beliefs: Beliefs, search: Workspace, run: int) -> float:
     """Suppose the best explanation from now on. Returns what it leaves of the worst relation, in noise variances."""
     fit, supposed, misfit = search.fit, beliefs.supposed[run], 0.0
     _, count = _fit(structure, filters, beliefs, search, run, search.leader)
@@ -285,7 +285,7 @@ def _adopt_leader(structure: Structure, filters: Filters, beliefs: Beliefs, sear
 
 
 @inline
-def _judge(structure: Structure, filters: Filters, beliefs: Beliefs, search: Search, run: int) -> None:
+def _judge(structure: Structure, filters: Filters, beliefs: Beliefs, search: Workspace, run: int) -> None:
     age, (top, known) = filters.windows[run].age, (search.totals[0], search.totals[1])
     has_named = False
     for part in beliefs.parts[run]:
@@ -330,7 +330,9 @@ def _margin(beliefs: Beliefs, run: int, target: int) -> float:
 
 
 @inline
-def _is_founded(structure: Structure, filters: Filters, fit: Fit, run: int, target: int, is_sensor: bool) -> bool:
+def _is_founded(
+    structure: Structure, filters: Filters, fit: SignatureFit, run: int, target: int, is_sensor: bool
+) -> bool:
     """Whether the supposed fault fits wherever it shows.
 
     A sensor's error could pass for any misfit of one relation. So it must show in two, or in one with no actuator.
@@ -349,7 +351,7 @@ def _is_founded(structure: Structure, filters: Filters, fit: Fit, run: int, targ
 
 
 @inline
-def _misfit(filters: Filters, fit: Fit, run: int, relation: int) -> float:
+def _misfit(filters: Filters, fit: SignatureFit, run: int, relation: int) -> float:
     return fit.squares[relation] / (filters.residuals[run, relation].count + 2)
 
 
@@ -395,7 +397,7 @@ def _estimate(filters: Filters, beliefs: Beliefs, run: int, target: int) -> None
 
 
 @inline
-def _plan_window(filters: Filters, beliefs: Beliefs, search: Search, run: int, misfit: float) -> None:
+def _plan_window(filters: Filters, beliefs: Beliefs, search: Workspace, run: int, misfit: float) -> None:
     """Close the window once nothing is wrong. The next one tests only the named parts, if all else is explained."""
     window, is_news = filters.windows[run], search.totals[0] > search.totals[1]
     is_named, is_doubtful, is_promising = False, is_news, False

@@ -20,7 +20,7 @@ ROUNDS = 3
 PINNED = 1e12  # the precision that holds an amount at one of its limits
 
 
-class Fit(NamedTuple):
+class SignatureFit(NamedTuple):
     """The fitted signatures come first, then the whole ones, and last the residual, with an amount of -1."""
 
     signatures: np.ndarray
@@ -35,11 +35,11 @@ class Fit(NamedTuple):
     squares: np.ndarray  # by relation: what is left of its whitened residuals
 
 
-def blank_fit(relations: int, most: int) -> Fit:
+def blank_fit(relations: int, most: int) -> SignatureFit:
     signatures, present = np.zeros((2, most), np.int64)
     amounts, precisions, pins = np.zeros((3, most))
     normal, by_relation = np.zeros((most, most + 1)), np.zeros((2, relations))
-    return Fit(
+    return SignatureFit(
         signatures, amounts, np.zeros((2, most)), precisions, np.zeros(most, bool), pins, normal, present, *by_relation
     )
 
@@ -52,7 +52,7 @@ def fit_hypotheses(
     hypotheses: Records[Hypothesis],
     chosen: np.ndarray,
     is_known: np.ndarray,
-    fit: Fit,
+    fit: SignatureFit,
 ) -> tuple[float, int]:
     """The log-likelihood of those `chosen` (-1 is none), and how many signatures `fit` holds before the residual.
 
@@ -98,7 +98,7 @@ def _product(products: np.ndarray, first: int, slot: int, other: int) -> float:
 
 
 @inline
-def _find_present(slots: np.ndarray, fit: Fit, count: int) -> int:
+def _find_present(slots: np.ndarray, fit: SignatureFit, count: int) -> int:
     found = 0
     for index in range(count):
         if slots[fit.signatures[index]] >= 0:
@@ -108,7 +108,7 @@ def _find_present(slots: np.ndarray, fit: Fit, count: int) -> int:
 
 
 @inline
-def _solve(structure: Structure, filters: Filters, run: int, fit: Fit, free: int, count: int) -> float:
+def _solve(structure: Structure, filters: Filters, run: int, fit: SignatureFit, free: int, count: int) -> float:
     """Weighted least squares for the amounts. Returns their priors' part of the score."""
     normal, products, carried = fit.normal, filters.products[run], filters.carried[run]
     normal[:free, : free + 1] = 0.0
@@ -151,7 +151,7 @@ def _solve(structure: Structure, filters: Filters, run: int, fit: Fit, free: int
 
 
 @inline
-def _misfit(structure: Structure, filters: Filters, run: int, fit: Fit, count: int) -> float:
+def _misfit(structure: Structure, filters: Filters, run: int, fit: SignatureFit, count: int) -> float:
     """Also sets each relation's weight for the next round."""
     products, cost = filters.products[run], 0.0
     for relation in range(len(fit.weights)):

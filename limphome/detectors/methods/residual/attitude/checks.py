@@ -24,7 +24,7 @@ SIDE_JUMP_MPS2, PITCH_JUMP_RADPS = 2.0, 0.15  # the least that a surface far fro
 Edges = tuple[int, ...]
 
 
-class Prediction(NamedTuple):
+class ExpectedResponse(NamedTuple):
     """A response as it was expected, each (runs, samples)."""
 
     value: np.ndarray
@@ -33,7 +33,7 @@ class Prediction(NamedTuple):
     residual: np.ndarray
 
 
-Signature = Callable[[Prediction], np.ndarray]  # what a fault would add to the response
+Signature = Callable[[ExpectedResponse], np.ndarray]  # what a fault would add to the response
 
 
 class Learnt(NamedTuple):
@@ -78,7 +78,7 @@ class Check:
         parts = terms * weights
         value, commanded = parts.sum(axis=-1), parts[..., self._columns[0] : self._columns[1]].sum(axis=-1)
         before = terms[..., self._columns[list(self.predictors).index(self.response)]]
-        return response - value, self.signature(Prediction(value, commanded, before, response - value))
+        return response - value, self.signature(ExpectedResponse(value, commanded, before, response - value))
 
     @cached_property
     def _columns(self) -> list[int]:
@@ -105,7 +105,7 @@ def _loses(share: float) -> Signature:
     return lambda prediction: -share * prediction.commanded
 
 
-def _loses_thrust(prediction: Prediction) -> np.ndarray:
+def _loses_thrust(prediction: ExpectedResponse) -> np.ndarray:
     """Most of the thrust that there was, as a propeller takes a second to slow, and all of any that was to come."""
     thrust, to_come = prediction.before - GLIDE_FORCE_MPS2, np.maximum(prediction.value - prediction.before, 0)
     lost = np.maximum(0.7 * thrust, LEAST_THRUST_MPS2) + to_come
