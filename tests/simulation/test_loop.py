@@ -46,13 +46,15 @@ def test_scores_agree_with_the_trace_from_the_onset_on():
         assert scores["damaged_revolutions"] == pytest.approx(revolutions, abs=1)
 
 
-def test_delay_counts_from_when_an_idle_thruster_is_next_driven():
+def test_a_fault_is_dormant_until_an_idle_thruster_is_next_driven():
     calm = {"weather": {}, "detector": "orders", "controller": "pid", "vehicle.autopilot.heading_gains": [1, 0.05, 1]}
     outcome = limphome.run("usv-bow-propeller", calm | {"variants": ["aided"], "duration_s": 100}).outcomes["aided"]
     is_driven = np.abs(outcome.trace["true.bow.shaft_radps"][800:]) >= 0.2 * 50 * np.pi
     driven_s = 40 + np.argmax(np.convolve(is_driven, np.ones(11), "valid") == 11) / 20
     assert driven_s > 41
-    assert outcome.scores["detection_delay_s"] == pytest.approx(max(outcome.scores["alarms"][0]["t_s"] - driven_s, 0))
+    alarm_s = outcome.scores["alarms"][0]["t_s"]
+    assert outcome.scores["detection_delay_s"] == pytest.approx(alarm_s - 40)
+    assert outcome.scores["dormant_s"] == pytest.approx(min(driven_s, alarm_s) - 40, abs=0.06)
 
 
 def test_a_missed_fault_has_no_delay_and_fails_a_requirement_on_it():
@@ -87,7 +89,8 @@ def test_a_real_damaged_propeller_makes_the_simulated_boat_reallocate(shared_dat
     assert result.passed
     assert result.scores["healthy"]["alarms"] == []
     assert [alarm["detector"] for alarm in result.scores["aided"]["alarms"]] == ["orders (recorded)"]
-    assert result.scores["aided"]["damaged_revolutions"] < 0.05 * result.scores["unaided"]["damaged_revolutions"]
+    probed, unaided = (result.scores[variant]["damaged_revolutions"] for variant in ("aided", "unaided"))
+    assert probed < 0.1 * unaided
 
 
 def test_a_trace_too_large_to_keep_is_refused_before_the_run():

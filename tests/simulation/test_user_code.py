@@ -99,7 +99,7 @@ def test_a_users_detector_makes_the_boat_reallocate():
 
     scores = scores_with("ann-pid", "usv-port-propeller", detector=Loudness, **{"faults.0.at_s": 15})
     assert (scores["isolated"], scores["false_alarms"]) == (True, 0)
-    assert scores["damaged_revolutions"] < 30
+    assert scores["damaged_revolutions"] < 70  # most of them in probes
 
 
 def test_two_projects_each_get_their_own_controllers_file(tmp_path):
