@@ -1,5 +1,6 @@
 """Writing results whole or not at all, without losing earlier ones, and showing progress on standard error."""
 
+import errno
 import json
 import logging
 import os
@@ -84,6 +85,8 @@ def _error_number(error: BaseException) -> int | None:
     """Polars has it only in its message, and a write within another has it in its cause."""
     if from_polars := re.search(r"\(os error (\d+)\)", str(error)):
         return int(from_polars[1])
+    if "thrift: transport error" in str(error):  # all that Polars says if the write fails in a Parquet header or footer
+        return errno.EIO
     return getattr(error, "errno", None) or (_error_number(error.__cause__) if error.__cause__ else None)
 
 
