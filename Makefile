@@ -22,8 +22,9 @@ wheel: .venv/installed
 	$(PYTHON) -m venv $$folder/venv; \
 	$$folder/venv/bin/pip install --quiet --no-compile -c requirements-dev.txt dist/*.whl; \
 	cd $$folder; touch controllers.py; \
-	venv/bin/limphome run usv-port-propeller; \
-	venv/bin/limphome run plane-propeller
+	venv/bin/limphome run usv-port-propeller & boat=$$!; \
+	venv/bin/limphome run plane-propeller; \
+	wait $$boat
 
 # Runs TESTS with each dependency at its lower bound. PyTorch stays at its pin, as its older builds are gigabytes.
 TESTS ?= tests

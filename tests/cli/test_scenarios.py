@@ -21,7 +21,7 @@ def test_run_prints_json_and_writes_a_page_that_needs_nothing_else(limphome_comm
     assert page.index("PASSED") < page.index("<h2>Track")
     assert re.findall("<h2>(.*)</h2>", page)[1:6] == ["Track", "The fault", "Detection", "Vibration", "Errors"]
     assert "<b>" not in page
-    assert "http" not in re.sub('src="data:[^"]+"', "", page)
+    assert not re.search("https?://", page)
 
 
 def test_a_failed_requirement_exits_with_1_and_earlier_results_are_kept(limphome_command, tmp_path):

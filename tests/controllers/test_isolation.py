@@ -8,6 +8,7 @@ from limphome.dynamics.aircraft import physics as aircraft
 from limphome.dynamics.boat import physics as boat
 
 KNOWN_TO_CONTROLLERS = {"bus", "parts", "boat.file", "aircraft.file", "aircraft.performance", "aircraft.atmosphere"}
+KNOWN_TO_CONTROLLERS |= {"boat.hull", "boat.propulsion"}  # the axes, and laws that they evaluate for the nominal boat
 
 
 def test_controllers_import_only_the_bus_and_the_nominal_vehicle():

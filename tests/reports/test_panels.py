@@ -36,7 +36,7 @@ def test_each_digest_follows_its_own_part_alone(tmp_path):
 
     usual, own = digests(), []
     assert changed(usual, digests(seed=7)) == set()
-    assert changed(usual, digests(detector="residual")) == {"detector"}
+    assert changed(usual, digests(detector="orders")) == {"detector"}
     assert changed(usual, digests(**{"vehicle.hull.mass_kg": 260})) == {"vehicle"}
     for gain in (1, 1, 22):
         (tmp_path / "mine.py").write_text(
