@@ -51,7 +51,7 @@ class Batch:
 
     @cached_property
     def _advance(self) -> Callable[..., int]:
-        """The kernel for this batch's arrays. Numba's look at their types on each call costs a tenth of a tick."""
+        """The kernel for single ticks of these arrays. Finding it takes 20 ms, and spares Numba a look at their types."""
         arguments = self.runs, self.legs, self.trace.words, self.trace.taps, self._buffer, 0, 0, 0
         return cast(Any, self.kind.advance).compile(tuple(map(typeof, arguments)))
 
@@ -62,7 +62,8 @@ class Batch:
     def run(self, stages: int = 0, ticks: int = 1, legs: np.ndarray | None = None) -> None:
         """Run the deferred stages and these. Python must call it before it reads what they write."""
         stages, self._deferred, first, trace = stages | self._deferred, 0, self._filled, self.trace
-        advance, route = (self._advance, self.legs) if legs is None else (self.kind.advance, legs)
+        advance = self._advance if ticks == 1 and legs is None else self.kind.advance
+        route = self.legs if legs is None else legs
         self.running = advance(self.runs, route, trace.words, trace.taps, self._buffer, first, first + ticks, stages)
         if stages & SCORE:
             self._filled, self.ticks = first + ticks, self.ticks + ticks
