@@ -67,7 +67,7 @@ class _Notice(event.Listener):
     def on_start(self, started: event.Event) -> None:
         if not self.has_spoken and started.data["dispatcher"].py_func.__module__.startswith("limphome."):
             self.has_spoken = True
-            log.info("Compiling to machine code. This takes up to half a minute, and is kept for later runs.")
+            log.info("Compiling to machine code. This takes up to a minute, and is kept for later runs.")
 
     def on_end(self, ended: event.Event) -> None:
         pass
