@@ -189,5 +189,5 @@ def test_a_live_sensor_throttles_arduplane_back(physics, live_sensor, tmp_path):
     assert replayed.scores["aided"]["alarms"] == live.scores["aided"]["alarms"]
     log = mavutil().mavlink_connection(str(tmp_path / "live" / "aided.tlog"))
     echoes = iter(lambda: log.recv_match(type="PARAM_VALUE"), None)
-    [limit] = {each.param_value for each in echoes if each.param_id == "THR_MAX"}
+    *_, limit = (each.param_value for each in echoes if each.param_id == "THR_MAX")  # first it is read, to be undone
     assert live.trace["engine.throttle_command"][-1] <= limit / 100 + 0.01 < 1
