@@ -14,7 +14,8 @@ import numpy as np
 from limphome.core.compiled import inline, kernel
 from limphome.core.maths import clip
 from limphome.core.records import Record, Records, fill
-from limphome.detectors.streaming import Alarm, Assessment
+from limphome.detectors.streaming import Assessment
+from limphome.detectors.watches import assess_samples
 from limphome.dynamics.parts import Vehicle
 from limphome.health import Condition, Health, all_healthy
 
@@ -117,14 +118,8 @@ class ShaftWatch:
             )
 
     def update(self, samples: np.ndarray) -> Assessment:
-        t_s = (self._samples + np.arange(1, samples.shape[2] + 1)) / self._rate_hz
-        scores, raised = np.empty(samples.shape, np.float32), np.zeros(samples.shape, np.int8)
-        alarms = []
-        if _watch(self._shafts, self.health, np.ascontiguousarray(samples), t_s, 1 / self._rate_hz, scores, raised):
-            for run, at, target in np.argwhere(raised.swapaxes(1, 2)).tolist():
-                alarms.append(Alarm(run, float(t_s[at]), self.targets[target], Condition(raised[run, target, at])))
-        self._samples += len(t_s)
-        return Assessment(t_s, scores, alarms)
+        first, self._samples = self._samples, self._samples + samples.shape[2]
+        return assess_samples(_watch, self._shafts, self.health, self.targets, samples, first, self._rate_hz)
 
 
 @kernel
@@ -136,9 +131,8 @@ def _watch(
     dt_s: float,
     scores: np.ndarray,
     raised: np.ndarray,
-) -> bool:
+) -> None:
     runs, count = len(shafts), samples.shape[1] // 2
-    any_raised = False
     for run in range(runs):
         for index in range(count):
             shaft, thruster, tachometer = shafts[run, index], health[run, index], health[run, count + index]
@@ -158,8 +152,6 @@ def _watch(
                 for target, earlier in ((index, before[0]), (count + index, before[1])):
                     if health[run, target].condition not in (earlier, Condition.HEALTHY.value):
                         health[run, target].since_s, raised[run, target, at] = (t_s[at], health[run, target].condition)
-                        any_raised = True
-    return any_raised
 
 
 @inline

@@ -16,7 +16,8 @@ import numpy as np
 from limphome.core.compiled import inline, kernel
 from limphome.core.maths import approach, clip, wrap
 from limphome.core.records import Record, Records, fill
-from limphome.detectors.streaming import Alarm, Assessment
+from limphome.detectors.streaming import Assessment
+from limphome.detectors.watches import assess_samples
 from limphome.dynamics.parts import Vehicle
 from limphome.health import Condition, Health, all_healthy
 
@@ -101,15 +102,8 @@ class SteeringWatch:
             )
 
     def update(self, samples: np.ndarray) -> Assessment:
-        t_s = (self._samples + np.arange(1, samples.shape[2] + 1)) / self._rate_hz
-        scores, raised = np.empty(samples.shape, np.float32), np.zeros(samples.shape, np.int8)
-        _watch(self._gears, self.health, np.ascontiguousarray(samples), t_s, 1 / self._rate_hz, scores, raised)
-        alarms = [
-            Alarm(run, float(t_s[at]), self.targets[target], Condition(raised[run, target, at]))
-            for run, target, at in (np.argwhere(raised).tolist() if raised.any() else ())
-        ]
-        self._samples += len(t_s)
-        return Assessment(t_s, scores, alarms)
+        first, self._samples = self._samples, self._samples + samples.shape[2]
+        return assess_samples(_watch, self._gears, self.health, self.targets, samples, first, self._rate_hz)
 
 
 @kernel
