@@ -83,18 +83,30 @@ class Fault(TomlTable):
     """One `[[faults]]` table."""
 
     target: str
+    """The part that fails."""
     kind: Literal[tuple(KEYS_OF_KIND)]  # type: ignore[valid-type]
+    """How it fails."""
     at_s: NonNegative
+    """The onset."""
     ramp_s: NonNegative = 0.0
+    """The time that it takes to grow to full size."""
     end_s: Positive | None = None
+    """When it goes away again."""
     severity: Annotated[float, Field(gt=0, le=1)] = 1.0
+    """From 0 to 1."""
     speed_rpm: float | None = None
     throttle_percent: float | None = None
     angle_deg: float | None = None
+    """Where a part sticks, or its offset, from neutral. Thrusters take `speed_rpm` instead, and engines
+    `throttle_percent`."""
     towards: Literal["positive", "negative"] = "positive"
+    """Or `"negative"`: the end to which `hard_over` goes."""
     size: float | None = None
+    """A sensor's error in place of `severity`, in SI units, degrees, rpm or µT."""
     channel: str | None = None
+    """One channel of the sensor. By default the fault strikes all, or a GPS's position."""
     every_s: Positive = 1.0
+    """The time between impulses."""
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:

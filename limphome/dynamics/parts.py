@@ -58,12 +58,17 @@ class Mount(TomlTable):
     """How a propeller shakes its accelerometer. Amplitudes are at full speed, and scale with its square."""
 
     shaft_mps2: NonNegative = 0.25
+    """A healthy propeller's imbalance."""
     blade_mps2: NonNegative = 1.0
+    """The tone at the rate at which blades pass."""
     flow_mps2: NonNegative = 0.5
+    """Broadband noise."""
     damage_mps2: NonNegative = 3.0
+    """The imbalance that damage of severity 1 adds."""
     resonance_hz: Annotated[float, Field(ge=10, le=400)] = 85.0
     resonance_damping: Annotated[float, Field(ge=0.01, lt=1)] = 0.08
     cross_talk: Share = 0.2
+    """The share picked up from a neighbouring propeller."""
 
 
 class PartTable(TomlTable):
@@ -100,8 +105,11 @@ class Propeller(PartTable):
     blades: Annotated[int, Field(ge=1, le=12)]
     max_rpm: Annotated[float, Field(gt=0, le=24_000)]
     delay_s: Delay = 0.0
+    """The dead time before the lag."""
     damage_life_s: Positive = 15.0
+    """The time in which damage grows e-fold at full speed."""
     vibration: Mount = Field(default_factory=Mount)
+    """What its accelerometer feels at full speed. Amplitudes go with the square of speed."""
 
     @property
     def max_radps(self) -> float:
@@ -164,6 +172,7 @@ class CommonSensors(TomlTable):
     gyro_bias_degps: NonNegative = 0.1
     gyro_latency_s: Delay = 0.0
     gyro_vibration_degps: NonNegative = 0.0
+    """The amplitude that a healthy propeller adds at `max_rpm`."""
     tachometer_rate_hz: Positive = 20.0
     tachometer_noise_rpm: NonNegative = 5.0
     tachometer_latency_s: Delay = 0.0
@@ -212,10 +221,15 @@ class Vehicle(Document):
     part_lists: ClassVar[tuple[str, ...]]  # the keys that hold lists of PartTable
 
     kind: str
+    """`"boat"` or `"aircraft"`."""
     autopilot: TomlTable
+    """The starting `[kp, ki, kd]`, per radian of error. By default they are worked out from this file."""
     fit: FitTable = Field(default_factory=FitTable)
+    """Written by `limphome fit`: commands that it found swapped or reversed."""
     validation: ValidationTable | None = None
+    """Written by `limphome fit`: how well the file predicted logs."""
     uncertainty: UncertaintyTable | None = None
+    """Written by `limphome fit`, for `model_error = "fitted"`."""
 
     @abstractmethod
     def list_actuators(self) -> list[Actuator]:

@@ -45,8 +45,10 @@ class SeaWeather(Weather):
     current_mps: Annotated[float, Field(ge=0, le=5)] = 0.0
     current_towards_deg: Degrees = 0.0
     wave_height_m: Annotated[float, Field(ge=0, le=3)] | None = None
+    """Significant height. By default, what the wind raises over 5 km."""
     wave_period_s: Annotated[float, Field(ge=1.5, le=20)] = 2.5
     waves_from_deg: Degrees | None = None
+    """By default, the wind's direction."""
 
     @property
     def significant_wave_height_m(self) -> float:

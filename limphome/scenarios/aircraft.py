@@ -33,8 +33,11 @@ class AtAirWaypoint(AtWaypoint):
     stays: ClassVar = ("loiter_s", "loiter_turns", "loiter_to_altitude", "land")
 
     loiter_s: OrForever | None = None
+    """Circle it for this time, or `"forever"`."""
     loiter_to_altitude: bool = False
+    """Circle it until at its altitude."""
     land: bool = False
+    """Land here. It must be the last waypoint, at altitude 0."""
 
     def applied_to(self, waypoint: Waypoint) -> Waypoint:
         waypoint = super().applied_to(waypoint)
@@ -54,10 +57,12 @@ class AirRoute(Route):
     arrival_radius_m: Positive = 30.0
     loiter_radius_m: Radius = 60.0  # ArduPlane's WP_LOITER_RAD
     takeoff_height_m: Annotated[float, Field(gt=AIRBORNE_M, le=1e4)] | None = None
+    """Climb straight ahead to this height first."""
     at: list[AtAirWaypoint] = Field(default_factory=list)  # type: ignore[assignment]
     landing_sites_m: Annotated[
         list[Annotated[list[Coordinate], Field(min_length=2, max_length=3)]], Field(max_length=MAX_SITES)
     ] = Field(default_factory=list)
+    """Up to 16 of `[north, east]`, for an emergency. By default, the route's landings."""
 
     @classmethod
     def of_mission(cls, mission: Mission, vehicle: Aircraft, speed_mps: float) -> MissionRoute:
@@ -122,6 +127,7 @@ class FlightScenario(Scenario):
     detector: list[str] = Field(default_factory=lambda: ["residual"])
     rate_hz: Annotated[int, Field(ge=50)] = 50
     excitation_deg: Annotated[float, Field(ge=0, le=10)] = 0.0
+    """A square wave on every surface, for system identification."""
     route: AirRoute
     weather: AirWeather = Field(default_factory=AirWeather)
 

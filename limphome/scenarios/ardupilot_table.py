@@ -8,18 +8,28 @@ from limphome.core.typed_files import NonNegative, TomlTable
 
 
 class ArduPilotTable(TomlTable):
-    """Settings for `controller = "ardupilot"`. docs/ardupilot.md describes each."""
+    """Settings for `controller = "ardupilot"`."""
 
     response: Literal["servos", "mavlink"] | None = None
+    """`"mavlink"` keeps limphome away from the servos. The default is `"servos"` where possible."""
     physics: Literal["limphome", "ardupilot"] = "limphome"
+    """`"ardupilot"` flies SITL's own models."""
     binary: str | None = None
+    """The SITL program."""
     address: str | None = None
+    """A SITL that is already running, such as `"tcp:5762"`."""
     origin_deg: Annotated[list[float], Field(min_length=2, max_length=2)] | None = None
+    """The latitude and longitude of (0, 0). By default, the mission's home or Canberra."""
     parameter_file: str | None = None
+    """A `.parm` or `.param` file, or a log."""
     parameters: dict[str, float] = Field(default_factory=dict)
+    """More parameters, which override the file's."""
     relay: Annotated[list[str], Field(max_length=2)] = Field(default_factory=list)
+    """Up to two addresses for ground stations."""
     speedup: Annotated[float, Field(ge=0.1, le=1000)] | None = None
+    """Times real time. By default it is unlimited, 1 with `relay`, and 10 on SITL's own models."""
     rc_loss_at_s: NonNegative | None = None
+    """When the RC receiver falls silent, on SITL's own models."""
 
     @property
     def reaches_servos(self) -> bool:

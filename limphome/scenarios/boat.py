@@ -25,7 +25,9 @@ class AtSeaWaypoint(AtWaypoint):
     stays: ClassVar = ("hold_s", "loiter_turns")
 
     hold_s: OrForever | None = None
+    """Hold station for this time, or `"forever"`."""
     heading_deg: Degrees | None = None
+    """The heading to hold."""
 
     def applied_to(self, waypoint: Waypoint) -> Waypoint:
         waypoint = super().applied_to(waypoint)

@@ -54,13 +54,19 @@ class AtWaypoint(TomlTable):
     stays: ClassVar[tuple[str, ...]]  # the keys of which a table may have one
 
     waypoint: Index
+    """Its place in `waypoints_m`, from 0."""
     acceptance_radius_m: Radius | None = None
+    """Head straight for it until this near. Otherwise the corner is rounded."""
     loiter_turns: Annotated[float, Field(gt=0, le=255)] | None = None
+    """Circle it so many times."""
     loiter_radius_m: Radius | None = None
     anticlockwise: bool = False
     speed_mps: Positive | None = None
+    """The speed from here on."""
     jump_to: Index | None = None
+    """Go to that waypoint next."""
     repeats: OrForever = 1
+    """How often to jump, or `"forever"`."""
 
     def applied_to(self, waypoint: Waypoint) -> Waypoint:
         return waypoint._replace(
@@ -93,12 +99,18 @@ class Route(TomlTable):
     dimensions: ClassVar[int] = 2
 
     waypoints_m: Annotated[list[NorthEast], Field(min_length=1, max_length=MAX_WAYPOINTS)]
+    """Up to 10,000 of `[north, east]`, with an altitude for aircraft. A first altitude of 0 means a take-off."""
     speed_mps: Positive
+    """Over the ground for a boat, and through the air for an aircraft."""
     arrival_radius_m: Positive = 2.0
+    """How near the last waypoint counts as finished."""
     loiter_radius_m: Radius = 20.0
     at: list[AtWaypoint] = Field(default_factory=list)
+    """What to do at one waypoint."""
     file: Annotated[InstanceOf[MissionRoute] | None, Field(exclude=True)] = None
+    """A `.plan` or `.waypoints` mission, or a `.BIN` or `.tlog` that holds one."""
     home: Annotated[list[float], Field(min_length=3, max_length=3)] | None = None
+    """`[latitude, longitude, altitude]`, for a mission that has no home."""
 
     @classmethod
     @abstractmethod

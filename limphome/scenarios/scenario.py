@@ -34,9 +34,13 @@ class RecordedSensor(TomlTable):
     """One `[[recordings]]` table: a propeller's accelerometer, played from files."""
 
     target: str
+    """The thruster or engine."""
     healthy: str
+    """The file that is played normally."""
     damaged: str | None = None
+    """The file that is played during `propeller_damage` or `fouling`."""
     detector: str
+    """A detector file, or a method to train on the files in `train_on`."""
     train_on: list[str] = Field(default_factory=list)
 
 
@@ -66,24 +70,41 @@ class Scenario(Document):
     score_names: ClassVar[tuple[str, ...]]
 
     vehicle: InstanceOf[Vehicle]  # the true one, with every override, which is the plant's alone
+    """A built-in name, or the path of a vehicle file."""
     detector: list[str] = Field(default_factory=lambda: ["orders"])
+    """A method, a detector file, your own code, a list of these, or `"none"`."""
     controller: str = "ann-pid"
-    parameters: dict[str, Any] = Field(default_factory=dict)  # of the user's controller and detectors
-    connections: dict[str, str] = Field(default_factory=dict)  # our names for an FMU's variables
-    timeout_s: Annotated[float, Field(ge=0)] = 10.0  # for each answer of the user's code; 0 sets none
+    """Or `"pid"` for fixed gains, `"ardupilot"`, or your own code."""
+    parameters: dict[str, Any] = Field(default_factory=dict)
+    """Settings for your own controller and detectors."""
+    connections: dict[str, str] = Field(default_factory=dict)
+    """limphome's names for an FMU's variables."""
+    timeout_s: Annotated[float, Field(ge=0)] = 10.0
+    """How long your code may take for one answer. 0 sets no limit."""
     duration_s: Annotated[float, Field(gt=0, le=MAX_DURATION_S)] = 600.0
+    """The longest that a run may last, up to 12 hours."""
     rate_hz: int
+    """The rate of physics and control: 50, 100, 200, 500 or 1000, and for boats also 10, 20 or 40."""
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 1
+    """It decides all noise, weather and model error."""
     model_error: Annotated[float, Field(ge=0, le=0.5)] | Literal["fitted"] = 0.0
+    """Each true coefficient, mass and lag is drawn within this share of the file's, up to 0.5. `"fitted"` draws from a
+    fit's uncertainty."""
     variants: Annotated[list[Literal[VARIANTS]], Field(min_length=1)] = Field(  # type: ignore[valid-type]
         default_factory=lambda: list(VARIANTS)
     )
     route: Route
+    """Give `waypoints_m` and `speed_mps`, or a mission `file`."""
     faults: Annotated[list[Fault], Field(max_length=MAX_FAULTS)] = Field(default_factory=list)
+    """Up to eight."""
     recordings: list[RecordedSensor] = Field(default_factory=list)
+    """Plays a propeller's accelerometer from real recordings, in a loop, whatever the simulated shaft does."""
     ardupilot: ArduPilotTable = Field(default_factory=ArduPilotTable)
+    """For `controller = "ardupilot"`."""
     rig: RigTable | None = None
+    """Live sensors and outputs."""
     require: dict[str, Requirement] = Field(default_factory=dict)
+    """The scores that must hold: each is `true`, `false` or `{ min = …, max = … }`."""
 
     # Where it came from, set by `load_scenario`.
     _origin: Provenance
@@ -185,6 +206,8 @@ class Scenario(Document):
     def __repr__(self) -> str:
         return f"<Scenario {self.name}: {self.vehicle_name} under {self.controller}, seed {self.seed}>"
 
+    __str__ = __repr__
+
     @field_validator("model_error", mode="before")
     @classmethod
     def _is_a_share_or_fitted(cls, error: Any, known: ValidationInfo) -> Any:
@@ -194,7 +217,7 @@ class Scenario(Document):
             raise ValueError(f'it is a share from 0 to 0.5, or "fitted", and cannot be {error!r}.')
         return error
 
-    @field_validator("detector", mode="before")
+    @field_validator("detector", mode="before", json_schema_input_type=str | list[str])
     @classmethod
     def _as_list(cls, detector: Any) -> Any:
         return [] if detector in ("none", ["none"]) else [detector] if isinstance(detector, str) else detector

@@ -37,14 +37,18 @@ class Airframe(TomlTable):
     pitch_inertia_kgm2: Positive
     yaw_inertia_kgm2: Positive
     cross_inertia_kgm2: float = 0.0
+    """Ixz."""
     wing_area_m2: Positive
     span_m: Positive
     chord_m: Positive
     aerodynamic_centre_x_m: float = 0.0
     cruise_speed_mps: Positive
+    """The speed at which the autopilot is designed."""
     stall_angle_deg: Annotated[float, Field(ge=5, le=30)]
     max_sideslip_deg: Annotated[float, Field(ge=5, le=45)] = 25.0
+    """Where the fin stalls."""
     atmosphere: Literal["sea_level", "standard"] = "sea_level"
+    """`"standard"` thins the air with height."""
 
     @model_validator(mode="after")
     def _is_physical(self) -> Self:
@@ -74,6 +78,7 @@ class Aerodynamics(TomlTable):
     lift_q: float = 0.0
     drag_least: Positive
     drag_least_at_lift: float = 0.0
+    """The lift coefficient at which drag is least."""
     oswald_efficiency: Annotated[float, Field(gt=0, le=1)]
     drag_beta2: NonNegative = 0.5
     side_beta: Negative
@@ -95,12 +100,16 @@ class Surface(PartTable):
 
     travel_deg: Annotated[float, Field(gt=0, le=60)]
     neutral_deg: Annotated[float, Field(ge=-30, le=30)] = 0.0
+    """The deflection at which the servo reads zero."""
     lag_s: Positive
     rate_degps: Positive
     delay_s: Delay = 0.0
     backlash_deg: Annotated[float, Field(ge=0, le=10)] = 0.0
+    """The whole width of the free play."""
     floats_with_alpha: Annotated[float, Field(ge=-1, le=1)] = 0.0
+    """Its angle when floating, per angle of attack."""
     floats_with_beta: Annotated[float, Field(ge=-1, le=1)] = 0.0
+    """The same, per angle of sideslip."""
     lift: float = 0.0
     drag: NonNegative = 0.0
     side: float = 0.0
@@ -131,13 +140,16 @@ class Engine(Propeller):
 
     z_m: float = 0.0
     turns: Literal["clockwise", "anticlockwise"] = "clockwise"
+    """Or `"anticlockwise"`, seen from behind."""
     rotor_inertia_kgm2: Positive
     lag_s: Positive = 0.03
     power_of_throttle_w: Polynomial
     thrust_coefficient_of_j: Polynomial
     power_coefficient_of_j: Polynomial
     max_advance_ratio: Positive
+    """Where the polynomials end. It must reach the zero of the power curve."""
     stopped_drag_share: Share = 0.35
+    """A stopped propeller's drag, against a windmilling one's."""
 
     def actuator(self) -> Actuator:
         channel = f"{self.name}.throttle_command"
@@ -180,9 +192,14 @@ class Aircraft(Vehicle):
 
     kind: Literal["aircraft"]
     airframe: Airframe
+    """Places count from the centre of mass."""
     aerodynamics: Aerodynamics
+    """Derivatives are per radian, with forces in wind axes and moments in body axes. Rates are scaled by b/2V or c/2V.
+    The airframe must be statically stable."""
     engines: Annotated[list[Engine], Field(min_length=1, max_length=MAX_ENGINES)]
+    """Up to four, which push straight ahead. Keys with `_of_` are polynomials in falling powers, up to the fourth."""
     surfaces: Annotated[list[Surface], Field(min_length=2, max_length=MAX_ACTUATORS - MAX_ENGINES)]
+    """Coefficients are per radian of deflection. An elevon has both `roll` and `pitch`."""
     sensors: AircraftSensors = Field(default_factory=AircraftSensors)
     autopilot: AircraftTuning = Field(default_factory=AircraftTuning)
 

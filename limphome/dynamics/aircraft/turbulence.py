@@ -23,7 +23,9 @@ RETUNE_S = 0.5
 
 class AirWeather(Weather):
     turbulence: Literal["none", "light", "moderate", "severe"] = "light"
+    """Or `"none"`, `"moderate"` or `"severe"`."""
     ground_elevation_m: Annotated[float, Field(ge=-500, le=6000)] | None = None
+    """Above sea level. Giving it selects the standard atmosphere."""
 
     def atmosphere_for(self, vehicle: Aircraft) -> Atmosphere:
         """The air thins with height if the vehicle's file says so, or if the ground's elevation is given."""

@@ -53,9 +53,14 @@ class Boat(Vehicle):
 
     kind: Literal["boat"]
     hull: Hull
+    """Inertia is about the origin. Damping is linear in speed, and drag quadratic. Windage is area times drag
+    coefficient. Added mass and damping are required unless `derivatives` or `mmg` gives them."""
     thrusters: Annotated[list[Thruster], Field(min_length=1, max_length=MAX_ACTUATORS)]
+    """Thrust is (1 − t) ρ D⁴ K_T n|n|, with n in rev/s."""
     rudders: list[Rudder] = Field(default_factory=list)
+    """A positive angle turns the boat to starboard. The symbols are the MMG model's, with lengths in metres."""
     sensors: BoatSensors = Field(default_factory=BoatSensors)
+    """Noise, bias and wander are standard deviations. Latency is a reading's age when it arrives."""
     autopilot: BoatTuning = Field(default_factory=BoatTuning)
 
     def list_actuators(self) -> list[Actuator]:

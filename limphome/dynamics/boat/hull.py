@@ -58,7 +58,8 @@ class Mmg(TomlTable):
     Nvvr: float = 0.0
     Nvrr: float = 0.0
     Nrrr: float = 0.0
-    drift_x_m: float = 0.0  # where the speed U and the drift angle are taken
+    drift_x_m: float = 0.0
+    """Where speed and drift angle are taken: 0, or −x_G to follow ShipMMG."""
 
 
 class Derivative(Record):
@@ -105,10 +106,14 @@ class Hull(TomlTable):
     frontal_windage_m2: NonNegative
     side_windage_m2: NonNegative
     windage_centre_x_m: float = 0.0
-    windage_centre_shift_m: float = 0.0  # towards the end that a glancing wind comes from
+    windage_centre_shift_m: float = 0.0
+    """How far the centre of windage moves towards a glancing wind."""
     wave_spectrum: Literal["low-pass", "band-pass"] = "low-pass"
+    """`"band-pass"` has no slow wave forces, like a real sea. `"low-pass"` makes a lightly damped hull wander."""
     derivatives: Annotated[dict[str, float], Field(max_length=MAX_TERMS)] = Field(default_factory=dict)
+    """More terms in SI units, by Fossen's names and signs: `Xudot`, `Yv`, `Nuv`, `"Y|r|v"` and so on."""
     mmg: Mmg | None = None
+    """The MMG model's primed coefficients, about midship. They add to the hull's other terms."""
 
     @cached_property
     def coefficients(self) -> Any:

@@ -61,6 +61,7 @@ class SteeringGear(TomlTable):
     delay_s: Delay = 0.0
     backlash_deg: Annotated[float, Field(ge=0, le=10)] = 0.0
     angle_sensor: bool = True
+    """Whether its angle is measured."""
 
     def as_actuator(self, name: str, role: ActuatorRole, travel_deg: float | None) -> Actuator:
         travel_rad = math.radians(travel_deg or 180)
@@ -83,6 +84,7 @@ class Steering(SteeringGear):
     """A thruster's `steering` table. Angles count clockwise from its `direction_deg`."""
 
     travel_deg: Annotated[float, Field(gt=0, le=180)] | None = None
+    """How far it turns each way, unless it is `endless`."""
     endless: bool = False
 
     @model_validator(mode="after")
@@ -96,19 +98,28 @@ class Thruster(Propeller):
     layout_keys = (*Propeller.layout_keys, "direction_deg", "kill_switch")
 
     direction_deg: Degrees = 0.0
+    """The way that it pushes, clockwise from the bow."""
     thrust_coefficient: Positive
+    """K_T at rest."""
     thrust_coefficient_j: Annotated[float, Field(le=0)] = 0.0
+    """K_T's term in the advance ratio J."""
     thrust_coefficient_j2: Annotated[float, Field(le=0)] = 0.0
+    """Its term in J²."""
     thrust_deduction: Deduction = 0.0
     wake_fraction: Deduction = 0.0
     wake_lever_m: float = 0.0
+    """x′_P times the length. It makes the wake fall with drift."""
     astern_thrust_ratio: Positive = 1.0
     propeller_walk: Annotated[float, Field(ge=-1, le=1)] = 0.0
+    """The force to starboard when running astern, as a share of thrust."""
     max_astern_rpm: NonNegative
+    """0 if it cannot reverse."""
     max_power_w: Positive
     lag_s: Positive
     kill_switch: bool = True
+    """Whether the autopilot can cut its power."""
     steering: Steering | None = None
+    """Makes the thruster steerable, and adds the part `NAME_steering`."""
 
     def layout_changes(self, filed: Self) -> dict[str, Any]:
         changes = super().layout_changes(filed)
@@ -174,16 +185,25 @@ class Rudder(SteeringGear, PartTable):
     area_m2: Positive
     height_m: Positive
     travel_deg: Annotated[float, Field(gt=0, le=90)] = 35.0
-    lift_slope: Positive | None = None  # f_α
+    lift_slope: Positive | None = None
+    """f_α, per radian. By default it follows from the aspect ratio."""
     stall_angle_deg: Annotated[float, Field(ge=5, le=90)] = 35.0
     behind: Name | None = None
-    wash_gain: Share = 0.5  # κ
-    inflow_ratio: Positive = 1.0  # ε
-    drag_deduction: Deduction = 0.0  # t_R
-    hull_force_share: NonNegative = 0.0  # a_H
-    hull_force_x_m: float | None = None  # x_H
-    straightening: list[NonNegative] = Field(default_factory=lambda: [1.0, 1.0], min_length=2, max_length=2)  # γ_R
-    flow_x_m: float | None = None  # l_R
+    """The fixed thruster in whose wash it lies."""
+    wash_gain: Share = 0.5
+    """MMG's κ."""
+    inflow_ratio: Positive = 1.0
+    """MMG's ε."""
+    drag_deduction: Deduction = 0.0
+    """MMG's t_R."""
+    hull_force_share: NonNegative = 0.0
+    """MMG's a_H."""
+    hull_force_x_m: float | None = None
+    """x_H, by default `x_m`."""
+    straightening: list[NonNegative] = Field(default_factory=lambda: [1.0, 1.0], min_length=2, max_length=2)
+    """γ_R for negative and positive inflow angles."""
+    flow_x_m: float | None = None
+    """l_R, by default `x_m`."""
 
     @property
     def useful_travel_rad(self) -> float:
