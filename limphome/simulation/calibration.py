@@ -199,7 +199,8 @@ def detector_for(method: str, scenario: Scenario) -> Detector:
         return implementation(PAIR).joined(*(detector_for(each, scenario) for each in PAIR.split("+")))
     scenario = scenario if users_code_of(method) else as_calibrated(scenario)
     vehicle = scenario.nominal_vehicle
-    for path in SHIPPED.glob(f"*.{method}.detector") if method in METHODS else ():
+    paths = SHIPPED.glob(f"*.{method}.detector") if method in METHODS else ()
+    for path in sorted(paths, key=lambda each: not each.name.startswith(f"{scenario.vehicle_name}.")):
         if (shipped := cached_load(path)).vehicle == vehicle.identity:
             return shipped
     doing = f"Calibrating {method} for {scenario.vehicle_name} from simulated runs"

@@ -86,7 +86,7 @@ class HypothesisBank:
             is_whole, layout.involves[:, self.signatures["target"]], layout.reads[:, self.signatures["input"]]
         )
         shows[:, 0] = True
-        self.slots = np.where(shows, shows.cumsum(axis=1) - 1, -1)
+        self.slots = np.ascontiguousarray(np.where(shows, shows.cumsum(axis=1) - 1, -1))
         self.shown = np.full((len(shows), shows.sum(axis=1).max()), -1)
         for shown, each in zip(self.shown, shows, strict=True):
             shown[: each.sum()] = np.flatnonzero(each)

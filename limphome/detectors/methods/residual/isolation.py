@@ -1,0 +1,144 @@
+"""From the scores of explanations to verdicts: which parts are suspected, which are named, and which are cleared.
+
+Each part is judged by the best explanation that calls it faulty against the best that calls it sound. The same test
+names a part and, for as long as it is named, may withdraw that.
+"""
+
+import math
+
+import numpy as np
+
+from limphome.core.compiled import inline
+from limphome.detectors.methods.residual.beliefs import (
+    CONDITIONS,
+    Beliefs,
+    PartState,
+    Workspace,
+    cost_of_news,
+)
+from limphome.detectors.methods.residual.filter_state import (
+    Filters,
+    Structure,
+)
+from limphome.detectors.methods.residual.fits import (
+    SignatureFit,
+    energy,
+    misfit_of,
+)
+from limphome.health import Condition
+
+# In log-likelihood:
+NAMING_MARGIN = 5.0  # over any explanation in which the part is sound
+COMPANY_MARGIN = 4.0  # more beside another fault, which takes the vehicle where the relations hold less well
+CONDITION_MARGIN = 2.5  # over any in which it has another fault
+WITHDRAWAL_MARGIN, STUCK_MARGIN = 2.0, 3.0  # the second, since a stuck part's probes are small
+SUSPECT_MARGIN = 3.0  # behind the best explanation
+# In blocks:
+FIRST_SUSPICION, FIRST_VERDICT, FIRST_WITHDRAWAL = 2, 4, 5
+LONG_WINDOW = 50  # for a doubt that is still to be settled
+# In noise variances:
+MOST_MISFIT = 3.0  # if an explanation leaves more in a relation where its fault shows, no part is named
+SHOWN, SHOWN_SHARE = 6.0, 0.1  # the energy with which a fault shows in a relation, and of the most that it has in any
+ESTIMATE_STEP = 0.02  # of its range: a smaller change is not worth a controller's new plan
+
+
+@inline
+def judge(structure: Structure, filters: Filters, beliefs: Beliefs, search: Workspace, run: int) -> None:
+    age, (top, known) = filters.windows[run].age, (search.totals[0], search.totals[1])
+    has_named = False
+    for part in beliefs.parts[run]:
+        has_named |= part.named != Condition.HEALTHY
+    for target, part in enumerate(beliefs.parts[run]):
+        best = search.best[target]
+        likeliest, faulty, next_best = _ranked_conditions(best)
+        lead = faulty - best[Condition.HEALTHY.value]
+        is_clear = lead > _margin(beliefs, run, target) and beliefs.is_nameable[target, likeliest]
+        is_clear = is_clear and _is_founded(structure, filters, search.fit, run, target, target >= beliefs.actuators)
+        part.clear_blocks = part.clear_blocks + 1 if is_clear else 0
+        if part.named:
+            part.support = max(lead, 0.0) + beliefs.level
+            if age >= FIRST_WITHDRAWAL and -lead > (
+                STUCK_MARGIN if part.named == Condition.STUCK else WITHDRAWAL_MARGIN
+            ):
+                part.named, part.support = Condition.HEALTHY, 0.0
+            elif age >= FIRST_WITHDRAWAL and is_clear and faulty - max(best[part.named], next_best) > CONDITION_MARGIN:
+                part.named = likeliest
+        elif age >= FIRST_SUSPICION:
+            part.support = max(faulty - known + cost_of_news(part, beliefs.level), 0.0)
+            is_settled = faulty - next_best > CONDITION_MARGIN or part.clear_blocks > FIRST_VERDICT
+            if part.clear_blocks > (target < beliefs.actuators) and is_settled and age >= FIRST_VERDICT:
+                part.named, part.is_suspect, part.is_announced, part.estimate = likeliest, False, False, math.inf
+            else:
+                _suspect(part, beliefs, target, age, top - faulty, top > known)
+                part.is_fellow = part.is_suspect and (part.is_fellow or not has_named)
+        if part.named == likeliest and age >= FIRST_VERDICT:
+            _estimate(filters, beliefs, run, target)
+
+
+@inline
+def _margin(beliefs: Beliefs, run: int, target: int) -> float:
+    """A sensor's error can pass for more kinds of misfit than an actuator's, so it takes more."""
+    is_sensor, has_company = target >= beliefs.actuators, False
+    for other, part in enumerate(beliefs.parts[run]):
+        is_rival = is_sensor and other < beliefs.actuators and part.is_suspect
+        has_company |= other != target and (part.named != Condition.HEALTHY or is_rival)
+    part = beliefs.parts[run, target]
+    is_new = part.named == Condition.HEALTHY and (is_sensor or not part.is_fellow)
+    return NAMING_MARGIN + COMPANY_MARGIN * (3 if is_sensor else 1) * (has_company and is_new)
+
+
+@inline
+def _is_founded(
+    structure: Structure, filters: Filters, fit: SignatureFit, run: int, target: int, is_sensor: bool
+) -> bool:
+    """Whether the supposed fault fits wherever it shows.
+
+    A sensor's error could pass for any misfit of one relation. So it must show in two, or in one with no actuator.
+    """
+    most = 0.0
+    for number in range(len(structure.relations)):
+        fit.relations[number].energy = energy(structure, filters, run, number, target)
+        most = max(most, fit.relations[number].energy)
+    witnesses = 0
+    for number, relation in enumerate(structure.relations):
+        if fit.relations[number].energy > SHOWN:
+            witnesses += 1 if relation.first_driven < relation.terms else 2
+        if fit.relations[number].energy > SHOWN_SHARE * most and misfit_of(filters, fit, run, number) > MOST_MISFIT:
+            return False
+    return witnesses > is_sensor
+
+
+@inline
+def _ranked_conditions(best: np.ndarray) -> tuple[int, float, float]:
+    """The likeliest fault, its score, and the next one's."""
+    likeliest, first, second = 1, -math.inf, -math.inf
+    for condition in range(1, CONDITIONS):
+        if best[condition] > first:
+            likeliest, first, second = condition, best[condition], first
+        else:
+            second = max(second, best[condition])
+    return likeliest, first, second
+
+
+@inline
+def _suspect(part: PartState, beliefs: Beliefs, target: int, age: int, behind: float, is_news: bool) -> None:
+    """An actuator is suspected on less than an alarm takes, and silently, so that a controller may probe it."""
+    if is_news and behind < SUSPECT_MARGIN and age > FIRST_SUSPICION:
+        part.is_suspect = part.is_announced = True
+    elif target < beliefs.actuators and behind < beliefs.level / 2:
+        part.is_suspect = True
+    elif age >= FIRST_WITHDRAWAL and (behind > beliefs.level / 2 + SUSPECT_MARGIN or age >= LONG_WINDOW):
+        part.is_suspect = part.is_announced = False
+
+
+@inline
+def _estimate(filters: Filters, beliefs: Beliefs, run: int, target: int) -> None:
+    part = beliefs.parts[run, target]
+    for number in beliefs.supposed[run]:
+        hypothesis = beliefs.hypotheses[number]
+        if number >= 0 and hypothesis.target == target:
+            amount = filters.amounts[run, hypothesis.first_free]
+            span = hypothesis.estimate_at_one - hypothesis.estimate_at_zero
+            estimate = hypothesis.estimate_at_zero + span * (abs(amount) ** 0.5 if hypothesis.is_squared else amount)
+            if abs(estimate - part.estimate) > ESTIMATE_STEP * abs(span):
+                part.estimate = estimate
