@@ -16,18 +16,22 @@ import numba
 from numba.core import event
 from numba.extending import register_jitable
 
+from limphome.core.compiler import CalleeCompiler, KernelCompiler
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # NaN and infinity keep their meaning: a cut sensor reads NaN, and divergence must be seen.
 # Test with math.isnan: math.isfinite computes x - x, which "reassoc" may fold to zero.
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract", "arcp", "nsz", "reassoc", "afn"}}
+_FAST_MATH = {"contract", "arcp", "nsz", "reassoc", "afn"}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": _FAST_MATH, "no_cfunc_wrapper": True}
 
 log = logging.getLogger(__name__)
 
 
 def inline(function: Function) -> Function:
     """Let kernels call `function`, which must not allocate arrays. From Python it stays plain Python."""
-    return register_jitable(_nrt=False, forceinline=True, **_OPTIONS)(function)
+    options = {"no_cpython_wrapper": True, "_nrt": False, "forceinline": True, "pipeline_class": CalleeCompiler}
+    return register_jitable(**options, **_OPTIONS)(function)
 
 
 def kernel(function: Function) -> Function:
@@ -38,7 +42,7 @@ def kernel(function: Function) -> Function:
     digest = hashlib.sha256(b"".join(map(_source, modules)))
     digest.update(" ".join(part.__qualname__ for part in called).encode())
     function.__qualname__ = f"{function.__name__}_{digest.hexdigest()[:12]}"
-    return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
+    return numba.njit(cache=True, nogil=True, pipeline_class=KernelCompiler, **_OPTIONS)(function)
 
 
 def _modules_behind(name: str) -> set[str]:
@@ -67,7 +71,7 @@ class _Notice(event.Listener):
     def on_start(self, started: event.Event) -> None:
         if not self.has_spoken and started.data["dispatcher"].py_func.__module__.startswith("limphome."):
             self.has_spoken = True
-            log.info("Compiling to machine code. This takes up to a minute, and is kept for later runs.")
+            log.info("Compiling to machine code. This takes about half a minute, and is kept for later runs.")
 
     def on_end(self, ended: event.Event) -> None:
         pass
