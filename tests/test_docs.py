@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -13,11 +14,14 @@ import typer
 
 import limphome
 from limphome.cli import app
+from limphome.dynamics.faults import KEYS_OF_KIND
+from limphome.scenarios.score_table import SCORES
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 ON_REAL_DATA = ("crash.md", "evaluation.md", "logs.md", "methods.md")
 NOT_RUN = ("ardupilot.md", "rig.md", "fitting.md")  # they need a binary, a port or trials, which other tests supply
+MUST_SUCCEED = ("README.md", "walkthrough.md")  # elsewhere an example may show a requirement failing
 # Other tests run smaller forms of these.
 TOO_SLOW = r"train (lstm-ae|cae-svdd|ts-mscnn)|--protocol paper|real-propeller|fmea \S+( --pairs)?$"
 LACKS_ITS_FILES = "runs.csv|results/before|--end 300"
@@ -36,7 +40,7 @@ def by_name(page):
     return page.name
 
 
-@pytest.mark.parametrize("page", PAGES, ids=by_name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=by_name)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
         path = page.parent / target if target else page
@@ -44,6 +48,22 @@ def test_links_lead_somewhere(page):
         if anchor:
             titles = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles], target
+
+
+def test_the_readme_leads_to_every_page():
+    readme = PAGES[0].read_text(encoding="utf-8")
+    assert [page.name for page in PAGES[1:] if f"](docs/{page.name}" not in readme] == []
+
+
+def test_pages_that_the_code_names_exist():
+    sources = [*ROOT.glob("limphome/**/*.py"), *ROOT.glob("benchmarks/*.py"), *ROOT.glob("examples/**/*.toml")]
+    named = {page for path in sources for page in re.findall(r"docs/[\w-]+\.md", path.read_text(encoding="utf-8"))}
+    assert named and [page for page in named if not (ROOT / page).exists()] == []
+
+
+def test_every_public_name_score_and_fault_is_in_the_manual():
+    manual = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+    assert [name for name in (*limphome.__all__, *SCORES, *KEYS_OF_KIND) if f"`{name}`" not in manual] == []
 
 
 def test_every_command_has_options_that_exist():
@@ -100,18 +120,23 @@ def test_examples_run(page, tmp_path, monkeypatch, request):
     if page.name in ON_REAL_DATA:
         lay_out_real_files(folder, request.getfixturevalue("shared_data"))
     names = {"limphome": limphome, "samples": np.zeros((1, 2, 100), np.float32)}
-    for language, block in blocks(page, "sh|python"):
-        if saved_as := re.match(r"# (\w+\.py)", block):
+    for language, block in blocks(page, "sh|python|toml"):
+        if saved_as := re.match(r"# ([\w-]+\.(py|toml))", block):
             Path(saved_as[1]).write_text(block, encoding="utf-8")
         elif language == "python":
             exec(block, names)
         for words in commands(block) if language == "sh" else ():
             has_its_log = page.name in ON_REAL_DATA or "crash.BIN" not in words
             if has_its_log and not re.search(f"{TOO_SLOW}|{LACKS_ITS_FILES}", " ".join(words)):
-                run_briefly(words)
+                assert run_briefly(words) in ((0,) if page.name in MUST_SUCCEED else (0, 1)), words
+        if block.startswith("pytest\n"):
+            subprocess.run([sys.executable, "-m", "pytest", "-q"], check=True)
 
 
 def run_briefly(words):
+    """The exit status of the command, with few runs."""
     if "--runs" in words:
-        words[words.index("--runs") + 1] = "16"
-    assert app(words, standalone_mode=False) in (None, 0, 1), words
+        words[words.index("--runs") + 1] = "2" if words[0] == "fmea" else "16"
+    if words[0] == "fmea" and "--part" not in words:
+        words += ["--part", "gyro"]
+    return app(words, standalone_mode=False) or 0
