@@ -12,7 +12,6 @@ from tokenize import TokenError
 from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
-from numba.core.errors import NumbaError
 from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 
 from limphome.core.errors import InputError
@@ -34,7 +33,7 @@ MOST_COUNT = 1_000_000  # for a whole number among the settings of our methods, 
 TRIAL_S, TRIAL_SAMPLES = 5.0, (300, 20_000)
 _HEADER = "detector.json"
 _UNREADABLE = (
-    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, TokenError, MemoryError, NumbaError),
+    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, TokenError, MemoryError),
     *(ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError),
 )
 

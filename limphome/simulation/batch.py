@@ -6,9 +6,9 @@ from itertools import accumulate
 from typing import Any, cast
 
 import numpy as np
-from numba import typeof
 
 from limphome.controllers.guidance import start_route
+from limphome.core.compiled import Kernel
 from limphome.core.errors import DivergenceError
 from limphome.core.records import fill
 from limphome.simulation.feeds import Span
@@ -53,7 +53,7 @@ class Batch:
     def _advance(self) -> Callable[..., int]:
         """The kernel for single ticks of these arrays. Finding it takes 20 ms, and saves a tenth of each tick."""
         arguments = self.runs, self.legs, self.trace.words, self.trace.taps, self._buffer, 0, 0, 0
-        return cast(Any, self.kind.advance).compile(tuple(map(typeof, arguments)))
+        return cast(Kernel, self.kind.advance).specialised(*arguments)
 
     def defer(self, stages: int) -> None:
         """Let these stages wait for the next `run`, so that neighbouring ones cost one call of the kernel."""

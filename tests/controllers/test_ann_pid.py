@@ -1,6 +1,5 @@
 import math
 
-import numba
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,6 +8,7 @@ from simple_pid import PID as SimplePid
 
 import limphome
 from limphome.controllers.ann_pid import HIGHEST_GAIN, LOWEST_GAIN, Pid, set_up_pid, step_pid, train_pid
+from limphome.core.compiler import jit
 
 DT_S, DAMPING_PER_S = 0.05, 0.5
 STEPS_RAD = np.repeat(0.06 * (-1.0) ** np.arange(30), 160)
@@ -20,7 +20,7 @@ def new_pid(gains=(2.0, 0.3, 2.5), learns=True):
     return pids
 
 
-@numba.njit
+@jit
 def follow(pids, commands, strength, lag_s, noise):
     """The errors of an inertia behind a lag. `noise` is of the angle, of the rate, and a torque."""
     pid, errors = pids[0], np.empty(len(commands))

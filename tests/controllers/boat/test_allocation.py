@@ -1,18 +1,18 @@
 import math
 
-import numba
 import numpy as np
 import pytest
 from scipy.optimize import minimize
 
 import limphome
 from limphome.controllers.boat.allocation import ThrustAllocator, follow_plan, replan, set_up_allocator, slew
+from limphome.core.compiler import jit
 
 SLACK = (1e-2, 1e-2, 1e-3)
 UNIT = limphome.load_vehicle("milliampere").thrusters[0].model_dump()
 
 
-@numba.njit  # not cached, since benchmarks/boat_peers.py runs this file under another name
+@jit  # not cached, since benchmarks/boat_peers.py runs this file under another name
 def _settle(allocators, demand, ticks, commands_rad):
     allocator = allocators[0]
     for tick in range(ticks):
