@@ -1,19 +1,13 @@
-"""Running scenarios, and listing what is built in."""
+"""Running scenarios."""
 
 from pathlib import Path
-from typing import Any
 
-from limphome.core.output import output_folder, whole_files, write_json
-from limphome.core.typed_files import read_toml
-from limphome.detectors import METHODS
-from limphome.detectors.detector import SHIPPED_BY_NAME
-from limphome.dynamics.faults import kinds_of
-from limphome.scenarios.catalogue import SCENARIOS, VEHICLES
+from limphome.core.output import output_folder, whole_files
 from limphome.scenarios.overriding import Overrides
 from limphome.scenarios.scenario import Scenario
 from limphome.simulation.batches import run_jobs
 from limphome.simulation.jobs import Job, RunOptions
-from limphome.simulation.loading import load_scenario, load_vehicle
+from limphome.simulation.loading import load_scenario
 from limphome.simulation.result import FILES, Result
 from limphome.simulation.trace_buffer import check_trace_size
 
@@ -46,23 +40,3 @@ def _run_variants(scenario: Scenario, folder: Path | None) -> Result:
     options = RunOptions(trace=True, vibration=bool(scenario.detector), folder=folder)
     outcomes = run_jobs([Job(scenario, variant) for variant in scenario.variants], options)
     return Result(scenario, dict(zip(scenario.variants, outcomes, strict=True)))
-
-
-def list_built_in(*, out: str | Path | None = None) -> dict[str, Any]:
-    """The built-in scenarios, vehicles (with the faults that each part can have), methods and detectors."""
-    vehicles = {name: load_vehicle(name) for name in VEHICLES}
-    built_in = {
-        "scenarios": {name: read_toml(path)["description"] for name, path in SCENARIOS.items()},
-        "vehicles": {
-            name: {
-                "description": each.description,
-                "parts": {part.name: kinds_of(part) for part in each.parts.values()},
-            }
-            for name, each in vehicles.items()
-        },
-        "methods": {name: method.description for name, method in METHODS.items()},
-        "detectors": list(SHIPPED_BY_NAME),
-    }
-    if out is not None:
-        write_json(built_in, Path(out))
-    return built_in

@@ -9,7 +9,6 @@ from limphome.scenarios.overriding import Overrides
 from limphome.scenarios.saving import as_toml
 from limphome.scenarios.scenario import Scenario
 from limphome.simulation.loading import load_scenario
-from limphome.studies.compare import compare_runs, sweep_each
 from limphome.studies.fmea.files import is_table, read_table
 from limphome.studies.fmea.gate import compare_tables
 from limphome.studies.judged_runs import read_runs
@@ -97,6 +96,8 @@ def compare(
     `regressions` lists where the second is clearly worse, and `passed` is whether there are none.
     With `out`, that is also written to `comparison.json` in that folder.
     """
+    from limphome.studies.compare import compare_runs, sweep_each  # it loads SciPy
+
     if scenario is None and (vary or overrides):
         raise InputError("Finished results cannot be changed by --set or --vary. To run again, give --scenario.")
     with output_folder(out) as folder:

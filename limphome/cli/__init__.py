@@ -1,5 +1,7 @@
 """The command line: argument parsing and printing. Each command is one call of the Python API."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -25,6 +27,8 @@ for commands in (scenarios, sweeps, fmea, fitting, detectors, evaluation, cleani
 
 def main() -> None:
     """Run a command. Exit status: 0 done, 1 a requirement failed, 2 bad input or a fault of the machine."""
+    gc.set_threshold(50_000)  # imports make many objects, and little garbage to search for
+    atexit.register(gc.freeze)  # nor need it be searched on the way out
     log = logging.getLogger("limphome")
     log.addHandler(logging.StreamHandler(sys.stderr))
     log.setLevel(logging.INFO)

@@ -14,8 +14,8 @@ from limphome.scenarios.score_table import SCORES
 from limphome.simulation.loading import load_scenario
 from limphome.studies.judged_runs import JudgedRuns
 from limphome.studies.regressions import comparable, find_regressions
+from limphome.studies.significance import paired_difference
 from limphome.studies.space import Vary
-from limphome.studies.statistics import paired_difference
 from limphome.studies.sweep import FORMAT_VERSION, SweepPlan
 
 log = logging.getLogger(__name__)

@@ -9,6 +9,7 @@ from limphome.core.fingerprint import code_of, unrepeatable
 from limphome.detectors.detector import method_in
 from limphome.detectors.methods import is_method
 from limphome.recordings import read_all
+from limphome.scenarios.external_code import Program
 from limphome.scenarios.overriding import PATH_KEYS
 from limphome.scenarios.parameters import branches
 from limphome.scenarios.scenario import Scenario
@@ -47,8 +48,11 @@ def _files(scenario: Scenario, value: Any, key: str = "") -> Iterator[Path]:
 
 
 def _outside(scenario: Scenario) -> Path | str | None:
-    """The firmware. Nothing tells whether a live rig, or a SITL that was already running, is as it was."""
-    if scenario.ardupilot.address or (scenario.rig and not scenario.rig.replay):
+    """The firmware. Nothing tells whether a live rig, a SITL that was already running, or all that a
+    program opens, is as it was.
+    """
+    has_program = any(isinstance(code, Program) for code in scenario.user_code.values())
+    if has_program or scenario.ardupilot.address or (scenario.rig and not scenario.rig.replay):
         return unrepeatable()
     if scenario.controller != "ardupilot":
         return None

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from limphome.scenarios.requirements import Requirement
-from limphome.studies.statistics import shift_test, sign_test
+from limphome.studies.significance import shift_test, sign_test
 
 SIGNIFICANCE = 0.01  # for all the tests of a comparison together, by Bonferroni's correction
 NEGLIGIBLE = 0.01  # of a score's mean

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy.optimize import differential_evolution
 
 from limphome.core.errors import InputError
 from limphome.core.output import progress
@@ -15,7 +14,8 @@ from limphome.scenarios.scenario import Scenario
 from limphome.simulation.loading import load_scenario
 from limphome.simulation.verdicts import deciding_variants
 from limphome.studies.rows import Point, Row, cell, run_points, why_it_failed
-from limphome.studies.space import MAX_RUNS, Axis, Space, Vary, sobol
+from limphome.studies.sobol import sobol
+from limphome.studies.space import MAX_RUNS, Axis, Space, Vary
 
 FEWEST_RUNS = 16
 PASSING, UNTESTED = 10.0, 1e9  # the cost of a case that passes starts above that of any failure
@@ -49,6 +49,8 @@ class Search:
 
 def find_mildest_failure(scenario: Scenario, vary: Vary, runs: int, seed: int) -> Search:
     """Use differential evolution, a batch a generation, first to reach a failure and then to make it milder."""
+    from scipy.optimize import differential_evolution
+
     if not vary:
         raise InputError("A search needs at least one value to vary.")
     if not FEWEST_RUNS <= runs <= MAX_RUNS:

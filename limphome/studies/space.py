@@ -2,7 +2,6 @@
 
 import math
 import re
-import warnings
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -117,17 +116,6 @@ class Space:
         return np.where(
             [axis.is_range for axis in self.axes], steps / np.maximum(np.array(shape) - 1, 1), (steps + 0.5) / shape
         )
-
-
-def sobol(axes: int, first: int, count: int, seed: int) -> np.ndarray:
-    """(count, axes) shares from a Sobol sequence, which covers a space evenly however early it is cut."""
-    if not axes:
-        return np.empty((count, 0))
-    from scipy.stats import qmc
-
-    sequence = qmc.Sobol(axes, seed=seed)
-    with warnings.catch_warnings(action="ignore"):  # it prefers powers of two
-        return (sequence.fast_forward(first) if first else sequence).random(count)
 
 
 def cause_of(error: InputError, scenario: Scenario) -> str:

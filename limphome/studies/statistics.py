@@ -1,11 +1,10 @@
-"""What a table of runs says: pass rates, which values matter, and paired differences. Intervals are 95%."""
+"""What a table of runs says: which values matter to passing."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy import stats
 
 from limphome.studies.space import Axis
 
@@ -34,33 +33,3 @@ def main_effects(table: pl.DataFrame, axes: Sequence[Axis]) -> dict[str, float]:
         within = np.sum((passed - means[bins]) ** 2) / max(len(passed) - np.count_nonzero(counts), 1)
         shares[axis.key] = round(max(1 - within / passed.var(ddof=1), 0.0), 4) if passed.std() else 0.0
     return dict(sorted(shares.items(), key=lambda item: -item[1]))
-
-
-def paired_difference(first: np.ndarray, second: np.ndarray) -> dict[str, Any]:
-    """The means, and Student's interval for the second less the first."""
-    differences, interval = second - first, None
-    if len(differences) > 1:
-        reach = stats.t.ppf(0.975, len(differences) - 1) * stats.sem(differences)
-        interval = [float(differences.mean() - reach), float(differences.mean() + reach)]
-    samples = {"first": first, "second": second, "difference": differences}
-    means = {name: float(each.mean()) if len(each) else None for name, each in samples.items()}
-    return means | {"interval": interval, "pairs": len(differences)}
-
-
-def sign_test(worsening: np.ndarray) -> float:
-    """The chance of so many pairs above zero, if above and below are as likely. For yes or no, McNemar's exact test."""
-    worse, better = np.sum(worsening > 0), np.sum(worsening < 0)
-    return float(stats.binom.sf(worse - 1, worse + better, 0.5))
-
-
-def shift_test(worsening: np.ndarray, margin: float) -> float:
-    """The p-value of a mean worsening of more than `margin`.
-
-    Student's test finds a large change in few pairs, and the sign test a steady one among outliers. Taking the
-    better of the two doubles the p-value.
-    """
-    if len(worsening) < 2 or worsening.mean() <= margin:
-        return 1.0
-    error = stats.sem(worsening)
-    student = stats.t.sf((worsening.mean() - margin) / error, len(worsening) - 1) if error else 0.0
-    return float(min(2 * student, 2 * sign_test(worsening * (np.abs(worsening) > margin)), 1))

@@ -16,7 +16,8 @@ from limphome.scenarios.scenario import Scenario
 from limphome.simulation.loading import load_scenario
 from limphome.studies.plan import Plan
 from limphome.studies.rows import Point
-from limphome.studies.space import MAX_RUNS, Space, Vary, sobol
+from limphome.studies.sobol import sobol
+from limphome.studies.space import MAX_RUNS, Space, Vary
 from limphome.studies.statistics import main_effects
 
 FORMAT_VERSION = 1

@@ -9,7 +9,7 @@ from scipy import stats
 import limphome
 from limphome.scenarios.requirements import Requirement
 from limphome.studies.regressions import find_regressions
-from limphome.studies.statistics import sign_test
+from limphome.studies.significance import sign_test
 
 AT_MOST = {"miss_m": Requirement(max=100)}
 QUICK = {"detector": "none", "route.waypoints_m": [[0, 0], [15, 0]], "duration_s": 60, "require.time_s": {"max": 50}}

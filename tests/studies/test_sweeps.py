@@ -14,7 +14,7 @@ import limphome
 from limphome import InputError
 from limphome.cli.settings import parse_settings
 from limphome.detectors.evaluation.metrics import wilson_interval
-from limphome.studies.statistics import paired_difference
+from limphome.studies.significance import paired_difference
 
 QUICK = {"detector": "none", "route.waypoints_m": [[0, 0], [30, 0]], "duration_s": 60}
 CURRENTS = {"weather.current_mps": (0, 3), "vehicle.hull.mass_kg": (240, 260)}

@@ -3,8 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from scipy.stats import fisher_exact
-
 from limphome.core.errors import InputError
 
 SIGNIFICANCE = 0.01
@@ -66,9 +64,7 @@ def _losses(failures: Sequence[tuple[str, str]], before: FailureCounts, after: F
         was, now = before[failure], after[failure]
         for verb, held, holds in (("survived", was.survived, now.survived), ("finished", was.completed, now.completed)):
             counts = [[held, was.runs - held], [holds, now.runs - holds]]
-            if holds / now.runs < held / was.runs and (
-                held == was.runs or fisher_exact(counts, alternative="greater").pvalue < SIGNIFICANCE
-            ):
+            if holds / now.runs < held / was.runs and (held == was.runs or _fisher_test(counts) < SIGNIFICANCE):
                 reason = f"{verb} in {holds} of {now.runs} runs, against {held} of {was.runs}"
                 losses.append({"target": failure[0], "kind": failure[1], "reason": reason})
                 break
@@ -89,3 +85,9 @@ def _totals(table: FailureCounts) -> dict[str, int]:
         "always_survived": sum(each.survived == each.runs for each in table.values()),
         "always_completed": sum(each.completed == each.runs for each in table.values()),
     }
+
+
+def _fisher_test(counts: list[list[int]]) -> float:
+    from scipy.stats import fisher_exact  # slow to import, and only needed where a failure holds less often
+
+    return fisher_exact(counts, alternative="greater").pvalue

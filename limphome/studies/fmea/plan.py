@@ -19,7 +19,8 @@ from limphome.studies.fmea.analysis import Case, Fmea
 from limphome.studies.fmea.modes import Mode, modes_of
 from limphome.studies.plan import Plan
 from limphome.studies.rows import Point
-from limphome.studies.space import Axis, Space, Vary, cause_of, sobol
+from limphome.studies.sobol import sobol
+from limphome.studies.space import Axis, Space, Vary, cause_of
 
 MOST_RUNS_A_FAILURE, MOST_RUNS = 1000, 500_000
 ONSETS = Axis("onset", (0.1, 0.45), True)  # as shares of the route's time
