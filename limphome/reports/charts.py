@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from limphome.reports.colours import INK
+from limphome.reports.colours import GRID_COLOUR, INK
 
-GRID_COLOUR = "#e8e8e8"
 LEFT_PX, RIGHT_PX, BOTTOM_PX = 60, 20, 42  # fixed, so that the page's time axes line up
 
 Trace = dict[str, Any]

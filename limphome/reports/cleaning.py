@@ -1,13 +1,15 @@
 """The plot of `clean`: each channel before and after, with the changed values marked."""
 
-from collections import Counter
+from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 
-from limphome.detectors.cleaning.cleaner import Cleaning
+from limphome.detectors.cleaning.cleaner import Anomaly, Cleaning
+from limphome.recordings import Channel
 from limphome.reports.colours import ALARM_COLOUR
-from limphome.reports.figures import canvas, png
-from limphome.reports.panels import LINE_COLOUR, as_shown, outline, stack
+from limphome.reports.panels import LINE_COLOUR, as_shown, outline, with_unit
+from limphome.reports.strip_chart import Mark, Strip, strip_chart
 
 MOST_CHANNELS = 12
 REPAIR_COLOUR = "#1e8449"
@@ -15,25 +17,21 @@ REPAIR_COLOUR = "#1e8449"
 
 def plot_cleaning(cleaning: Cleaning) -> bytes:
     """A PNG image. Of many channels, it shows those with the most anomalies."""
-    counts = Counter(each.channel for each in cleaning.anomalies)
-    names = sorted(cleaning.before, key=lambda name: -counts[name])[:MOST_CHANNELS]
-    with canvas(0.8 + 1.25 * len(names)) as figure:
-        rows = stack(figure, [1] * len(names), columns=2)
-        for name, panels in zip(names, rows, strict=True):
-            title, unit, scale = as_shown(name, cleaning.before[name].unit)
-            title += f" ({unit})" * bool(unit)
-            titles = f"{title}: recorded", f"repaired in {counts[name]} place{'s' * (counts[name] != 1)}"
-            spans_s = [(each.start_s, each.end_s) for each in cleaning.anomalies if each.channel == name]
-            channels = cleaning.before[name], cleaning.after.channels[name]
-            for panel, channel, text, colour in zip(
-                panels, channels, titles, (ALARM_COLOUR, REPAIR_COLOUR), strict=True
-            ):
-                is_changed = np.zeros(len(channel.t_s), bool)
-                for start_s, end_s in spans_s:
-                    is_changed[channel.t_s.searchsorted(start_s) : channel.t_s.searchsorted(end_s, "right")] = True
-                panel.plot(*outline(channel, scale), color=LINE_COLOUR, linewidth=0.7)
-                panel.plot(channel.t_s[is_changed], scale * channel.values[is_changed], ".", color=colour, markersize=4)
-                panel.set_title(text, fontsize=8, pad=2, y=1)
-        for panel in rows[-1]:
-            panel.set_xlabel("time (s)")
-        return png(figure)
+    anomalies, rows = defaultdict(list), []
+    for each in cleaning.anomalies:
+        anomalies[each.channel].append(each)
+    for name in sorted(cleaning.before, key=lambda name: -len(anomalies[name]))[:MOST_CHANNELS]:
+        title, unit, scale = as_shown(name, cleaning.before[name].unit)
+        own, before, after = anomalies[name], cleaning.before[name], cleaning.after.channels[name]
+        recorded = Strip(f"{with_unit(title, unit)}: recorded", _marks(before, scale, own, ALARM_COLOUR))
+        repairs = f"repaired in {len(own)} place{'s' * (len(own) != 1)}"
+        rows.append([recorded, Strip(repairs, _marks(after, scale, own, REPAIR_COLOUR))])
+    return strip_chart("", rows, (cleaning.after.start_s, cleaning.after.end_s), "time (s)")
+
+
+def _marks(channel: Channel, scale: float, anomalies: Sequence[Anomaly], colour: str) -> list[Mark]:
+    is_changed = np.zeros(len(channel.t_s), bool)
+    for each in anomalies:
+        is_changed[channel.t_s.searchsorted(each.start_s) : channel.t_s.searchsorted(each.end_s, "right")] = True
+    changed = Mark("dots", colour, channel.t_s[is_changed], scale * channel.values[is_changed])
+    return [Mark("line", LINE_COLOUR, *outline(channel, scale)), changed]

@@ -1,6 +1,7 @@
 """The colours of charts and still pictures alike. Those of variants and parts are told apart with any colour vision."""
 
 INK = "#222222"
+GRID_COLOUR = "#e8e8e8"
 ALARM_COLOUR = "#c0392b"
 WITHDRAWAL_COLOUR = "#1e8449"
 PINNED_COLOUR = "#6a3d9a"

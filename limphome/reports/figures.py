@@ -1,4 +1,4 @@
-"""What every still picture shares: its size, its look and how it is saved."""
+"""What every picture by Matplotlib shares: its size, its look and how it is saved."""
 
 import io
 from collections.abc import Iterator
@@ -8,6 +8,8 @@ import matplotlib as mpl
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
+from limphome.reports.colours import GRID_COLOUR
+
 _STYLE = {
     "font.size": 9,
     "axes.titlesize": 10,
@@ -15,7 +17,7 @@ _STYLE = {
     "axes.grid": True,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "grid.color": "#e8e8e8",
+    "grid.color": GRID_COLOUR,
     "legend.frameon": False,
     "lines.linewidth": 1.1,
     "text.parse_math": False,  # users' names may hold dollar signs

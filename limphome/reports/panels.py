@@ -1,43 +1,15 @@
-"""What plots against time share: panels stacked on one time axis, lines of any length, and their units."""
+"""What plots against time share: lines of any length, and their units."""
 
 import math
 import re
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from limphome.recordings import Channel
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 LINE_COLOUR = "#5d7f9e"
 _IN_DEGREES = {"rad": "°", "rad/s": "°/s", "rad/s^2": "°/s²"}
 _COLUMNS = 1100  # of pixels
-_LEFT_IN, _BOTTOM_IN, _BETWEEN_IN = 0.85, 0.5, 0.3
-
-
-def stack(
-    figure: "Figure", heights: Sequence[float], columns: int = 1, top_in: float = 0.3, right_in: float = 0.15
-) -> np.ndarray:
-    """Panels (rows, columns) within fixed margins, since fitting the margins takes as long as all the drawing."""
-    width_in, height_in = figure.get_size_inches()
-    row_in = (height_in - top_in - _BOTTOM_IN + _BETWEEN_IN) / len(heights) - _BETWEEN_IN
-    margins = {
-        "left": _LEFT_IN / width_in,
-        "right": 1 - right_in / width_in,
-        "bottom": _BOTTOM_IN / height_in,
-        "top": 1 - top_in / height_in,
-        "hspace": _BETWEEN_IN / row_in,
-    }
-    figure.set_layout_engine(None)
-    panels = figure.subplots(
-        len(heights), columns, sharex=True, squeeze=False, height_ratios=heights, gridspec_kw=margins
-    )
-    for panel in panels.flat:
-        panel.ticklabel_format(axis="y", useOffset=False, scilimits=(-4, 6))
-    return panels
 
 
 def as_shown(name: str, unit: str) -> tuple[str, str, float]:
@@ -48,6 +20,10 @@ def as_shown(name: str, unit: str) -> tuple[str, str, float]:
     if name.endswith((".shaft_radps", ".command_radps")):
         return stem, "rpm", 60 / math.tau
     return stem, _IN_DEGREES[unit], math.degrees(1)
+
+
+def with_unit(name: str, unit: str) -> str:
+    return f"{name} ({unit})" if unit else name
 
 
 def peaks(t_s: np.ndarray, values: np.ndarray, spans: int) -> np.ndarray:
@@ -71,4 +47,4 @@ def outline(channel: Channel, scale: float = 1.0) -> tuple[np.ndarray, np.ndarra
     t_s, values = channel.t_s[kept], channel.values[kept].astype(float)
     places = np.unique(np.searchsorted(t_s, channel.gaps_s.mean(axis=1)))
     values = scale * np.where(np.abs(values) < 1e300, values, np.nan)
-    return np.insert(t_s, places, np.nan), np.insert(values, places, np.nan)
+    return np.insert(t_s, places, t_s[places - 1]), np.insert(values, places, np.nan)
