@@ -10,7 +10,7 @@ import numpy as np
 
 from limphome.controllers.aircraft.estimator import FlightEstimate, estimate_flight
 from limphome.controllers.aircraft.path import FlightPath, plan_flight
-from limphome.controllers.aircraft.probing import square_wave, surface_probe_rad, throttle_probe
+from limphome.controllers.aircraft.probing import square_wave, stuck_reach_rad, surface_probe_rad, throttle_probe
 from limphome.controllers.aircraft.responses import review_engine, review_surface
 from limphome.controllers.aircraft.supervisor import (
     SPENT_SINK_MPS,
@@ -37,14 +37,15 @@ from limphome.health import Condition, Health
 
 PLANNING_S = 0.1
 LEAST_DIRECT_ROLL = 0.1  # of the ailerons' authority
-RUDDER_ROLL_GAIN = 0.3  # rolling through sideslip is slower
+DUTCH_ROLL_DAMPING = 3.0  # times the usual gain against skidding
+RUDDER_ROLL_GAIN = 0.45  # rolling through sideslip is slower
 YAW_TRIM_RATE = 0.5  # of the authority a second, for each radian of sideslip
 RUNWAY_ROLL_GAIN = 4.0  # to hold the upwind wing down
 STEERING_GAIN, STEERING_LEAD_S = 8.0, 0.3  # of the rudder's reach, for each radian off the runway
-DOUBTFUL_ROLL, DOUBTFUL_ROLL_GAIN = 0.45, 2.0
 TOLERATED_RAD = (0.2, 0.09, 0.15)  # in roll, pitch and sideslip: an error that grows past this puts a response in doubt
+DEFIED_DEMAND, DEFYING_RADPS = 0.4, 0.1
 TRIM_LAG_S = 10.0
-LONE_ELEVON_ROLL, ELEVON_TRIM_RATE = 0.25, 1.0  # of the authority, and per second
+LONE_ELEVON_ROLL, ELEVON_TRIM_RATE = 0.45, 1.0  # of the authority, and per second
 
 
 class FlightAutopilot(Record):
@@ -60,6 +61,7 @@ class FlightAutopilot(Record):
     pitch_shortfall_nm: float
     yaw_shortfall_nm: float
     demand: StoredVector  # roll, pitch and yaw, as shares of the authority
+    planned_rates_radps: StoredVector  # at the last plan
     pitch_trim: float  # the pitch loop's integral share, from before any alarm
     authority_nm_per_mps2: StoredVector  # for each unit of airspeed squared
     atmosphere: Atmosphere
@@ -108,6 +110,7 @@ def guide_aircraft(pilot: FlightAutopilot, bus: Bus, health: Records[Health], le
             _review_responses(pilot, health)
             replan_engines(supervisor, pilot.performance, health)
             replan_surfaces(supervisor, allocator)
+        store(pilot.planned_rates_radps, load(estimate.rates_radps))
         if not supervisor.has_surface_fault:
             pitch_share = pilot.pitch_pid.ki * pilot.pitch_pid.integral
             pilot.pitch_trim = approach(pilot.pitch_trim, pitch_share, PLANNING_S, min(TRIM_LAG_S, bus.t_s))
@@ -159,6 +162,8 @@ def hold_attitude(pilot: FlightAutopilot, bus: Bus) -> None:
     # The rudder cancels the yaw damping of a steady turn, and doubles it against any other yaw.
     turn_radps = GRAVITY_MPS2 * estimate.down[1] / airspeed_mps
     skid_radps = turn_radps + estimate.specific_force_mps2[1] / airspeed_mps - r
+    if supervisor.damps_dutch_roll and not supervisor.has_lone_ruddervator:
+        skid_radps *= DUTCH_ROLL_DAMPING
     yaw = slowness * pilot.yaw_damping * (turn_radps + skid_radps)
     if supervisor.holds_yaw and supervisor.engine_count > 1:  # and it trims out the sideslip of uneven thrust
         pilot.yaw_trim = clip(pilot.yaw_trim + YAW_TRIM_RATE * estimate.beta_rad * bus.dt_s, -0.5, 0.5)
@@ -222,6 +227,12 @@ def _review_responses(pilot: FlightAutopilot, health: Records[Health]) -> None:
         pitch_pid.start_kp * _growing_excess(pitch_error, q, TOLERATED_RAD[PITCH]) * supervisor.holds_pitch,
         _growing_excess(estimate.beta_rad, r, TOLERATED_RAD[YAW]),
     )
+    last = pilot.planned_rates_radps
+    defied = (
+        _if_defied(pilot.demand[ROLL], p, last[ROLL]),
+        _if_defied(pilot.demand[PITCH], q, last[PITCH]),
+        worsening[YAW],
+    )
     for index in range(pilot.allocator.count):
         model, slot = supervisor.surfaces[index], supervisor.engine_count + index
         response, belief = supervisor.responses[slot], health[slot]
@@ -230,7 +241,7 @@ def _review_responses(pilot: FlightAutopilot, health: Records[Health]) -> None:
             if model.main_axis == PITCH:
                 restart_pid(pitch_pid)
                 pitch_pid.integral = pilot.pitch_trim / max(pitch_pid.ki, 1e-9)
-        review_surface(response, model, belief, worsening, PLANNING_S)
+        review_surface(response, model, belief, worsening, defied, PLANNING_S)
     is_going_wrong = path.throttle in (0.0, 1.0) and (1 - 2 * path.throttle) * path.energy_rate_mps > SPENT_SINK_MPS
     for slot in range(supervisor.engine_count):
         review_engine(supervisor.responses[slot], health[slot], is_going_wrong, PLANNING_S)
@@ -240,6 +251,13 @@ def _review_responses(pilot: FlightAutopilot, health: Records[Health]) -> None:
 def _growing_excess(error_rad: float, rate_radps: float, tolerated_rad: float) -> float:
     is_closing = rate_radps * math.copysign(1.0, error_rad) > tolerated_rad  # for each second
     return 0.0 if is_closing else error_rad - clip(error_rad, -tolerated_rad, tolerated_rad)
+
+
+@inline
+def _if_defied(demand: float, rate_radps: float, last_radps: float) -> float:
+    against = -math.copysign(1.0, demand)
+    is_defied = against * rate_radps > max(DEFYING_RADPS, 0.9 * against * last_radps)
+    return demand if is_defied and abs(demand) > DEFIED_DEMAND else 0.0
 
 
 @inline
@@ -253,15 +271,14 @@ def command_surfaces(pilot: FlightAutopilot, bus: Bus, health: Records[Health]) 
         if assumed.condition == Condition.STUCK:
             effector.low = effector.high = assumed.estimate
     roll, pitch, yaw = load(pilot.demand)
-    if supervisor.doubts_ailerons:  # ask for more than they can give, so that the rudder joins in
-        roll += DOUBTFUL_ROLL_GAIN * (roll - clip(roll, -DOUBTFUL_ROLL, DOUBTFUL_ROLL))
     demand = roll + pilot.roll_per_yaw * yaw, pitch, yaw
     allocate(allocator, demand if supervisor.holds_yaw else (roll, pitch, 0.0))
     for index in range(allocator.count):
         model, command = supervisor.surfaces[index], allocator.each[index].setting
         response = supervisor.responses[supervisor.engine_count + index]
         if response.assumed.condition == Condition.STUCK:  # it is asked to do its share, in case it can
-            command = clip(dot(load(model.mix_rad), demand), -model.reach_rad, model.reach_rad)
+            most_rad = stuck_reach_rad(model, response.held_s, bus.t_s)
+            command = clip(dot(load(model.mix_rad), demand), -most_rad, most_rad)
         response.probe = surface_probe_rad(health[supervisor.engine_count + index], bus.t_s, index, model.is_mirrored)
         if pilot.excitation_rad and not response.probe:
             command += pilot.excitation_rad * square_wave(bus.t_s, index)

@@ -81,6 +81,11 @@ class FlightEstimate(Record):
 
 
 @inline
+def speeding_up_mps2(estimate: FlightEstimate) -> float:
+    return estimate.specific_force_mps2[0] + GRAVITY_MPS2 * estimate.down[0]
+
+
+@inline
 def _poll(sensor: SensorPort, is_new: bool, bus: Bus) -> tuple[bool, float]:
     """Whether the sensor is alive, and the time that a new reading from it stands for, or zero without one."""
     gap_s = bus.t_s + bus.dt_s - sensor.last_s
@@ -250,8 +255,7 @@ def _estimate_air(
     relative = add(load(estimate.velocity_mps), load(estimate.wind_mps), -1.0)
     relative_mps = math.sqrt(dot(relative, relative))
     if pitot_s:
-        speeding_up_mps2 = estimate.specific_force_mps2[0] + GRAVITY_MPS2 * estimate.down[0]
-        airspeed_mps = pitot.reading[0] + speeding_up_mps2 * age_s(pitot)
+        airspeed_mps = pitot.reading[0] + speeding_up_mps2(estimate) * age_s(pitot)
         if pitot.is_failed and has_gps:
             gated_mps = clip(airspeed_mps, relative_mps - PITOT_GATE_MPS, relative_mps + PITOT_GATE_MPS)
             pitot.error[0] += airspeed_mps - gated_mps

@@ -2,7 +2,7 @@
 
 import math
 
-from limphome.controllers.aircraft.estimator import FlightEstimate
+from limphome.controllers.aircraft.estimator import FlightEstimate, speeding_up_mps2
 from limphome.controllers.aircraft.landing import (
     TOUCHDOWN_SINK_MPS,
     Landing,
@@ -27,8 +27,11 @@ HEIGHT_LAG_S, SPEED_LAG_S, TRIM_LAG_S = 2.5, 1.5, 6.0
 STEEPEST_PITCH_RAD = math.radians(25)
 # With no pitch control: the phugoid's damping (per second), the gain on climb rate, and the climb that a turn's
 # extra load is worth, as a share of the speed.
-PHUGOID_DAMPING, CLIMB_GAIN, TURN_COST = 1.0, 0.6, 0.16
+PHUGOID_DAMPING, CLIMB_GAIN, TURN_COST = 0.9, 0.8, 0.16
+THRUST_LEAD_S = 0.33  # makes up for some of the lag of the thrust
+SLIP_S, LASTING_SLIP_S = 0.6, 2.2  # the second, since banking against each swing would feed the Dutch roll
 ZOOM_LOAD = 1.6
+STEEP_DIVE = 0.7  # the sine of a dive to which thrust would only add
 RECOVERY_CLIMB_MPS = 0.5
 POWER_TEST_S, POWER_TEST_EVERY_S = 3.0, 9.0  # in a glide, to see whether a weak engine has picked up
 APPROACH_SPEED = 1.15  # times the gliding speed, which leaves a margin for the gusts near the ground
@@ -58,8 +61,7 @@ class FlightPath(Record):
     throttle: float
     throttle_trim: float  # the energy loop's integrator
     pitch_trim_rad: float  # the climb loop's integrator
-    settled_mps: float  # the airspeed, low-pass filtered, as are the next five
-    pitching_radps: float
+    settled_mps: float  # the airspeed, low-pass filtered, as are the next four
     side_force_mps2: float
     lift_mps2: float
     energy_rate_mps: float  # of total energy, as a climb rate
@@ -85,14 +87,12 @@ def plan_flight(
     dt_s: float,
 ) -> None:
     airspeed_mps, climb_mps = max(estimate.airspeed_mps, 1.0), -estimate.velocity_mps[2]
-    speeding_up_mps2 = estimate.specific_force_mps2[0] + GRAVITY_MPS2 * estimate.down[0]
     path.energy_rate_mps = approach(
-        path.energy_rate_mps, climb_mps + airspeed_mps * speeding_up_mps2 / GRAVITY_MPS2, dt_s, 0.5
+        path.energy_rate_mps, climb_mps + airspeed_mps * speeding_up_mps2(estimate) / GRAVITY_MPS2, dt_s, 0.5
     )
-    path.side_force_mps2 = approach(path.side_force_mps2, estimate.specific_force_mps2[1], dt_s, 0.6)
+    slip_lag_s = LASTING_SLIP_S if supervisor.damps_dutch_roll else SLIP_S
+    path.side_force_mps2 = approach(path.side_force_mps2, estimate.specific_force_mps2[1], dt_s, slip_lag_s)
     path.lift_mps2 = approach(path.lift_mps2, -estimate.specific_force_mps2[2], dt_s, 0.3)
-    pitching_radps = estimate.rates_radps[1] * estimate.down[2] - estimate.rates_radps[2] * estimate.down[1]
-    path.pitching_radps = approach(path.pitching_radps, pitching_radps, dt_s, 0.2)
     path.is_taking_off &= estimate.altitude_m < path.clear_m
     path.is_landing &= bus.mayday == Mayday.NO_THRUST
     if bus.mayday:
@@ -211,7 +211,6 @@ def _land(
     slowest_mps = (1 - flare) * performance.glide_mps + flare * 1.25 * performance.stall_mps
     if bus.mayday == Mayday.NO_CONTROL:  # wings level, and it comes down only if it cannot climb
         _set_throttle(path, estimate, supervisor, performance, RECOVERY_CLIMB_MPS, dt_s)
-        path.throttle *= estimate.down[0] < 0.7  # in a steep dive, thrust only adds to it
         return 0.0, 0.0, RECOVERY_CLIMB_MPS, slowest_mps
     path.altitude_command_m = estimate.altitude_m
     course_rad, turn_radps, sink_mps = guide_landing(path.landing, estimate, performance.glide_mps, path.glide_sink_mps)
@@ -261,23 +260,23 @@ def _set_throttle(
     """Ask for the rate of total energy, as a climb rate, that the height and the speed need together."""
     airspeed_mps = max(estimate.airspeed_mps, performance.stall_mps)
     path.settled_mps = approach(path.settled_mps, airspeed_mps, dt_s, TRIM_LAG_S)
-    climb_error_mps, per_mps2 = climb_mps + estimate.velocity_mps[2], airspeed_mps / GRAVITY_MPS2
+    climb_error_mps = climb_mps + estimate.velocity_mps[2]
     if supervisor.holds_pitch:
         steady_mps = path.airspeed_command_mps
-        speeding_up_mps = per_mps2 * (steady_mps - airspeed_mps) / SPEED_LAG_S
+        speeding_up_mps = airspeed_mps / GRAVITY_MPS2 * (steady_mps - airspeed_mps) / SPEED_LAG_S
         energy_mps, error_mps = climb_mps + speeding_up_mps, climb_error_mps + speeding_up_mps
-    else:  # the elevator sets the speed, and a rising nose means speed beyond that, which is the phugoid
+    else:  # the elevator sets the speed, and any swing about that is the phugoid
         steady_mps = path.airspeed_command_mps = path.settled_mps
-        spare_mps = path.pitching_radps * airspeed_mps * per_mps2 / 2
+        spare_mps = estimate.airspeed_mps - steady_mps + THRUST_LEAD_S * speeding_up_mps2(estimate)
         turning_mps = TURN_COST * airspeed_mps * (1 / max(math.cos(path.roll_command_rad), 0.5) - 1)
-        damping_mps = PHUGOID_DAMPING * per_mps2 * spare_mps
-        energy_mps = 0.8 * climb_mps + CLIMB_GAIN * climb_error_mps + turning_mps - damping_mps
+        damping_mps = PHUGOID_DAMPING * steady_mps / GRAVITY_MPS2 * spare_mps
+        energy_mps = 0.75 * climb_mps + CLIMB_GAIN * climb_error_mps + turning_mps - damping_mps
         error_mps = climb_error_mps / 2
     per_mps = (1 - performance.level_throttle) / performance.best_climb_mps
     faster = (steady_mps - performance.glide_mps) / max(performance.cruise_mps - performance.glide_mps, 1.0)
     level = performance.level_throttle + faster * (performance.cruise_throttle - performance.level_throttle)
     wanted = level + per_mps * energy_mps + path.throttle_trim
-    path.throttle = clip(wanted, 0.0, 1.0)
+    path.throttle = clip(wanted, 0.0, 1.0) * (estimate.down[0] < STEEP_DIVE or not supervisor.has_surface_fault)
     if (wanted - path.throttle) * error_mps <= 0:
         path.throttle_trim = clip(path.throttle_trim + per_mps * error_mps * dt_s / TRIM_LAG_S, -0.5, 0.6)
 

@@ -13,11 +13,12 @@ from limphome.core.vectors import Vector, dot, load
 from limphome.health import Condition, Health
 
 UNDO_RATE = 2.0  # per second, as a multiple of the loop's proportional answer to the same error
-SURFACE_PATIENCE_S, ENGINE_PATIENCE_S = 0.6, 2.5
+SURFACE_PATIENCE_S, ENGINE_PATIENCE_S = (0.5, 0.15), (2.5, 2.5)  # the time to work, and then to go the wrong way
 
 
 class Response(Record):
     told: int  # the Condition that is believed
+    held_s: float  # for how long it has been
     trust: float  # how much of the response to that is in force, from 0 to 1
     wrong_way_s: float  # negative while it is given time to work
     probe: float
@@ -25,9 +26,14 @@ class Response(Record):
 
 
 @inline
-def review_surface(response: Response, model: SurfaceModel, belief: Health, worsening: Vector, dt_s: float) -> None:
-    """`worsening` is the demand that would answer each axis's error, if that is large and growing, or else zero."""
-    _take_belief(response, belief, SURFACE_PATIENCE_S)
+def review_surface(
+    response: Response, model: SurfaceModel, belief: Health, worsening: Vector, defied: Vector, dt_s: float
+) -> None:
+    """`worsening` is the demand that would answer each axis's error, if that is large and growing, or else zero.
+
+    `defied` is each axis's demand, if that is large and the aircraft turns ever faster against it, or else zero.
+    """
+    _take_belief(response, belief, SURFACE_PATIENCE_S[0], dt_s)
     if belief.condition in (Condition.STUCK, Condition.OFFSET):
         effect, angle_rad = load(model.effect), clip(belief.estimate, -model.travel_rad, model.travel_rad)
         excess_rad = dot((worsening[ROLL], worsening[PITCH], 0.0), effect) / max(dot(effect, effect), 1e-9)
@@ -37,27 +43,29 @@ def review_surface(response: Response, model: SurfaceModel, belief: Health, wors
     elif share_left(belief) == 0:
         response.assumed.condition, response.assumed.estimate = Condition.STUCK, 0.0
     elif belief.condition == Condition.REVERSED:
-        _try_both_ways(response, worsening[model.main_axis] != 0, SURFACE_PATIENCE_S, dt_s)
+        is_defied = defied[model.main_axis] != 0 or (model.is_elevon and defied[ROLL] != 0)
+        _try_both_ways(response, is_defied, SURFACE_PATIENCE_S, dt_s)
 
 
 @inline
 def review_engine(response: Response, belief: Health, is_going_wrong: bool, dt_s: float) -> None:
-    _take_belief(response, belief, ENGINE_PATIENCE_S)
+    _take_belief(response, belief, ENGINE_PATIENCE_S[0], dt_s)
     if belief.condition in (Condition.REVERSED, Condition.OFFSET):
         _try_both_ways(response, is_going_wrong, ENGINE_PATIENCE_S, dt_s)
 
 
 @inline
-def _take_belief(response: Response, belief: Health, patience_s: float) -> None:
+def _take_belief(response: Response, belief: Health, grace_s: float, dt_s: float) -> None:
+    response.held_s += dt_s
     if belief.condition != response.told:
-        response.told, response.trust, response.wrong_way_s = belief.condition, 1.0, -patience_s
+        response.told, response.held_s, response.trust, response.wrong_way_s = belief.condition, 0.0, 1.0, -grace_s
     response.assumed.condition, response.assumed.estimate = belief.condition, belief.estimate
 
 
 @inline
-def _try_both_ways(response: Response, is_going_wrong: bool, patience_s: float, dt_s: float) -> None:
+def _try_both_ways(response: Response, is_going_wrong: bool, patience_s: tuple[float, float], dt_s: float) -> None:
     response.wrong_way_s = response.wrong_way_s + dt_s if is_going_wrong else min(response.wrong_way_s + dt_s, 0.0)
-    if response.wrong_way_s > patience_s:
-        response.trust, response.wrong_way_s = 1 - response.trust, -patience_s
+    if response.wrong_way_s > patience_s[1]:
+        response.trust, response.wrong_way_s = 1 - response.trust, -patience_s[0]
     if not response.trust:
         response.assumed.condition = Condition.HEALTHY

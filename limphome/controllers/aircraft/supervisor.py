@@ -38,6 +38,7 @@ GENTLE_CLIMB_THROTTLE = 0.3  # what a damaged propeller is allowed beyond level 
 SAGGING_SHARE = 0.8  # of the route's height: below it no propeller is spared, and no engine's estimate is believed
 DRAGGING_SHARE = 0.08  # of an axis's authority: a stuck surface that gives more is worth slowing down for
 LOST_HEIGHT_SHARE = 0.5  # of the route's height: an aircraft that sinks so far below it cannot hold it
+MARGINAL = 0.4  # of the thrust for level flight: an engine that lacks less is given until the aircraft sags
 SPENT_SINK_MPS = 0.6  # of total energy, at full throttle
 SURELY_SPENT_S, PICK_UP_S = 1.0, 5.0  # the least and the most that it waits for an engine before it turns to land
 DIVING_SHARE = 0.5  # of the airspeed: sinking faster leaves no time to wait
@@ -59,7 +60,7 @@ class FlightSupervisor(Record):
     has_lone_ruddervator: bool
     pitch_per_roll: float  # what comes with rolling by the surfaces that are left
     is_slow: bool  # whether to fly at the speed of least drag
-    doubts_ailerons: bool
+    damps_dutch_roll: bool  # more than usual, since the rudder may have to roll the aircraft
     has_engine_fault: bool
     has_stuck_engine: bool
     spares_propeller: bool
@@ -95,7 +96,7 @@ def replan_engines(supervisor: FlightSupervisor, performance: Performance, healt
 @inline
 def replan_surfaces(supervisor: FlightSupervisor, allocator: Allocator) -> None:
     direct_roll = yaw = dragging = roll_squared = pitch_squared = coupling = 0.0
-    supervisor.has_surface_fault = supervisor.doubts_ailerons = False
+    supervisor.has_surface_fault, supervisor.damps_dutch_roll = False, supervisor.has_engine_fault
     has_lost_elevon = supervisor.has_lone_ruddervator = False
     for index in range(allocator.count):
         model, response = supervisor.surfaces[index], supervisor.responses[supervisor.engine_count + index]
@@ -104,7 +105,7 @@ def replan_surfaces(supervisor: FlightSupervisor, allocator: Allocator) -> None:
         for axis in range(3):
             allocator.each[index].effect[axis] = model.effect[axis] * (max(share, LEAST_SHARE) if share else 1.0)
         supervisor.has_surface_fault |= is_faulty(response.told)
-        supervisor.doubts_ailerons |= belief.condition == Condition.SUSPECT and model.main_axis == ROLL
+        supervisor.damps_dutch_roll |= is_faulty(response.told) or (model.is_mirrored and response.told != 0)
         has_lost_elevon |= model.is_elevon and share < 1
         supervisor.has_lone_ruddervator |= model.is_ruddervator and share < LEAST_SHARE
         if belief.condition == Condition.STUCK and model.main_axis == YAW:
@@ -179,7 +180,8 @@ def _watch_energy(
     """A faulty engine is judged by what it does when it is asked for much, since its diagnosis could be off."""
     is_asked = path.throttle == 1 or (supervisor.spare_throttle < 0 and path.throttle > performance.cruise_throttle)
     is_gliding = bus.mayday == Mayday.NO_THRUST
-    if is_asked and (is_gliding or supervisor.spare_throttle < 0 or supervisor.is_sagging):
+    is_far_short = supervisor.spare_throttle < -MARGINAL * (performance.level_throttle - performance.no_thrust_throttle)
+    if is_asked and (is_gliding or is_far_short or supervisor.is_sagging):
         # on the route a slight loss is borne, and a glide ends only with a gain
         change = clip(-2 * path.energy_rate_mps / SPENT_SINK_MPS - (not is_gliding), -1.0, 1.0)
     else:
