@@ -30,17 +30,17 @@ wheel: .venv/installed
 TESTS ?= tests
 oldest:
 	mkdir -p build
-	grep -oE '[A-Za-z0-9-]+>=[0-9.]+' pyproject.toml | grep -vE '^(torch|setuptools)' | sed 's/>=/==/' > build/oldest.txt
+	grep -oE '[A-Za-z0-9.-]+>=[0-9.]+' pyproject.toml | grep -vE '^(torch|setuptools)' | sed 's/>=/==/' > build/oldest.txt
 	grep ^torch== requirements-dev.txt >> build/oldest.txt
 	$(PYTHON) -m venv build/oldest
 	build/oldest/bin/pip install --quiet --no-compile -c build/oldest.txt -e ".[train,logs,hil,daq,cluster]" pytest hypothesis simple-pid
 	OMP_NUM_THREADS=1 build/oldest/bin/pytest -q $(TESTS)
 
-# The readers are timed on the real logs in ../shared, if that is there.
+# The readers are timed on the real logs in ../shared, if that is there. AGAINST=FOLDER compares with another checkout.
 bench: .venv/installed
 	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/loop_speed.py
 	test ! -d ../shared || OMP_NUM_THREADS=1 $(BIN)/python benchmarks/readers.py
-	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/commands.py
+	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/commands.py $(if $(AGAINST),--against $(AGAINST))
 
 # Trains the detectors that ship in the package.
 models: .venv/installed

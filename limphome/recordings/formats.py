@@ -32,7 +32,8 @@ def suffix(path: Path) -> str:
 
 
 def is_ros2_bag(folder: Path) -> bool:
-    return (folder / "metadata.yaml").is_file() and any(suffix(each) in (".db3", ".mcap") for each in folder.iterdir())
+    names = (each.name.lower().removesuffix(".zstd") for each in folder.iterdir())
+    return (folder / "metadata.yaml").is_file() and any(each.endswith((".db3", ".mcap")) for each in names)
 
 
 def open_file(path: Path, options: ReadOptions) -> list[Recording]:

@@ -8,6 +8,7 @@ import numpy as np
 from limphome.core.errors import InputError
 
 MOST_BYTES = 2_000_000_000
+MOST_CHUNK_BYTES = 500_000_000  # of a bag, unzipped; ROS closes a chunk once it has 768 kB
 MOST_JSON_BYTES = 200_000_000  # parsed, JSON takes over ten times its size
 MOST_WORKBOOK_BYTES = 100_000_000  # and ten times as many unzipped
 MOST_VALUES = 500_000_000  # 4 GB of floats

@@ -221,6 +221,20 @@ def test_a_bag_counts_at_its_unzipped_size(tmp_path, monkeypatch):
         read(tmp_path / "a.bag")
 
 
+@pytest.mark.parametrize(
+    ("storage", "mode"),
+    [("SQLITE3", "FILE"), ("SQLITE3", "MESSAGE"), ("MCAP", "FILE"), ("MCAP", "MESSAGE"), ("MCAP", "STORAGE")],
+)
+def test_a_ros2_bag_counts_at_its_unzipped_size(tmp_path, monkeypatch, storage, mode):
+    writer = rosbag2.Writer(tmp_path / "bag", version=9, storage_plugin=rosbag2.StoragePlugin[storage])
+    writer.set_compression(rosbag2.CompressionMode[mode], rosbag2.CompressionFormat.ZSTD)
+    bag = write_bag(tmp_path / "bag", writer, get_typestore(Stores.LATEST))
+    assert read(bag).channels["roll_rate_radps"].values.tolist() == list(range(200))
+    monkeypatch.setattr("limphome.recordings.limits.MOST_BYTES", 60_000)  # the messages take 324 bytes each
+    with pytest.raises(InputError, match="limit for a bag, unzipped"):
+        read(bag)
+
+
 @pytest.mark.parametrize("kind", ["plain", "BZ2", "LZ4", "ros2"])
 def test_a_bag_gives_north_east_down_and_a_cut_one_its_start(tmp_path, read_text, kind):
     path = tmp_path / ("flight" if kind == "ros2" else "flight.bag")

@@ -18,12 +18,11 @@ import numpy as np
 
 from limphome.core.errors import InputError, import_extra
 from limphome.recordings import limits, progress
-from limphome.recordings.logs import framing, mavros
+from limphome.recordings.logs import framing, mavros, unzipped
 from limphome.recordings.recording import Recording
 
 MAGIC = b"#ROSBAG V2.0\n"
 LONGEST_ARRAY = 64  # longer ones are images, scans and the like
-MOST_CHUNK_BYTES = 500_000_000  # unzipped; rosbag closes a chunk once it has 768 kB
 _OP_FIELD = b"\x04\x00\x00\x00op="  # every record's header has it
 
 
@@ -37,6 +36,7 @@ def read_ros1(path: Path) -> Recording:
 @limits.refusing("it cannot be opened as a ROS 2 bag")
 def read_ros2(path: Path) -> Recording:
     highlevel, typesys = (import_extra(f"rosbags.{name}", "logs") for name in ("highlevel", "typesys"))
+    unzipped.check_unzipped_size(path)
     with highlevel.AnyReader([path], default_typestore=typesys.get_typestore(typesys.Stores.LATEST)) as bag:
         known = [each for each in bag.connections if each.msgtype in bag.typestore.fielddefs]
         unknown = sorted({each.topic for each in bag.connections if each not in known})
@@ -127,9 +127,9 @@ class _Walker:
                 self.connections[header.get_uint32("conn")] = header.get_string("topic"), message_type
             elif kind == kinds.CHUNK and body:
                 module = {"bz2": bz2, "lz4": import_extra("lz4.frame", "logs")}[header.get_string("compression")]
-                chunk = module.open(io.BytesIO(body)).read(min(header.get_uint32("size"), MOST_CHUNK_BYTES) + 1)
+                chunk = module.open(io.BytesIO(body)).read(min(header.get_uint32("size"), limits.MOST_CHUNK_BYTES) + 1)
                 self.unzipped_bytes += len(chunk)
-                limits.check_size(len(chunk), MOST_CHUNK_BYTES, "a chunk of a bag, unzipped")
+                limits.check_size(len(chunk), limits.MOST_CHUNK_BYTES, "a chunk of a bag, unzipped")
                 limits.check_size(self.unzipped_bytes, limits.MOST_BYTES, "a bag, unzipped")
                 for inner, inner_body, _ in self._records(chunk, 0):
                     yield from self._handle(inner, inner_body)
