@@ -3,7 +3,7 @@
 The public names load on first use, so that importing the package costs nothing.
 """
 
-from limphome.core.lazy import lazy_names
+from limphome.core.start_up import lazy_names
 
 _HOMES = {
     "Channel": "recordings",

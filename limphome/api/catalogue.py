@@ -8,13 +8,13 @@ from limphome.core.typed_files import read_toml
 from limphome.detectors import METHODS
 from limphome.detectors.detector import SHIPPED_BY_NAME
 from limphome.dynamics.faults import kinds_of
+from limphome.dynamics.vehicle_files import checked_vehicle
 from limphome.scenarios.catalogue import SCENARIOS, VEHICLES
-from limphome.simulation.loading import load_vehicle
 
 
 def list_built_in(*, out: str | Path | None = None) -> dict[str, Any]:
     """The built-in scenarios, vehicles (with the faults that each part can have), methods and detectors."""
-    vehicles = {name: load_vehicle(name) for name in VEHICLES}
+    vehicles = {name: checked_vehicle(read_toml(path), path) for name, path in VEHICLES.items()}
     built_in = {
         "scenarios": {name: read_toml(path)["description"] for name, path in SCENARIOS.items()},
         "vehicles": {

@@ -1,7 +1,5 @@
 """The command line: argument parsing and printing. Each command is one call of the Python API."""
 
-import atexit
-import gc
 import io
 import logging
 import os
@@ -13,6 +11,7 @@ import typer
 
 from limphome.cli import cleaning, detectors, evaluation, fitting, fmea, logs, rig, scenarios, sitl, sweeps
 from limphome.core.errors import InputError
+from limphome.core.start_up import collect_garbage_seldom
 
 app = typer.Typer(
     help="Break a simulated boat or aircraft, find the fault, steer around it, and score the result.",
@@ -27,8 +26,7 @@ for commands in (scenarios, sweeps, fmea, fitting, detectors, evaluation, cleani
 
 def main() -> None:
     """Run a command. Exit status: 0 done, 1 a requirement failed, 2 bad input or a fault of the machine."""
-    gc.set_threshold(50_000)  # imports make many objects, and little garbage to search for
-    atexit.register(gc.freeze)  # nor need it be searched on the way out
+    collect_garbage_seldom()
     log = logging.getLogger("limphome")
     log.addHandler(logging.StreamHandler(sys.stderr))
     log.setLevel(logging.INFO)

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from limphome.core.lazy import lazy_names
+from limphome.core.start_up import lazy_names
 
 if TYPE_CHECKING:
     from limphome.detectors.detection import Detection, detect_in

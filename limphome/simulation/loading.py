@@ -10,6 +10,7 @@ from limphome.core.errors import InputError, suggest
 from limphome.core.typed_files import read_text, read_toml, validate
 from limphome.detectors.detector import method_in
 from limphome.dynamics.parts import Vehicle
+from limphome.dynamics.vehicle_files import checked_vehicle
 from limphome.scenarios.catalogue import SCENARIOS, VEHICLES, find
 from limphome.scenarios.class_names import NamedClass, names_a_class
 from limphome.scenarios.external_code import ExternalCode, find_external_code, names_external_code
@@ -84,7 +85,7 @@ def as_calibrated(scenario: Scenario) -> Scenario:
                 part[key] = _rounded(key, part[key], getattr(by_name.get(part["name"]), key, part[key]))
     rounded = scenario.model_copy()
     with suppress(InputError):  # the layout may be so near a limit that rounding takes it past
-        rounded._origin = origin._replace(nominal=_checked_vehicle(values, origin.filed.path))
+        rounded._origin = origin._replace(nominal=checked_vehicle(values, origin.filed.path))
     return as_nominal(rounded)
 
 
@@ -159,19 +160,11 @@ def _filed_vehicle(values: dict[str, Any], source: Path) -> VehicleFile:
 def _read_vehicle(path: Path, content: str) -> VehicleFile:
     """The runs of a batch share one vehicle, for as long as its file has this content."""
     values = read_toml(path)
-    return VehicleFile(path, values, _checked_vehicle(values, path))
+    return VehicleFile(path, values, checked_vehicle(values, path))
 
 
 def _varied(filed: VehicleFile, overrides: Overrides) -> Vehicle:
-    return _checked_vehicle(overridden(filed.values, overrides, filed.path), filed.path) if overrides else filed.vehicle
-
-
-def _checked_vehicle(values: dict[str, Any], source: Path) -> Vehicle:
-    if "kind" not in values:
-        raise InputError(f"{source} is no vehicle file, since it has no 'kind'. {suggest('', KINDS)}")
-    if (kind := str(values["kind"])) not in KINDS:
-        raise InputError(f"{source}: a vehicle's 'kind' cannot be '{kind}'. {suggest(kind, KINDS)}")
-    return validate(KINDS[kind].vehicle_file, values, source)
+    return checked_vehicle(overridden(filed.values, overrides, filed.path), filed.path) if overrides else filed.vehicle
 
 
 def _route_from_file(route: dict[str, Any], source: Path, vehicle: Vehicle) -> dict[str, Any]:

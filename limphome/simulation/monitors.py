@@ -7,11 +7,14 @@ from typing import ClassVar
 import numpy as np
 
 from limphome.detectors.streaming import Assessment, Monitor
+from limphome.health import HEALTH
 from limphome.simulation.batch import Batch
 from limphome.simulation.contracts import LoopPart
 from limphome.simulation.detection_scores import RaisedAlarm, detection_scores, false_alarm_times_s
 from limphome.simulation.feeds import Feed, Span
 from limphome.simulation.jobs import Outcome, ScoreTrace
+
+_BELIEF_BYTES = np.dtype((np.void, HEALTH.itemsize))
 
 
 class LoopMonitor:
@@ -70,12 +73,11 @@ class MonitorBank(LoopPart):
     def __init__(self, batch: Batch, monitors: Sequence[LoopMonitor]) -> None:
         super().__init__(batch)
         self.alarms: dict[int, list[RaisedAlarm]] = defaultdict(list)  # by run
-        self.withdrawals: dict[int, list[RaisedAlarm]] = defaultdict(
-            list
-        )  # the alarms, at the time of their withdrawal
+        self.withdrawals: dict[int, list[RaisedAlarm]] = defaultdict(list)  # alarms, at the time of their withdrawal
         self._standing: dict[LoopMonitor, dict[tuple[int, int], RaisedAlarm]] = defaultdict(dict)  # by run and column
         self._monitors, self._live = monitors, [each for each in monitors if each.is_live]
         self._beliefs = {each: each.health.tobytes() for each in monitors}
+        self._slots = sorted({slot for each in monitors for slot in each.slots})
         self._history: dict[LoopMonitor, list[Assessment]] = defaultdict(list)
         self.is_live, self.channels = bool(self._live), channels_of(monitors)
         self.recorders: list[Callable[[Span], None]] = []  # each is given what the monitors are
@@ -128,11 +130,16 @@ class MonitorBank(LoopPart):
                 has_changed = True
                 self._note_withdrawals(monitor)
         if has_changed:
-            health = self.batch.runs["health"]
-            health[...] = 0
-            for monitor in self._monitors:
-                held, believed = health[:, monitor.slots], monitor.health[:, monitor.columns]
-                health[:, monitor.slots] = np.where(believed["condition"] > held["condition"], believed, held)
+            self._combine_beliefs()
+
+    def _combine_beliefs(self) -> None:
+        """Records are copied as plain bytes, which NumPy does many times as fast."""
+        health = self.batch.runs["health"].view(_BELIEF_BYTES)
+        health[:, self._slots] = np.zeros((), _BELIEF_BYTES)
+        for monitor in self._monitors:
+            held, believed = health[:, monitor.slots], monitor.health.view(_BELIEF_BYTES)[:, monitor.columns]
+            is_graver = believed.view(HEALTH)["condition"] > held.view(HEALTH)["condition"]
+            health[:, monitor.slots] = np.where(is_graver, believed, held)
 
     def _note_withdrawals(self, monitor: LoopMonitor) -> None:
         """An alarm is withdrawn when its detector calls the part healthy again. Any other belief is a new alarm."""

@@ -14,6 +14,7 @@ from typing import Any
 import loky
 
 from limphome.core.errors import InputError, import_extra
+from limphome.core.start_up import collect_garbage_seldom
 
 Task = tuple[Callable[..., Any], tuple[Any, ...]]
 
@@ -59,6 +60,7 @@ def _local(workers: int) -> Iterator[tuple[Executor, int]]:
 
 
 def _start_worker(parent_id: int) -> None:
+    collect_garbage_seldom()
     sys.stdout = sys.stderr  # what a user's class prints must not spoil the parent's JSON
     threading.Thread(target=_end_with, args=(parent_id,), daemon=True).start()
 

@@ -189,7 +189,6 @@ def _manoeuvre(vehicle: Aircraft, random: np.random.Generator) -> dict[str, Any]
 
 
 FLIGHTS = VehicleKind(
-    vehicle_file=Aircraft,
     scenario_file=FlightScenario,
     run_state=FlightRun,
     set_up=_set_up,

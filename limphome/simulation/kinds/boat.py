@@ -111,7 +111,6 @@ def _plotted_channels(trace: Channels, scenario: BoatScenario) -> Channels:
 
 
 BOATS = VehicleKind(
-    vehicle_file=Boat,
     scenario_file=BoatScenario,
     run_state=BoatRun,
     set_up=_set_up,

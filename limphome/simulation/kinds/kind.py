@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from limphome.detectors.methods.residual.relations import VehicleRelations
-from limphome.dynamics.parts import Vehicle
 from limphome.scenarios.scenario import Scenario
 from limphome.simulation.kernel import Run
 
@@ -39,7 +38,6 @@ class KindPlots(NamedTuple):
 class VehicleKind:
     """One entry of `KINDS`."""
 
-    vehicle_file: type[Vehicle]
     scenario_file: type[Scenario]
     run_state: type[Run]
     set_up: Callable[..., None]  # (run, scenario, faults): the plant from the true vehicle, the rest from the nominal

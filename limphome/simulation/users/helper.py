@@ -26,6 +26,7 @@ from typing import IO, Any
 import cloudpickle
 import numpy as np
 
+from limphome.core.start_up import collect_garbage_seldom
 from limphome.simulation.users.classes import is_users
 from limphome.simulation.users.interface import RunFailure, Tail
 from limphome.simulation.users.processes import CAUGHT_UP, Child, ending_of
@@ -174,6 +175,7 @@ def tell(news: Any) -> None:
 def serve() -> None:
     """The standard streams carry the calls, so what C code prints goes to standard error."""
     global _replies
+    collect_garbage_seldom()
     requests, _replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
