@@ -310,5 +310,21 @@ def test_a_pitch_trim_that_is_changed_in_flight_counts_from_then(read_text, data
     assert_allclose(np.degrees(command.values), [2, 4], rtol=1e-6)
 
 
+def test_a_hover_within_a_mission_gets_no_pitch_trim(read_text, dataflash_writer):
+    """A QuadPlane takes off, cruises and lands in AUTO. Its targets are as in ArduPlane's Log_Write_Attitude."""
+    log = dataflash_writer()
+    log.define("PARM", "QNf", "TimeUS,Name,Value")
+    log.define("MODE", "QB", "TimeUS,ModeNum")
+    log.define("CTUN", "Qf", "TimeUS,NavRoll")
+    log.define("ATT", "Qfff", "TimeUS,DesRoll,DesPitch,DesYaw")
+    log.add("PARM", 1, b"PTCH_TRIM_DEG", 4)
+    log.add("MODE", 1, 10)
+    log.add("CTUN", 1, 0)
+    for second, yaw_target_deg in enumerate((353, 0, 12), 1):
+        log.add("ATT", second * 10**6, 0, 1, yaw_target_deg)
+    command = read_text(bytes(log.content), "a.bin").channels["pitch_command_rad"]
+    assert_allclose(np.degrees(command.values), [1, 5, 1], rtol=1e-6)
+
+
 def test_a_tlog_starts_when_the_ground_station_got_it(read_text):
     assert read_text(telemetry(), "a.tlog").started_at == datetime(2023, 11, 14, 22, 13, 20, tzinfo=UTC)

@@ -163,14 +163,19 @@ def _common_channels(own: dict[str, Channel], parameters: dict[str, float], trim
     made.take("airspeed_mps", "ARSP", "Airspeed")
     if "CTUN.NavRoll" in own or "STAT.isFlying" in own or "AETR.Ail" in own:
         _plane_commands(made, parameters)
-        mode = own.get("MODE.ModeNum")
-        made.add_pitch_trim(
-            "pitch_command_rad", trim, mode and Channel(mode.t_s, np.isin(mode.values, common.VTOL_MODES))
-        )
+        made.add_pitch_trim("pitch_command_rad", trim, _is_hovering(own))
     else:
         _copter_and_rover_commands(made)
     is_rover = "THR.ThrOut" in own or "STER.SteerOut" in own or "CRUISE_THROTTLE" in parameters
     return made.channels() | outputs.of_ardupilot(own, "RCOU.C{}", parameters, can_reverse=is_rover)
+
+
+def _is_hovering(own: dict[str, Channel]) -> Channel | None:
+    """ArduPlane logs a yaw target of exactly 0 except in a hover, which tells of those within a mission too."""
+    if (yaw_target := own.get("ATT.DesYaw")) and yaw_target.values.any():
+        return Channel(yaw_target.t_s, yaw_target.values != 0)
+    mode = own.get("MODE.ModeNum")
+    return mode and Channel(mode.t_s, np.isin(mode.values, common.VTOL_MODES))
 
 
 def _plane_commands(made: Common, parameters: dict[str, float]) -> None:
