@@ -72,10 +72,8 @@ FINDINGS = {
         _loss("completed", "finishes"),
     ),
     "undetected": Finding("Faults that nothing detects", "No run raised an alarm on the part.", _effect),
-    "saved_by_detection": Finding(
-        "Where only detection stands between", "Runs ended better aided than unaided.", _saving
-    ),
-    "harmed_by_aid": Finding("Where the aid does harm", "Runs went better unaided than aided.", _harm),
+    "saved_by_detection": Finding("Failures that detection saves", "Runs ended better aided than unaided.", _saving),
+    "harmed_by_aid": Finding("Where detection does harm", "Runs went better unaided than aided.", _harm),
     "worse_together": Finding(
         "Pairs that are worse together", "These combinations ended worse than either failure ever did alone.", _together
     ),

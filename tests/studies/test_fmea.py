@@ -161,9 +161,12 @@ class Raises:
 
 
 def test_an_error_in_the_users_controller_is_no_survival():
-    analysis = limphome.fmea("usv-healthy", 1, parts=["gps"], overrides=OTTER | {"controller": Raises})
+    analysis = limphome.fmea(
+        "usv-healthy", 1, parts=["gps"], overrides=OTTER | {"require": {"completed": True}, "controller": Raises}
+    )
     assert {row["survived"]["unaided"] for row in analysis.rows} == {0}
     assert (analysis.passed, "KeyError: 'gain'" in analysis.summary()["first_error"]) == (False, True)
+    assert len(analysis.gate["failures"]) == len(analysis.rows) + 1  # each once, with the healthy row
 
 
 def test_a_run_that_finishes_before_its_fault_counts_for_nothing():

@@ -89,9 +89,13 @@ class Fmea:
             for row in rows:
                 counts = [f"{name} in {count}" for name, count in row["unmet"].items()]
                 failed += [(row, f"of {row['runs']} runs, it misses {', '.join(counts)}")] * bool(counts)
+        reasons = defaultdict(list)
+        for row, why in failed:
+            reasons[row["target"], row["kind"]].append(why)
+        failures = [{"target": part, "kind": kind, "reason": "; ".join(whys)} for (part, kind), whys in reasons.items()]
         return {
             "against": self.baseline[0] if self.baseline else "[require]" if self.scenario.require else None,
-            "failures": [{"target": row["target"], "kind": row["kind"], "reason": why} for row, why in failed],
+            "failures": failures,
             "notes": notes,
         }
 

@@ -85,4 +85,4 @@ def _worsening(finished: Sequence[tuple[Row, Row]]) -> str:
         return ""
     what, _, unit = SCORES[name].label.removesuffix(")").partition(" (")
     unit = unit if unit == "°" else f" {unit}"
-    return f", with {what[0].lower()}{what[1:]} up to {value:.1f}{unit} (sound: {usual:.1f}{unit})"
+    return f", with {what[0].lower()}{what[1:]} up to {value:.1f}{unit} (healthy: {usual:.1f}{unit})"
