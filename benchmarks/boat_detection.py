@@ -17,12 +17,13 @@ from limphome.simulation.loading import load_scenario
 
 SEVERITIES = (0.8, 0.4, 0.2, 0.1, 0.05, 0.02, 0.01)
 HEALTHY_RUN_S = 300.0
+WAVES = {"weather.wave_height_m": 1.0}
 ONSETS_S, AFTER_ONSET_S = (10.0, 30.0), 30.0
 
 
-def false_alarms(scenario: Scenario, hours: float, first_seed: int) -> list[str]:
+def false_alarms(scenario: Scenario, hours: float, first_seed: int, changes: dict[str, float]) -> list[str]:
     seeds = range(first_seed, first_seed + round(hours * 3600 / HEALTHY_RUN_S))
-    scores = run_batch(manoeuvres(scenario, seeds, HEALTHY_RUN_S), "healthy")
+    scores = run_batch((load_scenario(each, changes) for each in manoeuvres(scenario, seeds, HEALTHY_RUN_S)), "healthy")
     return [
         f"{sum(each['time_s'] for each in scores) / 3600:.0f}",
         str(sum(each["false_alarms"] for each in scores)),
@@ -75,10 +76,18 @@ def main() -> None:
     for vehicle in options.vehicles:
         for method in options.methods:
             scenario = load_scenario("usv-healthy", {"vehicle": vehicle, "detector": method})
+            calm, rough = (false_alarms(scenario, options.hours, options.first_seed, each) for each in ({}, WAVES))
             print(f"\n{method} on {vehicle}\n")
             print_table(
-                ["Healthy hours", "False alarms", "ns a sample, 64 runs", "ns a sample, 2 runs"],
-                [false_alarms(scenario, options.hours, options.first_seed) + cost(scenario)],
+                [
+                    "Healthy hours",
+                    "False alarms",
+                    "Hours in 1 m waves",
+                    "False alarms",
+                    "ns a sample, 64 runs",
+                    "ns a sample, 2 runs",
+                ],
+                [calm + rough + cost(scenario)],
             )
             print_table(
                 ["Severity", "Named", "Wrong alarms", "Median delay (s)", "90% within (s)"],

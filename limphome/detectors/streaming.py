@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
-from limphome.core.compiled import kernel
 from limphome.core.errors import InputError
 from limphome.health import Condition
+
+SPARE_HOPS = 32  # that a frame can slide before it must be copied
 
 
 class Alarm(NamedTuple):
@@ -55,7 +55,9 @@ class Framer:
     """
 
     def __init__(self, runs: int, channels: int, window: int, hop: int) -> None:
-        self._frame = np.full((runs, channels, window), np.nan, np.float32)
+        self._shape, self._size = (runs, channels, window), runs * channels * window
+        self._memory, self._start = np.full(self._size + SPARE_HOPS * hop, np.nan, np.float32), 0
+        self._frame = self._memory[: self._size].reshape(self._shape)
         self._hop = hop
         self._taken = 0
 
@@ -70,16 +72,15 @@ class Framer:
             self._taken += piece.shape[2]
             if piece.shape[2] == wanted:
                 yield self._taken, self._frame
-                _slide(self._frame, self._hop)
+                self._slide()
 
-
-@kernel
-def _slide(frame: np.ndarray, hop: int) -> None:
-    for run in frame:
-        for channel in run:
-            kept = channel[hop:]
-            for index in range(len(kept)):
-                channel[index] = kept[index]
+    def _slide(self) -> None:
+        """Move the frame along its memory, so that each channel's next samples take the place of the next's oldest."""
+        self._start += self._hop
+        if self._start + self._size > len(self._memory):
+            kept, self._start = self._memory[self._start :], 0
+            self._memory[: len(kept)] = kept
+        self._frame = self._memory[self._start :][: self._size].reshape(self._shape)
 
 
 class Recent:
@@ -97,9 +98,10 @@ class Recent:
             return values[..., None]
         if self._before is None:
             self._before = np.full((self._length - 1, *values.shape[1:]), np.nan, values.dtype)
-        stream = np.concatenate([self._before, values])
+        stream = np.ascontiguousarray(np.concatenate([self._before, values]))
         self._before = stream[len(values) :]
-        return sliding_window_view(stream, self._length, axis=0)
+        # As sliding_window_view, whose checks take longer than a monitor's use of it.
+        return np.ndarray((*values.shape, self._length), stream.dtype, stream, 0, (*stream.strides, stream.strides[0]))
 
 
 def latch(

@@ -7,25 +7,18 @@ sea or the airflow, and its own noise. Damage adds imbalance, and a burst of noi
 
 import math
 from collections.abc import Sequence
+from statistics import NormalDist
 from typing import Annotated, NamedTuple
 
 import numpy as np
+from numpy import float32 as single
 
 from limphome.core.compiled import inline, kernel
-from limphome.core.maths import rotate
+from limphome.core.phasors import ONE, phasor
 from limphome.core.records import Floats, Record, Records, fill
 from limphome.dynamics.bus import MAX_ACTUATORS
 from limphome.dynamics.faults import Fault, SensorFaults, fill_fault_list
-from limphome.dynamics.noise import (
-    RandomStream,
-    Resonator,
-    advance_resonator,
-    free_response,
-    generator,
-    normal,
-    set_up_resonator,
-    stream_key,
-)
+from limphome.dynamics.noise import Resonator, generator, set_up_resonator, stream_key
 from limphome.dynamics.parts import VIBRATION_RATE_HZ, Vehicle
 from limphome.dynamics.sensors import apply_sensor_fault, sensor_fault_states
 
@@ -37,7 +30,13 @@ GAIN_SPREAD = 0.1  # from run to run, in how well a sensor is coupled to its mou
 IMBALANCE_SPREAD = 0.25  # among healthy propellers
 SWELL_S = 1.0  # flow noise doubles in a shaft that would reach full speed in this time
 FOULING_AS_DAMAGE = 0.6
+FLOW_DECAY, FLOW_GAIN = 0.6, 0.8  # of a first-order filter of white noise, whose output has unit variance
+AMBIENT_DECAY, AMBIENT_GAIN = 0.96, 0.28
 DRIVERS = ("shaft_radps", "damage", "fouling")  # the actuator fields that `Vibration.sample` takes
+VECTOR = 64  # samples that the processor works on at once, at most
+
+_NORMAL_BITS = 12
+_NORMALS = np.array([NormalDist().inv_cdf((cell + 0.5) / 2**_NORMAL_BITS) for cell in range(2**_NORMAL_BITS)], single)
 
 
 class MountState(Record):
@@ -52,12 +51,10 @@ class MountState(Record):
     resonance: Resonator
     resonance_gain: float
     shaft_radps: float  # at the end of the last tick
-    phase_rad: float
-    flow: float  # filtered noise of unit variance
+    turns: float  # its angle
+    flow: float  # the state of its filter
     ambient: float  # likewise
-    flow_noise: RandomStream
-    ambient_noise: RandomStream
-    sensor_noise: RandomStream
+    random_bits: np.uint64
     coupling: Annotated[Floats, MAX_ACTUATORS]  # the share of each propeller's vibration that reaches this sensor
 
 
@@ -90,7 +87,8 @@ class Vibration:
         """From (runs, propellers, DRIVERS, ticks), the readings (runs, propellers, samples). NaN stays NaN."""
         runs, propellers, _, ticks = drivers.shape
         readings = np.empty((runs, propellers, ticks * self._samples_per_tick), np.float32)
-        _sample(self._states, np.ascontiguousarray(drivers), readings)
+        scratch = np.empty((propellers + 1, readings.shape[2] + VECTOR), np.float32)
+        _sample(self._states, np.ascontiguousarray(drivers), scratch[:-1], scratch[-1], readings)
         return readings
 
 
@@ -104,12 +102,11 @@ def _set_up(state: VibrationState, run: VibrationInput) -> None:
         a1, a2 = set_up_resonator(
             mount["resonance"], math.tau * levels.resonance_hz, levels.resonance_damping, SAMPLE_S
         )
-        fill(mount, resonance_gain=0.5 * (1 - a1 + a2), phase_rad=math.pi * phase)
+        fill(mount, resonance_gain=0.5 * (1 - a1 + a2), turns=phase / 2)
         fill(mount, max_radps=propeller.max_radps, blades=propeller.blades, blade_mps2=levels.blade_mps2)
         fill(mount, flow_mps2=levels.flow_mps2, damage_mps2=levels.damage_mps2)
         mount["shaft_mps2"] = levels.shaft_mps2 * (1 + IMBALANCE_SPREAD * imbalance)
-        for source in ("flow_noise", "ambient_noise", "sensor_noise"):
-            mount[source] = (stream_key(run.seed, f"{propeller.name} {source}"),)
+        mount["random_bits"] = stream_key(run.seed, f"{propeller.name} vibration noise")
         for index, other in enumerate(propellers):
             distance_m = math.hypot(other.x_m - propeller.x_m, other.y_m - propeller.y_m)
             share = 1 if other is propeller else levels.cross_talk * math.exp(-distance_m / CROSS_TALK_FADE_M)
@@ -117,65 +114,110 @@ def _set_up(state: VibrationState, run: VibrationInput) -> None:
 
 
 @inline
-def _radiate(mount: MountState, shaft_radps: float, damage: float, out: np.ndarray) -> None:
-    """One tick of one propeller, as its shaft goes from the last tick's speed to this one's."""
-    tick_s = len(out) * SAMPLE_S
-    mean_radps, change_radps = (mount.shaft_radps + shaft_radps) / 2, shaft_radps - mount.shaft_radps
-    speed, speed_step = mount.shaft_radps / mount.max_radps, change_radps / mount.max_radps / len(out)
-    imbalance = mount.shaft_mps2 + mount.damage_mps2 * damage
-    blade_radps = abs(mean_radps) * mount.blades
-    blade = mount.blade_mps2 if blade_radps < HIGHEST_TONE_RADPS else 0.0
-    overtone = 0.35 * blade if 2 * blade_radps < HIGHEST_TONE_RADPS else 0.0
-    second = 0.3 * imbalance if 2 * abs(mean_radps) < HIGHEST_TONE_RADPS else 0.0
-    flow = mount.flow_mps2 * (1 + SWELL_S * abs(change_radps) / mount.max_radps / tick_s)
-    burst = 0.6 * mount.damage_mps2 * damage
+def _excite(
+    mount: MountState, shaft_radps: float, damage: float, count: int, tones: np.ndarray, flow: np.ndarray
+) -> None:
+    """A tick of `count` samples, as the shaft goes from the last tick's speed to this one's.
 
-    cos, sin = math.cos(mount.phase_rad), math.sin(mount.phase_rad)
-    step_cos, step_sin = math.cos(mean_radps * SAMPLE_S), math.sin(mean_radps * SAMPLE_S)
-    for index in range(len(out)):
-        cos, sin = rotate(cos, sin, step_cos, step_sin)
-        blade_cos, blade_sin = cos, sin
-        for _ in range(mount.blades - 1):
-            blade_cos, blade_sin = rotate(blade_cos, blade_sin, cos, sin)
-        tones = imbalance * cos + 2 * second * cos * sin + blade_cos * (blade + 2 * overtone * blade_sin)
-        mount.flow = 0.6 * mount.flow + 0.8 * normal(mount.flow_noise)
-        speed += speed_step
-        force = speed * speed * (tones + mount.flow * (flow + burst * (0.5 + 0.5 * cos) ** 2))
-        ringing = advance_resonator(mount.resonance, free_response(mount.resonance) + mount.resonance_gain * force)
-        out[index] = 0.5 * force + ringing
-    mount.shaft_radps = shaft_radps
-    mount.phase_rad = (mount.phase_rad + mean_radps * tick_s) % math.tau
+    Fills in the force of the tones, and the size of the flow noise.
+    """
+    tick_s = count * SAMPLE_S
+    mean_radps, change_radps = (mount.shaft_radps + shaft_radps) / 2, shaft_radps - mount.shaft_radps
+    speed, speed_step = single(mount.shaft_radps / mount.max_radps), single(change_radps / mount.max_radps / count)
+    imbalance = single(mount.shaft_mps2 + mount.damage_mps2 * damage)
+    blade_radps = abs(mean_radps) * mount.blades
+    blade = single(mount.blade_mps2 * (blade_radps < HIGHEST_TONE_RADPS))
+    overtone = single(2 * 0.35 * blade * (2 * blade_radps < HIGHEST_TONE_RADPS))  # sin 2x is 2 sin x cos x
+    second = single(2 * 0.3 * imbalance * (2 * abs(mean_radps) < HIGHEST_TONE_RADPS))
+    swollen = single(FLOW_GAIN * mount.flow_mps2 * (1 + SWELL_S * abs(change_radps) / mount.max_radps / tick_s))
+    burst = single(FLOW_GAIN * 0.6 * mount.damage_mps2 * damage / 4)
+    turns, turns_step, blades = single(mount.turns), single(mean_radps * SAMPLE_S / math.tau), single(mount.blades)
+    for index in range(_in_whole_vectors(count)):
+        steps = single(np.int32(index + 1))
+        angle, now = turns + steps * turns_step, speed + steps * speed_step
+        (cos, sin), (blade_cos, blade_sin) = phasor(angle), phasor(blades * angle)
+        tones[index] = now * now * (cos * (imbalance + second * sin) + blade_cos * (blade + overtone * blade_sin))
+        flow[index] = now * now * (swollen + burst * (ONE + cos) * (ONE + cos))
+    turned = mount.turns + mean_radps * tick_s / math.tau
+    mount.shaft_radps, mount.turns = shaft_radps, turned - np.floor(turned)
 
 
 @inline
-def _measure(mount: MountState, radiated: np.ndarray, ambient_mps2: float, out: np.ndarray) -> None:
-    for index in range(len(out)):
-        mount.ambient = 0.96 * mount.ambient + 0.28 * normal(mount.ambient_noise)
-        reading = ambient_mps2 * mount.ambient + SENSOR_NOISE_MPS2 * normal(mount.sensor_noise)
-        for source in range(len(radiated)):
-            reading += mount.coupling[source] * radiated[source, index]
-        out[index] = reading
+def _in_whole_vectors(count: int) -> int:
+    """A few samples too many cost less than a remainder that is worked out one by one."""
+    return (count + VECTOR - 1) // VECTOR * VECTOR
+
+
+@inline
+def _ring(mount: MountState, ambient_mps2: float, force: np.ndarray, flow: np.ndarray, background: np.ndarray) -> None:
+    """Turn the tones in `force` into what the mount radiates, and fill in its sensor's `background`.
+
+    This loop cannot be vectorised, and is most of the cost. So one step of Knuth's congruential generator picks all
+    three normal numbers, and each filter's gain is applied outside its recursion.
+    """
+    resonance, gain, sea = mount.resonance, single(mount.resonance_gain), single(ambient_mps2 * AMBIENT_GAIN)
+    a1, a2, ringing, before = (
+        single(resonance.a1),
+        single(resonance.a2),
+        single(resonance.value),
+        single(resonance.last_value),
+    )
+    bits, turbulence, ambient = mount.random_bits, single(mount.flow), single(mount.ambient)
+    for index in range(len(background)):
+        bits = bits * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+        turbulence = single(FLOW_DECAY) * turbulence + _normal(bits, 1)
+        ambient = single(AMBIENT_DECAY) * ambient + _normal(bits, 2)
+        background[index] = sea * ambient + single(SENSOR_NOISE_MPS2) * _normal(bits, 3)
+        driving = force[index] + turbulence * flow[index]
+        ringing, before = driving - a2 * before + a1 * ringing, ringing
+        force[index] = single(0.5) * driving + gain * ringing
+    mount.random_bits, mount.flow, mount.ambient = bits, float(turbulence), float(ambient)
+    resonance.value, resonance.last_value = float(ringing), float(before)
+
+
+@inline
+def _normal(bits: np.uint64, nth: int) -> np.float32:
+    """From the nth group of bits, counting from the top, where they are the most random."""
+    return _NORMALS[(bits >> np.uint64(64 - nth * _NORMAL_BITS)) & np.uint64(len(_NORMALS) - 1)]
+
+
+@inline
+def _add(share: np.float32, source: np.ndarray, reading: np.ndarray) -> None:
+    for index in range(len(reading)):
+        reading[index] += share * source[index]
+
+
+@inline
+def _sample_run(
+    state: VibrationState, drivers: np.ndarray, radiated: np.ndarray, flow: np.ndarray, readings: np.ndarray
+) -> None:
+    propellers, _, ticks = drivers.shape
+    per_tick = readings.shape[1] // ticks
+    while ticks and math.isnan(drivers[0, 0, ticks - 1]):  # the run has ended
+        ticks -= 1
+    count = ticks * per_tick
+    for index in range(propellers):
+        mount = state.mounts[index]
+        for tick in range(ticks):
+            damage, start = drivers[index, 1, tick] + FOULING_AS_DAMAGE * drivers[index, 2, tick], tick * per_tick
+            _excite(mount, drivers[index, 0, tick], damage, per_tick, radiated[index, start:], flow[start:])
+        _ring(mount, state.ambient_mps2, radiated[index], flow, readings[index, :count])
+    for index in range(propellers):
+        for source in range(propellers):
+            _add(single(state.mounts[index].coupling[source]), radiated[source], readings[index, :count])
+        for sample in range(count, readings.shape[1]):
+            readings[index, sample] = np.nan
+    for number in range(state.faults.count):
+        fault = state.faults.each[number]
+        for sample in range(count):
+            t_s = (state.samples + sample) * SAMPLE_S
+            readings[fault.channel, sample] = apply_sensor_fault(fault, readings[fault.channel, sample], t_s)
+    state.samples += count
 
 
 @kernel
-def _sample(states: Records[VibrationState], drivers: np.ndarray, readings: np.ndarray) -> None:
-    _, propellers, _, ticks = drivers.shape
-    per_tick = readings.shape[2] // ticks
-    radiated = np.empty((propellers, per_tick))
-    for run, state in enumerate(states):
-        for tick in range(ticks):
-            start, stop = tick * per_tick, (tick + 1) * per_tick
-            if math.isnan(drivers[run, 0, 0, tick]):
-                readings[run, :, start:stop] = np.nan
-                continue
-            for index in range(propellers):
-                damage = drivers[run, index, 1, tick] + FOULING_AS_DAMAGE * drivers[run, index, 2, tick]
-                _radiate(state.mounts[index], drivers[run, index, 0, tick], damage, radiated[index])
-            for index in range(propellers):
-                _measure(state.mounts[index], radiated, state.ambient_mps2, readings[run, index, start:stop])
-            for fault in state.faults.each[: state.faults.count]:
-                channel = readings[run, fault.channel]
-                for index in range(per_tick):
-                    t_s = (state.samples + index) * SAMPLE_S
-                    channel[start + index] = apply_sensor_fault(fault, channel[start + index], t_s)
-            state.samples += per_tick
+def _sample(
+    states: Records[VibrationState], drivers: np.ndarray, radiated: np.ndarray, flow: np.ndarray, readings: np.ndarray
+) -> None:
+    for run in range(len(states)):
+        _sample_run(states[run], drivers[run], radiated, flow, readings[run])

@@ -55,13 +55,19 @@ class SimulatedFeed(Feed):
         numbers = sample_range(span, self._rate_hz)
         samples = np.empty((len(span.blocks[0].values), len(self.channels), len(numbers)), np.float32)
         for block, (places, rows) in zip(span.blocks, self._routes, strict=True):
-            values = block.values.take(rows, axis=1)
-            if block.rate_hz != self._rate_hz:
-                latest = (numbers * (block.rate_hz / self._rate_hz) + 1e-6).astype(int)
-                values = values.take(latest - round(span.start_s * block.rate_hz), axis=2)
-            if len(rows) == len(self.channels):
-                return values
-            samples[:, places] = values
+            values, (repeats, rest) = block.values, divmod(self._rate_hz, block.rate_hz)
+            if rest or len(rows) == len(self.channels):
+                values = values.take(rows, axis=1)
+                if block.rate_hz != self._rate_hz:
+                    latest = (numbers * (block.rate_hz / self._rate_hz) + 1e-6).astype(int)
+                    values = values.take(latest - round(span.start_s * block.rate_hz), axis=2)
+                if len(rows) == len(self.channels):
+                    return values
+                samples[:, places] = values
+            else:  # as for vibration beside a tachometer: many samples, so they are written in place
+                held = samples.reshape(*samples.shape[:2], -1, int(repeats))
+                for place, row in zip(places, rows, strict=True):
+                    held[:, place] = values[:, row, :, None]
         return samples
 
     def _find_routes(self, blocks: list[ChannelBlock]) -> list[tuple[list[int], list[int]]]:

@@ -25,7 +25,7 @@ def fit(recordings: Sequence[Recording], training: Training) -> Detector:
             "orders needs the shaft speed. These recordings have no channel of it in rpm or rad/s, and no "
             "steady shaft can be found in their vibration. lstm-ae can do without."
         )
-    return calibration.detector(log_amplitudes, settings.order_weights.ravel())
+    return calibration.detector(log_amplitudes, settings.order_weights.ravel(), mounts=calibration.mounts)
 
 
 def start(detector: Detector, runs: int) -> VibrationMonitor:

@@ -5,7 +5,7 @@ a few patterns for each band of speed, since two healthy propellers can differ m
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,30 +25,54 @@ QUIETER = 0.6  # what a fall counts beside a rise: damage may cancel some of the
 OUTGROWN = 2.0  # a rise counts up to this many times what it has gained on the level
 SURE_SPEED, SURE_RISE = math.log(13), math.log(2)  # from 13 rev/s, a line this much louder is no error of speed
 TOO_QUIET = 2.5  # spreads of the level; further down, the shaft is slower than its tachometer says
+NOISE_SPREAD = 0.55  # of the logarithm of an amplitude that is only noise
 TAIL = 4.0  # the degrees of freedom of Student's t, so that one stray line cannot outweigh all else
 PLAUSIBLE_LEVEL = (math.log(1 / 4), math.log(40))  # beyond these the sensor is loose, or in another unit
 
 
 class VibrationBaseline(NamedTuple):
-    """The healthy patterns of every part."""
+    """The healthy patterns of every part. They must be `in_order`."""
 
-    part: np.ndarray  # (patterns,), ascending
+    part: np.ndarray  # (patterns,)
     centre: np.ndarray  # (patterns, columns)
     spread: np.ndarray  # (patterns, columns)
 
-    def distances(self, part: np.ndarray, frames: np.ndarray, weights: np.ndarray, measured: bool) -> np.ndarray:
-        """The distance of each frame from the nearest pattern of its part. NaN where it tells nothing.
+    def in_order(self) -> "VibrationBaseline":
+        """By part, and then by speed."""
+        order = np.lexsort([self.centre[:, SPEED], self.part])
+        return VibrationBaseline(*(each[order] for each in self))
+
+    def distances(
+        self, part: np.ndarray, frames: np.ndarray, ceilings: np.ndarray, weights: np.ndarray, measured: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each frame's distance from the nearest pattern of its part, or NaN, and the gap to the nearest speed.
 
         A `measured` speed may be wrong, which would make lines go missing or everything seem loud. Then only
-        features that have grown count, and only if they have outgrown the level.
+        features that have grown count, and only if they have outgrown the level. And none counts for more than
+        it stands out from the noise, which is its place in `ceilings` (rows, features).
         """
-        first, last = np.searchsorted(self.part, part), np.searchsorted(self.part, part, "right")
-        return _distances(frames, first, last, self.centre, self.spread, weights, measured)
+        starts = np.searchsorted(self.part, np.arange(part.max(initial=0) + 2))
+        speeds, (distances, gaps) = self.centre[:, SPEED].copy(), np.empty((2, len(frames)))
+        _distances(part, frames, ceilings, starts, speeds, self.centre, self.spread, weights, measured, distances, gaps)
+        return distances, gaps
 
-    def is_unlearnt(self, part: np.ndarray, speed_hz: np.ndarray) -> np.ndarray:
-        """Whether each speed is over a band from every pattern of its part. Only gross damage shows there."""
-        is_near = np.abs(np.log(speed_hz)[:, None] - self.centre[:, SPEED]) <= BAND
-        return ~(is_near & (part[:, None] == self.part)).any(axis=1)
+    def steps(self, part: np.ndarray, speed: np.ndarray) -> np.ndarray:
+        """(rows, patterns): each log speed less each pattern's, or infinity for the patterns of other parts."""
+        return np.where(part[:, None] == self.part, speed[:, None] - self.centre[:, SPEED], np.inf)
+
+    def pairs(self, part: np.ndarray, speed: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each row with each of the patterns that are about nearest to its log speed: row, pattern and step."""
+        steps = self.steps(part, speed)
+        gaps = np.abs(steps)
+        row, pattern = np.nonzero(gaps < gaps.min(axis=1, keepdims=True, initial=np.inf) + KNOWN_WITHIN)
+        return row, pattern, steps[row, pattern]
+
+
+def least_distances(rows: int, row: np.ndarray, surprise: np.ndarray) -> np.ndarray:
+    """From the surprise of `pairs`, the distance of each row."""
+    least = np.full(rows, np.nan)
+    np.fmin.at(least, row, surprise)
+    return _as_distance(least)
 
 
 def learn_baseline(part: np.ndarray, frames: np.ndarray, source: np.ndarray, measured: bool) -> VibrationBaseline:
@@ -66,7 +90,7 @@ def learn_baseline(part: np.ndarray, frames: np.ndarray, source: np.ndarray, mea
             spreads.append(np.hypot((high - low) / 2, LEAST_SPREAD))
     shape = (len(parts), frames.shape[1])
     baseline = VibrationBaseline(np.array(parts, int), np.reshape(centres, shape), np.reshape(spreads, shape))
-    return _with_shared_spreads(baseline) if measured else baseline
+    return (_with_shared_spreads(baseline) if measured else baseline).in_order()
 
 
 def _with_shared_spreads(baseline: VibrationBaseline) -> VibrationBaseline:
@@ -95,40 +119,76 @@ def _kinds(frames: np.ndarray, source: np.ndarray) -> list[np.ndarray]:
 
 @kernel
 def _distances(
+    part: np.ndarray,
     frames: np.ndarray,
-    first: np.ndarray,
-    last: np.ndarray,
+    ceilings: np.ndarray,
+    starts: np.ndarray,
+    speeds: np.ndarray,
     centres: np.ndarray,
     spreads: np.ndarray,
     weights: np.ndarray,
     measured: bool,
-) -> np.ndarray:
-    result = np.full(len(frames), np.nan)
-    for row, frame in enumerate(frames):
-        if math.isnan(frame[SPEED]):
-            continue
-        nearest = best = math.inf
-        for pattern in range(first[row], last[row]):
-            nearest = min(nearest, abs(frame[SPEED] - centres[pattern, SPEED]))
-        doubt = min(RESONANCE_SLOPE * max(nearest - KNOWN_WITHIN, 0.0), RESONANCE_SPREAD)
-        for pattern in range(first[row], last[row]):
-            if abs(frame[SPEED] - centres[pattern, SPEED]) <= nearest + KNOWN_WITHIN * (2 if measured else 1):
-                best = min(best, _distance(frame, centres[pattern], spreads[pattern], doubt, weights, measured))
-        if best < math.inf:
-            result[row] = best
-    return result
+    distances: np.ndarray,
+    gaps: np.ndarray,
+) -> None:
+    for row in range(len(frames)):
+        first, last = starts[part[row]], starts[part[row] + 1]
+        distances[row], gaps[row] = _nearest(
+            frames[row], ceilings[row], speeds[first:last], centres[first:last], spreads[first:last], weights, measured
+        )
 
 
 @inline
-def _distance(
+def _nearest(
     frame: np.ndarray,
+    ceilings: np.ndarray,
+    speeds: np.ndarray,
+    centres: np.ndarray,
+    spreads: np.ndarray,
+    weights: np.ndarray,
+    measured: bool,
+) -> tuple[float, float]:
+    speed, least = frame[SPEED], math.inf
+    if math.isnan(speed) or len(speeds) == 0:
+        return np.nan, np.nan
+    above = _count_below(speeds, speed)
+    gap = min(abs(speed - speeds[max(above - 1, 0)]), abs(speed - speeds[min(above, len(speeds) - 1)]))
+    doubt = min(RESONANCE_SLOPE * max(gap - KNOWN_WITHIN, 0.0), RESONANCE_SPREAD)
+    reach = gap + KNOWN_WITHIN * (2 if measured else 1)
+    pattern = _count_below(speeds, speed - reach)
+    while least > 0 and pattern < len(speeds) and speeds[pattern] <= speed + reach:
+        surprise = _surprise(frame, ceilings, centres[pattern], spreads[pattern], doubt, weights, measured, least)
+        least = min(least, surprise)
+        pattern += 1
+    return _as_distance(least) if least < math.inf else np.nan, gap
+
+
+@inline
+def _count_below(values: np.ndarray, limit: float) -> int:
+    """Of so few values, this is quicker than a search."""
+    count = 0
+    for index in range(len(values)):
+        count += values[index] < limit
+    return count
+
+
+@inline
+def _as_distance(surprise: Any) -> Any:
+    return surprise * (1 + surprise)  # on this scale, healthy peaks fall off about exponentially
+
+
+@inline
+def _surprise(
+    frame: np.ndarray,
+    ceilings: np.ndarray,
     centre: np.ndarray,
     spread: np.ndarray,
     doubt: float,
     weights: np.ndarray,
     measured: bool,
+    enough: float,
 ) -> float:
-    """How surprising the features are beside one pattern, or infinity if the level is implausible."""
+    """How surprising the features are beside one pattern, up to `enough`, or infinity if the level is implausible."""
     # Forces go with the square of speed. Far below the speeds learnt, noise would stop the fall.
     by_speed = 2 * max(frame[SPEED] - centre[SPEED], -BAND)
     louder = frame[LEVEL] - centre[LEVEL] - by_speed
@@ -142,5 +202,10 @@ def _distance(
         # A line with half of all the power cannot outgrow the level, but a wrong speed would have missed it.
         floor = max(change - SURE_RISE, 0.0) if frame[column] > frame[LEVEL] and frame[SPEED] > SURE_SPEED else 0.0
         change = max(min(change, OUTGROWN * (change - louder)), floor) if measured else max(change, -QUIETER * change)
-        surprise += weights[column - FEATURES] * math.log1p(change**2 / (spread[column] ** 2 + doubt**2) / TAIL)
-    return surprise * (1 + surprise)  # on this scale, healthy peaks fall off about exponentially
+        ceiling, weight = ceilings[column - FEATURES], weights[column - FEATURES]
+        if min(change, ceiling, weight) > 0:
+            squared = min(change**2 / (spread[column] ** 2 + doubt**2), (ceiling / NOISE_SPREAD) ** 2)
+            surprise += weight * math.log(1 + squared / TAIL)
+            if surprise >= enough:
+                break
+    return surprise

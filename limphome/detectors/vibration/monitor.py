@@ -1,29 +1,24 @@
 """From a frame's orders to an alarm that names the part."""
 
-from collections.abc import Callable
-from itertools import islice
+from functools import reduce
 
 import numpy as np
 
 from limphome.detectors.coverage import Obstacle
 from limphome.detectors.detector import Detector
 from limphome.detectors.streaming import Assessment, Recent, latch
-from limphome.detectors.vibration.baseline import BAND, FEATURES, LEVEL, SPEED, VibrationBaseline
+from limphome.detectors.vibration.baseline import BAND, LEVEL, SPEED
+from limphome.detectors.vibration.evidence import CONFIRMING_FRAMES, Describe, Framing, HealthyModel, confirmed
 from limphome.detectors.vibration.order_tracker import OrderFrames, OrderTracker, TrackerSettings, joined
+from limphome.detectors.vibration.sudden import SUDDEN_FRAMES
 from limphome.health import Condition, all_healthy
 
-# An alarm needs so many frames in a row, with a threshold for each count. A knock or a step touches two
-# frames, so loud damage is certain after three. Faint damage must outlast a line that wanders through.
-CONFIRMING_FRAMES = (3, 10, 25)
 # To withdraw an alarm takes so many frames under the lowest threshold, and under a share of the alarm's distance.
 QUIET_FRAMES, QUIET_SHARE = 8, 0.1
 TELLING_SPEED = 0.6  # of the lowest at which the damage showed
 CROSSTALK = 0.5  # a part that shakes less than this share of another suspect only picks up that one's vibration
 STEADY_FRAMES = 5  # a shaft that holds its speed for fewer is only passing through
 IDLE_LEVEL = 0.25  # of the median level that was learnt
-ROWS_AT_ONCE = 64  # enough to spread the cost of a call, and few enough for a network's memory
-
-Describe = Callable[[OrderFrames], np.ndarray]  # a method's features, (rows, features), as logarithms of amplitudes
 
 
 class VibrationMonitor:
@@ -32,102 +27,76 @@ class VibrationMonitor:
     def __init__(self, detector: Detector, runs: int, describe: Describe) -> None:
         settings = TrackerSettings.of(detector)
         self.health = all_healthy(runs, len(detector.targets))
-        self._targets, self._describe = detector.targets, describe
-        self._tracker = OrderTracker(settings, runs)
-        self._measured = settings.measured
-        self._baseline = VibrationBaseline(*(detector.arrays[name] for name in VibrationBaseline._fields))
-        self._weights = detector.arrays["weights"]
-        shape = len(self._baseline.part), FEATURES + len(self._weights)
-        if not self._baseline.centre.shape == self._baseline.spread.shape == shape:  # compiled code checks no index
-            raise ValueError("the arrays of its baseline do not match")
-        self._thresholds = np.array([detector.settings["thresholds"][target] for target in detector.targets])
-        self._frames, self._distances = Recent(settings.smoothing), Recent(max(CONFIRMING_FRAMES))
+        self._targets, self._tracker = detector.targets, OrderTracker(settings, runs)
+        self._model = model = HealthyModel.from_arrays(detector.arrays, settings)
+        self._framing = Framing(settings, runs, describe, len(model.weights), model.mounts)
+        levels = np.array([detector.settings["thresholds"][target] for target in detector.targets]).T[:, None, None]
+        self._thresholds, self._sudden_thresholds = np.split(levels, [len(CONFIRMING_FRAMES)])
+        self._lowest = self._thresholds.min(axis=0).ravel()
+        self._distances, self._sudden_distances = Recent(max(CONFIRMING_FRAMES)), Recent(max(SUDDEN_FRAMES))
         self._window_s, self._speeds = settings.window / settings.rate_hz, Recent(STEADY_FRAMES)
         self._loudest, self._slowest_hz = np.zeros(self.health.shape), np.full(self.health.shape, np.inf)  # in alarm
-        self._blocks: list[tuple[tuple[float, ...], OrderFrames, np.ndarray]] = []  # of the last update
+        self._blocks: list[tuple[list[float], OrderFrames, np.ndarray]] = []  # of the last update
 
     def update(self, samples: np.ndarray) -> Assessment:
         times, scores, alarms = list[float](), [np.empty((0, *self.health.shape))], []
-        frames, self._blocks = self._tracker.update(samples), []
-        while block := list(islice(frames, max(1, ROWS_AT_ONCE // self.health.size))):
-            block_s, tracked = zip(*block, strict=True)
-            distances, is_off_level = self._distance(rows := joined(tracked))
-            self._blocks.append((block_s, rows, is_off_level))
-            recent = self._distances.extend(distances)
-            shares = confirmed(recent) / self._thresholds
-            scores.append(np.sqrt(np.fmax.reduce(shares, axis=-1)))  # so that it grows like an amplitude
-            speeds_hz = rows.speed_hz.reshape(distances.shape)
-            for t_s, is_over, each, speed_hz in zip(block_s, scores[-1] > 1, recent, speeds_hz, strict=True):
-                if is_over.any():
-                    alarms += latch(self.health, is_over, Condition.DAMAGED, t_s, self._targets)
-                if self.health["condition"].any():
-                    self._test_again(each, is_over, speed_hz)
+        self._blocks = []
+        for block_s, rows in self._tracker.update(samples):
+            frames = self._framing.extend(rows)
+            distances, sudden = self._model.distances(frames)
+            self._blocks.append((block_s, rows, np.isnan(distances) & ~np.isnan(frames.smooth[:, SPEED])))
+            recent = self._distances.extend(self._without_crosstalk(distances, rows))
+            least = confirmed(recent)
+            shares, loudness = np.fmax.reduce(least / self._thresholds), least[0]
+            if sudden is not None:  # these few frames can prove damage, but cannot vouch for a part
+                least = confirmed(self._sudden_distances.extend(self._without_crosstalk(sudden, rows)), SUDDEN_FRAMES)
+                is_loud = (sudden_shares := np.fmax.reduce(least / self._sudden_thresholds)) > 1
+                shares = np.where(is_loud, np.fmax(shares, sudden_shares), shares)
+                loudness = np.where(is_loud, np.fmax(loudness, least[0]), loudness)
+            scores.append(np.sqrt(shares))  # so that it grows like an amplitude
+            is_over, speeds_hz = scores[-1] > 1, rows.speed_hz.reshape(shares.shape)
+            if is_over.any() or self.health["condition"].any():
+                for at, t_s in enumerate(block_s):
+                    alarms += latch(self.health, is_over[at], Condition.DAMAGED, t_s, self._targets)
+                    self._test_again(recent[at], loudness[at], is_over[at], speeds_hz[at])
             times += block_s
         return Assessment(np.array(times), np.concatenate(scores).transpose(1, 2, 0), alarms)
 
-    def _test_again(self, recent: np.ndarray, is_over: np.ndarray, speed_hz: np.ndarray) -> None:
+    def _test_again(self, recent: np.ndarray, loudness: np.ndarray, is_over: np.ndarray, speed_hz: np.ndarray) -> None:
         """Withdraw an alarm whose vibration has plainly gone, at a speed at which it would still show."""
-        loudness = recent[..., -CONFIRMING_FRAMES[0] :].min(axis=-1)
         self._loudest = np.where(is_over, np.fmax(self._loudest, loudness), self._loudest)
         self._slowest_hz = np.where(is_over, np.fmin(self._slowest_hz, speed_hz), self._slowest_hz)
-        quiet = np.minimum(QUIET_SHARE * self._loudest, self._thresholds.min(axis=1))
+        quiet = np.minimum(QUIET_SHARE * self._loudest, self._lowest)
         is_gone = (recent[..., -QUIET_FRAMES:].max(axis=-1) < quiet) & (speed_hz > TELLING_SPEED * self._slowest_hz)
+        is_gone &= ~is_over
         self.health[is_gone], self._loudest[is_gone], self._slowest_hz[is_gone] = 0, 0.0, np.inf
 
     def obstacles(self) -> np.ndarray:
         """A part that shakes though no shaft speed is found is not idle, unless that comes from a neighbour."""
-        times_s, tracked, off_level = zip(*self._blocks, strict=True)
+        times_s, tracked, unfit = zip(*self._blocks, strict=True)
         shape, (part, speed_hz, level, *_) = (-1, *self.health.shape), joined(tracked)
         is_own = level.reshape(shape) >= CROSSTALK * np.fmax.reduce(level.reshape(shape), axis=2, keepdims=True)
-        shakes = is_own.ravel() & (level > IDLE_LEVEL * np.exp(np.median(self._baseline.centre[:, LEVEL])))
+        shakes = is_own.ravel() & (level > IDLE_LEVEL * np.exp(np.median(self._model.baseline.centre[:, LEVEL])))
         recent_hz = self._speeds.extend(speed_hz.reshape(shape))
         is_steady = np.ptp(np.log(recent_hz), axis=-1).ravel() < BAND / 2
-        is_unlearnt = self._baseline.is_unlearnt(part, speed_hz)
+        gaps = np.abs(self._model.baseline.steps(part, np.log(speed_hz))).min(axis=1, initial=np.inf)
+        is_unlearnt = ~(gaps <= np.where(is_unfit := np.concatenate(unfit), BAND, self._model.reach))
         causes = {
             Obstacle.STARTING: np.repeat(np.concatenate(times_s) < self._window_s, self.health.size) & np.isnan(level),
             Obstacle.BAD_SIGNAL: np.isnan(level),
             Obstacle.IDLE: np.isnan(speed_hz) & ~shakes,
             Obstacle.UNSTEADY: is_unlearnt & ~is_steady,
             Obstacle.UNLEARNT_SPEED: is_unlearnt,
-            Obstacle.UNLEARNT_LEVEL: np.concatenate(off_level),
+            Obstacle.UNLEARNT_LEVEL: is_unfit,
         }
         return np.select(list(causes.values()), list(causes)).reshape(shape).transpose(1, 2, 0)
 
-    def _distance(self, tracked: OrderFrames) -> tuple[np.ndarray, np.ndarray]:
-        """The distances (frames, runs, parts), and for each row whether its level is implausible."""
-        frames = frames_of(tracked, self._describe, len(self._weights))
-        frames = smoothed(self._frames.extend(frames.reshape(-1, self.health.size, frames.shape[1]))).reshape(
-            frames.shape
-        )
-        distances = self._baseline.distances(tracked.part, frames, self._weights, self._measured)
-        is_off_level = np.isnan(distances) & ~np.isnan(frames[:, SPEED])
+    def _without_crosstalk(self, distances: np.ndarray, tracked: OrderFrames) -> np.ndarray:
+        """The distances as (frames, runs, parts), with NaN for a part that only picks up another's vibration."""
         distances = distances.reshape(-1, *self.health.shape)
-        suspect = distances > self._thresholds.min(axis=1)
-        if suspect.any():
+        suspect = distances > self._lowest
+        if np.count_nonzero(suspect) > 1:
             imbalance = np.abs(tracked.orders[:, :, 0]).max(axis=1).reshape(suspect.shape) * suspect
-            distances[suspect & (imbalance < CROSSTALK * imbalance.max(axis=-1, keepdims=True))] = np.nan
-        return distances, is_off_level
-
-
-def frames_of(tracked: OrderFrames, describe: Describe, features: int) -> np.ndarray:
-    """The rows that the baseline takes. Only running shafts are described; the other rows are NaN."""
-    frames = np.full((len(tracked.part), FEATURES + features), np.nan)
-    running = np.flatnonzero(~np.isnan(tracked.speed_hz))
-    if len(running):
-        tracked = tracked.only(running)
-        frames[running, SPEED], frames[running, LEVEL] = np.log(tracked.speed_hz), np.log(tracked.level)
-        frames[running, FEATURES:] = describe(tracked)
-    return frames
-
-
-def confirmed(recent: np.ndarray) -> np.ndarray:
-    """From recent distances (..., frames), the least over each count of `CONFIRMING_FRAMES`: (..., counts)."""
-    return np.stack([recent[..., -count:].min(axis=-1) for count in CONFIRMING_FRAMES], axis=-1)
-
-
-def smoothed(recent: np.ndarray) -> np.ndarray:
-    """The median of recent frames (..., columns, an odd number), or NaN unless the speed held steady."""
-    if recent.shape[-1] == 1:
-        return recent[..., 0]
-    steady = np.ptp(recent[..., SPEED, :], axis=-1) < BAND
-    return np.where(steady[..., None], np.sort(recent)[..., recent.shape[-1] // 2], np.nan)
+            loudest = reduce(np.maximum, imbalance.T).T  # NumPy is slow along so short an axis
+            distances[suspect & (imbalance < CROSSTALK * loudest[..., None])] = np.nan
+        return distances

@@ -9,13 +9,12 @@ import numpy as np
 from limphome.core.errors import InputError
 from limphome.detectors.detector import Detector
 from limphome.detectors.streaming import Framer
-from limphome.detectors.vibration import tracking
 from limphome.detectors.vibration.speed import SpeedEstimator
+from limphome.detectors.vibration.tracking import NOISE_BANDS, ORDERS, tapers_for, track
 
 SETTINGS_KEY = "hearing"  # as detector files of format 1 spell it
-ORDERS = 4
 LATEST_SAMPLES = 30
-FEWEST_TURNS = 0.9  # in a frame; a slower shaft is idle
+ROWS_AT_ONCE = 64  # enough to spread the cost of a call, and few enough for a network's memory
 
 
 @dataclass(frozen=True)
@@ -88,53 +87,61 @@ class OrderFrames(NamedTuple):
     speed_hz: np.ndarray
     level: np.ndarray  # RMS over all axes
     orders: np.ndarray  # (rows, axes, ORDERS): complex amplitudes, from once a turn upwards
+    clearance: np.ndarray  # as `orders`: with a tachometer, the logarithm of each over the recent noise about the first
+    probes: np.ndarray  # (rows, axes, any): the first order under the further tapers of `tapers_for`
     latest: np.ndarray  # (rows, axes, LATEST_SAMPLES): the end of the frame
 
     def only(self, rows: np.ndarray | slice) -> "OrderFrames":
-        return OrderFrames(*(each[rows] for each in self))
+        numbers = np.arange(len(self.part))[rows]
+        return OrderFrames(*(each.take(numbers, axis=0) for each in self))  # several times as quick as indexing
 
 
 class OrderTracker:
     """Tracks the orders of every part in a batch of runs."""
 
     def __init__(self, settings: TrackerSettings, runs: int) -> None:
-        self._settings = settings
-        self._part = np.tile(np.arange(settings.parts), runs)
+        self._settings, self._rows = settings, runs * settings.parts
         self._framer = Framer(runs, settings.parts * settings.channels, settings.window, settings.hop)
-        taper = np.hanning(settings.window)
-        self._taper = (taper / taper.sum()).astype(np.float32)
+        at_once = max(1, ROWS_AT_ONCE // self._rows)
+        self._block = np.empty((at_once, self._rows, settings.channels, settings.window), np.float32)
+        self._part = np.tile(np.arange(settings.parts), at_once * runs)
+        scales = np.broadcast_to(settings.tachometer_scales or 0.0, settings.parts)
+        self._turns_per_reading = np.tile(scales, at_once * runs) / settings.rate_hz
+        self._tapers = tapers_for(settings.window, settings.measured)
+        self._heard = np.zeros((self._rows, NOISE_BANDS, settings.axes + 1), np.float32)
+        self._scratch = np.zeros((settings.axes + 2, self._tapers.shape[1]), np.float32)
         if settings.speed_from == "signal":
-            self._estimator = SpeedEstimator(len(self._part), settings.rate_hz, self._taper)
-        self._turns_per_reading = np.tile(settings.tachometer_scales, runs) / settings.rate_hz
+            self._estimator = SpeedEstimator(self._rows, settings.rate_hz, self._tapers[0, : settings.window])
 
-    def update(self, samples: np.ndarray) -> Iterator[tuple[float, OrderFrames]]:
-        """For each frame that `samples` complete, its last sample's time and its rows, run by run."""
+    def update(self, samples: np.ndarray) -> Iterator[tuple[list[float], OrderFrames]]:
+        """The frames that `samples` complete, in blocks: their last samples' times, and their rows, frame by frame."""
+        times_s, block = list[float](), self._block
         for taken, frame in self._framer.frames(samples):
-            yield (
-                (taken - 1) / self._settings.rate_hz,
-                self._track(frame.reshape(len(self._part), -1, frame.shape[2])),
-            )
+            if len(block) == 1:
+                block = frame.reshape(block.shape)
+            else:
+                block[len(times_s)] = frame.reshape(block.shape[1:])
+            times_s.append((taken - 1) / self._settings.rate_hz)
+            if len(times_s) == len(block):
+                yield times_s, self._track(block)
+                times_s = []
+        if times_s:
+            yield times_s, self._track(block[: len(times_s)])
 
-    def _track(self, frames: np.ndarray) -> OrderFrames:
-        settings, rows = self._settings, len(frames)
-        level = tracking.levels(frames, settings.axes)
-        working = ~np.isnan(level)
+    def _track(self, block: np.ndarray) -> OrderFrames:
+        settings, frames = self._settings, block.reshape(-1, *block.shape[2:])
+        rows = len(frames)
+        scales = self._turns_per_reading[:rows]
+        if settings.speed_from == "signal":
+            scales = self._estimator.update(frames[:, settings.speed_axis]) / settings.rate_hz
+        level, speed = np.empty((2, rows))
         orders = np.zeros((rows, settings.axes, ORDERS), np.complex64)
-        if settings.measured:
-            turns = frames[:, -1] * self._turns_per_reading[:, None].astype(np.float32)
-            speed_hz = tracking.rms_speeds(turns, working, self._taper) * settings.rate_hz
-            speed_hz[
-                (speed_hz < FEWEST_TURNS * settings.rate_hz / settings.window) | (speed_hz > settings.rate_hz / 2)
-            ] = np.nan
-            tracking.track(frames, turns, ~np.isnan(speed_hz), self._taper, orders)
-        elif settings.speed_from == "signal":
-            speed_hz = self._estimator.update(frames[:, settings.speed_axis], working)
-            turns = np.repeat((speed_hz / settings.rate_hz).astype(np.float32)[:, None], settings.window, 1)
-            tracking.track(frames, turns, ~np.isnan(speed_hz), self._taper, orders)
-        else:
-            speed_hz = np.where(working, 1.0, np.nan)
+        probes = np.zeros((rows, settings.axes, len(self._tapers) - 1), np.complex64)
+        ratios = np.ones(orders.shape, np.float32)
+        track(frames, scales, self._tapers, self._scratch, self._heard, level, speed, orders, ratios, probes)
+        speed_hz = speed * settings.rate_hz if settings.speed_from != "nowhere" else level / level  # 1, or NaN
         latest = frames[:, : settings.axes, -LATEST_SAMPLES:].copy()
-        return OrderFrames(self._part, speed_hz, level, orders, latest)
+        return OrderFrames(self._part[:rows], speed_hz, level, orders, np.log(ratios + 1e-30), probes, latest)
 
 
 def track_orders(settings: TrackerSettings, samples: np.ndarray) -> OrderFrames:

@@ -155,7 +155,7 @@ def test_running_samples_leave_out_the_idle_ends_and_loop_without_alarm(no_tacho
 @pytest.mark.parametrize(
     ("port", "spoil", "reason"),
     [
-        ({"speed_hz": 45.0}, {}, "shaft speed was far from any that was learnt"),
+        ({"speed_hz": 45.0}, {1: 1.3}, "shaft speed was far from any that was learnt"),
         ({"speed_hz": 0.0}, {}, "stopped or idle"),
         (STEADY, {0: 0}, "missing, flat or clipped"),
         (STEADY, {0: 1000}, "level was far from any that was learnt"),
@@ -174,10 +174,10 @@ def test_a_part_that_cannot_be_judged_is_told_with_the_reason(detector, boat, po
     assert found["verdict"] == "not judged" and reason in most_often and share > 0.85
 
 
-def test_without_a_tachometer_only_the_speeds_learnt_are_vouched_for(no_tachometer, shake, recording):
+def test_without_a_tachometer_only_speeds_near_those_learnt_are_vouched_for(no_tachometer, shake, recording):
     def verdict(speed_hz):
         signal = recording({"accel": shake(115, 12, speed_hz=speed_hz)[0]}, units={"accel": "m/s^2"})
         return detect_in(no_tachometer, signal).summary()["targets"]["propeller"]["verdict"]
 
-    assert list(map(verdict, (20, 31, 40))) == ["no alarm"] * 3
-    assert list(map(verdict, (0, 15, 25, 50, 200))) == ["not judged"] * 5
+    assert list(map(verdict, (15, 20, 25, 31, 40, 65))) == ["no alarm"] * 6
+    assert list(map(verdict, (0, 10.5, 80, 200))) == ["not judged"] * 4

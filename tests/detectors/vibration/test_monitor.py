@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 from limphome.detectors import samples_for
 from limphome.health import Condition
@@ -20,3 +21,17 @@ def test_an_alarm_is_withdrawn_only_when_the_propeller_runs_smoothly_at_speed(or
     for seed, port in enumerate([{"speed_hz": 24, "imbalance": 3}, later], 100):
         monitor.update(np.ascontiguousarray(samples_for(orders, boat(seed, 6, port=port))[1][None]))
     assert monitor.health["condition"][0, orders.targets.index("port")] == belief
+
+
+@pytest.mark.parametrize("speed_hz", [4.0, 7.0, 12.0])
+def test_a_rougher_sea_than_was_learnt_is_no_damage(orders, boat, speed_hz):
+    _, samples = samples_for(orders, boat(120, 120, port={"speed_hz": speed_hz}, starboard={"speed_hz": 24}))
+    samples[0] += lfilter([0.05], [1, -0.96], np.random.default_rng(0).normal(size=samples.shape[1]))
+    assert orders.start().update(samples[None]).alarms == []
+
+
+def test_a_shaft_that_swings_faster_than_its_tachometer_reports_is_no_damage(orders, boat):
+    speed_hz = 8 + 12 * np.sin(2 * np.pi * 2.2 * np.arange(60_000) / 1000)
+    _, samples = samples_for(orders, boat(121, 60, port={"speed_hz": speed_hz}))
+    samples[1] = np.roll(np.repeat(samples[1, ::50], 50), 20)
+    assert orders.start().update(samples[None]).alarms == []

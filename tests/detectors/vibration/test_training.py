@@ -106,9 +106,21 @@ def test_where_no_shaft_is_found_only_the_autoencoder_works(recording):
     assert 30 < alarm.t_s < 33
 
 
-def test_real_runs_alarm_only_when_damaged(shared_data):
+def test_real_damage_is_found_within_a_second_of_steady_running(shared_data):
     folder = shared_data / "propeller"
     detector = fit("orders", read_all(sorted(folder.glob("healthy-a/*-[12].csv.gz"))))
     for name in ("pwm30-3", "pwm50-3", "pwm30-3200hz"):
         assert detect_in(detector, read(folder / f"healthy-a/{name}.csv.gz")).alarms == []
-        assert detect_in(detector, read(folder / f"damaged-a/{name}.csv.gz")).alarms
+        damaged = read(folder / f"damaged-a/{name}.csv.gz")
+        rpm = damaged.channel("rpm")
+        steady_s = rpm.t_s[np.argmax(rpm.values > 0.95 * np.quantile(rpm.values, 0.7))]
+        assert steady_s < detect_in(detector, damaged).alarms[0].t_s < steady_s + 1
+
+
+def test_real_damage_is_found_at_throttles_that_were_not_learnt(shared_data):
+    folder = shared_data / "propeller"
+    detector = fit("orders", read_all(sorted(folder.glob("healthy-a/pwm30-[12].csv.gz"))))
+    for throttle in (20, 40, 50):
+        for propeller, verdict in (("healthy-a", "no alarm"), ("damaged-a", "alarm")):
+            found = detect_in(detector, read(folder / propeller / f"pwm{throttle}-3.csv.gz"))
+            assert found.summary()["targets"]["propeller"]["verdict"] == verdict

@@ -17,8 +17,10 @@ from limphome.detectors.networks import Network
 from limphome.detectors.streaming import Monitor
 from limphome.detectors.training import Training
 from limphome.detectors.vibration.calibration import Calibration
-from limphome.detectors.vibration.monitor import Describe, VibrationMonitor
-from limphome.detectors.vibration.order_tracker import LATEST_SAMPLES, ORDERS, OrderFrames, TrackerSettings
+from limphome.detectors.vibration.evidence import Describe
+from limphome.detectors.vibration.monitor import VibrationMonitor
+from limphome.detectors.vibration.order_tracker import LATEST_SAMPLES, OrderFrames, TrackerSettings
+from limphome.detectors.vibration.tracking import ORDERS
 from limphome.recordings import Recording
 
 WINDOW = LATEST_SAMPLES
