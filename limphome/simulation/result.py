@@ -129,6 +129,7 @@ class Result:
 
 def _with_shaft_speeds(outcome: Outcome) -> dict[str, Any]:
     """The tachometers, held to the vibration's clock, since a vibration detector reads both."""
-    latest = np.searchsorted(outcome.trace["t_s"], outcome.vibration["t_s"] + 1e-9) - 1
+    t_s = outcome.vibration["t_s"]
+    counts = np.diff(np.searchsorted(t_s, outcome.trace["t_s"][1:] - 1e-9), prepend=0, append=len(t_s))
     shafts = [name for name in outcome.trace if name.endswith(".shaft_radps") and not name.startswith("true.")]
-    return outcome.vibration | {name: outcome.trace[name][latest] for name in shafts}
+    return outcome.vibration | {name: outcome.trace[name].repeat(counts) for name in shafts}

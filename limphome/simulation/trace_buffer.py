@@ -14,6 +14,27 @@ from limphome.simulation.kinds import KINDS
 from limphome.simulation.kinds.kind import Channels
 
 MAX_KEPT_VALUES = 250_000_000  # a gigabyte, in single precision
+JOINED_SPANS = 100
+
+
+class _KeptSpans:
+    """Arrays (runs, rows, samples), joined a few at a time while they are still in the processor's cache."""
+
+    def __init__(self, rate_hz: int) -> None:
+        self._rate_hz, self._joined, self._latest = rate_hz, list[np.ndarray](), list[np.ndarray]()
+
+    def append(self, span: np.ndarray) -> None:
+        self._latest.append(span)
+        if len(self._latest) == JOINED_SPANS:
+            self._joined.append(np.concatenate(self._latest, axis=2))
+            self._latest = []
+
+    def table(self, rows: dict[str, int], run: int, samples: int) -> Channels:
+        if not (spans := self._joined + self._latest):
+            return {}
+        wanted = list(rows.values())
+        values = np.concatenate([span[run, wanted] for span in spans], axis=1)[:, :samples]
+        return {"t_s": np.arange(samples) / self._rate_hz} | dict(zip(rows, values, strict=True))
 
 
 class TraceBuffer:
@@ -49,8 +70,7 @@ class TraceBuffer:
         self._trace_rows = {name: rows[name] for name in known | truth} if keep_trace else {}
         self._tally_rows = {name: rows[name] for name in tallies}
         self._rate_hz, self._keep_vibration = scenario.rate_hz, keep_vibration
-        self._kept_ticks: list[np.ndarray] = []
-        self._kept_vibration: list[np.ndarray] = []
+        self._kept_ticks, self._kept_vibration = _KeptSpans(scenario.rate_hz), _KeptSpans(VIBRATION_RATE_HZ)
         self.words = runs.view(np.float64).reshape(len(runs), -1)
         self.known, self.taps = known, self.columns(tapped.values())
 
@@ -75,14 +95,14 @@ class TraceBuffer:
         return blocks
 
     def channels(self, run: int, ticks: int) -> Channels:
-        return _table(self._kept_ticks, self._trace_rows, run, ticks, self._rate_hz)
+        return self._kept_ticks.table(self._trace_rows, run, ticks)
 
     def tallies(self, run: int, ticks: int) -> Channels:
-        return _table(self._kept_ticks, self._tally_rows, run, ticks, self._rate_hz)
+        return self._kept_ticks.table(self._tally_rows, run, ticks)
 
     def vibration(self, run: int, ticks: int) -> Channels:
         samples = ticks * VIBRATION_RATE_HZ // self._rate_hz
-        return _table(self._kept_vibration, self._vibration_rows, run, samples, VIBRATION_RATE_HZ)
+        return self._kept_vibration.table(self._vibration_rows, run, samples)
 
 
 def readable_channels(scenario: Scenario) -> list[str]:
@@ -106,14 +126,6 @@ def check_trace_size(scenario: Scenario, with_vibration: bool) -> None:
             f"{MAX_KEPT_VALUES // 10**6} million. Keep duration_s to {longest_s}, or run fewer variants. "
             "A sweep that exports nothing has no such limit."
         )
-
-
-def _table(spans: list[np.ndarray], rows: dict[str, int], run: int, samples: int, rate_hz: int) -> Channels:
-    if not spans:
-        return {}
-    wanted = list(rows.values())
-    values = np.concatenate([span[run, wanted] for span in spans], axis=1)[:, :samples]
-    return {"t_s": np.arange(samples) / rate_hz} | dict(zip(rows, values, strict=True))
 
 
 def _tallies(runs: np.ndarray, scenario: Scenario) -> Channels:
