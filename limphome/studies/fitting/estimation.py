@@ -90,11 +90,8 @@ class Estimate:
     def by_filter_error(self, stretches: Sequence[LogStretch]) -> Self:
         """After a round that also finds the noise."""
         passes = self.filtered(stretches)
-        whiten, own = Whitener(passes), np.concatenate([each.innovations for each in passes])
-        whitened = whiten(own)  # apart from the change, which single precision could not resolve beside it
-        improved = self._improved(
-            lambda candidate: whitened + whiten(self._innovations(candidate, passes) - own), _blocks(passes)
-        )
+        whiten = Whitener(passes)
+        improved = self._improved(lambda candidate: whiten(self._innovations(candidate, passes)), _blocks(passes))
         return replace(improved, noise=likelier(self.noise, (each.evidence for each in passes), self.replayer.states))
 
     def by_output_error(self, stretches: Sequence[LogStretch], horizon_s: float) -> Self:

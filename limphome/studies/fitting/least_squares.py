@@ -9,13 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import cholesky, eigh, solve_triangular
-from scipy.optimize import least_squares
+from scipy.optimize import lsq_linear
 
 from limphome.studies.fitting.replay import in_parallel
 
 NUDGE = 1e-3
-FIRST_REACH = 3.0
-MOST_TRIALS = 5
+REACH = 1.5  # of one trial, in deviations of a prior
+LEAST_DAMPING = 0.1
+MOST_TRIALS = 6
+NEGLIGIBLE = 0.05  # a gain in twice the logarithm of the likelihood
 CHUNK = 1 << 15
 
 
@@ -42,28 +44,33 @@ def improve(problem: Problem, point: np.ndarray, limits: np.ndarray, is_free: np
     inverse = np.linalg.inv(gram + identity)
     weight = min(np.trace(inverse @ gram) / max(np.trace(inverse @ scatter), 1e-12), 1.0)
     curvature = weight * gram + identity
-    # SciPy gets the residuals in the few coordinates that this Jacobian can change, and the length of the rest.
-    factor, base = cholesky(curvature[np.ix_(is_free, is_free)]), np.where(is_free, point, 0.0)
-    origin = np.full(len(factor), FIRST_REACH / np.sqrt(len(factor)))  # its first trust region is this long
+    covariance = _sandwich(curvature, weight**2 * scatter + identity)
 
-    def at(free: np.ndarray) -> np.ndarray:
-        trial = base.copy()
-        trial[is_free] += free - origin
-        return trial
+    def cost(at: np.ndarray, residuals: np.ndarray) -> float:
+        return weight * float(residuals @ residuals) + at @ at
 
-    def compressed(free: np.ndarray) -> np.ndarray:
-        trial = at(free)
-        residuals = here if np.allclose(trial, point, 0, 1e-8) else problem.residuals(trial)
-        if not np.isfinite(cost := weight * residuals @ residuals + trial @ trial):
-            return np.full(len(factor) + 1, 1e30)
-        gradient = weight * _products(slopes, residuals[None])[:, 0] + trial
-        along = solve_triangular(factor, gradient[is_free], trans="T")
-        return np.append(along, np.sqrt(max(cost - along @ along, 0.0)))
-
-    jacobian, bounds = np.vstack([factor, np.zeros(len(factor))]), (limits - base)[:, is_free] + origin
-    found = least_squares(compressed, origin, lambda _: jacobian, bounds, ftol=1e-5, max_nfev=MOST_TRIALS)
-    covariance, reached = _sandwich(curvature, weight**2 * scatter + identity), np.clip(at(found.x), *limits)
+    reached, damping = np.where(is_free, point, 0.0), LEAST_DAMPING
+    residuals = here if (reached == point).all() else problem.residuals(reached)
+    for _ in range(MOST_TRIALS):  # Levenberg-Marquardt, with the one Jacobian
+        gradient = weight * _products(slopes, residuals[None])[:, 0] + reached
+        while np.abs(change := _bounded(curvature + damping * identity, gradient, limits - reached, is_free)).max() > REACH:
+            damping *= 4
+        if change @ curvature @ change < NEGLIGIBLE:
+            break
+        tried = problem.residuals(trial := np.clip(reached + change, *limits))
+        if cost(trial, tried) < cost(reached, residuals):
+            reached, residuals = trial, tried
+        else:
+            damping = 4 * max(damping, change @ curvature @ change / (change @ change))
     return Step(reached, covariance, float(np.max(np.abs(reached - point) / np.sqrt(np.diag(covariance)))))
+
+
+def _bounded(curvature: np.ndarray, gradient: np.ndarray, limits: np.ndarray, is_free: np.ndarray) -> np.ndarray:
+    """The change within the limits that minimises a quadratic."""
+    factor, change = cholesky(curvature[np.ix_(is_free, is_free)]), np.zeros(len(gradient))
+    target = -solve_triangular(factor, gradient[is_free], trans="T")
+    change[is_free] = lsq_linear(factor, target, limits[:, is_free], method="bvls").x
+    return change
 
 
 def _slopes(problem: Problem, point: np.ndarray, here: np.ndarray, limits: np.ndarray) -> np.ndarray:

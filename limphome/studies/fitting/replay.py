@@ -88,6 +88,7 @@ class Replayer:
             output_is_angle=np.array([each.is_angle for each in self.outputs]),
             bias_states=np.array([places.get(f"{each.channel}.bias", NOWHERE) for each in self.outputs]),
             scale_states=np.array([places.get(f"{each.channel}.scale", NOWHERE) for each in self.outputs]),
+            swing_states=np.array([places.get(f"{each.channel}.deviation_cos", NOWHERE) for each in self.outputs]),
             input_words=words(kind.wind(plants)),
         )
 

@@ -26,6 +26,7 @@ class Layout(NamedTuple):
     output_is_angle: np.ndarray
     bias_states: np.ndarray  # for each output, or NOWHERE
     scale_states: np.ndarray
+    swing_states: np.ndarray  # the first of two, for an error that goes as the cosine and the sine of the output
     input_words: np.ndarray  # what a log may measure and the plant is told, such as the wind
 
 
@@ -143,8 +144,10 @@ def _read_state(words: np.ndarray, layout: Layout, state: np.ndarray) -> None:
 @inline
 def _read_outputs(words: np.ndarray, layout: Layout, state: np.ndarray, outputs: np.ndarray) -> None:
     for index in range(len(outputs)):
-        bias, scale = layout.bias_states[index], layout.scale_states[index]
+        bias, scale, swing = layout.bias_states[index], layout.scale_states[index], layout.swing_states[index]
         value = words[layout.output_words[index]] * (1.0 if scale == NOWHERE else 1 + state[scale])
+        if swing != NOWHERE:
+            value += state[swing] * math.cos(value) + state[swing + 1] * math.sin(value)
         outputs[index] = value if bias == NOWHERE else value + state[bias]
 
 

@@ -64,6 +64,7 @@ def _states(plants: Records[BoatState], vehicle: Boat) -> list[State]:
             for axis in ("north", "east")
         ),
         State("yaw_rad.bias", None, 3 * RAD_PER_DEG, is_per_log=True),
+        *(State(f"yaw_rad.deviation_{part}", None, 3 * RAD_PER_DEG, is_per_log=True) for part in ("cos", "sin")),
         State("yaw_rate_radps.bias", None, 0.2 * RAD_PER_DEG, is_per_log=True),
     ]
 
