@@ -13,7 +13,7 @@ from limphome.recordings import Channel, Recording
 from limphome.recordings.clocks import longest_step_s
 from limphome.recordings.logs.outputs import SERVO_CHANNELS
 
-HELD_FROM_HZ = 40.0  # a command logged this often is the loop's own, and is held; a slower log only samples it
+HELD_FROM = 0.8  # samples a tick. A command logged so often is the loop's own, and is held; a slower log samples it
 SHORTEST_GAP_S = 0.5
 _AXES = {4: "aileron_command", 19: "elevator_command", 21: "rudder_command", 26: "rudder_command"}
 _STAND_INS = {73: (70,), 74: (70,), 70: (73, 74), 26: (21,), 21: (26,)}  # by ArduPilot's SERVOn_FUNCTION
@@ -66,7 +66,7 @@ def over_ticks(channel: Channel, edges_s: np.ndarray) -> np.ndarray:
     )
     if len(t_s) < 2:
         return np.full(len(middles_s), np.nan)
-    if (channel.rate_hz or 0) >= HELD_FROM_HZ:
+    if (channel.rate_hz or 0) * (edges_s[1] - edges_s[0]) >= HELD_FROM:
         means = np.diff(np.interp(edges_s, t_s, np.r_[0, np.cumsum(values[:-1] * np.diff(t_s))])) / np.diff(edges_s)
     else:
         means = np.interp(middles_s, t_s, values)
