@@ -109,7 +109,9 @@ def set_up_boat(
         boat["thrusters"][index] = (law, thruster.max_power_w, 0.0, 0.0)
     for index, rudder in enumerate(vehicle.rudder_laws):
         boat["rudders"][index] = rudder._replace(lift=rudder.lift * more_off())
-    feels_flow = bool(vehicle.gears) or any(law.slip or law.drag for law in vehicle.thruster_laws)
+    feels_flow = bool(vehicle.gears) or any(
+        law.slip or law.drag or law.ventilation_s2pm2 for law in vehicle.thruster_laws
+    )
     fill(boat, thruster_count=len(vehicle.thrusters), rudder_count=len(vehicle.rudders), feels_flow=feels_flow)
     boat["sensed_gears"][: len(vehicle.sensed_gears)] = vehicle.sensed_gears
 

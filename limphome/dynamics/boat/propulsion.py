@@ -6,7 +6,7 @@ from typing import Annotated, Any, NamedTuple, Self
 from pydantic import Field, model_validator
 
 from limphome.core.compiled import inline
-from limphome.core.maths import RAD_PER_DEG, RADPS_PER_RPM, clip, length
+from limphome.core.maths import GRAVITY_MPS2, RAD_PER_DEG, RADPS_PER_RPM, clip, length
 from limphome.core.typed_files import Degrees, Name, NonNegative, Positive, Share, TomlTable
 from limphome.dynamics.boat.hull import Effort
 from limphome.dynamics.parts import Actuator, ActuatorRole, Delay, PartTable, Propeller
@@ -26,6 +26,7 @@ class ThrusterLaw(NamedTuple):
     right: float
     ahead: float  # newtons for each (rad/s)²
     astern: float
+    ventilation_s2pm2: float
     slip: float
     drag: float
     wake_fraction: float
@@ -110,6 +111,8 @@ class Thruster(Propeller):
     wake_lever_m: float = 0.0
     """x′_P times the length. It makes the wake fall with drift."""
     astern_thrust_ratio: Positive = 1.0
+    astern_ventilation: NonNegative = 0.0
+    """For a shallow propeller that draws air. With an inflow V ahead, its thrust astern falls as exp(−this · V²/gD)."""
     propeller_walk: Annotated[float, Field(ge=-1, le=1)] = 0.0
     """The force to starboard when running astern, as a share of thrust."""
     max_astern_rpm: NonNegative
@@ -165,6 +168,7 @@ class Thruster(Propeller):
             right=self.effect[1],
             ahead=ahead,
             astern=ahead * self.astern_thrust_ratio,
+            ventilation_s2pm2=self.astern_ventilation / (GRAVITY_MPS2 * self.diameter_m),
             slip=-disc * self.diameter_m * self.thrust_coefficient_j / math.tau,
             drag=-disc * self.thrust_coefficient_j2,
             wake_fraction=self.wake_fraction,
@@ -235,9 +239,17 @@ class Rudder(SteeringGear, PartTable):
 
 
 @inline
+def _turning(law: ThrusterLaw, is_ahead: bool, inflow_mps: float) -> float:
+    """Newtons for each (rad/s)²."""
+    if is_ahead or law.ventilation_s2pm2 == 0 or inflow_mps <= 0:
+        return law.ahead if is_ahead else law.astern
+    return law.astern * max(math.exp(-law.ventilation_s2pm2 * inflow_mps * inflow_mps), 1e-3)
+
+
+@inline
 def thrust_n(law: ThrusterLaw, shaft_radps: float, inflow_mps: float) -> float:
     """K_T = k₀ + k₁J + k₂J² going ahead, written so that it holds in all four quadrants."""
-    turning = (law.ahead if shaft_radps > 0 else law.astern) * shaft_radps * abs(shaft_radps)
+    turning = _turning(law, shaft_radps > 0, inflow_mps) * shaft_radps * abs(shaft_radps)
     return turning - (law.slip * abs(shaft_radps) + law.drag * abs(inflow_mps)) * inflow_mps
 
 
@@ -245,9 +257,9 @@ def thrust_n(law: ThrusterLaw, shaft_radps: float, inflow_mps: float) -> float:
 def shaft_radps_for(law: ThrusterLaw, wanted_n: float, inflow_mps: float) -> float:
     """The inverse of `thrust_n`. Where more than one speed would do, it is the one that turns the thrust's way."""
     wanted_n += law.drag * abs(inflow_mps) * inflow_mps
+    side, turning = 1.0 if wanted_n >= 0 else -1.0, _turning(law, wanted_n >= 0, inflow_mps)
     if law.slip == 0:
-        return math.copysign(math.sqrt(abs(wanted_n) / (law.ahead if wanted_n >= 0 else law.astern)), wanted_n)
-    side, turning = (1.0, law.ahead) if wanted_n >= 0 else (-1.0, law.astern)
+        return math.copysign(math.sqrt(abs(wanted_n) / turning), wanted_n)
     half = side * law.slip * inflow_mps / (2 * turning)
     return side * (half + math.sqrt(half * half + abs(wanted_n) / turning))
 
