@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import resource
 import sys
 import tempfile
 import time
@@ -52,6 +53,7 @@ def timed_fit(*arguments, **options):
     start_s = time.process_time()
     fit = limphome.fit(*arguments, **options)
     print(f"  fitted {fit.duration_s:.0f} s of logs in {time.process_time() - start_s:.0f} s of CPU")
+    print(f"  this process has used {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB at most")
     for note in fit.notes:
         print(f"  {note}")
     return fit
@@ -73,7 +75,7 @@ def report(title, validations):
         )
 
 
-def cross_validate(name, folder, horizon_s, folds, only):
+def cross_validate(name, folder, horizon_s, folds, only, every=1):
     """Each fold is every so many groups of logs, and `fit` never sees it."""
     logs = limphome.read_all(folder, ReadOptions(columns=EXAMPLES / f"{name}-columns.toml"))
     groups, validations = sorted({each.group for each in logs}), []
@@ -81,7 +83,7 @@ def cross_validate(name, folder, horizon_s, folds, only):
         seen, unseen = (
             [each for each in logs if (each.group in groups[fold::folds]) == held] for held in (False, True)
         )
-        fit = timed_fit(EXAMPLES / f"{name}.toml", seen, horizon_s=horizon_s)
+        fit = timed_fit(EXAMPLES / f"{name}.toml", seen[::every], horizon_s=horizon_s)
         validations.append(limphome.validate(fit.vehicle, unseen, horizon_s=horizon_s))
     report(name, validations)
 
@@ -112,12 +114,19 @@ def trimmable_deg(vehicle, name):
     return sum(map(trims, angles_deg)) * travel_deg / 40
 
 
+def pitch_stiffness(vehicle):
+    lever = vehicle.airframe.aerodynamic_centre_x_m / vehicle.airframe.chord_m
+    return vehicle.aerodynamics.pitch_alpha + lever * vehicle.aerodynamics.lift_alpha
+
+
 def against_source(title, source, seen, unseen):
     fit = timed_fit(half_off(source, 0), seen)
     keys = [f"aerodynamics.{name}" for name in MAIN_DERIVATIVES]
     for part, axis in CONTROLS.items():
         keys.append(next(f"surfaces.{at}.{axis}" for at, each in enumerate(source.surfaces) if part in each.name))
     print("  error:", ", ".join(f"{key} {fit.values[key].value / Priors(source).rough(key) - 1:+.0%}" for key in keys))
+    fitted, true = (pitch_stiffness(each) for each in (fit.vehicle, source))
+    print(f"  pitch_alpha about the centre of mass {fitted / true - 1:+.0%}")
     for each in source.surfaces:
         fitted_deg, source_deg = (trimmable_deg(vehicle, each.name) for vehicle in (fit.vehicle, source))
         print(f"  {each.name} trims over {fitted_deg:.1f}°, against {source_deg:.1f}°")
@@ -134,9 +143,15 @@ def cessna(options):
 
 
 def sitl(options):
-    flight = limphome.read(DATA / "logs/sitl/healthy.BIN")  # the other two there are the same flight, with faults
-    *seen, unseen = options.logs or [flight.trim(0, 62), flight.trim(62)]
-    against_source("ArduPilot's plane", limphome.load_vehicle(EXAMPLES / "sitl-plane.toml", SITL_PLANE), seen, unseen)
+    import sitl_flights
+
+    source = limphome.load_vehicle(EXAMPLES / "sitl-plane.toml", SITL_PLANE)
+    with tempfile.TemporaryDirectory() as folder:
+        *seen, unseen = options.logs or [
+            sitl_flights.fly(Path(folder, f"{seed}.BIN"), 120, seed, turbulence=0.2 * (seed % 2))
+            for seed in (11, 12, 13)
+        ]
+        against_source("ArduPilot's plane", source, seen, unseen)
 
 
 def own_logs(name, seed, duration_s, folder):
@@ -157,9 +172,8 @@ def coverage(options):
         vehicle = limphome.load_scenario(name).vehicle
         with tempfile.TemporaryDirectory() as folder:
             seeds = range(options.seed + 10 * number, options.seed + 10 * number + options.runs)
-            fit = timed_fit(
-                half_off(vehicle, seeds[0]), [own_logs(name, seed, options.seconds, folder) for seed in seeds]
-            )
+            logs = [own_logs(name, seed, options.seconds, folder) for seed in seeds]
+            fit = timed_fit(half_off(vehicle, seeds[0]), logs)
         keys = [next(iter(each.keys)) for each in fit.vehicle.uncertainty.unknowns if each.shown]
         true = {key: Priors(vehicle).rough(key) for key in keys}
         missed = [key for key in keys if not fit.values[key].low <= true[key] <= fit.values[key].high]
@@ -179,7 +193,7 @@ if __name__ == "__main__":
     parts = {
         "esso": lambda options: cross_validate("esso-osaka", DATA / "boats/esso-osaka", 30, 4, options.fold),
         "blueboat": lambda options: cross_validate("blueboat", DATA / "boats/blueboat", 10, 4, options.fold),
-        "alfa": lambda options: cross_validate("alfa", DATA / "alfa", 2, 4, options.fold),
+        "alfa": lambda options: cross_validate("alfa", DATA / "alfa", 2, 4, options.fold, every=3),
         "cessna": cessna,
         "sitl": sitl,
         "coverage": coverage,
@@ -199,11 +213,12 @@ if __name__ == "__main__":
             "usv-healthy",
             "otter-propeller",
             "kvlcc2-healthy",
+            "milliampere-healthy",
         ],
     )
-    parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=200)
-    parser.add_argument("--seed", type=int, default=100)
+    parser.add_argument("--runs", type=int, default=2)
+    parser.add_argument("--seconds", type=float, default=150)
+    parser.add_argument("--seed", type=int, default=500)
     arguments = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
     for part in arguments.parts:

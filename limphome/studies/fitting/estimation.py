@@ -14,8 +14,9 @@ import numpy as np
 
 from limphome.core.errors import DivergenceError, InputError
 from limphome.dynamics.parts import Vehicle
+from limphome.studies.fitting.kinds.kind import KindFitting
 from limphome.studies.fitting.least_squares import Problem, improve
-from limphome.studies.fitting.noise import MAD_TO_DEVIATION, Noise, first_noise, following_noise, likelier
+from limphome.studies.fitting.noise import MAD_TO_DEVIATION, Noise, first_noise, following_noise, likelier, white_noise
 from limphome.studies.fitting.parameters import Parameter, changed, values_at
 from limphome.studies.fitting.replay import Candidate, Filtered, Replayer, in_parallel
 from limphome.studies.fitting.shooting import Shots
@@ -23,6 +24,7 @@ from limphome.studies.fitting.stretches import LogStretch
 from limphome.studies.fitting.whitening import Whitener
 
 BLOCK_STEPS = 200
+FIRST_WORTH, FULL_WORTH = 20.0, 150.0  # of a block. At first the priors count for more, which leaves fewer false minima
 SETTLED = 0.5  # a round that moves no parameter further than this many deviations is the last
 UNSHOWN = 0.8  # the share of its prior's deviation that is left to a parameter which the logs do not show
 DISTRUST = 10.0  # times the process noise, so that a prediction starts from the logged motion and not the model's
@@ -51,7 +53,28 @@ def filter_for_forecasts(
     return in_parallel(lambda each: replayer.filter(each.candidate, each.stretch, noise, each), passes)
 
 
-def tuned_noise(replayer: Replayer, vehicle: Vehicle, stretches: Sequence[LogStretch]) -> Noise:
+def are_smoothed(kind: KindFitting, stretches: Sequence[LogStretch]) -> bool:
+    return kind.allows_output_error and not any(white_noise(stretches, each) for each in kind.headline)
+
+
+def forecasting_noise(replayer: Replayer, vehicle: Vehicle, stretches: Sequence[LogStretch], horizon_s: float) -> Noise:
+    """The likeliest. Smoothed logs make any current, wind or compass error look likely, so each must earn its place."""
+
+    def miss(noise: Noise) -> float:
+        return Shots(replayer, filter_for_forecasts(replayer, vehicle, stretches, noise), horizon_s).miss(vehicle)
+
+    noise = likeliest_noise(replayer, vehicle, stretches)
+    if are_smoothed(replayer.kind, stretches):
+        least = miss(noise)
+        for doubted in sorted({each.doubted_with for each in replayer.states} - {""}):
+            is_kept = np.array([each.doubted_with != doubted for each in replayer.states])
+            without = noise._replace(first=noise.first * is_kept, states=noise.states * is_kept)
+            if (other := miss(without)) < least:
+                noise, least = without, other
+    return noise
+
+
+def likeliest_noise(replayer: Replayer, vehicle: Vehicle, stretches: Sequence[LogStretch]) -> Noise:
     noise = first_noise(replayer.states, replayer.outputs, stretches)
     for _ in range(NOISE_ROUNDS):
         passes = filter_all(replayer, vehicle, stretches, noise)
@@ -69,6 +92,7 @@ class Estimate:
     covariance: np.ndarray
     is_shown: np.ndarray
     is_settled: bool = False
+    worth: float = FIRST_WORTH
 
     @classmethod
     def starting_at(
@@ -94,7 +118,7 @@ class Estimate:
         improved = self._improved(lambda candidate: whiten(self._innovations(candidate, passes)), _blocks(passes))
         return replace(improved, noise=likelier(self.noise, (each.evidence for each in passes), self.replayer.states))
 
-    def by_output_error(self, stretches: Sequence[LogStretch], horizon_s: float) -> Self:
+    def by_output_error(self, stretches: Sequence[LogStretch], horizon_s: float, refilter: bool = True) -> Self:
         """After a round on predictions that run from the filter's state to the horizon with no correction."""
         shots = Shots(
             self.replayer, filter_for_forecasts(self.replayer, self.vehicle, stretches, self.noise), horizon_s
@@ -108,7 +132,8 @@ class Estimate:
         weights = 1 / np.sqrt(scales * np.maximum(scales, now / HUBER_DEVIATIONS))[is_known]
         blocks = np.r_[0, np.cumsum(is_known.sum(axis=(1, 2)))][: -1 : max(2 * shots.steps // shots.stride, 2)]
         return self._improved(
-            lambda candidate: shots.errors(candidate)[is_known] * weights, np.unique(blocks[blocks < len(weights)])
+            lambda candidate: shots.errors(candidate, refilter)[is_known] * weights,
+            np.unique(blocks[blocks < len(weights)]),
         )
 
     def without_the_unshown(self) -> Self:
@@ -120,7 +145,7 @@ class Estimate:
         return replace(self, is_shown=is_shown)
 
     def _innovations(self, candidate: Candidate, passes: Sequence[Filtered]) -> np.ndarray:
-        return np.concatenate([self.replayer.innovations(candidate, each) for each in passes])
+        return np.concatenate([self.replayer.refiltered(candidate, each, False).innovations for each in passes])
 
     def _improved(self, replayed: Callable[[Candidate], np.ndarray], blocks: np.ndarray) -> Self:
         def residuals(point: np.ndarray) -> np.ndarray:
@@ -133,7 +158,7 @@ class Estimate:
         limits = np.array([each.limits for each in self.parameters]).T
         limits *= [is_shown or not each.needs for each, is_shown in zip(self.parameters, self.is_shown, strict=True)]
         with np.errstate(all="ignore"):
-            step = improve(Problem(residuals, blocks), self.point, limits, self.is_shown)
+            step = improve(Problem(residuals, blocks, self.worth), self.point, limits, self.is_shown)
         return replace(self, point=step.point, covariance=step.covariance, is_settled=step.size < SETTLED)
 
 

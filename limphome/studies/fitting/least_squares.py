@@ -2,6 +2,7 @@
 
 A point is each parameter's distance from its rough value, in deviations of its prior. Residuals come in blocks of time.
 They may be correlated within a block, as a model's own errors are, so the blocks' scatter says what the data are worth.
+An error that repeats in every block makes no scatter, so that worth is capped, or clean logs would overrule any prior.
 """
 
 from collections.abc import Callable
@@ -24,6 +25,7 @@ CHUNK = 1 << 15
 class Problem(NamedTuple):
     residuals: Callable[[np.ndarray], np.ndarray]  # of a point; not finite if that is no vehicle, or diverges
     blocks: np.ndarray  # the first residual of each
+    worth: float  # the most independent residuals that a block counts as
 
 
 class Step(NamedTuple):
@@ -43,6 +45,7 @@ def improve(problem: Problem, point: np.ndarray, limits: np.ndarray, is_free: np
     # Each direction that the data decide should have a scatter equal to its curvature. Any excess discounts them.
     inverse = np.linalg.inv(gram + identity)
     weight = min(np.trace(inverse @ gram) / max(np.trace(inverse @ scatter), 1e-12), 1.0)
+    weight = min(weight, problem.worth * len(problem.blocks) / max(here @ here, 1e-12))
     curvature = weight * gram + identity
     covariance = _sandwich(curvature, weight**2 * scatter + identity)
 
@@ -53,7 +56,10 @@ def improve(problem: Problem, point: np.ndarray, limits: np.ndarray, is_free: np
     residuals = here if (reached == point).all() else problem.residuals(reached)
     for _ in range(MOST_TRIALS):  # Levenberg-Marquardt, with the one Jacobian
         gradient = weight * _products(slopes, residuals[None])[:, 0] + reached
-        while np.abs(change := _bounded(curvature + damping * identity, gradient, limits - reached, is_free)).max() > REACH:
+        while (
+            np.abs(change := _bounded(curvature + damping * identity, gradient, limits - reached, is_free)).max()
+            > REACH
+        ):
             damping *= 4
         if change @ curvature @ change < NEGLIGIBLE:
             break

@@ -10,7 +10,8 @@ from limphome.studies.fitting.kinds.kind import Output, State
 from limphome.studies.fitting.stretches import LogStretch, Readings
 
 MOST_CHANGE = 30.0  # of a variance, in one round
-LEAST_NOISE, MOST_NOISE, MOST_WEATHER = 1e-6, 1e3, 10.0  # of a state's noise, against what it started as
+LEAST_NOISE, MOST_NOISE, MOST_WEATHER = 1e-6, 1e3, 100.0  # of a state's noise, against what it started as
+MOST_SPREAD = 10.0  # likewise, of a bias or a current among the logs
 WHITE_ENOUGH = 0.85  # white noise is as large in differences of any order; a smoothed channel's is not
 FOLLOWING = 100.0
 MAD_TO_DEVIATION = 1.4826
@@ -28,7 +29,7 @@ class Noise(NamedTuple):
     """Variances."""
 
     first: np.ndarray  # of each state at the start
-    states: np.ndarray  # (2, states): what a second adds, at rest and for each unit of activity
+    states: np.ndarray  # (causes, states): what a second adds, for each unit of each cause
     samples: np.ndarray  # of one reading of each output
 
 
@@ -54,14 +55,15 @@ def likelier(noise: Noise, evidences: Iterable[Evidence], states: Sequence[State
     spreads = (noise.first**2 * first[0] + priors) / (noise.first * first[1] + 1)
     wanders, most = _wanders(states), np.where([each.is_weather for each in states], MOST_WEATHER, MOST_NOISE)
     return Noise(
-        np.where([each.is_per_log for each in states], np.minimum(spreads, MOST_WEATHER * priors), noise.first),
+        np.where([each.is_per_log for each in states], np.minimum(spreads, MOST_SPREAD * priors), noise.first),
         np.clip(noise.states * _ratio(of_states), LEAST_NOISE * wanders, most * wanders),
         np.maximum(noise.samples * _ratio(of_samples), 1e-12),
     )
 
 
 def _wanders(states: Sequence[State]) -> np.ndarray:
-    return np.square([[each.wander for each in states], [each.wander * (not each.is_weather) for each in states]])
+    driven = [each.wander * (not each.is_weather) for each in states]
+    return np.square([[each.wander for each in states], driven, driven])
 
 
 def _ratio(evidence: np.ndarray) -> np.ndarray:

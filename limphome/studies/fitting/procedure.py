@@ -14,15 +14,23 @@ from limphome.dynamics.evidence import FitTable
 from limphome.dynamics.parts import Vehicle
 from limphome.recordings import Recording
 from limphome.studies.fitting.commands import commands_from
-from limphome.studies.fitting.estimation import Estimate, filter_all, filter_for_forecasts, tuned_noise
-from limphome.studies.fitting.noise import first_noise, following_noise, white_noise
+from limphome.studies.fitting.estimation import (
+    FULL_WORTH,
+    Estimate,
+    are_smoothed,
+    filter_all,
+    filter_for_forecasts,
+    forecasting_noise,
+)
+from limphome.studies.fitting.noise import first_noise, following_noise
 from limphome.studies.fitting.parameters import OUTPUT_EXPONENT, Parameter, changed
 from limphome.studies.fitting.replay import Replayer
+from limphome.studies.fitting.replay_kernel import TICKS_PER_STEP
 from limphome.studies.fitting.result import Fit, fit_of
 from limphome.studies.fitting.shooting import Shots
 from limphome.studies.fitting.stretches import LONGEST_STEPS, SHORTEST_STEPS, LogStretch, stretches_of
-from limphome.studies.fitting.validation import SETTLING_STEPS, Validation, validation_of
-from limphome.studies.fitting.wiring import described, miss, predicts_better, rewired, rivals
+from limphome.studies.fitting.validation import DRIVEN_SHARE, SETTLING_STEPS, Validation, validation_of
+from limphome.studies.fitting.wiring import described, predicts_better, rewired, rivals
 
 log = logging.getLogger(__name__)
 
@@ -30,12 +38,13 @@ Stage = Callable[[Estimate, Sequence[LogStretch]], Estimate]
 
 HELD_OUT_SHARE = 0.2
 SAMPLE_STEPS = 5000  # the first rounds need no more
-FIRST_ROUNDS, MOST_ROUNDS, LAST_ROUNDS = 8, 6, 3
+FIRST_ROUNDS, MOST_ROUNDS, LAST_ROUNDS = 5, 5, 3
 FIRST_HORIZONS = (0.1, 0.1, 0.2, 0.2)  # as shares of the usual one
 SHORTER_HORIZONS = (0.25, 0.5)  # output error starts on these, which have fewer false minima
 MOST_REWIRINGS, TRIED_WIRINGS = 3, 7  # those are all that two thrusters have
 SUSPICIOUS_GAIN, CLEAR_MARGIN = 0.5, 0.1  # of the logarithm of the errors
 LEAST_MOVEMENT = 0.02  # the deviation of a command, as a share of its travel
+LEAST_CORRECTION, RESTLESS_SHARE = 0.002, 0.8  # of the travel in a step, and of the steps
 LEAST_TURN_RAD = np.radians(20)
 LEAST_SHOWN = 0.25  # of the parameters
 
@@ -56,7 +65,7 @@ def validate_vehicle(vehicle: Vehicle, recordings: Iterable[Recording], horizon_
         vehicle = plain
     if problems := described(vehicle.fit):
         notes.append(f"As in the logs that it was fitted to, {problems}. They were replayed so.")
-    elif miss(shots, other := rewired(vehicle, rivals(shots, vehicle)[0])) < miss(shots, vehicle) - SUSPICIOUS_GAIN:
+    elif shots.miss(other := rewired(vehicle, rivals(shots, vehicle)[0])) < shots.miss(vehicle) - SUSPICIOUS_GAIN:
         notes.append(f"It seems that {described(other.fit)}, in the logs or the file. They were replayed as they are.")
     log.info("Replaying %.0f s of logs.", sum(each.duration_s for each in stretches))
     validation = _validation(replayer, vehicle, stretches, horizon_s)
@@ -82,22 +91,17 @@ def fit_vehicle(rough: Vehicle, recordings: Iterable[Recording], horizon_s: floa
         sample = _liveliest(fitted, rough)
         estimate = _started(replayer, rough, _parameters(replayer, rough, stretches), sample)
         advance(1)
-        if is_smoothed := kind.allows_output_error and not any(white_noise(stretches, each) for each in kind.headline):
-            notes.append(
-                "The logs have no raw gyro, so the fit is by output error. If an autopilot was steering, its "
-                "corrections can bias the values by more than their intervals."
-            )
+        if by_output_error := are_smoothed(kind, stretches) and not _is_under_autopilot(stretches, rough):
             stage = partial(Estimate.by_output_error, horizon_s=horizon_s)
             for share in SHORTER_HORIZONS:
-                estimate = replace(estimate, noise=tuned_noise(replayer, estimate.vehicle, sample))
+                estimate = replace(estimate, noise=forecasting_noise(replayer, estimate.vehicle, sample, horizon_s))
                 estimate = estimate.by_output_error(fitted, share * horizon_s)
-        else:  # only the wiring is kept, since feedback has biased the values
-            noise = first_noise(replayer.states, replayer.outputs, sample)
-            estimate = replace(estimate, noise=noise, point=np.zeros_like(estimate.point))
+        else:
+            estimate = replace(estimate, noise=first_noise(replayer.states, replayer.outputs, sample))
             for _ in range(FIRST_ROUNDS):
                 estimate = stage(estimate, sample)
-        log.info("Refining by %s error.", "output" if is_smoothed else "filter")
-        estimate = _settled(estimate, stage, fitted, MOST_ROUNDS, advance)
+        log.info("Refining by %s error.", "output" if by_output_error else "filter")
+        estimate = _settled(replace(estimate, worth=FULL_WORTH), stage, fitted, MOST_ROUNDS, advance)
         log.info("Validating on %s, and then fitting to all.", held_out)
         validation = _validation(replayer, estimate.vehicle, held, horizon_s)
         estimate = _settled(stage(estimate, stretches).without_the_unshown(), stage, stretches, LAST_ROUNDS, advance)
@@ -111,7 +115,8 @@ def fit_vehicle(rough: Vehicle, recordings: Iterable[Recording], horizon_s: floa
     if np.nansum(validation.position_errors_m[:, -1] - validation.guess_errors_m[:, -1]) > 0:
         notes.append(
             "NOT CONFIRMED: it predicts the held-out logs worse than constant velocity does. Either it is wrong, or an "
-            "autopilot held them straight against the weather. Validate it on logs with more manoeuvres."
+            "autopilot held it straight, against the weather or an unstable hull. Validate it on logs with more "
+            "manoeuvres."
         )
     return fit_of(estimate, stretches, validation, held_out, notes)
 
@@ -131,7 +136,7 @@ def _started(replayer: Replayer, rough: Vehicle, parameters: list[Parameter], sa
     def start(wiring: FitTable, horizons: Sequence[float] = FIRST_HORIZONS) -> Estimate:
         estimate = replace(blank, rough=rewired(rough, wiring))
         for share in horizons:
-            estimate = estimate.by_output_error(sample, share * horizon_s)
+            estimate = estimate.by_output_error(sample, share * horizon_s, refilter=False)
         return estimate
 
     log.info("Starting by equation error, and checking the wiring.")
@@ -139,13 +144,13 @@ def _started(replayer: Replayer, rough: Vehicle, parameters: list[Parameter], sa
     shots = Shots(replayer, blank.filtered(sample), FIRST_HORIZONS[-1] * horizon_s)
     best = start(FitTable())
     for _ in range(MOST_REWIRINGS):
-        least = miss(shots, best.vehicle)
-        margins = (miss(shots, rewired(best.vehicle, each)) - least for each in rivals(shots, best.vehicle))
+        least = shots.miss(best.vehicle)
+        margins = (shots.miss(rewired(best.vehicle, each)) - least for each in rivals(shots, best.vehicle))
         if next((each for each in margins if abs(each) > 1e-9), np.inf) > CLEAR_MARGIN:
             break
         # A rough file can misjudge a wiring, so the likeliest few each get a short fit of their own.
         others = rivals(shots, rewired(rough, best.rough.fit))[:TRIED_WIRINGS]
-        wiring = min(others, key=lambda each: miss(shots, start(each, FIRST_HORIZONS[1:3]).vehicle))
+        wiring = min(others, key=lambda each: shots.miss(start(each, FIRST_HORIZONS[1:3]).vehicle))
         if not predicts_better(shots, (other := start(wiring)).vehicle, best.vehicle):
             break
         best = other
@@ -168,7 +173,8 @@ def _settled(
 
 
 def _validation(replayer: Replayer, vehicle: Vehicle, stretches: Sequence[LogStretch], horizon_s: float) -> Validation:
-    passes = filter_for_forecasts(replayer, vehicle, stretches, tuned_noise(replayer, vehicle, stretches))
+    noise = forecasting_noise(replayer, vehicle, _spread_sample(stretches), horizon_s)
+    passes = filter_for_forecasts(replayer, vehicle, stretches, noise)
     lost = set(stretches) - {each.stretch for each in passes}
     notes = [
         f"Left out {each.duration_s:.0f} s of {each.log}, on which the physics diverge."
@@ -178,15 +184,33 @@ def _validation(replayer: Replayer, vehicle: Vehicle, stretches: Sequence[LogStr
     return replace(validation_of(replayer, passes, horizon_s), notes=notes)
 
 
-def _movement(stretch: LogStretch, vehicle: Vehicle) -> np.ndarray:
-    """The deviation of each command, as a share of its travel."""
+def _shares(stretch: LogStretch, vehicle: Vehicle) -> np.ndarray:
+    """(ticks, actuators): the commands, as shares of their travel."""
     commands = commands_from(stretch.logged, stretch.sources, vehicle, FitTable())
-    return commands.std(axis=0) / [each.high for each in vehicle.actuators]
+    return commands / [each.high for each in vehicle.actuators]
+
+
+def _movement(stretch: LogStretch, vehicle: Vehicle) -> np.ndarray:
+    return _shares(stretch, vehicle).std(axis=0)
+
+
+def _is_under_autopilot(stretches: Sequence[LogStretch], vehicle: Vehicle) -> bool:
+    """An autopilot never leaves the commands alone. Its corrections would bias output error."""
+    moves = []
+    for each in stretches:
+        shares = _shares(each, vehicle)[::TICKS_PER_STEP]
+        is_driven = np.abs(shares[1:, : len(vehicle.propellers)]).max(axis=1) > DRIVEN_SHARE
+        moves.append(np.abs(np.diff(shares, axis=0)).max(axis=1)[is_driven])
+    return bool(np.sum(np.concatenate(moves) > LEAST_CORRECTION) > RESTLESS_SHARE * sum(map(len, moves)))
 
 
 def _liveliest(stretches: Sequence[LogStretch], vehicle: Vehicle) -> list[LogStretch]:
     ranked = sorted(stretches, key=lambda each: -np.sqrt(_movement(each, vehicle)).sum())
     return ranked[: int(np.searchsorted(np.cumsum([each.steps for each in ranked]), SAMPLE_STEPS)) + 1]
+
+
+def _spread_sample(stretches: Sequence[LogStretch]) -> Sequence[LogStretch]:
+    return stretches[:: max(sum(each.steps for each in stretches) // (2 * SAMPLE_STEPS), 1)]
 
 
 def _check_manoeuvres(stretches: Sequence[LogStretch], vehicle: Vehicle, manoeuvres: str) -> None:

@@ -20,7 +20,7 @@ from limphome.studies.fitting.replay_kernel import NOWHERE, TICKS_PER_STEP, Driv
 from limphome.studies.fitting.stretches import LogStretch
 
 LONGEST_LEAD_S = 10.0
-ACTIVITY_LAG_STEPS = 10
+ACTIVITY_LAG_STEPS, JUMP_LAG_STEPS = 10, 2
 Result = TypeVar("Result")
 
 _NO_SAMPLES = Samples(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0), np.zeros(0))
@@ -74,12 +74,19 @@ class Replayer:
             4 * each.lag_s + each.delay_s + (each.high - each.low) / each.max_rate for each in vehicle.actuators
         )
         self._lead = math.ceil(min(settling_s + 0.5, LONGEST_LEAD_S) / self.step_s)
+        self._lasts = np.array([each.rate_of is None for each in self.states])  # a forecast has only the equations
         places = {each.name: index for index, each in enumerate(self.states)}
 
         def words(fields: Iterable[np.ndarray | None]) -> np.ndarray:
             offsets = [NOWHERE if each is None else (each.ctypes.data - plants.ctypes.data) // 8 for each in fields]
             return np.array(offsets, np.int64)
 
+        channels = {each.channel: index for index, each in enumerate(self.outputs)}
+        pushes = [
+            (index, *words([each.rate_of]), channels.get(each.felt_by, NOWHERE))
+            for index, each in enumerate(self.states)
+            if each.rate_of is not None
+        ]
         self._layout = Layout(
             state_words=words(each.field for each in self.states),
             state_is_angle=np.array([each.is_angle for each in self.states]),
@@ -89,6 +96,7 @@ class Replayer:
             bias_states=np.array([places.get(f"{each.channel}.bias", NOWHERE) for each in self.outputs]),
             scale_states=np.array([places.get(f"{each.channel}.scale", NOWHERE) for each in self.outputs]),
             swing_states=np.array([places.get(f"{each.channel}.deviation_cos", NOWHERE) for each in self.outputs]),
+            pushes=np.array(pushes, np.int64).reshape(-1, 3),
             input_words=words(kind.wind(plants)),
         )
 
@@ -106,14 +114,14 @@ class Replayer:
         commands = commands_from(stretch.logged, stretch.sources, candidate.vehicle, candidate.vehicle.fit)
         start = np.array([[stretch.first_state.get(each.name, 0.0) for each in self.states]])
         if earlier:
-            is_sensor = np.array([each.field is None for each in self.states])
+            is_sensor = np.array([each.field is None and each.is_per_log for each in self.states])
             start, noise = (
                 np.where(is_sensor, earlier.states[-1:], start),
                 noise._replace(first=noise.first * ~is_sensor),
             )
         wind_mps = np.ascontiguousarray(stretch.wind_mps[:, : len(self._layout.input_words)])
         drive = Drive(commands, wind_mps, np.array([[0, steps]]), start, self._lead)
-        causes = np.column_stack([np.ones(steps), _activity(commands, candidate.vehicle)]) * self.step_s
+        causes = _causes(commands, candidate.vehicle) * self.step_s
         floors = np.array([each.floor for each in self.outputs])[samples.output]
         linear = Linearisation(np.empty((steps, states, states)), *np.empty((2, count, states)))
         sample_noise = noise.samples[samples.output] / counts + floors**2
@@ -130,19 +138,21 @@ class Replayer:
         )
         return Filtered(stretch, candidate, drive, samples, gains, out.innovations, out.states, evidence)
 
-    def innovations(self, candidate: Candidate, filtered: Filtered) -> np.ndarray:
-        """Those of another vehicle, under the same gains."""
+    def refiltered(self, candidate: Candidate, filtered: Filtered, with_states: bool = True) -> Filtered:
+        """The innovations and states of another vehicle, under the same gains."""
         samples, later = filtered.samples, candidate.latency_ticks - filtered.candidate.latency_ticks
         if later.any():
             samples = samples._replace(age_ticks=samples.age_ticks + later[samples.output])
-        out = Replayed(np.empty(len(samples.value)), _NO_ROWS, _NO_ROWS)
+        out = Replayed(
+            np.empty(len(samples.value)), np.empty_like(filtered.states) if with_states else _NO_ROWS, _NO_ROWS
+        )
         self._run(candidate, filtered.stretch, 1, _drive(candidate, filtered), samples, filtered.gains, _CERTAIN, out)
-        return out.innovations
+        return filtered._replace(innovations=out.innovations, states=out.states)
 
     def forecast(self, candidate: Candidate, filtered: Filtered, firsts: np.ndarray, steps: int) -> np.ndarray:
         """(windows, steps, outputs), from the filter's state at each first step and the commands alone."""
         windows = np.column_stack([firsts, firsts + steps])
-        drive = _drive(candidate, filtered)._replace(windows=windows, starts=filtered.states[firsts])
+        drive = _drive(candidate, filtered)._replace(windows=windows, starts=filtered.states[firsts] * self._lasts)
         out = Replayed(np.zeros(0), _NO_ROWS, np.empty((len(firsts) * steps, len(self.outputs))))
         self._run(candidate, filtered.stretch, 1, drive, _NO_SAMPLES, _NO_GAINS, _CERTAIN, out)
         return out.outputs.reshape(len(firsts), steps, len(self.outputs))
@@ -191,9 +201,16 @@ def _drive(candidate: Candidate, filtered: Filtered) -> Drive:
     return filtered.drive._replace(commands=commands_from(stretch.logged, stretch.sources, vehicle, vehicle.fit))
 
 
-def _activity(commands: np.ndarray, vehicle: Vehicle) -> np.ndarray:
-    """How hard it has lately been driven, at each step. A model is furthest out when the forces are large."""
+def _causes(commands: np.ndarray, vehicle: Vehicle) -> np.ndarray:
+    """(steps, causes) of a model's errors: time itself, large forces, and commands that jump between samples."""
     shares = commands[::TICKS_PER_STEP] / [each.high for each in vehicle.actuators]
     is_thrust = np.array([each.role == "thruster" for each in vehicle.actuators])
     efforts = np.mean((shares - np.median(shares, axis=0) * ~is_thrust) ** 2, axis=1)
-    return lfilter([0, 1 / ACTIVITY_LAG_STEPS], [1, 1 / ACTIVITY_LAG_STEPS - 1], efforts)
+    jumps = np.sum(np.diff(shares, axis=0, append=shares[-1:]) ** 2, axis=1)
+    return np.column_stack(
+        [
+            np.ones(len(shares)),
+            lfilter([0, 1 / ACTIVITY_LAG_STEPS], [1, 1 / ACTIVITY_LAG_STEPS - 1], efforts),
+            lfilter([1.0], [1, 1 / JUMP_LAG_STEPS - 1], jumps),
+        ]
+    )

@@ -27,6 +27,7 @@ class Layout(NamedTuple):
     bias_states: np.ndarray  # for each output, or NOWHERE
     scale_states: np.ndarray
     swing_states: np.ndarray  # the first of two, for an error that goes as the cosine and the sine of the output
+    pushes: np.ndarray  # a row for each unexplained acceleration: its state, the word that it changes, and its output
     input_words: np.ndarray  # what a log may measure and the plant is told, such as the wind
 
 
@@ -96,6 +97,7 @@ def compile_replay(sense: Callable[..., None], step: Callable[..., None]) -> Cal
                         bus.t_s = start_s + (tick + 1) * bus.dt_s
                         _copy(drive.commands[max(TICKS_PER_STEP * at + tick, 0)], bus.command)
                         step(plants[copy], bus)
+                        _push(words[copy], layout, moved[copy], bus.dt_s)
                         sense(plants[copy], bus)
                         _read_outputs(words[copy], layout, moved[copy], outputs[copy, tick])
                     _read_state(words[copy], layout, moved[copy])
@@ -135,6 +137,12 @@ def _place(words: np.ndarray, layout: Layout, state: np.ndarray, inputs: np.ndar
 
 
 @inline
+def _push(words: np.ndarray, layout: Layout, state: np.ndarray, dt_s: float) -> None:
+    for row in range(len(layout.pushes)):
+        words[layout.pushes[row, 1]] += dt_s * state[layout.pushes[row, 0]]
+
+
+@inline
 def _read_state(words: np.ndarray, layout: Layout, state: np.ndarray) -> None:
     for index in range(len(state)):
         word = layout.state_words[index]
@@ -149,6 +157,9 @@ def _read_outputs(words: np.ndarray, layout: Layout, state: np.ndarray, outputs:
         if swing != NOWHERE:
             value += state[swing] * math.cos(value) + state[swing + 1] * math.sin(value)
         outputs[index] = value if bias == NOWHERE else value + state[bias]
+    for row in range(len(layout.pushes)):
+        if layout.pushes[row, 2] != NOWHERE:
+            outputs[layout.pushes[row, 2]] += state[layout.pushes[row, 0]]
 
 
 @inline

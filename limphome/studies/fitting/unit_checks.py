@@ -40,6 +40,9 @@ def in_our_units(recording: Recording, sources: list[CommandSource], vehicle: Ve
                 notes.append(f"{', '.join(names)} {verb} {problem}, and converted. {_FIX}")
     except InputError as error:
         raise InputError(f"{recording.name}: {error} {_FIX}") from None
+    if fault := _pitot_fault(channels):
+        del channels["airspeed_mps"]
+        notes.append(f"{fault}, and left out. {_FIX}")
     return replace(recording, channels=channels), notes
 
 
@@ -73,7 +76,6 @@ def _findings(channels: Mapping[str, Channel], sources: list[CommandSource], veh
             yield [f"specific_force_{axis}_mps2" for axis in "xyz"], "in g", GRAVITY_MPS2
         if usual > 0:
             raise InputError("specific_force_z_mps2 is positive, but z is down, so it reads -9.81 when level.")
-    yield from _airspeed(channels)
 
 
 def _size(channel: Channel | None) -> float:
@@ -133,9 +135,12 @@ def _ratio(channels: Mapping[str, Channel], place: str, rate: str) -> float | No
     return float(changes @ told / (told @ told))
 
 
-def _airspeed(channels: Mapping[str, Channel]) -> Iterator[Finding]:
-    """No wind makes the airspeed so much more than the fastest that it goes over the ground."""
+def _pitot_fault(channels: Mapping[str, Channel]) -> str:
+    """No wind makes the airspeed so unlike the fastest that it goes over the ground."""
     speeds = [_size(channels.get(f"velocity_{axis}_mps")) for axis in ("north", "east")]
-    if all(speeds) and (size := _size(channels.get("airspeed_mps"))) > 1.5 * (ground_mps := max(speeds)) + 5:
-        raise InputError(f"airspeed_mps reaches {size:.3g}, and the speed over the ground only {ground_mps:.3g} m/s.")
-    yield from ()
+    if not all(speeds) or "airspeed_mps" not in channels:
+        return ""
+    size, ground_mps = _size(channels["airspeed_mps"]), max(speeds)
+    if 0.3 * ground_mps < size < 1.5 * ground_mps + 5:
+        return ""
+    return f"airspeed_mps is far too {'high' if size > ground_mps else 'low'} for the speed over the ground"

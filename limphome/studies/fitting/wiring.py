@@ -12,21 +12,14 @@ from limphome.studies.fitting.shooting import Shots
 from limphome.studies.fitting.stretches import LogStretch
 
 TIE = 0.01
-DIVERGED = 1e3
 DECISIVE = 2.0  # standard errors
 
 
 def rivals(shots: Shots, vehicle: Vehicle) -> list[FitTable]:
     """The wirings a change or two from this vehicle's, from the one that suits it best. Of equals, the simplest."""
     others = list(_neighbours(vehicle.fit, vehicle, [each.stretch for each in shots.passes]))
-    costs = np.array(in_parallel(lambda wiring: miss(shots, rewired(vehicle, wiring)), others))
+    costs = np.array(in_parallel(lambda wiring: shots.miss(rewired(vehicle, wiring)), others))
     return [others[index] for index in np.argsort(costs + TIE * np.arange(len(costs)) / len(costs))]
-
-
-def miss(shots: Shots, vehicle: Vehicle) -> float:
-    """The mean logarithm of the channels' errors."""
-    sizes = _misses(shots, vehicle).sum(axis=0)
-    return float(np.log(sizes[sizes > 0]).mean()) if sizes.any() else 0.0
 
 
 def rewired(vehicle: Vehicle, wiring: FitTable) -> Vehicle:
@@ -36,15 +29,10 @@ def rewired(vehicle: Vehicle, wiring: FitTable) -> Vehicle:
 
 def predicts_better(shots: Shots, vehicle: Vehicle, than: Vehicle) -> bool:
     """By more than the scatter of the windows explains. Each channel counts alike."""
-    ours, theirs = _misses(shots, vehicle), _misses(shots, than)
+    ours, theirs = shots.misses(vehicle), shots.misses(than)
     gains = (theirs - ours) @ (1 / np.maximum((theirs + ours).sum(axis=0), 1e-12))
     overlap = shots.steps / shots.stride
     return bool(gains.sum() > DECISIVE * np.sqrt(overlap * len(gains) * gains.var())) if len(gains) else False
-
-
-def _misses(shots: Shots, vehicle: Vehicle) -> np.ndarray:
-    """(windows, outputs): the size of the errors."""
-    return np.nansum(np.abs(shots.errors(shots.replayer.candidate(vehicle))).clip(max=DIVERGED), axis=1)
 
 
 def described(wiring: FitTable) -> str:

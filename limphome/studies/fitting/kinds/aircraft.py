@@ -51,7 +51,7 @@ def _states(plants: Records[AircraftState], vehicle: Aircraft) -> list[State]:
     return [
         *(State(name, plants[name], 10.0, 0.1) for name in POSITION),
         *(State(f"attitude.{part}", plants["attitude"][:, part], 0.05, 1e-3) for part in range(4)),
-        *(State(f"velocity.{axis}", plants["velocity_mps"][:, axis], 0.1 * speed_mps, 0.5) for axis in range(3)),
+        *(State(f"velocity.{axis}", plants["velocity_mps"][:, axis], 0.1 * speed_mps, 0.03) for axis in range(3)),
         *(State(name, plants["rates_radps"][:, axis], 0.3, 0.7) for axis, name in enumerate(RATES)),
         *(
             State(f"{each.name}.shaft_radps", shafts[:, slot], 0.2 * each.max_radps, 2e-4 * each.max_radps)
@@ -59,8 +59,15 @@ def _states(plants: Records[AircraftState], vehicle: Aircraft) -> list[State]:
         ),
         State("wind_north_mps", air["wind_mps"][:, 0], 0.15 * speed_mps, 0.05, is_weather=True),
         State("wind_east_mps", air["wind_mps"][:, 1], 0.15 * speed_mps, 0.05, is_weather=True),
-        *(State(f"gust.{axis}", air["gust_mps"][:, axis], 1.0, 0.7, lag_s) for axis, lag_s in enumerate((10, 6, 3))),
-        State("gust.roll", air["roll_gust_radps"], 0.05, 0.1, roll_gust_s),
+        *(
+            State(f"gust.{axis}", air["gust_mps"][:, axis], 1.0, 0.3, lag_s, is_weather=True)
+            for axis, lag_s in enumerate((10, 6, 3))
+        ),
+        State("gust.roll", air["roll_gust_radps"], 0.05, 0.1, roll_gust_s, is_weather=True),
+        *(  # without these, the filter would take every error of a force for a gust
+            State(f"{name}.unexplained", None, 1.0, 2.0, 1.0, rate_of=plants["velocity_mps"][:, axis], felt_by=name)
+            for axis, name in enumerate(FORCES)
+        ),
         *(State(f"{name}.bias", None, 0.2 * RAD_PER_DEG, is_per_log=True) for name in RATES),
         *(State(f"{name}.bias", None, 0.1, is_per_log=True) for name in FORCES),
         State("airspeed_mps.scale", None, 0.05, is_per_log=True),  # which also turns true into indicated
@@ -162,8 +169,10 @@ def _parameters(vehicle: Aircraft) -> Iterator[Parameter]:
     for surfaces in twins("surfaces", vehicle.surfaces):
         yield from _surface_parameters(priors, surfaces)
     for engines in twins("engines", vehicle.engines):
+        yield priors.additive(within(engines, "z_m"), POWER, 0.15 * vehicle.airframe.chord_m)  # with the wash's moment
         yield from _engine_parameters(priors, engines, vehicle.engines[int(engines[0].partition(".")[2])])
-    yield priors.additive("sensors.accelerometer_latency_s", PITCHING, 0.02, 0.0, 2.0)
+    for sensor in ("gyro", "accelerometer"):
+        yield priors.additive(f"sensors.{sensor}_latency_s", PITCHING, 0.02, 0.0, 2.0)
     for sensor in ("gps", "pitot"):
         yield priors.additive(f"sensors.{sensor}_latency_s", "quick turns and changes of speed", 0.1, 0.0, 2.0)
 

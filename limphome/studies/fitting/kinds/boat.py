@@ -24,6 +24,7 @@ DRIFTING, STEPS = "drifting on several headings in a measured wind", "steps of t
 # can only resist.
 DERIVATIVES = {
     "Xuu": (ASTERN, 0.01, False),
+    "Xuuu": (SURGING, 0.02, True),
     "Yuu": (SURGING, 0.01, False),
     "Nuu": (SURGING, 0.003, False),
     "Xvr": (TURNING, 0.15, False),
@@ -56,15 +57,17 @@ def _states(plants: Records[BoatState], vehicle: Boat) -> list[State]:
         *(State(name, plants[name], 0.3, 0.3) for name in ("surge_mps", "sway_mps")),
         State("yaw_rate_radps", plants["yaw_rate_radps"], 0.1, 0.3 / math.sqrt(vehicle.hull.length_m)),
         *(
-            State(f"current_{axis}_mps", sea[f"current_{axis}_mps"], 0.2, 3e-4, is_weather=True, is_per_log=True)
-            for axis in ("north", "east")
+            State(name, sea[name], 0.2, 3e-4, is_weather=True, is_per_log=True, doubted_with="current")
+            for name in ("current_north_mps", "current_east_mps")
         ),
         *(
-            State(f"wind_{axis}_mps", sea[f"mean_wind_{axis}_mps"], 3.0, 0.1, is_weather=True)
-            for axis in ("north", "east")
+            State(name, sea[f"mean_{name}"], 3.0, 0.1, is_weather=True, doubted_with="wind")
+            for name in ("wind_north_mps", "wind_east_mps")
         ),
-        State("yaw_rad.bias", None, 3 * RAD_PER_DEG, is_per_log=True),
-        *(State(f"yaw_rad.deviation_{part}", None, 3 * RAD_PER_DEG, is_per_log=True) for part in ("cos", "sin")),
+        *(  # iron on board makes a compass's error go as the cosine and the sine of the heading
+            State(f"yaw_rad.{error}", None, 3 * RAD_PER_DEG, is_per_log=True, doubted_with="compass")
+            for error in ("bias", "deviation_cos", "deviation_sin")
+        ),
         State("yaw_rate_radps.bias", None, 0.2 * RAD_PER_DEG, is_per_log=True),
     ]
 
@@ -108,6 +111,7 @@ def _parameters(vehicle: Boat) -> Iterator[Parameter]:
     for thrusters in twins("thrusters", vehicle.thrusters):
         thruster = vehicle.thrusters[int(thrusters[0].partition(".")[2])]
         yield priors.relative(within(thrusters, "astern_thrust_ratio"), ASTERN, 0.4)
+        yield priors.positive(within(thrusters, "astern_ventilation"), "stopping from full speed", 0.5)
         for key in ("thrust_coefficient_j", "thrust_coefficient_j2"):
             yield priors.additive(within(thrusters, key), SURGING, 0.6 * thruster.thrust_coefficient, high=0.0)
         if len(thrusters) == 1 and vehicle.rudders:
@@ -162,6 +166,7 @@ def _hull_parameters(priors: Priors, vehicle: Boat) -> Iterator[Parameter]:
         for name, (manoeuvre, spread, resists) in DERIVATIVES.items():
             if not hull.derivatives.get(name):
                 spread *= scale * length_m ** (name.count("r") + name.startswith("N"))
+                spread /= vehicle.top_speed_mps ** (len(name.replace("|", "")) - 3)
                 yield priors.additive(f"hull.derivatives.{name}", manoeuvre, spread, high=0.0 if resists else math.inf)
 
 

@@ -27,10 +27,13 @@ class State(NamedTuple):
     is_angle: bool = False
     is_weather: bool = False  # its wander has limits, or it would stand in for any force that the model lacks
     is_per_log: bool = False  # it belongs to the day and not to the vehicle, as a wind or a bias does
+    rate_of: np.ndarray | None = None  # the field that it pushes, if it is an acceleration that the equations lack
+    felt_by: str = ""  # the channel that would measure that
+    doubted_with: str = ""  # states of one name are kept or dropped together, where likelihood cannot judge them
 
 
 class Output(NamedTuple):
-    """A channel that the plant predicts. States named `CHANNEL.bias` and `CHANNEL.scale` are its sensor's errors."""
+    """A channel that the plant predicts. Its errors are the states `CHANNEL.bias`, `.scale` and `.deviation_cos`."""
 
     channel: str
     field: np.ndarray
