@@ -148,8 +148,8 @@ def sitl(options):
     source = limphome.load_vehicle(EXAMPLES / "sitl-plane.toml", SITL_PLANE)
     with tempfile.TemporaryDirectory() as folder:
         *seen, unseen = options.logs or [
-            sitl_flights.fly(Path(folder, f"{seed}.BIN"), 120, seed, turbulence=0.2 * (seed % 2))
-            for seed in (11, 12, 13)
+            sitl_flights.fly(Path(folder, f"{seed}.BIN"), 120, seed, turbulence)
+            for seed, turbulence in ((11, 0.0), (12, 0.2), (13, 0.2))
         ]
         against_source("ArduPilot's plane", source, seen, unseen)
 

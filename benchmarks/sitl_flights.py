@@ -19,14 +19,11 @@ ARM_AT_S, CLIMB_S = 30, 30
 STICKS = {0: (0.6, 150), 1: (0.5, 200), 3: (0.8, 200)}  # roll, pitch and yaw: each input's time step, and its µs
 
 
-def fly(log, duration_s, seed, wind_mps=4.0, turbulence=0.0):
+def fly(log, duration_s, seed, turbulence):
     """A take-off, and then turns, throttle steps and 3-2-1-1 inputs on each stick in FBWA."""
     random, link = np.random.default_rng(seed), mavutil.mavlink_connection("tcpin:127.0.0.1:0")
-    weather = {"SIM_WIND_SPD": wind_mps, "SIM_WIND_DIR": random.uniform(0, 360), "SIM_WIND_TURB": turbulence}
-    binary, options = (
-        Path(os.environ["LIMPHOME_ARDUPLANE"]),
-        ["--model=plane", "--speedup=20", AT_SEA_LEVEL],
-    )
+    weather = {"SIM_WIND_SPD": 4, "SIM_WIND_DIR": random.uniform(0, 360), "SIM_WIND_TURB": turbulence}
+    binary, options = Path(os.environ["LIMPHOME_ARDUPLANE"]), ["--model=plane", "--speedup=20", AT_SEA_LEVEL]
     with started(binary, options, PARAMETERS | weather, [link.listen.getsockname()[1]], log):
         link.wait_heartbeat()
         link.mav.request_data_stream_send(1, 1, mavutil.mavlink.MAV_DATA_STREAM_POSITION, 20, 1)

@@ -56,11 +56,7 @@ def improve(problem: Problem, point: np.ndarray, limits: np.ndarray, is_free: np
     residuals = here if (reached == point).all() else problem.residuals(reached)
     for _ in range(MOST_TRIALS):  # Levenberg-Marquardt, with the one Jacobian
         gradient = weight * _products(slopes, residuals[None])[:, 0] + reached
-        while (
-            np.abs(change := _bounded(curvature + damping * identity, gradient, limits - reached, is_free)).max()
-            > REACH
-        ):
-            damping *= 4
+        change = _bounded(curvature + damping * identity, gradient, limits - reached, is_free)
         if change @ curvature @ change < NEGLIGIBLE:
             break
         tried = problem.residuals(trial := np.clip(reached + change, *limits))
@@ -72,11 +68,15 @@ def improve(problem: Problem, point: np.ndarray, limits: np.ndarray, is_free: np
 
 
 def _bounded(curvature: np.ndarray, gradient: np.ndarray, limits: np.ndarray, is_free: np.ndarray) -> np.ndarray:
-    """The change within the limits that minimises a quadratic."""
-    factor, change = cholesky(curvature[np.ix_(is_free, is_free)]), np.zeros(len(gradient))
-    target = -solve_triangular(factor, gradient[is_free], trans="T")
-    change[is_free] = lsq_linear(factor, target, limits[:, is_free], method="bvls").x
-    return change
+    """The change within the limits that minimises a quadratic, damped until it is within reach."""
+    change, damping = np.zeros(len(gradient)), 0.0
+    while True:
+        factor = cholesky(curvature[np.ix_(is_free, is_free)] + damping * np.eye(is_free.sum()))
+        target = -solve_triangular(factor, gradient[is_free], trans="T")
+        change[is_free] = lsq_linear(factor, target, limits[:, is_free], method="bvls").x
+        if np.abs(change).max() <= REACH:
+            return change
+        damping = 4 * max(damping, LEAST_DAMPING)
 
 
 def _slopes(problem: Problem, point: np.ndarray, here: np.ndarray, limits: np.ndarray) -> np.ndarray:

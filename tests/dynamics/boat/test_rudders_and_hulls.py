@@ -120,3 +120,13 @@ def test_a_trim_that_cannot_be_says_why(settings, words):
 def test_a_slip_in_the_file_is_named(name, overrides, words):
     with pytest.raises(limphome.InputError, match=words):
         limphome.load_vehicle(name, overrides)
+
+
+def test_a_ventilating_propeller_loses_only_its_thrust_astern_and_only_while_it_moves_ahead():
+    otter = limphome.load_vehicle("otter", {"thrusters.0.astern_ventilation": math.log(2)})
+    law, sound = otter.thruster_laws
+    froude_1_mps = math.sqrt(9.81 * 0.2)
+    for shaft_radps, inflow_mps, share in ((-50, froude_1_mps, 0.5), (-50, 0, 1), (-50, -1, 1), (50, 1, 1)):
+        push_n = thrust_n(law, shaft_radps, inflow_mps)
+        assert push_n == pytest.approx(share * thrust_n(sound, shaft_radps, inflow_mps), rel=1e-3)
+        assert shaft_radps_for(law, push_n, inflow_mps) == pytest.approx(shaft_radps)

@@ -11,6 +11,7 @@ import limphome
 from limphome import Channel, FaultLabel, InputError, ReadOptions
 from limphome.cli import app
 from limphome.scenarios.fitted_error import drawn_vehicle
+from limphome.studies.fitting.parameters import Priors
 
 ZIGZAG_M = [[0, 0], [30, 0], [40, 25], [10, 30], [20, 60], [60, 40], [50, 10], [90, 0], [70, -30], [130, -30]]
 CALM = {"variants": ["healthy"], "detector": "none", "faults": [], "require": {}}
@@ -47,14 +48,25 @@ def otter_fit(otter_logs, tmp_path_factory):
     return limphome.fit(limphome.load_vehicle("otter", ROUGH_OTTER), otter_logs, out=out), out
 
 
-@pytest.mark.xfail(reason="filter error puts the top speed at 5.2 m/s from logs that reach 2 m/s")
 def test_a_boats_top_speed_and_each_logs_current_are_found(otter_fit, otter_logs):
     fit, _ = otter_fit
-    assert fit.vehicle.top_speed_mps == pytest.approx(3.086, rel=0.15)  # Fossen's 6 knots, far past the logs' speeds
+    assert fit.vehicle.top_speed_mps == pytest.approx(3.086, rel=0.05)  # Fossen's 6 knots, far past the logs' speeds
     found = fit.conditions[otter_logs[1].source]
     assert (found["current_north_mps"], found["current_east_mps"]) == pytest.approx((0, 0.2), abs=0.05)
     assert fit.sensor_noise["sensors.compass_noise_deg"] == pytest.approx(0.7, rel=0.15)
     assert fit.vehicle.fit.swapped == fit.vehicle.fit.reversed == []
+
+
+def test_the_intervals_hold_the_true_values(otter_fit):
+    true = Priors(limphome.load_vehicle("otter"))
+    held = [each.low <= true.rough(key) <= each.high for key, each in otter_fit[0].values.items() if each.shown != "no"]
+    assert len(held) > 20 and np.mean(held) >= 0.85
+
+
+def test_a_compass_that_errs_with_the_heading_is_followed(otter_logs):
+    log = edited(otter_logs[1], yaw_rad=lambda own: own["yaw_rad"].values + 0.1 * np.sin(own["yaw_rad"].values))
+    found = limphome.validate("otter", log).conditions[log.source]
+    assert (found["yaw_rad.deviation_cos"], found["yaw_rad.deviation_sin"]) == pytest.approx((0, 0.1), abs=0.02)
 
 
 def test_what_the_logs_cannot_show_keeps_its_value_and_says_what_would(otter_fit):
@@ -167,17 +179,30 @@ def test_logs_that_cannot_show_a_model_are_refused(otter_logs, tmp_path, spoil, 
     assert not list(tmp_path.iterdir())
 
 
-def test_an_aircraft_is_fitted_in_closed_loop_turbulence_without_pitot_or_tachometer(tmp_path):
-    log = trace(tmp_path, "plane-healthy", {"excitation_deg": 3})
-    log = replace(
-        log, channels={name: each for name, each in log.channels.items() if "speed" not in name and "shaft" not in name}
-    )
+@pytest.fixture(scope="module")
+def flight(tmp_path_factory):
+    return trace(tmp_path_factory.mktemp("flight"), "plane-healthy", {"excitation_deg": 3})
+
+
+@pytest.mark.parametrize(("factor", "said"), [(3.6, "far too high"), (0.0, "far too low")])
+def test_a_pitot_that_cannot_be_right_is_left_out(flight, factor, said):
+    log = edited(flight.trim(0, 30), airspeed_mps=lambda own: own["airspeed_mps"].values * factor)
+    validation = limphome.validate("ultrastick", log)
+    assert said in " ".join(validation.notes) and "airspeed_mps" not in validation.channels
+
+
+def test_an_aircraft_is_fitted_in_turbulence_with_a_reversed_servo_and_no_pitot_or_tachometer(flight, tmp_path):
+    kept = {name: each for name, each in flight.channels.items() if "speed" not in name and "shaft" not in name}
+    log = edited(replace(flight, channels=kept), rudder__command_rad=lambda own: -own["rudder.command_rad"].values)
     published = {"aerodynamics.pitch_alpha": -0.723, "aerodynamics.pitch_q": -13.5664, "aerodynamics.yaw_beta": 0.0723}
     published |= {"surfaces.2.pitch": -0.8488, "surfaces.3.yaw": -0.1811}
     rough = {key: value * (1.5, 0.5)[index % 2] for index, (key, value) in enumerate(published.items())}
-    fit = limphome.fit(limphome.load_vehicle("ultrastick", rough), log)
+    fit = limphome.fit(limphome.load_vehicle("ultrastick", rough), log, out=tmp_path / "plane.toml")
+    assert (fit.vehicle.fit.swapped, fit.vehicle.fit.reversed) == ([], ["rudder.command_rad"])
     assert {key: fit.values[key].value for key in published} == pytest.approx(published, rel=0.15)
     assert fit.validation.channels["yaw_rate_radps"]["r2"] > 0.9
+    drawn = CALM | {"vehicle": tmp_path / "plane.toml", "model_error": "fitted", "duration_s": 20}
+    assert not limphome.run_batch([limphome.load_scenario("plane-healthy", drawn)], "healthy")[0]["crashed"]
 
 
 def test_the_blueboats_left_and_right_are_found_swapped(shared_data, request):
