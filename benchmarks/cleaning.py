@@ -19,7 +19,7 @@ from limphome.recordings.clocks import wrap
 AIRLINER = Path(__file__).resolve().parents[2] / "shared" / "data" / "airliner"
 KINDS = ("dropout", "spike", "frozen")
 LENGTH, EVERY = 10, 200  # samples, at 1 Hz
-PLAIN_STEPS = 5.5  # a fault is plain if it moves a value by more than five of the steps it is rounded to
+LEAST_STEPS = (1, 2, 5)  # faults are also counted only if they move a value by more than so many steps of its rounding
 SEEDS = (1, 2, 3)
 
 
@@ -35,7 +35,8 @@ def spoilt(values, random):
 
 
 def samples_of(detector, record, seed):
-    """For each channel: the kind of fault, whether it changed the value, whether the cleaner did, and the errors.
+    """For each channel: the kind of fault, whether it changed the value, by how many steps at most, whether
+    the cleaner changed it, and the errors.
 
     Holding the last value, and a straight line across the fault, are both told where each fault is.
     """
@@ -55,13 +56,13 @@ def samples_of(detector, record, seed):
         errors = [np.abs(wrap(each - truth, 360) if name == "track" else each - truth) for each in (after, held, line)]
         faults_of, _ = label(kinds >= 0)
         reach = maximum(np.abs(bad - truth), faults_of, faults_of)
-        is_plain = reach > PLAIN_STEPS * np.quantile(np.abs(np.diff(truth))[np.diff(truth) != 0], 0.02)
-        yield name, np.array([kinds, bad != truth, is_plain, flagged, *errors])
+        steps = np.rint(reach / np.quantile(np.abs(np.diff(truth))[np.diff(truth) != 0], 0.02))
+        yield name, np.array([kinds, bad != truth, steps, flagged, *errors])
 
 
-def figures(title, samples, only_plain=False):
+def figures(title, samples, least_steps=-1):
     kinds, is_changed, _, flagged, error, held_error, line_error = samples[
-        :, (samples[0] < 0) | (samples[2] >= only_plain)
+        :, (samples[0] < 0) | (samples[2] > least_steps)
     ]
     flagged, is_faulty = flagged > 0, (kinds >= 0) & (is_changed > 0)
     counted = (kinds < 0) | is_faulty  # a fault that leaves the true value is neither good nor bad
@@ -86,14 +87,15 @@ def main():
         "Precision",
         *(f"Recall, {kind}" for kind in KINDS),
         "F1",
-        "Error over holding",
-        "A line's",
+        "Error of the repair",
+        "Error of linear interpolation",
     )
     for name, samples in pooled.items():
         figures(name, samples)
         samples[4:] /= samples[5][samples[0] >= 0].mean()  # so that every channel counts alike below
     figures("**every fault**", np.hstack(list(pooled.values())))
-    figures("**plain faults**", np.hstack(list(pooled.values())), only_plain=True)
+    for steps in LEAST_STEPS:
+        figures(f"**steps moved: over {steps}**", np.hstack(list(pooled.values())), steps)
     untouched = clean(detector, tested).summary()
     print(f"\nWith no fault put in, it changes {untouched['replaced']} of {untouched['samples']} values.")
 

@@ -74,6 +74,37 @@ def test_a_frozen_value_is_repaired_far_better_than_by_holding_it(detector):
     assert errors(cleaning, "height").sum() < 0.2 * np.abs(truth[500:510] - truth[499]).sum()
 
 
+@pytest.fixture(scope="module")
+def rounded():
+    """A smooth signal in whole steps, which often holds, and a detector for it."""
+    values = np.round(lfilter([0.2], [1, -1.9, 0.903], np.random.default_rng(0).normal(size=len(T_S)))) + 500
+    return values, limphome.train("lstm", Recording({"speed": Channel(T_S, values)}), epochs=1)
+
+
+def test_in_a_rounded_channel_a_freeze_is_found_by_its_jump(rounded):
+    values, detector = rounded
+    assert clean(detector, Recording({"speed": Channel(T_S, values)})).anomalies == []
+    starts = [at for at in range(50, 1150, 25) if abs(values[at + 12] - values[at - 1]) >= 7]
+    assert len(starts) > 2
+    for at in starts:
+        frozen = np.where((at <= T_S) & (at + 12 > T_S), values[at - 1], values)
+        assert [each[1::2] for each in found(clean(detector, Recording({"speed": Channel(T_S, frozen)})))] == [
+            ("frozen", at + 11)
+        ]
+
+
+def test_a_spike_that_ends_a_hold_is_not_taken_for_the_end_of_a_freeze(detector):
+    values = record(1).channels["height"].values.copy()
+    values[500:506], values[506] = values[499], 20_000
+    assert errors(clean(detector, record(1, height=values)), "height").max() < 50
+
+
+def test_a_value_that_rests_against_its_stop_is_not_frozen(detector):
+    values = np.minimum(record(1).channels["height"].values - 0.008 * (T_S - 300) ** 2, 6500)
+    values = np.minimum(values, np.sort(values)[-20])
+    assert clean(detector, Recording({"height": Channel(T_S, values)})).anomalies == []
+
+
 def test_a_real_change_of_level_is_kept_and_cleaning_goes_on_after_it(detector):
     values = record(1).channels["height"].values + 400 * (T_S >= 300)
     cleaning = clean(detector, record(1, height=np.where(T_S == 320, 9999, values)))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from limphome.detectors.cleaning.freezes import is_frozen
+from limphome.detectors.cleaning.freezes import frozen_repeats
 from limphome.detectors.cleaning.predictor import OPENING, Predictor, rebuilt
 from limphome.detectors.networks import Network
 from limphome.recordings.clocks import runs_of
@@ -145,13 +145,18 @@ class Repair:
         is_alone = np.array_equal(self.values[start - 1 : first], self._raw[start - 1 : first])
         if not (is_alone and np.isfinite(following).sum() == LEAST_HOLD and following.any()):
             return None
-        changes = self._changes[self._parameter.window :]
-        sides = changes[max(start - FREEZE_AROUND, 1) : start], changes[end + 1 : end + 1 + FREEZE_AROUND]
-        lasting = np.abs(self._parameter.difference(following[:2], self._raw[first])).min()  # a spike does not last
-        jumps = np.array([lasting, changes[start]] if is_zero else [lasting])
-        if not is_frozen(end - first, jumps, sides, self._parameter):
+        if not is_zero and self._raw[first] in (self._lowest, self._highest):  # at its stop
             return None
-        return Stretch(start, end, "dropout" if is_zero else "frozen")
+        changes, step = self._changes[self._parameter.window :], self._parameter.resolution
+        sides = changes[end + 1 : end + 1 + FREEZE_AROUND], changes[max(start - FREEZE_AROUND, 1) : start][::-1]
+        leaving = self._parameter.difference(following[:2], self._raw[first])
+        lasting = min(leaving, key=abs)
+        if abs(leaving[0]) > abs(lasting) + MARGIN * self._thresholds[end]:  # it ends in a spike, which comes first
+            return None
+        jumps = [lasting / step, changes[start] / step] if is_zero else [lasting / step]
+        if not (frozen := frozen_repeats(end - first, jumps, [side / step for side in sides])):
+            return None
+        return Stretch(start if frozen == end - first else end - frozen, end, "dropout" if is_zero else "frozen")
 
     def _forecast(self, first: int, end: int) -> np.ndarray:
         """Values that each follow from the predictions before them."""
