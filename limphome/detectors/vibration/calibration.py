@@ -113,11 +113,11 @@ class Calibration:
     def _frames(self, tracked: OrderFrames, describe: Describe, weights: np.ndarray, mounts: Mounts | None) -> Frames:
         """The frames that a monitor would have for these rows."""
 
-        def in_pieces(running: OrderFrames) -> np.ndarray:
+        def in_pieces(rows: OrderFrames) -> np.ndarray:
             pieces = []
-            with progress("Scoring", len(running.part)) as advance:
-                for start in range(0, len(running.part), ROWS_AT_ONCE):
-                    pieces.append(describe(OrderFrames(*(each[start : start + ROWS_AT_ONCE] for each in running))))
+            with progress("Scoring", len(rows.part)) as advance:
+                for start in range(0, len(rows.part), ROWS_AT_ONCE):
+                    pieces.append(describe(rows.only(slice(start, start + ROWS_AT_ONCE))))
                     advance(len(pieces[-1]))
             return np.concatenate(pieces)
 

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from limphome.detectors.streaming import Recent
-from limphome.detectors.vibration.baseline import BAND, FEATURES, LEVEL, SPEED, VibrationBaseline, learn_baseline
+from limphome.detectors.vibration.baseline import BAND, FEATURES, SPEED, VibrationBaseline, learn_baseline
 from limphome.detectors.vibration.carried import REACH, carried_distances
 from limphome.detectors.vibration.mount import Mounts
 from limphome.detectors.vibration.order_tracker import OrderFrames, TrackerSettings
@@ -22,7 +22,7 @@ Describe = Callable[[OrderFrames], np.ndarray]  # a method's features, axis by a
 
 
 class Frames(NamedTuple):
-    """A row for each frame of a part. Only running shafts are described; the other rows are NaN."""
+    """A row for each frame of a part. Where the speed is NaN, the rest means nothing."""
 
     part: np.ndarray
     smooth: np.ndarray  # for the baseline. With no tachometer, the median of the last few at a steady speed
@@ -44,11 +44,8 @@ class Framing:
         self._mounts, self._recent = mounts, Recent(settings.smoothing)
 
     def extend(self, tracked: OrderFrames) -> Frames:
-        rows, running = len(tracked.part), np.flatnonzero(~np.isnan(tracked.speed_hz))
-        frames = np.full((rows, FEATURES + self._features), np.nan)
-        frames[:, SPEED], frames[:, LEVEL] = np.log(tracked.speed_hz), np.log(tracked.level)
-        if len(running):
-            frames[running, FEATURES:] = self._describe(tracked.only(running))
+        rows = len(tracked.part)
+        frames = np.column_stack([np.log(tracked.speed_hz), np.log(tracked.level), self._describe(tracked)])
         if self._settings.measured:
             ceilings = tracked.clearance[:, :, : self._features // self._settings.axes].reshape(rows, -1)
             return Frames(tracked.part, frames, np.ascontiguousarray(ceilings), None)

@@ -92,8 +92,7 @@ class OrderFrames(NamedTuple):
     latest: np.ndarray  # (rows, axes, LATEST_SAMPLES): the end of the frame
 
     def only(self, rows: np.ndarray | slice) -> "OrderFrames":
-        numbers = np.arange(len(self.part))[rows]
-        return OrderFrames(*(each.take(numbers, axis=0) for each in self))  # several times as quick as indexing
+        return OrderFrames(*(each[rows] for each in self))
 
 
 class OrderTracker:

@@ -122,7 +122,13 @@ def _describer(graph: bytes, arrays: dict[str, np.ndarray], settings: TrackerSet
     mean, precision = arrays["error_mean"], arrays["error_precision"]
 
     def describe(tracked: OrderFrames) -> np.ndarray:
-        """The size of the error on each axis, back in the sensor's unit."""
+        """The size of the error on each axis, back in the sensor's unit. Only running shafts are described."""
+        features, is_running = np.full(tracked.orders.shape[:2], np.nan), ~np.isnan(tracked.speed_hz)
+        if is_running.any():
+            features[is_running] = log_errors(tracked.only(is_running))
+        return features
+
+    def log_errors(tracked: OrderFrames) -> np.ndarray:
         deviations = scales.at(tracked)
         windows = (windows_of(tracked, settings) / deviations).reshape(-1, WINDOW)
         scores = anomaly_scores(network(windows) - windows, mean, precision)
