@@ -29,7 +29,8 @@ from limphome.detectors.methods.residual.tracker import Tracker
 from limphome.health import Condition, Health, all_healthy
 
 PROMISING = 0.5  # support that keeps a window open
-PATIENCE, WINDOW, EAGER_BLOCKS, LAZY_EVERY = 10, 25, 10, 5  # in blocks
+FADED = 5.0  # log-likelihood that the best explanation has lost: the fault has ended or changed
+PATIENCE, WINDOW, EAGER_BLOCKS, LAZY_EVERY = 10, 25, 10, 3  # in blocks
 USUAL_MISFIT = 1.8  # in noise variances: with more, nothing that was learnt in the window is kept
 MOST_RETRIES = 4  # after so many windows, what no fault explains is learnt as it is
 
@@ -142,9 +143,14 @@ def plan_window(filters: Filters, beliefs: Beliefs, search: Workspace, run: int,
     length = LONG_WINDOW if is_doubtful or is_promising else PATIENCE if window.tests_all else WINDOW
     if misfit >= MOST_MISFIT and (is_news or not is_promising):  # most likely, the fault has changed since it opened
         length = FIRST_VERDICT if is_news and window.retries == 0 else PATIENCE
-    if window.age < length:
+    gain = search.totals[0]
+    for relation in search.fit.relations:
+        gain += relation.plain_cost
+    window.best_gain = max(window.best_gain, gain)
+    has_faded = gain < window.best_gain - FADED and window.age > FIRST_VERDICT
+    if window.age < length and not has_faded:
         return
-    is_unsettled = is_doubtful or misfit >= USUAL_MISFIT
+    is_unsettled = is_doubtful or has_faded or misfit >= USUAL_MISFIT
     window.is_tainted = is_unsettled and window.retries < MOST_RETRIES
     window.retries = window.retries + 1 if window.is_tainted else 0
     if is_named or is_doubtful or window.is_tainted:

@@ -38,6 +38,7 @@ class ResidualFilter(Record):
     blocks: float  # how many it has learnt from
     has_history: bool  # whether it applied in the last block
     strained_s: float  # until the relation is trusted again
+    departed_s: float  # for how long it has not been
     effect: float  # the sum of its driven terms in the last block; of all its terms if it shows steps
     shortfall: float  # how much less that would be at three times the lag
     count: float  # of the blocks in this window
@@ -52,6 +53,7 @@ class Window(Record):
     is_tainted: bool  # whether nothing that was learnt in this one is to be kept
     age: int  # in blocks
     retries: int  # how many in a row have ended in doubt
+    best_gain: float  # the most log-likelihood that any explanation has had over no fault
     peak: float  # the largest residual so far, in deviations of its noise
 
 

@@ -132,6 +132,13 @@ def misfit_of(filters: Filters, fit: SignatureFit, run: int, relation: int) -> f
 
 
 @inline
+def gain_in(filters: Filters, fit: SignatureFit, run: int, number: int) -> float:
+    """The log-likelihood that the last fit gained in a relation."""
+    relation = fit.relations[number]
+    return relation.plain_cost - _cost(relation.squares, filters.residuals[run, number].count)
+
+
+@inline
 def energy(structure: Structure, filters: Filters, run: int, relation: int, target: int) -> float:
     """The summed squares of what the fault now supposed of this part does to a relation, in noise variances."""
     shown, first, amounts, total = structure.shown[relation], structure.first_slots[relation], filters.amounts[run], 0.0

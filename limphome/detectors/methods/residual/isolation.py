@@ -23,6 +23,7 @@ from limphome.detectors.methods.residual.filter_state import (
 from limphome.detectors.methods.residual.fits import (
     SignatureFit,
     energy,
+    gain_in,
     misfit_of,
 )
 from limphome.health import Condition
@@ -32,6 +33,8 @@ NAMING_MARGIN = 5.0  # over any explanation in which the part is sound
 COMPANY_MARGIN = 4.0  # more beside another fault, which takes the vehicle where the relations hold less well
 CONDITION_MARGIN = 2.5  # over any in which it has another fault
 WITHDRAWAL_MARGIN, STUCK_MARGIN = 2.0, 3.0  # the second, since a stuck part's probes are small
+HASTE_MARGIN = 6.0  # more, for a withdrawal in a window's first blocks
+CORROBORATING = 2.0  # what a sensor's error must gain in a relation for that to count
 SUSPECT_MARGIN = 3.0  # behind the best explanation
 # In blocks:
 FIRST_SUSPICION, FIRST_VERDICT, FIRST_WITHDRAWAL = 2, 4, 5
@@ -39,27 +42,31 @@ LONG_WINDOW = 50  # for a doubt that is still to be settled
 # In noise variances:
 MOST_MISFIT = 3.0  # if an explanation leaves more in a relation where its fault shows, no part is named
 SHOWN, SHOWN_SHARE = 6.0, 0.1  # the energy with which a fault shows in a relation, and of the most that it has in any
+DEPARTED_S = 2.0  # relations that have been strained for so long, as in a stall or a spin, blame no new part
 ESTIMATE_STEP = 0.02  # of its range: a smaller change is not worth a controller's new plan
 
 
 @inline
 def judge(structure: Structure, filters: Filters, beliefs: Beliefs, search: Workspace, run: int) -> None:
     age, (top, known) = filters.windows[run].age, (search.totals[0], search.totals[1])
-    has_named = False
+    has_named = has_departed = False
+    for residual in filters.residuals[run]:
+        has_departed |= residual.departed_s > DEPARTED_S
     for part in beliefs.parts[run]:
         has_named |= part.named != Condition.HEALTHY
     for target, part in enumerate(beliefs.parts[run]):
         best = search.best[target]
         likeliest, faulty, next_best = _ranked_conditions(best)
         lead = faulty - best[Condition.HEALTHY.value]
-        is_clear = lead > _margin(beliefs, run, target) and beliefs.is_nameable[target, likeliest]
+        is_credible = lead > 0 and _weigh_energies(structure, filters, search.fit, run, target)
+        is_credible |= part.is_announced or part.named != Condition.HEALTHY or not has_departed
+        is_clear = is_credible and lead > _margin(beliefs, run, target) and beliefs.is_nameable[target, likeliest]
         is_clear = is_clear and _is_founded(structure, filters, search.fit, run, target, target >= beliefs.actuators)
         part.clear_blocks = part.clear_blocks + 1 if is_clear else 0
         if part.named:
             part.support = max(lead, 0.0) + beliefs.level
-            if age >= FIRST_WITHDRAWAL and -lead > (
-                STUCK_MARGIN if part.named == Condition.STUCK else WITHDRAWAL_MARGIN
-            ):
+            margin = STUCK_MARGIN if part.named == Condition.STUCK else WITHDRAWAL_MARGIN
+            if age > FIRST_SUSPICION and -lead > margin + HASTE_MARGIN * (age < FIRST_WITHDRAWAL):
                 part.named, part.support = Condition.HEALTHY, 0.0
             elif age >= FIRST_WITHDRAWAL and is_clear and faulty - max(best[part.named], next_best) > CONDITION_MARGIN:
                 part.named = likeliest
@@ -68,6 +75,8 @@ def judge(structure: Structure, filters: Filters, beliefs: Beliefs, search: Work
             is_settled = faulty - next_best > CONDITION_MARGIN or part.clear_blocks > FIRST_VERDICT
             if part.clear_blocks > (target < beliefs.actuators) and is_settled and age >= FIRST_VERDICT:
                 part.named, part.is_suspect, part.is_announced, part.estimate = likeliest, False, False, math.inf
+            elif not is_credible:
+                part.is_suspect, part.support = False, 0.0
             else:
                 _suspect(part, beliefs, target, age, top - faulty, top > known)
                 part.is_fellow = part.is_suspect and (part.is_fellow or not has_named)
@@ -88,24 +97,40 @@ def _margin(beliefs: Beliefs, run: int, target: int) -> float:
 
 
 @inline
+def _weigh_energies(structure: Structure, filters: Filters, fit: SignatureFit, run: int, target: int) -> bool:
+    """Find where the part's supposed fault shows. Returns whether that is mostly in relations that can be trusted."""
+    trusted = strained = 0.0
+    for number, relation in enumerate(fit.relations):
+        relation.energy = energy(structure, filters, run, number, target)
+        if filters.residuals[run, number].departed_s > DEPARTED_S:
+            strained += relation.energy
+        else:
+            trusted += relation.energy
+    return trusted > strained
+
+
+@inline
 def _is_founded(
     structure: Structure, filters: Filters, fit: SignatureFit, run: int, target: int, is_sensor: bool
 ) -> bool:
     """Whether the supposed fault fits wherever it shows.
 
-    A sensor's error could pass for any misfit of one relation. So it must show in two, or in one with no actuator.
+    A sensor's error, which may drift, could pass for an actuator's fault that is still coming on. So it must explain a
+    relation that no actuator drives, or else three that they do. Two serve if it is in no other.
     """
     most = 0.0
-    for number in range(len(structure.relations)):
-        fit.relations[number].energy = energy(structure, filters, run, number, target)
-        most = max(most, fit.relations[number].energy)
-    witnesses = 0
-    for number, relation in enumerate(structure.relations):
-        if fit.relations[number].energy > SHOWN:
-            witnesses += 1 if relation.first_driven < relation.terms else 2
-        if fit.relations[number].energy > SHOWN_SHARE * most and misfit_of(filters, fit, run, number) > MOST_MISFIT:
+    for relation in fit.relations:
+        most = max(most, relation.energy)
+    witnesses, needed = 0, 2
+    for number, relation in enumerate(fit.relations):
+        is_driven = structure.relations[number].first_driven < structure.relations[number].terms
+        if structure.involves[number, target] and not is_driven:
+            needed = 3
+        if relation.energy > SHOWN and gain_in(filters, fit, run, number) > CORROBORATING:
+            witnesses += 1 if is_driven else 3
+        if relation.energy > SHOWN_SHARE * most and misfit_of(filters, fit, run, number) > MOST_MISFIT:
             return False
-    return witnesses > is_sensor
+    return witnesses >= needed if is_sensor else most > SHOWN
 
 
 @inline

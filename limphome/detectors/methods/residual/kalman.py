@@ -129,6 +129,7 @@ def update(structure: Structure, filters: Filters, scratch: Scratch, run: int, n
     limits, first_slot = structure.limits[number], structure.first_slots[number]
     slots = structure.first_slots[number + 1] - first_slot if filters.windows[run].is_open else 0
     residual.strained_s -= structure.block_s
+    residual.departed_s = residual.departed_s + structure.block_s if residual.strained_s > 0 else 0.0
     residual.has_history = found.applies and not math.isnan(found.innovation)
     if not residual.has_history:
         residual.score = math.nan

@@ -72,7 +72,8 @@ def open_window(structure: Structure, filters: Filters, run: int, is_surprised: 
     for target in range(filters.is_tested.shape[1]):
         filters.is_tested[run, target] |= is_surprised
     window.tests_all |= is_surprised
-    window.is_open, window.is_due, window.is_tainted, window.age, window.peak = True, False, False, 0, 0.0
+    window.is_open, window.is_due, window.is_tainted, window.age = True, False, False, 0
+    window.peak = window.best_gain = 0.0
 
 
 @inline
