@@ -67,6 +67,13 @@ def restart_pid(pid: Pid) -> None:
 
 
 @inline
+def calm_pid(pid: Pid, dt_s: float) -> None:
+    """In place of training, where what was learnt does not hold: raised gains go back to their start."""
+    if pid.kp > pid.start_kp:
+        _descend(pid, (pid.start_kp, pid.start_ki, pid.start_kd), dt_s / pid.response_s)
+
+
+@inline
 def quickening(pid: Pid) -> float:
     """From 0 at the starting gains, towards 1 as they grow."""
     return 1 - pid.start_kp / pid.kp if pid.kp > pid.start_kp else 0.0

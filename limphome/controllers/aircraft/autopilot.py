@@ -22,7 +22,7 @@ from limphome.controllers.aircraft.supervisor import (
 )
 from limphome.controllers.aircraft.surfaces import PITCH, ROLL, YAW
 from limphome.controllers.allocation import Allocator, allocate
-from limphome.controllers.ann_pid import Pid, gain_channels, quickening, restart_pid, step_pid, train_pid
+from limphome.controllers.ann_pid import Pid, calm_pid, gain_channels, quickening, restart_pid, step_pid, train_pid
 from limphome.controllers.guidance import Leg
 from limphome.controllers.readings import command_for, reach_of
 from limphome.core.compiled import inline
@@ -39,6 +39,7 @@ PLANNING_S = 0.1
 LEAST_DIRECT_ROLL = 0.1  # of the ailerons' authority
 DUTCH_ROLL_DAMPING = 3.0  # times the usual gain against skidding
 RUDDER_ROLL_GAIN = 0.45  # rolling through sideslip is slower
+STALL_GAIN = 1.5
 YAW_TRIM_RATE = 0.5  # of the authority a second, for each radian of sideslip
 RUNWAY_ROLL_GAIN = 4.0  # to hold the upwind wing down
 STEERING_GAIN, STEERING_LEAD_S = 8.0, 0.3  # of the rudder's reach, for each radian off the runway
@@ -148,14 +149,19 @@ def hold_attitude(pilot: FlightAutopilot, bus: Bus) -> None:
     slowness = pilot.performance.cruise_mps / airspeed_mps
     roll_error = wrap(path.roll_command_rad - estimate.euler_rad[0])
     pitch_error = (path.pitch_command_rad - estimate.euler_rad[1]) * estimate.down[2]
-    pitch_error = min(pitch_error, 2 * (pilot.stall_rad - estimate.path_alpha_rad))  # never pull into a stall
+    spare_rad = pilot.stall_rad - estimate.path_alpha_rad
+    pitch_error = min(pitch_error, STALL_GAIN * spare_rad)  # never pull into a stall
     pitch_radps = q * estimate.down[2] - r * estimate.down[1]
     if path.is_on_runway:  # the wheels hold the attitude, so the loops could only wind up
         restart_pid(pilot.roll_pid)
         restart_pid(pilot.pitch_pid)
         roll_error *= RUNWAY_ROLL_GAIN
-    train_pid(pilot.roll_pid, path.roll_command_rad, p, _blocked(pilot, ROLL), bus.dt_s)
-    train_pid(pilot.pitch_pid, path.pitch_command_rad, pitch_radps, _blocked(pilot, PITCH), bus.dt_s)
+    if bus.mayday or spare_rad < 0:
+        calm_pid(pilot.roll_pid, bus.dt_s)
+        calm_pid(pilot.pitch_pid, bus.dt_s)
+    else:
+        train_pid(pilot.roll_pid, path.roll_command_rad, p, _blocked(pilot, ROLL), bus.dt_s)
+        train_pid(pilot.pitch_pid, path.pitch_command_rad, pitch_radps, _blocked(pilot, PITCH), bus.dt_s)
     roll = step_pid(pilot.roll_pid, roll_error, -p, _blocked(pilot, ROLL), bus.dt_s)
     pitch = step_pid(pilot.pitch_pid, pitch_error, -pitch_radps, _blocked(pilot, PITCH), bus.dt_s)
     roll *= slowness * (RUDDER_ROLL_GAIN if supervisor.direct_roll_share < LEAST_DIRECT_ROLL else 1.0)

@@ -44,6 +44,7 @@ VELOCITY_GAIN, TILT_GAIN, HEADING_GAIN = 1.5, 0.6, 0.3  # per second
 WITHOUT_GYRO_GAIN, WITHOUT_ACCELEROMETER_GAIN = 8.0, 0.7
 LEVELLING_S = 0.2  # without the GPS, the velocity error that a stray acceleration counts as
 FAILED_GYRO_GAIN, FAILED_GYRO_TILT_GAIN = 4.0, 3.0
+REALIGNING_S = 4.0  # after a fault of the gyro has ended, to mend the attitude that it spoilt
 GYRO_ERROR_GAIN, ACCELEROMETER_ERROR_GAIN = 1.2, 3.0  # per second, and per second squared
 FIELD_ERROR_LAG_S, AIR_ERROR_LAG_S = 0.3, 1.0
 PITOT_GATE_MPS = 1.0  # how far a failed pitot may take the airspeed from the ground speed less the wind
@@ -62,6 +63,7 @@ class FlightEstimate(Record):
     alpha_at_no_lift_rad: float
     alpha_per_load: float  # for each unit of specific force over airspeed squared
     beta_per_load: float
+    realigning_s: float  # until the gyro is trusted again
     attitude: StoredQuaternion
     euler_rad: StoredVector
     down: StoredVector  # the earth's vertical in body axes
@@ -123,10 +125,9 @@ def estimate_flight(estimate: FlightEstimate, bus: Bus, health: Records[Health])
         estimate.specific_force_mps2[1] = 0.0
     through_air = add(ZERO, to_earth(rotation, _direction_through_air(estimate, dt_s)), airspeed_mps)
     has_gps, fix_s = _poll(gps, read_gps(estimate.track, gps, bus, health, through_air), bus)
-    trusts_gyro, trusts_accelerometer = (
-        has_gyro and not gyro.is_failed,
-        has_accelerometer and not accelerometer.is_failed,
-    )
+    estimate.realigning_s = REALIGNING_S if gyro.is_failed else estimate.realigning_s - dt_s
+    trusts_gyro = has_gyro and estimate.realigning_s <= 0
+    trusts_accelerometer = has_accelerometer and not accelerometer.is_failed
     is_inertial = trusts_gyro and trusts_accelerometer
 
     force = to_earth(rotation, load(estimate.specific_force_mps2))

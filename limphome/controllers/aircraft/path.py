@@ -22,7 +22,7 @@ LOOKAHEAD_S, LOOKAHEAD_UP_TO_MPS = 3.0, 17.0  # any faster, and it grows with th
 FLARE_M, FLARE_S = 4.0, 3.0  # the flare starts at that height, or that long before the ground if that is sooner
 BANK_RAD, STEEPEST_BANK_RAD = math.radians(38), math.radians(55)
 LONE_ELEVON_BANK_RAD = math.radians(29)
-BANK_RATE_RADPS = 1.0
+BANK_RATE_RADPS, GLIDING_BANK_RATE_RADPS = 1.0, 0.5
 HEIGHT_LAG_S, SPEED_LAG_S, TRIM_LAG_S = 2.5, 1.5, 6.0
 STEEPEST_PITCH_RAD = math.radians(25)
 # With no pitch control: the phugoid's damping (per second), the gain on climb rate, and the climb that a turn's
@@ -244,7 +244,7 @@ def _set_bank(
         spare = path.lift_mps2 / GRAVITY_MPS2 * (1 + 2 * max(-estimate.down[0] - 0.3, 0.0))
         if spare > ZOOM_LOAD and estimate.euler_rad[1] > max(0.2, path.pitch_command_rad + 0.1):
             wanted_rad = math.copysign(min(math.acos(1 / spare), 1.15), estimate.euler_rad[0])
-    step_rad = BANK_RATE_RADPS * dt_s * (1 if supervisor.holds_pitch else 3)
+    step_rad = (GLIDING_BANK_RATE_RADPS if path.is_landing else BANK_RATE_RADPS) * dt_s * (1 if supervisor.holds_pitch else 3)
     path.roll_command_rad += clip(wanted_rad - path.roll_command_rad, -step_rad, step_rad)
 
 
