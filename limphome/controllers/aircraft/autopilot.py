@@ -11,7 +11,7 @@ import numpy as np
 from limphome.controllers.aircraft.estimator import FlightEstimate, estimate_flight
 from limphome.controllers.aircraft.path import FlightPath, plan_flight
 from limphome.controllers.aircraft.probing import square_wave, stuck_reach_rad, surface_probe_rad, throttle_probe
-from limphome.controllers.aircraft.responses import review_engine, review_surface
+from limphome.controllers.aircraft.responses import review_engine, review_surface, undo_unless_proven
 from limphome.controllers.aircraft.supervisor import (
     SPENT_SINK_MPS,
     FlightSupervisor,
@@ -44,7 +44,7 @@ YAW_TRIM_RATE = 0.5  # of the authority a second, for each radian of sideslip
 RUNWAY_ROLL_GAIN = 4.0  # to hold the upwind wing down
 STEERING_GAIN, STEERING_LEAD_S = 8.0, 0.3  # of the rudder's reach, for each radian off the runway
 TOLERATED_RAD = (0.2, 0.09, 0.15)  # in roll, pitch and sideslip: an error that grows past this puts a response in doubt
-DEFIED_DEMAND, DEFYING_RADPS = 0.4, 0.1
+DEFIED_DEMAND, FULL_DEMAND, DEFYING_RADPS = 0.4, 0.8, 0.1  # at full demand, not to turn at all is defiance too
 TRIM_LAG_S = 10.0
 LONE_ELEVON_ROLL, ELEVON_TRIM_RATE = 0.45, 1.0  # of the authority, and per second
 
@@ -248,6 +248,8 @@ def _review_responses(pilot: FlightAutopilot, health: Records[Health]) -> None:
                 restart_pid(pitch_pid)
                 pitch_pid.integral = pilot.pitch_trim / max(pitch_pid.ki, 1e-9)
         review_surface(response, model, belief, worsening, defied, PLANNING_S)
+        if supervisor.is_out_of_hand:
+            undo_unless_proven(response)
     is_going_wrong = path.throttle in (0.0, 1.0) and (1 - 2 * path.throttle) * path.energy_rate_mps > SPENT_SINK_MPS
     for slot in range(supervisor.engine_count):
         review_engine(supervisor.responses[slot], health[slot], is_going_wrong, PLANNING_S)
@@ -262,7 +264,9 @@ def _growing_excess(error_rad: float, rate_radps: float, tolerated_rad: float) -
 @inline
 def _if_defied(demand: float, rate_radps: float, last_radps: float) -> float:
     against = -math.copysign(1.0, demand)
-    is_defied = against * rate_radps > max(DEFYING_RADPS, 0.9 * against * last_radps)
+    rate_radps, last_radps = against * rate_radps, against * last_radps
+    is_yielding = rate_radps < last_radps - 0.1 * max(abs(last_radps), DEFYING_RADPS)
+    is_defied = rate_radps > (DEFYING_RADPS if abs(demand) < FULL_DEMAND else -DEFYING_RADPS) and not is_yielding
     return demand if is_defied and abs(demand) > DEFIED_DEMAND else 0.0
 
 

@@ -2,7 +2,8 @@
 
 A diagnosis may be wrong or out of date, so each response is on trial. The others work against a stuck surface, and a
 shifted one's command is shifted back, only as far as that does not carry the aircraft away from its attitude.
-A reversed part's command is turned round again if the aircraft keeps going the wrong way.
+A reversed part's command is turned round again if the aircraft keeps going the wrong way. If it loses control all
+the same, it flies as it would with no diagnosis until it has recovered.
 """
 
 from limphome.controllers.aircraft.surfaces import PITCH, ROLL, SurfaceModel, share_left
@@ -13,6 +14,7 @@ from limphome.core.vectors import Vector, dot, load
 from limphome.health import Condition, Health
 
 UNDO_RATE = 2.0  # per second, as a multiple of the loop's proportional answer to the same error
+MOST_TURNS = 2
 SURFACE_PATIENCE_S, ENGINE_PATIENCE_S = (0.5, 0.15), (2.5, 2.5)  # the time to work, and then to go the wrong way
 
 
@@ -21,6 +23,7 @@ class Response(Record):
     held_s: float  # for how long it has been
     trust: float  # how much of the response to that is in force, from 0 to 1
     wrong_way_s: float  # negative while it is given time to work
+    turns: int  # how often its command has been turned round since
     probe: float
     assumed: Health  # the belief, as far as it is acted on
 
@@ -48,6 +51,13 @@ def review_surface(
 
 
 @inline
+def undo_unless_proven(response: Response) -> None:
+    """Once control is lost. Only a reversal is kept, and only if the aircraft has seldom gone against it."""
+    if response.told != Condition.REVERSED or response.turns > MOST_TURNS:
+        response.assumed.condition = Condition.HEALTHY
+
+
+@inline
 def review_engine(response: Response, belief: Health, is_going_wrong: bool, dt_s: float) -> None:
     _take_belief(response, belief, ENGINE_PATIENCE_S[0], dt_s)
     if belief.condition in (Condition.REVERSED, Condition.OFFSET):
@@ -59,6 +69,7 @@ def _take_belief(response: Response, belief: Health, grace_s: float, dt_s: float
     response.held_s += dt_s
     if belief.condition != response.told:
         response.told, response.held_s, response.trust, response.wrong_way_s = belief.condition, 0.0, 1.0, -grace_s
+        response.turns = 0
     response.assumed.condition, response.assumed.estimate = belief.condition, belief.estimate
 
 
@@ -67,5 +78,6 @@ def _try_both_ways(response: Response, is_going_wrong: bool, patience_s: tuple[f
     response.wrong_way_s = response.wrong_way_s + dt_s if is_going_wrong else min(response.wrong_way_s + dt_s, 0.0)
     if response.wrong_way_s > patience_s[1]:
         response.trust, response.wrong_way_s = 1 - response.trust, -patience_s[0]
+        response.turns += 1
     if not response.trust:
         response.assumed.condition = Condition.HEALTHY

@@ -50,6 +50,7 @@ class FlightSupervisor(Record):
     is_at_ease: bool  # whether it last planned for a healthy aircraft
     direct_roll_share: float  # of the ailerons' authority, that is left
     upset_s: float  # how long the aircraft has been out of hand
+    is_out_of_hand: bool  # from when that is too long, until it has recovered
     spent_s: float  # how long the engines have failed to hold its energy
     spare_throttle: float  # beyond level flight, by what is believed
     engine_count: int
@@ -171,6 +172,7 @@ def _watch_attitude(supervisor: FlightSupervisor, estimate: FlightEstimate, path
     is_upset |= is_diving or abs(estimate.euler_rad[0]) > LOST_BANK_RAD
     change_s = (is_upset + 3 * is_diving - (not is_upset)) * dt_s
     supervisor.upset_s = clip(supervisor.upset_s + change_s, 0.0, 1.1 * LOST_FOR_S)
+    supervisor.is_out_of_hand = supervisor.upset_s > (0.0 if supervisor.is_out_of_hand else LOST_FOR_S)
 
 
 @inline

@@ -21,6 +21,7 @@ from limphome.detectors.methods.residual.relations import CommandedPart
 from limphome.health import Condition
 
 OFFSET_SHARE, LEAST_OFFSET = 0.3, 0.3  # of an actuator's travel, and of that
+MOST_FADING = 0.7  # of a reversed surface's effect, as it seems once it has thrown the vehicle into a stall
 RAMP_S = 5.0  # a typical drift takes this long to match a typical step
 NUDGE = 0.01  # of a typical error: small enough for the relations to be linear in it
 ONE_CHANNEL_DOUBT = 2.0
@@ -115,7 +116,12 @@ class HypothesisBank:
             shifted = self._signature(Change.SHIFT, target, part.channel, shift, low=low, high=high)
             add(Condition.OFFSET, 0, shifted, low=LEAST_OFFSET, high=2.5, estimate_at_one=shift)
         mirror = low + high if traits.swaps_ends else 0.0
-        add(Condition.REVERSED, self._signature(Change.MIRROR, target, part.channel, mirror, low=low, high=high))
+        mirrored = self._signature(Change.MIRROR, target, part.channel, mirror, low=low, high=high)
+        if middle == 0 and not traits.is_squared:
+            faded = self._signature(Change.SET, target, part.channel, middle, less=mirrored)
+            add(Condition.REVERSED, mirrored, faded, low=-0.2, high=MOST_FADING, spread=MOST_FADING / 2)
+        else:
+            add(Condition.REVERSED, mirrored)
         lost = self._signature(Change.SET, target, part.effectiveness, 0.0)
         add(Condition.WEAK, 0, lost, low=1 - traits.weak_below, high=1 - traits.weak_above, estimate_at_zero=1.0)
 

@@ -33,7 +33,8 @@ NAMING_MARGIN = 5.0  # over any explanation in which the part is sound
 COMPANY_MARGIN = 4.0  # more beside another fault, which takes the vehicle where the relations hold less well
 CONDITION_MARGIN = 2.5  # over any in which it has another fault
 WITHDRAWAL_MARGIN, STUCK_MARGIN = 2.0, 3.0  # the second, since a stuck part's probes are small
-HASTE_MARGIN = 6.0  # more, for a withdrawal in a window's first blocks
+REFUTED_MARGIN = 6.0  # more, to overturn a belief in a window's first blocks, or where nothing fits well
+URGENT = 15.0  # so plain a first fault is named at once, though another condition may fit nearly as well
 CORROBORATING = 2.0  # what a sensor's error must gain in a relation for that to count
 SUSPECT_MARGIN = 3.0  # behind the best explanation
 # In blocks:
@@ -65,15 +66,17 @@ def judge(structure: Structure, filters: Filters, beliefs: Beliefs, search: Work
         part.clear_blocks = part.clear_blocks + 1 if is_clear else 0
         if part.named:
             part.support = max(lead, 0.0) + beliefs.level
-            margin = STUCK_MARGIN if part.named == Condition.STUCK else WITHDRAWAL_MARGIN
-            if age > FIRST_SUSPICION and -lead > margin + HASTE_MARGIN * (age < FIRST_WITHDRAWAL):
+            is_refuted = faulty - best[part.named] > REFUTED_MARGIN and lead > NAMING_MARGIN
+            is_surer = is_clear or (is_refuted and beliefs.is_nameable[target, likeliest])
+            if age > FIRST_SUSPICION and -lead > _withdrawal_margin(part, age, has_departed):
                 part.named, part.support = Condition.HEALTHY, 0.0
-            elif age >= FIRST_WITHDRAWAL and is_clear and faulty - max(best[part.named], next_best) > CONDITION_MARGIN:
+            elif age >= FIRST_WITHDRAWAL and is_surer and faulty - max(best[part.named], next_best) > CONDITION_MARGIN:
                 part.named = likeliest
         elif age >= FIRST_SUSPICION:
             part.support = max(faulty - known + cost_of_news(part, beliefs.level), 0.0)
             is_settled = faulty - next_best > CONDITION_MARGIN or part.clear_blocks > FIRST_VERDICT
-            if part.clear_blocks > (target < beliefs.actuators) and is_settled and age >= FIRST_VERDICT:
+            is_settled &= part.clear_blocks > (target < beliefs.actuators) and age >= FIRST_VERDICT
+            if is_settled or (is_clear and lead > URGENT and age > FIRST_SUSPICION and not has_named):
                 part.named, part.is_suspect, part.is_announced, part.estimate = likeliest, False, False, math.inf
             elif not is_credible:
                 part.is_suspect, part.support = False, 0.0
@@ -94,6 +97,14 @@ def _margin(beliefs: Beliefs, run: int, target: int) -> float:
     part = beliefs.parts[run, target]
     is_new = part.named == Condition.HEALTHY and (is_sensor or not part.is_fellow)
     return NAMING_MARGIN + COMPANY_MARGIN * (3 if is_sensor else 1) * (has_company and is_new)
+
+
+@inline
+def _withdrawal_margin(part: PartState, age: int, has_departed: bool) -> float:
+    """A surface that is hard over, and was taken for reversed, seems sound once it is told to go where it is."""
+    margin = STUCK_MARGIN if part.named == Condition.STUCK else WITHDRAWAL_MARGIN
+    is_unsure = age < FIRST_WITHDRAWAL or (has_departed and part.named != Condition.FAILED)
+    return margin + REFUTED_MARGIN * (is_unsure or part.named == Condition.REVERSED)
 
 
 @inline
