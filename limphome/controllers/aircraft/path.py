@@ -244,7 +244,9 @@ def _set_bank(
         spare = path.lift_mps2 / GRAVITY_MPS2 * (1 + 2 * max(-estimate.down[0] - 0.3, 0.0))
         if spare > ZOOM_LOAD and estimate.euler_rad[1] > max(0.2, path.pitch_command_rad + 0.1):
             wanted_rad = math.copysign(min(math.acos(1 / spare), 1.15), estimate.euler_rad[0])
-    step_rad = (GLIDING_BANK_RATE_RADPS if path.is_landing else BANK_RATE_RADPS) * dt_s * (1 if supervisor.holds_pitch else 3)
+    step_rad = (
+        (GLIDING_BANK_RATE_RADPS if path.is_landing else BANK_RATE_RADPS) * dt_s * (1 if supervisor.holds_pitch else 3)
+    )
     path.roll_command_rad += clip(wanted_rad - path.roll_command_rad, -step_rad, step_rad)
 
 

@@ -11,7 +11,9 @@ from limphome.core.compiled import inline
 from limphome.health import Condition, Health
 
 PROBE_RAD, PROBE_S = math.radians(2.5), 0.4
-MIRRORED_PROBE_RAD = math.radians(8)  # a sound pair of ailerons that move together cancel, so they can move far
+MIRRORED_PROBE_RAD = math.radians(
+    7
+)  # on top of that, for a pair of ailerons: moving together, they cancel if sound
 PROBE_THROTTLE, THROTTLE_PROBE_S = 0.25, 1.0
 RETEST_EVERY_S = 4.0
 CENTRED_SHARE, FIRST_CENTRED_S = 0.15, 1.0  # of its travel
@@ -28,7 +30,7 @@ def square_wave(t_s: float, index: int) -> float:
 def surface_probe_rad(belief: Health, t_s: float, index: int, is_mirrored: bool) -> float:
     if belief.condition != Condition.SUSPECT:
         return PROBE_RAD * _retest(belief, t_s, PROBE_S)
-    return MIRRORED_PROBE_RAD * square_wave(t_s, 0) if is_mirrored else PROBE_RAD * square_wave(t_s, index + 1)
+    return PROBE_RAD * square_wave(t_s, index + 1) + is_mirrored * MIRRORED_PROBE_RAD * square_wave(t_s, 0)
 
 
 @inline

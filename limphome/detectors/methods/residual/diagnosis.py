@@ -83,7 +83,7 @@ def _consider(
         if is_sound and _is_time_to_weigh(filters, beliefs, run):
             explore(structure, filters, beliefs, search, run, is_blanked[run])
             misfit = adopt_leader(structure, filters, beliefs, search, run)
-            judge(structure, filters, beliefs, search, run)
+            judge(structure, filters, beliefs, search, run, misfit)
             plan_window(filters, beliefs, search, run, misfit)
         for target, part in enumerate(beliefs.parts[run]):
             raised[run, target] = _publish(beliefs.health[run, target], part, scores[run, target] > 1, t_s)

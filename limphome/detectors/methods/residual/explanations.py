@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from limphome.core.compiled import inline
+from limphome.core.records import Records
 from limphome.detectors.methods.residual.beliefs import (
     CONDITIONS,
     MOST_FAULTS,
@@ -32,6 +33,8 @@ from limphome.detectors.methods.residual.hypotheses import (
 )
 from limphome.health import Condition
 
+FIRST_PAIRING = MOST_FAULTS + 1
+VIOLENT = 8.0  # deviations of the noise
 # In log-likelihood:
 CHANGE_COST = 3.0  # of another fault than the one that a part is named with
 SENSOR_COST = 1.5  # of a named sensor's fault, so that one whose error has gone is withdrawn
@@ -42,39 +45,79 @@ OUT_OF_REACH = 25.0  # behind the best explanation: more than any margin of a ve
 def explore(
     structure: Structure, filters: Filters, beliefs: Beliefs, search: Workspace, run: int, is_blanked: np.ndarray
 ) -> None:
-    """Try the explanation so far, that without each of its faults, and no fault, each with any one fault more."""
-    supposed, hypotheses, chosen, held = beliefs.supposed[run], beliefs.hypotheses, search.chosen, 0
+    """Try each starting point by itself, and with any one fault more."""
+    hypotheses, chosen, parts = beliefs.hypotheses, search.chosen, beliefs.parts[run]
     start_fits(structure, filters, run, search.fit)
     search.totals[0] = search.totals[1] = -math.inf
     for target in range(len(search.best)):
         for condition in range(CONDITIONS):
             search.best[target, condition] = -math.inf
-    for number in supposed:
-        held += number >= 0
-    for dropped in range(-1, MOST_FAULTS + (held > 1)):
-        if 0 <= dropped < MOST_FAULTS and supposed[dropped] < 0:
+    is_upset = filters.windows[run].peak > VIOLENT
+    for residual in filters.residuals[run]:
+        is_upset |= residual.strained_s > 0
+    for start in range(-1, FIRST_PAIRING + len(hypotheses)):
+        if not _choose_start(beliefs, run, start, chosen):
             continue
-        for added in range(-1, len(hypotheses)):
-            target, room = hypotheses[added].target, -1
-            is_possible = filters.is_tested[run, target] and not is_blanked[target]
-            if added >= 0 and not is_possible:
-                continue
-            for place, number in enumerate(supposed):
-                chosen[place] = -1 if dropped in (place, MOST_FAULTS) else number
-                room = place if chosen[place] < 0 else room
-                is_possible &= chosen[place] < 0 or hypotheses[number].target != target
+        room = _room(chosen)
+        for added in range(-1, len(hypotheses) if room >= 0 else 0):
             if added >= 0:
-                if not is_possible or room < 0:
+                hypothesis, chosen[room] = hypotheses[added], -1
+                is_possible = filters.is_tested[run, hypothesis.target] and not is_blanked[hypothesis.target]
+                is_possible &= is_upset or not hypothesis.needs_upset
+                is_possible &= start < FIRST_PAIRING or _is_suspected_stuck(hypothesis, parts)
+                if not is_possible or _blames(hypotheses, chosen, hypothesis.target):
                     continue
                 chosen[room] = added
             cost = 0.0
             for number in chosen:
                 if number >= 0:
-                    cost += _cost(hypotheses[number], beliefs.parts[run, hypotheses[number].target], beliefs.level)
+                    cost += _cost(hypotheses[number], parts[hypotheses[number].target], beliefs.level)
             least = search.totals[0] - OUT_OF_REACH + cost if added >= 0 else -math.inf
             score = _fit(structure, filters, beliefs, search.fit, run, chosen, least) - cost
             if score > -math.inf:
                 _note(beliefs, search, run, score)
+
+
+@inline
+def _choose_start(beliefs: Beliefs, run: int, start: int, chosen: np.ndarray) -> bool:
+    """Returns whether there is a starting point with this number.
+
+    They are the explanation so far, that without each of its faults, no fault, and each suspect stuck. The last is for
+    two that are stuck at once, such as a pair of ailerons, where neither alone explains anything.
+    """
+    hypotheses, parts, held = beliefs.hypotheses, beliefs.parts[run], 0
+    if start >= FIRST_PAIRING and not _is_suspected_stuck(hypotheses[start - FIRST_PAIRING], parts):
+        return False
+    for place, number in enumerate(beliefs.supposed[run]):
+        is_kept = start != place and (start < MOST_FAULTS or start >= FIRST_PAIRING)
+        is_kept &= start < FIRST_PAIRING or parts[hypotheses[number].target].named != Condition.HEALTHY
+        chosen[place] = number if is_kept else -1
+        held += number >= 0
+    if start >= FIRST_PAIRING:
+        chosen[_room(chosen)] = start - FIRST_PAIRING
+        return True
+    return held > 1 if start == MOST_FAULTS else start < 0 or beliefs.supposed[run, start] >= 0
+
+
+@inline
+def _is_suspected_stuck(hypothesis: Hypothesis, parts: Records[PartState]) -> bool:
+    return hypothesis.condition == Condition.STUCK and parts[hypothesis.target].is_suspect != 0
+
+
+@inline
+def _room(chosen: np.ndarray) -> int:
+    room = -1
+    for place, number in enumerate(chosen):
+        room = place if number < 0 else room
+    return room
+
+
+@inline
+def _blames(hypotheses: Records[Hypothesis], chosen: np.ndarray, target: int) -> bool:
+    is_blamed = False
+    for number in chosen:
+        is_blamed |= number >= 0 and hypotheses[number].target == target
+    return is_blamed
 
 
 @inline

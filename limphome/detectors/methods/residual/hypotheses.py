@@ -63,6 +63,7 @@ class Hypothesis(Record):
     estimate_at_zero: float  # and at one, from which an actuator's estimate follows
     estimate_at_one: float
     is_squared: bool  # whether the amount goes as the estimate's square
+    needs_upset: bool  # whether it is tried only for a violent fault
 
 
 class HypothesisBank:
@@ -117,11 +118,10 @@ class HypothesisBank:
             add(Condition.OFFSET, 0, shifted, low=LEAST_OFFSET, high=2.5, estimate_at_one=shift)
         mirror = low + high if traits.swaps_ends else 0.0
         mirrored = self._signature(Change.MIRROR, target, part.channel, mirror, low=low, high=high)
+        add(Condition.REVERSED, mirrored)
         if middle == 0 and not traits.is_squared:
             faded = self._signature(Change.SET, target, part.channel, middle, less=mirrored)
-            add(Condition.REVERSED, mirrored, faded, low=-0.2, high=MOST_FADING, spread=MOST_FADING / 2)
-        else:
-            add(Condition.REVERSED, mirrored)
+            add(Condition.REVERSED, mirrored, faded, high=MOST_FADING, spread=MOST_FADING / 2, needs_upset=True)
         lost = self._signature(Change.SET, target, part.effectiveness, 0.0)
         add(Condition.WEAK, 0, lost, low=1 - traits.weak_below, high=1 - traits.weak_above, estimate_at_zero=1.0)
 

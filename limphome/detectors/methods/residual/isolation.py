@@ -44,15 +44,17 @@ LONG_WINDOW = 50  # for a doubt that is still to be settled
 MOST_MISFIT = 3.0  # if an explanation leaves more in a relation where its fault shows, no part is named
 SHOWN, SHOWN_SHARE = 6.0, 0.1  # the energy with which a fault shows in a relation, and of the most that it has in any
 DEPARTED_S = 2.0  # relations that have been strained for so long, as in a stall or a spin, blame no new part
+STEADY_BLOCKS, STEADY_MISFIT = 9, 1.8  # unless they have fitted so well for so long, as in a steady sideslip
 ESTIMATE_STEP = 0.02  # of its range: a smaller change is not worth a controller's new plan
 
 
 @inline
-def judge(structure: Structure, filters: Filters, beliefs: Beliefs, search: Workspace, run: int) -> None:
+def judge(structure: Structure, filters: Filters, beliefs: Beliefs, search: Workspace, run: int, misfit: float) -> None:
     age, (top, known) = filters.windows[run].age, (search.totals[0], search.totals[1])
     has_named = has_departed = False
     for residual in filters.residuals[run]:
         has_departed |= residual.departed_s > DEPARTED_S
+    has_departed &= age < STEADY_BLOCKS or misfit > STEADY_MISFIT
     for part in beliefs.parts[run]:
         has_named |= part.named != Condition.HEALTHY
     for target, part in enumerate(beliefs.parts[run]):

@@ -36,7 +36,7 @@ _DOUBTS = {Condition.STUCK: 0.0, Condition.WEAK: 1.0, Condition.OFFSET: 1.5, Con
 ROLES = {
     "engine": RoleTraits(".throttle_command", (0.0, 1.0), 0.85, _DOUBTS, swaps_ends=True),
     # At full command a reversed surface looks like one hard over. If that is taken for reversed, it shows at once.
-    "surface": RoleTraits(".command_rad", (-0.45, 0.45), 0.75, _DOUBTS | {Condition.REVERSED: 0.0}, weak_above=0.2),
+    "surface": RoleTraits(".command_rad", (-0.45, 0.45), 0.75, _DOUBTS | {Condition.REVERSED: 0.5}, weak_above=0.2),
 }
 
 _RATES = ("roll_rate_radps", "pitch_rate_radps", "yaw_rate_radps")
