@@ -11,9 +11,7 @@ from limphome.core.compiled import inline
 from limphome.health import Condition, Health
 
 PROBE_RAD, PROBE_S = math.radians(2.5), 0.4
-MIRRORED_PROBE_RAD = math.radians(
-    7
-)  # on top of that, for a pair of ailerons: moving together, they cancel if sound
+MIRRORED_PROBE_RAD = math.radians(7)  # on top of that, for a pair of ailerons: moving together, they cancel if sound
 PROBE_THROTTLE, THROTTLE_PROBE_S = 0.25, 1.0
 RETEST_EVERY_S = 4.0
 CENTRED_SHARE, FIRST_CENTRED_S = 0.15, 1.0  # of its travel
