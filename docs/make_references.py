@@ -19,6 +19,7 @@ from pydantic import BaseModel, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
 from limphome.core.typed_files import TomlTable
+from limphome.dynamics.vehicle_files import VEHICLE_FILES
 from limphome.scenarios.catalogue import VEHICLES
 from limphome.scenarios.route import Route
 from limphome.scenarios.scenario import Scenario
@@ -113,7 +114,7 @@ def signs_of_kind(name: str) -> list[tuple[str, Schema]]:
 
 def file_schema(name: str) -> Schema:
     """Editors complete keys from `anyOf`, but mark a whole file that fails it. So the checking is done by `if`."""
-    models = [getattr(kind, f"{name}_file") for kind in KINDS.values()]
+    models = [VEHICLE_FILES[kind] if name == "vehicle" else each.scenario_file for kind, each in KINDS.items()]
     union = TypeAdapter(reduce(or_, models)).json_schema(schema_generator=FileSchema)
     check, choices = {"anyOf": union["anyOf"]}, dict(zip(KINDS, union["anyOf"], strict=True))
     for kind, sign in reversed(signs_of_kind(name)):
