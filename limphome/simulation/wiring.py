@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 
 from limphome.core.errors import InputError, suggest
 from limphome.detectors import METHODS, Detector
+from limphome.detectors.deferring import DeferringMonitor
 from limphome.detectors.methods import implementation, is_method
 from limphome.health import NO_PART
 from limphome.scenarios.scenario import Scenario
@@ -32,6 +33,9 @@ def monitors_for(
     monitors: list[LoopMonitor] = []
     accelerometers = {signal.name for sensor in vehicle.vibration_sensors for signal in sensor.signals}
     replaced = {*live, *(each.target for each in scenario.recordings)}
+    standing = KINDS[vehicle.kind].standing_monitors
+    watches = {name: start(vehicle, runs, scenario.rate_hz) for name, start in standing.items()}
+    watched = {target for watch in watches.values() for target in watch.targets}
     for name in scenario.detector:
         if name in scenario.stepped_code:
             monitors += [UsersMonitor(name, host)] if host else []
@@ -40,7 +44,10 @@ def monitors_for(
         ignored = replaced if accelerometers.intersection(detector.channels) else ()
         parts = {each: None if each in ignored else each for each in detector.targets}
         feed = SimulatedFeed(detector.channels, detector.rate_hz)
-        monitors.append(FedMonitor(detector.method, detector.start(runs), feed, parts, vehicle.slots))
+        monitor = detector.start(runs)
+        if watched and detector.method == "residual":
+            monitor = DeferringMonitor(monitor, detector.targets, watched)
+        monitors.append(FedMonitor(detector.method, monitor, feed, parts, vehicle.slots))
         monitors[-1].caveats += detector.caveats
         if not detector.vehicle:
             monitors[-1].caveats.append(
@@ -51,8 +58,7 @@ def monitors_for(
         name, parts = f"{detector.method} (recorded)", {detector.targets[0]: recorded.target}
         playback = RecordedFeed(detector, recorded, jobs)
         monitors.append(FedMonitor(name, detector.start(runs), playback, parts, vehicle.slots))
-    for name, start in KINDS[vehicle.kind].standing_monitors.items():
-        watch = start(vehicle, runs, scenario.rate_hz)
+    for name, watch in watches.items():
         if not watch.targets:
             continue
         feed, parts = SimulatedFeed(watch.channels, scenario.rate_hz), {each: each for each in watch.targets}

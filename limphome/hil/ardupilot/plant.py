@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cached_property
 from hashlib import sha256
 from typing import Any, BinaryIO, ClassVar
@@ -19,13 +19,14 @@ from limphome.hil.ardupilot.servos import ServoMixer
 from limphome.hil.ardupilot.versions import OLDEST
 from limphome.hil.mavlink.fast_parser import FastParser
 from limphome.hil.mavlink.link import connect
-from limphome.hil.mavlink.station import Station
+from limphome.hil.mavlink.station import LinkError, Station
 from limphome.scenarios.missions import MissionItem
 from limphome.scenarios.steps import UNNUMBERED
 from limphome.simulation.batch import Batch
 from limphome.simulation.contracts import Plant
 from limphome.simulation.jobs import Job, Outcome
 
+LOG_LAG_S = 1.0
 _NO_RADIO = {"RC_PROTOCOLS": 2}  # PPM alone, which SITL has none of
 _GROUND_STATION, _RADIO_PERIOD_S = 255, 0.1
 
@@ -146,6 +147,16 @@ class SitlPlant(Plant):
         binary, log = binary_for(self.scenario), self._logs and self._logs.with_suffix(".BIN")
         sitl = started(binary, [home, *options], values, ports, log)
         self._require_running = self.resources.enter_context(sitl)
+        if log:
+            self.resources.callback(self._fill_log)
+
+    def _fill_log(self) -> None:
+        """SITL writes its log in blocks, and is killed. So it runs on, unscored, until the run's end is on disk."""
+        if not self.batch.running:
+            ended = self.batch.runs.copy()
+            with suppress(LinkError, OSError):
+                self.station.pause(LOG_LAG_S)
+            self.batch.runs[:] = ended
 
     def _transmit(self) -> None:
         """A SITL of ours has no RC input, so we stand in for the transmitter wherever its absence would show."""

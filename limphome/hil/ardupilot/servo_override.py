@@ -3,6 +3,7 @@
 import math
 from abc import abstractmethod
 from collections import ChainMap
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from limphome.health import Condition
 from limphome.hil.ardupilot.plant import SitlPlant
 from limphome.hil.ardupilot.start_up import get_on_route, get_ready
+from limphome.hil.mavlink.station import LinkError
 from limphome.simulation.contracts import Controller
 from limphome.simulation.jobs import Outcome
 from limphome.simulation.monitors import MonitorBank
@@ -77,6 +79,8 @@ class ServoOverride(Controller):
         self._remedies = {
             slot: each for slot, each in self._remedies.items() if each.parameters.keys() <= self._usual.keys()
         }
+        if self.batch.scenario.ardupilot.address:
+            self._plant.resources.callback(self._undo_responses)  # while the link is still open
 
     def step(self) -> None:
         if self._conditions.tobytes() != self._known.tobytes():
@@ -133,6 +137,12 @@ class ServoOverride(Controller):
             if slot in urgent or (conditions[slot] == Condition.FAILED and not is_barred):
                 self._remedied_until_s[slot] = t_s + remedy.lingers_s
         return dict(self._remedies[slot][:2] for slot, until_s in self._remedied_until_s.items() if t_s <= until_s)
+
+    def _undo_responses(self) -> None:
+        """Leave the user's SITL with its own parameters, if it still answers."""
+        with suppress(LinkError, OSError):
+            self._station.set_parameters({name: self._usual[name] for name in ChainMap(*self._responses.values())})
+            self._station.settle()
 
     def _keep_to(self, responses: Responses) -> None:
         """Make the responses that are new, and undo those whose cause has gone."""

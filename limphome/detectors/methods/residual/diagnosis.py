@@ -84,7 +84,7 @@ def _consider(
             explore(structure, filters, beliefs, search, run, is_blanked[run])
             misfit = adopt_leader(structure, filters, beliefs, search, run)
             judge(structure, filters, beliefs, search, run, misfit)
-            plan_window(filters, beliefs, search, run, misfit)
+            _plan_window(structure, filters, beliefs, search, run, misfit)
         for target, part in enumerate(beliefs.parts[run]):
             raised[run, target] = _publish(beliefs.health[run, target], part, scores[run, target] > 1, t_s)
             is_any |= raised[run, target]
@@ -112,15 +112,19 @@ def _publish(health: Health, part: PartState, has_failed_check: bool, t_s: float
 @inline
 def _drop_blanked(structure: Structure, filters: Filters, beliefs: Beliefs, run: int, is_blanked: np.ndarray) -> bool:
     """What was supposed of a sensor that has since spiked or gone silent is void. Returns whether anything was."""
-    supposed = beliefs.supposed[run]
-    for place, number in enumerate(supposed):
+    for place, number in enumerate(beliefs.supposed[run]):
         if number >= 0 and is_blanked[beliefs.hypotheses[number].target]:
-            target, supposed[place] = beliefs.hypotheses[number].target, -1
-            for index, signature in enumerate(structure.signatures):
-                if signature.target == target:
-                    filters.amounts[run, index] = 0.0
+            _drop(structure, filters, beliefs, run, place)
             filters.windows[run].is_due = filters.windows[run].is_tainted = True
     return filters.windows[run].is_due
+
+
+@inline
+def _drop(structure: Structure, filters: Filters, beliefs: Beliefs, run: int, place: int) -> None:
+    target, beliefs.supposed[run, place] = beliefs.hypotheses[beliefs.supposed[run, place]].target, -1
+    for index, signature in enumerate(structure.signatures):
+        if signature.target == target:
+            filters.amounts[run, index] = 0.0
 
 
 @inline
@@ -132,7 +136,9 @@ def _is_time_to_weigh(filters: Filters, beliefs: Beliefs, run: int) -> bool:
 
 
 @inline
-def plan_window(filters: Filters, beliefs: Beliefs, search: Workspace, run: int, misfit: float) -> None:
+def _plan_window(
+    structure: Structure, filters: Filters, beliefs: Beliefs, search: Workspace, run: int, misfit: float
+) -> None:
     """Close the window once nothing is wrong. The next one tests only the named parts, if all else is explained."""
     window, is_news = filters.windows[run], search.totals[0] > search.totals[1]
     is_named, is_doubtful, is_promising = False, is_news, False
@@ -157,9 +163,13 @@ def plan_window(filters: Filters, beliefs: Beliefs, search: Workspace, run: int,
         window.is_due, window.tests_all = True, is_doubtful or window.is_tainted
         for target, part in enumerate(beliefs.parts[run]):
             filters.is_tested[run, target] = window.tests_all or part.named != Condition.HEALTHY
-        for number in beliefs.supposed[run]:
-            if number >= 0:
-                filters.is_tested[run, beliefs.hypotheses[number].target] = True
+        for place, number in enumerate(beliefs.supposed[run]):
+            target = beliefs.hypotheses[number].target
+            filters.is_tested[run, target] |= number >= 0
+            # A sensor's error that is carried over would be its own evidence, as the step that it takes to end it.
+            is_unproven = number >= 0 and target >= beliefs.actuators and not beliefs.parts[run, target].named
+            if is_unproven and window.age >= WINDOW:
+                _drop(structure, filters, beliefs, run, place)
     else:
         window.is_open = False
         for residual in filters.residuals[run]:

@@ -50,6 +50,7 @@ ESTIMATE_STEP = 0.02  # of its range: a smaller change is not worth a controller
 
 @inline
 def judge(structure: Structure, filters: Filters, beliefs: Beliefs, search: Workspace, run: int, misfit: float) -> None:
+    """`misfit` is what the best explanation leaves of the worst relation."""
     age, (top, known) = filters.windows[run].age, (search.totals[0], search.totals[1])
     has_named = has_departed = False
     for residual in filters.residuals[run]:
@@ -58,34 +59,38 @@ def judge(structure: Structure, filters: Filters, beliefs: Beliefs, search: Work
     for part in beliefs.parts[run]:
         has_named |= part.named != Condition.HEALTHY
     for target, part in enumerate(beliefs.parts[run]):
-        best = search.best[target]
+        best, is_sensor = search.best[target], target >= beliefs.actuators
         likeliest, faulty, next_best = _ranked_conditions(best)
-        lead = faulty - best[Condition.HEALTHY.value]
-        is_credible = lead > 0 and _weigh_energies(structure, filters, search.fit, run, target)
-        is_credible |= part.is_announced or part.named != Condition.HEALTHY or not has_departed
-        is_clear = is_credible and lead > _margin(beliefs, run, target) and beliefs.is_nameable[target, likeliest]
-        is_clear = is_clear and _is_founded(structure, filters, search.fit, run, target, target >= beliefs.actuators)
+        lead, is_trusted, is_corroborated, fits = faulty - best[Condition.HEALTHY.value], False, False, False
+        if lead > 0:
+            is_trusted, is_corroborated, fits = _examine(structure, filters, search.fit, run, target)
+        is_credible = (is_trusted or not has_departed) and (is_corroborated or not is_sensor)
+        is_credible |= part.is_announced or part.named != Condition.HEALTHY
+        is_nameable = is_credible and beliefs.is_nameable[target, likeliest] and (is_corroborated or not is_sensor)
+        is_clear = is_nameable and fits and lead > _margin(beliefs, run, target)
         part.clear_blocks = part.clear_blocks + 1 if is_clear else 0
         if part.named:
             part.support = max(lead, 0.0) + beliefs.level
-            is_refuted = faulty - best[part.named] > REFUTED_MARGIN and lead > NAMING_MARGIN
-            is_surer = is_clear or (is_refuted and beliefs.is_nameable[target, likeliest])
+            is_refuted = is_nameable and lead > NAMING_MARGIN and faulty - best[part.named] > REFUTED_MARGIN
+            is_outdone = (is_clear or is_refuted) and faulty - max(best[part.named], next_best) > CONDITION_MARGIN
             if age > FIRST_SUSPICION and -lead > _withdrawal_margin(part, age, has_departed):
                 part.named, part.support = Condition.HEALTHY, 0.0
-            elif age >= FIRST_WITHDRAWAL and is_surer and faulty - max(best[part.named], next_best) > CONDITION_MARGIN:
+            elif age >= FIRST_WITHDRAWAL and is_outdone:
                 part.named = likeliest
         elif age >= FIRST_SUSPICION:
             part.support = max(faulty - known + cost_of_news(part, beliefs.level), 0.0)
             is_settled = faulty - next_best > CONDITION_MARGIN or part.clear_blocks > FIRST_VERDICT
-            is_settled &= part.clear_blocks > (target < beliefs.actuators) and age >= FIRST_VERDICT
+            is_settled &= part.clear_blocks > (not is_sensor) and age >= FIRST_VERDICT
             if is_settled or (is_clear and lead > URGENT and age > FIRST_SUSPICION and not has_named):
                 part.named, part.is_suspect, part.is_announced, part.estimate = likeliest, False, False, math.inf
-            elif not is_credible:
-                part.is_suspect, part.support = False, 0.0
-            else:
-                _suspect(part, beliefs, target, age, top - faulty, top > known)
+            elif is_credible:
+                _suspect(
+                    part, beliefs, target, age, top - faulty, top > known + SUSPECT_MARGIN * (misfit > STEADY_MISFIT)
+                )
                 part.is_fellow = part.is_suspect and (part.is_fellow or not has_named)
-        if part.named == likeliest and age >= FIRST_VERDICT:
+            else:
+                part.is_suspect, part.support = False, min(part.support, beliefs.level / 2)
+        if part.named == likeliest and age >= FIRST_VERDICT - 1:
             _estimate(filters, beliefs, run, target)
 
 
@@ -110,40 +115,28 @@ def _withdrawal_margin(part: PartState, age: int, has_departed: bool) -> float:
 
 
 @inline
-def _weigh_energies(structure: Structure, filters: Filters, fit: SignatureFit, run: int, target: int) -> bool:
-    """Find where the part's supposed fault shows. Returns whether that is mostly in relations that can be trusted."""
-    trusted = strained = 0.0
+def _examine(
+    structure: Structure, filters: Filters, fit: SignatureFit, run: int, target: int
+) -> tuple[bool, bool, bool]:
+    """Whether a part's supposed fault shows mostly in trusted relations, is corroborated, and fits where it shows.
+
+    A sensor's error, which may drift, could pass for the weather, or for an actuator's fault that is still coming on.
+    So it must explain a relation that no actuator drives, or else four that they do. Two serve if it is in no other.
+    """
+    most = trusted = 0.0
     for number, relation in enumerate(fit.relations):
         relation.energy = energy(structure, filters, run, number, target)
-        if filters.residuals[run, number].departed_s > DEPARTED_S:
-            strained += relation.energy
-        else:
-            trusted += relation.energy
-    return trusted > strained
-
-
-@inline
-def _is_founded(
-    structure: Structure, filters: Filters, fit: SignatureFit, run: int, target: int, is_sensor: bool
-) -> bool:
-    """Whether the supposed fault fits wherever it shows.
-
-    A sensor's error, which may drift, could pass for an actuator's fault that is still coming on. So it must explain a
-    relation that no actuator drives, or else three that they do. Two serve if it is in no other.
-    """
-    most = 0.0
-    for relation in fit.relations:
         most = max(most, relation.energy)
-    witnesses, needed = 0, 2
+        trusted += -relation.energy if filters.residuals[run, number].departed_s > DEPARTED_S else relation.energy
+    witnesses, needed, fits = 0, 2, most > SHOWN
     for number, relation in enumerate(fit.relations):
         is_driven = structure.relations[number].first_driven < structure.relations[number].terms
         if structure.involves[number, target] and not is_driven:
-            needed = 3
+            needed = 4
         if relation.energy > SHOWN and gain_in(filters, fit, run, number) > CORROBORATING:
-            witnesses += 1 if is_driven else 3
-        if relation.energy > SHOWN_SHARE * most and misfit_of(filters, fit, run, number) > MOST_MISFIT:
-            return False
-    return witnesses >= needed if is_sensor else most > SHOWN
+            witnesses += 1 if is_driven else 4
+        fits &= relation.energy <= SHOWN_SHARE * most or misfit_of(filters, fit, run, number) <= MOST_MISFIT
+    return trusted > 0, witnesses >= needed, fits
 
 
 @inline

@@ -20,6 +20,7 @@ from limphome.detectors.methods.residual.filter_state import (
 from limphome.detectors.methods.residual.layout import EXTRA_STATES, RelationIndex
 
 QUICK_BLOCKS, SLOW_BLOCKS = 1.5, 20.0  # over which the innovations are averaged
+LEAST_CHANGE = 2.4  # deviations: a window may open on less, but is not started again for less
 TELLING_LEVEL = 1.8  # deviations: in gusts, each firm movement of the controls is a rare chance to see their effect
 RECENT_S, NOISE_MEMORY_S, STRAIN_RECOVERY_S = 2.0, 20.0, 3.0
 FORGET_EVERY = 8  # blocks
@@ -98,7 +99,7 @@ def weigh(structure: Structure, filters: Filters, scratch: Scratch, run: int, nu
     found.variance = max(variance, 0.0) + white + found.slow_noise + found.differenced_noise * (1 + is_afresh)
     quick, slow = _averages(residual, found, window.is_open)
     if window.is_open:  # what has been there since its start is evidence, and only a change from that is a surprise
-        return abs(quick - residual.slow) / limits.quick
+        return abs(quick - residual.slow) / max(limits.quick, LEAST_CHANGE)
     score = max(abs(quick) / limits.quick, abs(slow) / limits.slow)
     if 0 < limits.least_excitation * residual.noise < found.excitation and limits.quick < math.inf:
         return max(score, abs(found.innovation) / math.sqrt(found.variance) / TELLING_LEVEL)

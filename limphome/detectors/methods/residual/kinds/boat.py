@@ -103,7 +103,7 @@ def _boat(parts: list[CommandedPart]) -> RelationSet:
         name for part in parts if part.role.endswith("steering") for name in (part.channel, _angle_channel(part))
     ]
     return RelationSet(
-        0.5, sensors, parts, ROLES, relations, angles=("yaw_rad", *steered), highest_levels=(2.4, 0.4), alarm_level=11.0
+        0.5, sensors, parts, ROLES, relations, angles=("yaw_rad", *steered), highest_levels=(1.6, 0.3), alarm_level=11.0
     )
 
 
