@@ -82,3 +82,11 @@ def test_a_residual_detector_still_names_a_fault(file, scenario, fault):
 def test_a_rigs_run_replays():
     replayed = limphome.run(STORED / "bench" / "scenario.toml", {"rig.replay": STORED / "bench"})
     assert [(each["t_s"], each["target"]) for each in replayed.scores["aided"]["alarms"]] == [(2.7, "port")]
+
+
+@pytest.mark.parametrize("file", ["1/detectors/orders-no-tachometer", "3/detectors/orders-no-tachometer"])
+def test_a_vibration_detector_without_a_tachometer_still_finds_imbalance(file):
+    angle, noise = 2 * np.pi * 30 * np.arange(12_000) / 1000, np.random.default_rng(9).normal(0, 0.2, 12_000)
+    samples = np.float32([[size * np.cos(angle) + np.cos(2 * angle) + np.cos(3 * angle) + noise] for size in (0.3, 1)])
+    alarms = limphome.load_detector(STORED.parent / f"{file}.detector").start(2).update(samples).alarms
+    assert [each.run for each in alarms] == [1]

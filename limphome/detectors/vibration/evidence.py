@@ -16,6 +16,7 @@ from limphome.detectors.vibration.tracking import ORDERS
 # An alarm needs so many frames in a row, with a threshold for each count. A knock or a step touches two
 # frames, so loud damage is certain after three. Faint damage must outlast a line that wanders through.
 CONFIRMING_FRAMES = (3, 10, 25)
+MOST_SWING = 0.12  # in a frame that is learnt from: smeared lines would blur the patterns, and hide faint damage
 SETTLED = 0.03  # of log speed: a speed from the signal that is so near the last frame's is no accident
 
 Describe = Callable[[OrderFrames], np.ndarray]  # a method's features, axis by axis, as logarithms of amplitudes
@@ -25,13 +26,14 @@ class Frames(NamedTuple):
     """A row for each frame of a part. Where the speed is NaN, the rest means nothing."""
 
     part: np.ndarray
+    swing: np.ndarray
     smooth: np.ndarray  # for the baseline. With no tachometer, the median of the last few at a steady speed
     ceilings: np.ndarray  # (rows, features): the logarithm of each line over the noise about it
     sudden: SuddenFrames | None
 
     def only(self, rows: np.ndarray) -> "Frames":
         sudden = self.sudden and SuddenFrames(*(each[rows] for each in self.sudden))
-        return Frames(self.part[rows], self.smooth[rows], self.ceilings[rows], sudden)
+        return Frames(self.part[rows], self.swing[rows], self.smooth[rows], self.ceilings[rows], sudden)
 
 
 class Framing:
@@ -48,7 +50,7 @@ class Framing:
         frames = np.column_stack([np.log(tracked.speed_hz), np.log(tracked.level), self._describe(tracked)])
         if self._settings.measured:
             ceilings = tracked.clearance[:, :, : self._features // self._settings.axes].reshape(rows, -1)
-            return Frames(tracked.part, frames, np.ascontiguousarray(ceilings), None)
+            return Frames(tracked.part, tracked.swing, frames, np.ascontiguousarray(ceilings), None)
 
         recent = self._recent.extend(frames.reshape(-1, self._rows, frames.shape[1]))
         speeds = recent[..., SPEED, :].reshape(rows, -1)
@@ -56,7 +58,7 @@ class Framing:
         smooth[~(np.ptp(speeds, axis=1) < BAND)] = np.nan
         is_settled = np.abs(speeds[:, -1] - speeds[:, -2]) < SETTLED
         sudden = self._mounts and sudden_frames(tracked, self._mounts.quiet_axes, is_settled)
-        return Frames(tracked.part, smooth, np.full((rows, self._features), np.inf, np.float32), sudden)
+        return Frames(tracked.part, tracked.swing, smooth, np.full((rows, self._features), np.inf, np.float32), sudden)
 
 
 class HealthyModel(NamedTuple):
@@ -73,6 +75,7 @@ class HealthyModel(NamedTuple):
         cls, frames: Frames, source: np.ndarray, weights: np.ndarray, measured: bool, mounts: Mounts | None
     ) -> Self:
         """`source` is the number of each row's recording."""
+        frames, source = frames.only(is_calm := frames.swing < MOST_SWING), source[is_calm]
         sudden = frames.sudden and learn_baseline(frames.part, frames.sudden.whole, source, measured)
         return cls(learn_baseline(frames.part, frames.smooth, source, measured), weights, measured, mounts, sudden)
 
@@ -107,7 +110,7 @@ class HealthyModel(NamedTuple):
 
     def distances(self, frames: Frames) -> tuple[np.ndarray, np.ndarray | None]:
         """Those of the smooth rows, and of the sudden ones."""
-        part, smooth, ceilings, _ = frames
+        part, _, smooth, ceilings, _ = frames
         distances, gaps = self.baseline.distances(part, smooth, ceilings, self.weights, self.measured)
         if self.mounts and (is_carried := (gaps > BAND) & (gaps <= REACH)).any():
             own = part[is_carried], smooth[is_carried], ceilings[is_carried]

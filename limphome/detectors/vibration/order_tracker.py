@@ -86,6 +86,7 @@ class OrderFrames(NamedTuple):
     part: np.ndarray
     speed_hz: np.ndarray
     level: np.ndarray  # RMS over all axes
+    swing: np.ndarray  # the standard deviation of a measured speed within the frame, as a share of it
     orders: np.ndarray  # (rows, axes, ORDERS): complex amplitudes, from once a turn upwards
     clearance: np.ndarray  # as `orders`: with a tachometer, the logarithm of each over the recent noise about the first
     probes: np.ndarray  # (rows, axes, any): the first order under the further tapers of `tapers_for`
@@ -133,14 +134,14 @@ class OrderTracker:
         scales = self._turns_per_reading[:rows]
         if settings.speed_from == "signal":
             scales = self._estimator.update(frames[:, settings.speed_axis]) / settings.rate_hz
-        level, speed = np.empty((2, rows))
+        level, speed, swing = np.empty((3, rows))
         orders = np.zeros((rows, settings.axes, ORDERS), np.complex64)
         probes = np.zeros((rows, settings.axes, len(self._tapers) - 1), np.complex64)
         ratios = np.ones(orders.shape, np.float32)
-        track(frames, scales, self._tapers, self._scratch, self._heard, level, speed, orders, ratios, probes)
+        track(frames, scales, self._tapers, self._scratch, self._heard, level, speed, swing, orders, ratios, probes)
         speed_hz = speed * settings.rate_hz if settings.speed_from != "nowhere" else level / level  # 1, or NaN
         latest = frames[:, : settings.axes, -LATEST_SAMPLES:].copy()
-        return OrderFrames(self._part[:rows], speed_hz, level, orders, np.log(ratios + 1e-30), probes, latest)
+        return OrderFrames(self._part[:rows], speed_hz, level, swing, orders, np.log(ratios + 1e-30), probes, latest)
 
 
 def track_orders(settings: TrackerSettings, samples: np.ndarray) -> OrderFrames:

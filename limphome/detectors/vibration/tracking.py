@@ -19,6 +19,7 @@ FEWEST_TURNS = 0.9  # in a frame; a slower shaft is idle
 NOISE_BAND, NOISE_BANDS = 0.35, 24  # of log speed: the flow's noise grows with speed, and the sea's does not
 NOISE_FRAMES = 30  # over which it is averaged
 NOISE_MARGIN = 1.3
+SURE_LINE = 3.0  # times the noise: so clear a line is infinitely clear
 SMEAR = 1.5  # a speed that swings by a share of itself smears this many such shares of the level over the orders
 VECTOR = 32  # tapers end in zeros up to a multiple of this, which spares the loops a remainder
 
@@ -32,11 +33,12 @@ def track(
     heard: np.ndarray,
     level: np.ndarray,
     speed: np.ndarray,
+    swing: np.ndarray,
     orders: np.ndarray,
     clearance: np.ndarray,
     probes: np.ndarray,
 ) -> None:
-    """Fill in the last five arrays, which are those of `OrderFrames`, for `frames` (rows, channels, window).
+    """Fill in the last six arrays, which are those of `OrderFrames`, for `frames` (rows, channels, window).
 
     Args:
         scales: the turns in a sample for each unit of the last channel. If all channels are axes, the turns themselves.
@@ -54,7 +56,7 @@ def track(
             power += _detrend(frames[row, axis], scratch[axis]) if _is_live(frames[row, axis]) else np.nan
         level[row] = math.sqrt(power / window) if 0 < power < math.inf else np.nan
         mean, square = _speed_moments(frames[row, -1], tapers[0]) if is_measured else (1.0, 1.0)
-        speed[row] = scales[row] * math.sqrt(square)
+        speed[row], swing[row] = scales[row] * math.sqrt(square), math.sqrt(max(1 - mean * mean / square, 0.0))
         if math.isnan(level[row]) or not FEWEST_TURNS / window <= speed[row] <= 0.5:
             speed[row] = np.nan
             continue
@@ -62,16 +64,16 @@ def track(
         band = min(int(math.log(1 + speed[row] * window) / NOISE_BAND), NOISE_BANDS - 1)
         means = heard[row % len(heard), band]
         means[-1] = min(means[-1] + 1, NOISE_FRAMES)
-        smeared = SMEAR * level[row] * math.sqrt(max(1 - mean * mean / square, 0.0))
         for axis in range(axes):
             _orders(scratch[axis], tapers[0], cos, sin, orders[row, axis])
             for probe in range(probes.shape[2]):
                 probes[row, axis, probe] = _first_order(scratch[axis], tapers[1 + probe], cos, sin)
             if is_measured:
                 means[axis] += (_size(probes[row, axis, 0]) - means[axis]) / means[-1]
-                noise = max(NOISE_MARGIN * means[axis], smeared, 1e-6 * level[row])
+                noise = max(NOISE_MARGIN * means[axis], SMEAR * swing[row] * level[row], 1e-6 * level[row])
                 for order in range(ORDERS):
-                    clearance[row, axis, order] = _size(orders[row, axis, order]) / noise
+                    ratio = _size(orders[row, axis, order]) / noise
+                    clearance[row, axis, order] = ratio if ratio < SURE_LINE else np.inf
 
 
 def tapers_for(window: int, is_measured: bool) -> np.ndarray:

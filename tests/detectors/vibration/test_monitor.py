@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from limphome.detectors import samples_for
+from limphome.detectors import fit, samples_for
 from limphome.health import Condition
 
 
@@ -35,3 +35,12 @@ def test_a_shaft_that_swings_faster_than_its_tachometer_reports_is_no_damage(ord
     _, samples = samples_for(orders, boat(121, 60, port={"speed_hz": speed_hz}))
     samples[1] = np.roll(np.repeat(samples[1, ::50], 50), 20)
     assert orders.start().update(samples[None]).alarms == []
+
+
+def test_runs_in_which_the_shaft_swings_leave_the_patterns_as_sharp(boat):
+    t_s = np.arange(40_000) / 1000
+    speed_hz = np.where(t_s % 10 < 5, 12, 8 + 12 * np.sin(2 * np.pi * 2.2 * t_s))
+    runs = [[boat(seed, port={"speed_hz": each}) for seed in range(3)] for each in (12, speed_hz)]
+    steady, swinging = (fit("orders", each, channels=["port.*"]).arrays for each in runs)
+    near = np.abs(swinging["centre"][:, 0] - np.log(12)) < 0.02
+    assert swinging["spread"][near, 2].max() < 1.2 * steady["spread"][:, 2].max()
