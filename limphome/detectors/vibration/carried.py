@@ -42,7 +42,10 @@ def carried_distances(
     measured: bool,
 ) -> np.ndarray:
     """As `VibrationBaseline.distances`, for frames of the orders' amplitudes and the `floor` of `Mounts`."""
-    row, pattern, step = baseline.pairs(part, frames[:, SPEED])
+    is_heard = ceilings.max(axis=1) > HEARD_LINE
+    if not is_heard.any():  # as in most of a boat's frames that come here, whose thruster is passing through
+        return np.full(len(part), np.nan)
+    row, pattern, step = baseline.pairs(part, np.where(is_heard, frames[:, SPEED], np.nan))
     frames, centre, spread, step = frames[row], baseline.centre[pattern], baseline.spread[pattern], step[:, None]
     first_orders = slice(FEATURES, None, ORDERS)
 
@@ -63,5 +66,4 @@ def carried_distances(
     # The level may follow the square of speed, or hardly change.
     louder, slack = frames[:, LEVEL] - centre[:, LEVEL] - step[:, 0], np.abs(step[:, 0])
     is_plausible = (louder > PLAUSIBLE_LEVEL[0] - slack) & (louder < PLAUSIBLE_LEVEL[1] + slack)
-    is_plausible &= ceilings[row].max(axis=1) > HEARD_LINE
     return least_distances(len(part), row[is_plausible], surprise[is_plausible])

@@ -110,9 +110,9 @@ class HealthyModel(NamedTuple):
 
     def distances(self, frames: Frames) -> tuple[np.ndarray, np.ndarray | None]:
         """Those of the smooth rows, and of the sudden ones."""
-        part, _, smooth, ceilings, _ = frames
+        part, swing, smooth, ceilings, _ = frames
         distances, gaps = self.baseline.distances(part, smooth, ceilings, self.weights, self.measured)
-        if self.mounts and (is_carried := (gaps > BAND) & (gaps <= REACH)).any():
+        if self.mounts and (is_carried := (gaps > BAND) & (gaps <= REACH) & (swing < MOST_SWING)).any():
             own = part[is_carried], smooth[is_carried], ceilings[is_carried]
             distances[is_carried] = carried_distances(self.baseline, self.mounts.floor, *own, self.measured)
         return distances, sudden_distances(self.sudden, part, frames.sudden) if self.sudden and frames.sudden else None
