@@ -1,7 +1,4 @@
-"""Every flight method in the closed loop, on the same seeds: each trial has one fault, and a healthy twin.
-
-The methods that do not ship are calibrated first, once, which needs PyTorch and some minutes.
-"""
+"""The papers' methods in the closed loop, on the same seeds: each trial has one fault, and a healthy twin."""
 
 import math
 import time
@@ -11,12 +8,10 @@ from aircraft_trials import ALFA_FAULTS, aircraft_trials
 from trials import column, median_delay_s, row, seeds, table
 
 import limphome
-from limphome.core.fingerprint import fingerprint
 from limphome.detectors.methods import PAIR
-from limphome.simulation.calibration import cache_path, detector_for, save_whole, train_on_scenario
+from limphome.simulation.calibration import detector_for
 
-METHODS = ("residual", PAIR, "cae-svdd", "ts-mscnn", "cnn", "scnn", "svdd", "ae", "lstm-ae", "lstm", "rls")
-METHODS += ("mlstm", "convlstm")
+METHODS = ("residual", PAIR, "cae-svdd", "ts-mscnn")
 FAULTS = ("engine", "rudder left", "elevator", "left aileron", "right aileron")
 DURATION_S = 90  # the onset is at 20 to 60 s
 SENSOR_FAULTS = [
@@ -24,16 +19,6 @@ SENSOR_FAULTS = [
     for target in ("gyro", "accelerometer", "pitot", "barometer", "gps")
     for kind in ("impulse", "drift", "cut")
 ]
-
-
-def detector_file(method, scenario):
-    """On a simulated aircraft `lstm-ae` would listen to the engine, so here it is given the flight channels."""
-    if method != "lstm-ae":
-        return method, detector_for(method, scenario)
-    path = cache_path("lstm-ae-on-flight", fingerprint(scenario.vehicle))
-    if not path.exists():
-        save_whole(train_on_scenario(method, scenario, channels=detector_for("cae-svdd", scenario).channels), path)
-    return str(path), limphome.load_detector(path)
 
 
 def step_cost_us(detector, runs):
@@ -83,8 +68,8 @@ def main():
     row("none", "-", "-", "-", *losses(limphome.run_batch(trials, "unaided"), oracle), "-", "-", "-")
     row("oracle", "-", "-", "-", *losses(oracle, oracle), "-", "-", "-")
     for method in METHODS:
-        name, detector = detector_file(method, trials[0])
-        aided, healthy = (limphome.run_batch(with_detector(trials, name), each) for each in ("aided", "healthy"))
+        detector = detector_for(method, trials[0])
+        aided, healthy = (limphome.run_batch(with_detector(trials, method), each) for each in ("aided", "healthy"))
         costs = (f"{step_cost_us(detector, runs):.0f}" for runs in (1, 32))
         row(
             f"`{method}`",
@@ -96,10 +81,10 @@ def main():
 
     trials = trials_of([lambda random, seed, fault=fault: [fault] for fault in SENSOR_FAULTS], all_seeds)
     oracle = limphome.run_batch(trials, "oracle")
-    table("Method, on sensor faults", *header)
+    table("Method, on sensor faults", *header, "False alarms")
     for method in ("residual", "mlstm", "convlstm"):
-        aided = limphome.run_batch(with_detector(trials, method))
-        row(f"`{method}`", *findings(aided), *losses(aided, oracle))
+        aided, healthy = (limphome.run_batch(with_detector(trials, method), each) for each in ("aided", "healthy"))
+        row(f"`{method}`", *findings(aided), *losses(aided, oracle), f"{column(healthy, 'false_alarms').sum():.0f}")
 
 
 if __name__ == "__main__":

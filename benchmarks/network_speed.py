@@ -27,7 +27,7 @@ def networks():
     for method in ("ts-mscnn", "cnn", "scnn"):
         yield f"`{method}`", SliceNetwork(method, CHANNELS, 6, 12, 14), (CHANNELS, 12)
     for method, network in sensor_networks.NETWORKS.items():
-        yield f"`{method}`", network(estimates, 26), (CHANNELS, 26)
+        yield f"`{method}`", network(sensor_networks.Pairs(estimates, 26)), (CHANNELS, 26)
     yield "`lstm`, one channel", Predictor(3, 50), (3, 50)
 
 

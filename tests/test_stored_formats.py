@@ -44,18 +44,21 @@ def test_recordings(name):
 
 
 MEAN_SCORES = {
-    "cae-svdd": 3.6918,
-    "convlstm": 0.2529,
-    "lstm": 2.6325,
-    "residual-attitude": 0.5151,
-    "rls": 0.0136,
-    "scnn": 14.8174,
+    "1/detectors/cae-svdd": 3.6918,
+    "1/detectors/convlstm": 0.2529,
+    "1/detectors/lstm": 2.6325,
+    "1/detectors/residual-attitude": 0.5151,
+    "1/detectors/rls": 0.0136,
+    "1/detectors/scnn": 14.8174,
+    "3/detectors/cae-svdd-attitude": 2.3654,
+    "3/detectors/convlstm-sensors": 0.7081,
+    "3/detectors/pair-servo": 0.7267,
 }
 
 
 @pytest.mark.parametrize("name", MEAN_SCORES)
 def test_a_detector_scores_a_signal_as_it_did_when_it_was_saved(name):
-    detector = limphome.load_detector(STORED / "detectors" / f"{name}.detector")
+    detector = limphome.load_detector(STORED.parent / f"{name}.detector")
     t_s = np.arange(60 * detector.rate_hz) / detector.rate_hz
     samples = np.array([[10 + np.sin((1 + at / 7) * t_s) for at in range(len(detector.channels))]], np.float32)
     assert np.nanmean(detector.start().update(samples).scores) == pytest.approx(MEAN_SCORES[name], rel=0.02)

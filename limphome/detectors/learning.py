@@ -28,6 +28,29 @@ LEAST_GAIN = 0.02
 Batch = tuple[np.ndarray, np.ndarray]  # inputs, and what the network should answer
 
 
+class Adam:
+    """Kingma and Ba's, with the gradient's norm cut to 1. Those of torch.optim take 1.5 s to import their compiler."""
+
+    def __init__(self, network: torch.nn.Module) -> None:
+        self.rate, self._steps = LEARNING_RATE, 0
+        self._parameters = [each for each in network.parameters() if each.requires_grad]
+        self._sizes = [each.numel() for each in self._parameters]
+        self._mean, self._square = torch.zeros(2, sum(self._sizes))
+
+    @torch.no_grad()
+    def step(self) -> None:
+        """Follow the gradients, and clear them."""
+        gradient = torch.cat([(0 * each if each.grad is None else each.grad).ravel() for each in self._parameters])
+        gradient /= gradient.norm().clamp(min=1)
+        self._steps += 1
+        self._mean.lerp_(gradient, 0.1)
+        self._square.lerp_(gradient * gradient, 0.001)
+        changes = self._mean / ((self._square / (1 - 0.999**self._steps)).sqrt() + 1e-8)
+        for parameter, change in zip(self._parameters, changes.split(self._sizes), strict=True):
+            parameter.sub_(change.view_as(parameter), alpha=self.rate / (1 - 0.9**self._steps))
+            parameter.grad = None
+
+
 def train_network(
     build: Callable[[], torch.nn.Module],
     epoch: Callable[[np.random.Generator], Iterable[Batch]],
@@ -36,11 +59,12 @@ def train_network(
     epochs: int,
     seed: int,
     annealed: bool = False,
+    exported: Callable[[torch.nn.Module], torch.nn.Module] = lambda network: network,
 ) -> bytes:
     """Train on the batches of each `epoch`, and return as ONNX the network that did best on `validation`.
 
     If `annealed`, the learning rate falls to nothing over the epochs. The gain then comes late, so any gain
-    counts, and training waits for it through half of the epochs.
+    counts, and training waits for it through half of the epochs. `exported` gives what is saved of the network.
     """
     if epochs < 1:
         raise InputError(f"Training needs at least one epoch, not {epochs}.")
@@ -48,7 +72,7 @@ def train_network(
     with torch.random.fork_rng(devices=[]), progress("Training", epochs) as advance:
         torch.manual_seed(seed)
         network = build()
-        optimiser = torch.optim.Adam(network.parameters(), LEARNING_RATE, fused=annealed or None)
+        optimiser = Adam(network)
 
         def loss_on(batch: Batch) -> torch.Tensor:
             return loss(network(torch.from_numpy(batch[0])), torch.from_numpy(batch[1]))
@@ -57,12 +81,10 @@ def train_network(
         best, best_loss, stale = network, math.inf, 0
         for number in range(1, epochs + 1):
             if annealed:
-                optimiser.param_groups[0]["lr"] = LEARNING_RATE * (1 + math.cos(math.pi * (number - 1) / epochs))
+                optimiser.rate = LEARNING_RATE * (1 + math.cos(math.pi * (number - 1) / epochs))
             network.train()
             for batch in epoch(random):
-                optimiser.zero_grad()
                 loss_on(batch).backward()
-                torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
                 optimiser.step()
             network.eval()
             with torch.no_grad():
@@ -76,7 +98,7 @@ def train_network(
                 best, best_loss = copy.deepcopy(network), validation_loss
             if stale == patience:
                 break
-    return to_onnx(best, validation[0][:1])
+    return to_onnx(exported(best), validation[0][:1])
 
 
 def last_axis_mean(values: torch.Tensor) -> torch.Tensor:

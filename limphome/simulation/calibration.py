@@ -19,6 +19,7 @@ from limphome.core.fingerprint import code_of, fingerprint
 from limphome.core.units import unit_in_name
 from limphome.detectors import METHODS, Assessment, Detector, fit, load_detector
 from limphome.detectors.detector import SHIPPED
+from limphome.detectors.flight.pretrained import is_pretrained
 from limphome.detectors.methods import PAIR, implementation
 from limphome.dynamics.noise import generator
 from limphome.dynamics.parts import Actuator, Vehicle
@@ -173,7 +174,7 @@ def train_on_scenario(method: str, scenario: str | Path | Scenario, **fit_option
     recordings = healthy_recordings(
         plain, seed=seed, vibration=learns_from == "everything", probed=learns_from == "responses"
     )
-    if learns_from == "faults":
+    if learns_from == "faults" and not is_pretrained(method, recordings, fit_options):
         recordings += faulty_recordings(plain, seed=seed)
     vehicle = scenario.vehicle
     relations = KINDS[vehicle.kind].relations

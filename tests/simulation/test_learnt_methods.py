@@ -6,7 +6,7 @@ import pytest
 
 import limphome
 from limphome import Channel, InputError, Recording
-from limphome.detectors.methods import METHODS, register_method
+from limphome.detectors.methods import METHODS, PAIR, register_method
 from limphome.simulation.calibration import faulty_recordings
 
 USERS_METHOD = """
@@ -73,6 +73,49 @@ def test_active_probing_tells_the_left_aileron_stuck_down_from_the_right_one_stu
     ]
     runs = limphome.run_batch([limphome.load_scenario("plane-aileron-stuck", common | each) for each in faults])
     assert [run["alarms"][-1]["target"] for run in runs] == ["left_aileron", "right_aileron"]
+
+
+def faulty_runs(detector, faults, duration_s=50):
+    common = {"detector": detector, "duration_s": duration_s}
+    return limphome.run_batch([limphome.load_scenario("plane-healthy", common | {"faults": [each]}) for each in faults])
+
+
+def said(run, words="alarms"):
+    return [(each["target"], each["condition"]) for each in run[words] if each["target"] != "aircraft"]
+
+
+def test_the_pair_tells_how_a_part_is_faulty():
+    faults = [
+        {"target": "engine", "kind": "dead", "at_s": 20},
+        {"target": "rudder", "kind": "reversed", "at_s": 20},
+        {"target": "elevator", "kind": "offset", "at_s": 20, "angle_deg": 6},
+    ]
+    named = [said(run)[-1] for run in faulty_runs(PAIR, faults)]
+    assert named == [("engine", "stuck"), ("rudder", "reversed"), ("elevator", "offset")]
+
+
+@pytest.mark.parametrize(
+    ("detector", "fault"),
+    [
+        (PAIR, {"target": "engine", "kind": "dead"}),
+        (PAIR, {"target": "rudder", "kind": "stuck", "angle_deg": 4}),
+        ("mlstm", {"target": "barometer", "kind": "bias"}),
+        ("convlstm", {"target": "gps", "kind": "cut"}),
+    ],
+)
+def test_a_part_that_recovers_is_taken_back_within_ten_seconds(detector, fault):
+    [run] = faulty_runs(detector, [fault | {"at_s": 20, "end_s": 26}], duration_s=36)
+    assert (
+        [target for target, _ in said(run)] == [target for target, _ in said(run, "withdrawals")] == [fault["target"]]
+    )
+
+
+@pytest.mark.parametrize("detector", ["mlstm", "convlstm"])
+def test_a_sensor_is_named_for_its_own_fault_and_not_for_a_surfaces(detector):
+    faults = [{"target": "gps", "kind": "drift"}, {"target": "gyro", "kind": "impulse"}]
+    faults.append({"target": "rudder", "kind": "stuck", "angle_deg": 5})
+    runs = faulty_runs(detector, [each | {"at_s": 20} for each in faults])
+    assert list(map(said, runs)) == [[("gps", "failed")], [("gyro", "failed")], []]
 
 
 def test_faulty_runs_are_labelled_with_the_part_that_really_stuck():

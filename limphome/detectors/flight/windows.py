@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from limphome.core.errors import InputError
 from limphome.detectors.detector import Detector
-from limphome.detectors.evaluation.leaks import is_alfa, without_leaks
+from limphome.detectors.evaluation.leaks import ROLL_COMMAND, is_alfa, without_leaks
 from limphome.detectors.inputs import conform, unit_of
 from limphome.detectors.streaming import Framer
 from limphome.detectors.training import DOUBTFUL_S, Training, folds, labelled_faulty
@@ -62,6 +62,11 @@ def choose_channels(recordings: Sequence[Recording], training: Training, usual: 
             f"{MOST_CHANNELS}. Choose them with --channels."
         )
     return names
+
+
+def without_roll_command(recordings: Sequence[Recording], channels: Sequence[str]) -> list[str]:
+    """ALFA's changes at the onset, so it serves only to judge a response, and no network may learn from it."""
+    return [name for name in channels if name != ROLL_COMMAND or not any(map(is_alfa, recordings))]
 
 
 def check_window(window: int) -> None:

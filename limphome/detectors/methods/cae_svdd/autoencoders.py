@@ -32,9 +32,28 @@ class ConvolutionalAutoencoder(nn.Module):
             nn.Conv1d(32, channels, 1),
         )
 
+    def rebuilt(self, windows: torch.Tensor) -> torch.Tensor:
+        return self.layers(nn.functional.pad(windows, (self.padding, 0)))[:, :, self.padding :]
+
     def forward(self, windows: torch.Tensor) -> torch.Tensor:
-        rebuilt = self.layers(nn.functional.pad(windows, (self.padding, 0)))[:, :, self.padding :]
-        return _mean_square(rebuilt - windows)
+        return _mean_square(self.rebuilt(windows) - windows)
+
+
+class Restorer(ConvolutionalAutoencoder):
+    """The same network, giving the rebuilt window itself, so that it can learn to rebuild a faulty one as healthy."""
+
+    forward = ConvolutionalAutoencoder.rebuilt
+
+
+class LatestResiduals(nn.Module):
+    """Each channel's mean squared residual at the window's end, where a fault first shows."""
+
+    def __init__(self, restorer: nn.Module, samples: int) -> None:
+        super().__init__()
+        self.restorer, self.samples = restorer, samples
+
+    def forward(self, windows: torch.Tensor) -> torch.Tensor:
+        return _mean_square((self.restorer(windows) - windows)[:, :, -self.samples :])
 
 
 class DenseAutoencoder(nn.Module):

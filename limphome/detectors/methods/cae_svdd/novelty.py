@@ -6,12 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from limphome.detectors.detector import Detector
+from limphome.detectors.flight.monitor import Streaks, WindowMonitor, WindowSource
 from limphome.detectors.flight.windows import Windows
-from limphome.detectors.methods.cae_svdd.svdd import Sphere
+from limphome.detectors.methods.cae_svdd.svdd import Sphere, mean_distance, zero_one_svdd
 from limphome.detectors.networks import Network
+from limphome.detectors.streaming import Alarm, Recent, latch
+from limphome.health import Condition
 
 BATCH, BATCHES_AN_EPOCH = 32, 100
 VALIDATION_WINDOWS = 1000
+WIDTH = 2.0  # of the kernel, in mean distances
+ZERO_ONE_COST = 5.0  # C × n
+CALM_DECISIONS = 20  # in a row under the threshold, after which an alarm is withdrawn
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,13 @@ class Novelty:
         scores = self.sphere.distances(features) if self.sphere else mean_square(features)
         return np.where(np.isnan(windows).any(axis=(1, 2)), np.nan, scores)
 
+    def bounded(self, healthy: Windows) -> "Novelty":
+        """With the least sphere around the residuals of these windows."""
+        residuals = self.all_features(healthy)
+        whitening = whitening_of(residuals)
+        rows = residuals @ whitening.T
+        return Novelty(self.graph, whitening, zero_one_svdd(rows, WIDTH * mean_distance(rows), ZERO_ONE_COST))
+
     def arrays(self) -> dict[str, np.ndarray]:
         parts = {"whitening": self.whitening} | (self.sphere._asdict() if self.sphere else {})
         return {name: np.array(value, order="C") for name, value in parts.items() if value is not None}
@@ -56,6 +69,23 @@ class Novelty:
             raise ValueError("the arrays of its sphere do not match")
         graph = b"" if detector.method == "svdd" else detector.networks["residuals"]
         return cls(graph, arrays["whitening"] if graph and sphere else None, sphere)
+
+
+class NoveltyMonitor(WindowMonitor):
+    def __init__(self, detector: Detector, runs: int, stream: WindowSource | None = None) -> None:
+        super().__init__(detector, runs, stream)
+        self._novelty, self._threshold = Novelty.of(detector), detector.settings["threshold"]
+        self._recent, self._calm = Recent(detector.settings["confirming"]), Streaks()
+        if self._novelty.graph:
+            Network(self._novelty.graph)  # loads it now
+
+    def describe(self, windows: np.ndarray) -> np.ndarray:
+        return self._novelty(windows)[:, None] / self._threshold
+
+    def decide(self, t_s: float, evidence: np.ndarray) -> tuple[np.ndarray, list[Alarm]]:
+        scores = self._recent.add(evidence).min(axis=2)
+        self.health[self._calm.add(scores <= 1) >= CALM_DECISIONS] = 0
+        return scores, latch(self.health, scores > 1, Condition.SUSPECT, t_s, self.targets)
 
 
 def mean_square(features: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """`mlstm` and `convlstm` (Alos and Dahrouj): which sensor has an impulse, a drift or a cut.
 
-They learn from healthy recordings, into which such faults are put.
+On an aircraft with all its sensors they are pre-trained. Otherwise they learn from healthy recordings, into which such
+faults are put.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,8 +11,12 @@ import numpy as np
 from limphome.core.errors import InputError
 from limphome.detectors.detector import Detector
 from limphome.detectors.evaluation import FigureTable, five_metrics
-from limphome.detectors.flight.monitor import WindowMonitor, lasting, log_odds, odds_score, threshold_for
+from limphome.detectors.flight.evidence import EvidenceWindows
+from limphome.detectors.flight.monitor import Streaks, WindowMonitor, lasting, log_odds, odds_score, threshold_for
+from limphome.detectors.flight.pretrained import form_for, given
 from limphome.detectors.flight.windows import Sampling, Windows, choose_channels, healthy_windows, scaled
+from limphome.detectors.methods.mlstm.adaptation import CONFIRMING, adapted
+from limphome.detectors.methods.mlstm.kinematic_pairs import KinematicPairs
 from limphome.detectors.methods.mlstm.sensor_faults import (
     CONTEXT,
     KINDS,
@@ -29,7 +34,7 @@ from limphome.recordings import Recording
 WINDOW = 26  # 25 changes
 BATCH, BATCHES_AN_EPOCH, EPOCHS = 64, 100, 8
 VALIDATION_WINDOWS, TEST_WINDOWS = 1000, 6000
-CONFIRMING = 3  # decisions in a row
+CLEARED_ODDS, CLEARING = -1.0, 8  # log odds, under which so many decisions in a row withdraw an alarm
 
 
 class Lessons:
@@ -51,20 +56,22 @@ class Lessons:
 
     def teach(self, method: str, validation: Windows, epochs: int, seed: int) -> bytes:
         from limphome.detectors.learning import train_network  # isort: skip  # first, as it tells how to get PyTorch
-        from limphome.detectors.methods.mlstm.networks import NETWORKS, loss
+        from limphome.detectors.methods.mlstm.networks import NETWORKS, Pairs, loss
 
         def epoch(random: np.random.Generator) -> Iterator[tuple[np.ndarray, np.ndarray]]:
             return (self.spoilt(self.learnt, BATCH, random) for _ in range(BATCHES_AN_EPOCH))
 
         checked = self.spoilt(validation, VALIDATION_WINDOWS, np.random.default_rng(seed + 1))
         return train_network(
-            lambda: NETWORKS[method](self.estimates, WINDOW), epoch, checked, loss, epochs, seed, annealed=True
+            lambda: NETWORKS[method](Pairs(self.estimates, WINDOW)), epoch, checked, loss, epochs, seed, annealed=True
         )
 
 
-def fit(recordings: Sequence[Recording], training: Training, *, epochs: int = EPOCHS) -> Detector:
+def fit(recordings: Sequence[Recording], training: Training, *, epochs: int | None = None) -> Detector:
+    if form := form_for(recordings, training, epochs=epochs):
+        return adapted(form, recordings, training)
     lessons = Lessons(recordings, training)
-    graph = lessons.teach(training.method, lessons.held_out, epochs, training.seed)
+    graph = lessons.teach(training.method, lessons.held_out, given(epochs, EPOCHS), training.seed)
     odds = np.concatenate([log_odds(Network(graph)(batch)) for batch in lessons.held_out.batches()])
     held = lasting(odds, CONFIRMING).max(axis=1)
     threshold = max(threshold_for(training, held, lessons.sampling.step_s, 0.0), 0.0)
@@ -81,10 +88,12 @@ class SensorMonitor(WindowMonitor):
     """One sensor's fault upsets the estimates of others, so only the sensor with the highest score is named."""
 
     def __init__(self, detector: Detector, runs: int) -> None:
-        super().__init__(detector, runs)
-        self._network, self._threshold = Network(detector.networks["labeller"]), detector.settings["threshold"]
+        pairs = KinematicPairs(detector, runs) if "form" in detector.settings else None
+        super().__init__(detector, runs, EvidenceWindows(detector, runs, pairs) if pairs else None)
+        self._network = Network(detector.networks["labeller"])
+        self._threshold = np.array(detector.settings["threshold"], float)  # one, or one for each monitored channel
         self._owns = np.array(detector.settings["sensors"]) == np.array(self.targets)[:, None]
-        self._recent = Recent(CONFIRMING)
+        self._recent, self._calm = Recent(CONFIRMING), Streaks()
 
     def describe(self, windows: np.ndarray) -> np.ndarray:
         """The logits. Where every channel is missing, the log has a gap, and that tells nothing of any sensor."""
@@ -97,6 +106,8 @@ class SensorMonitor(WindowMonitor):
         scores = (odds_score(odds, self._threshold)[:, None] * self._owns).max(axis=2)
         found = (scores > 1) & (scores == scores.max(axis=1, keepdims=True))
         kinds = logits[np.arange(len(odds)), odds.argmax(axis=1), 1:].argmax(axis=1) + 1
+        is_clear = ((odds[:, None] < CLEARED_ODDS) | ~self._owns).all(axis=2)
+        self.health[self._calm.add(is_clear) >= CLEARING] = 0
         alarms = latch(self.health, found, Condition.FAILED, t_s, self.targets)
         return scores, [alarm._replace(kind=KINDS[kinds[alarm.run]]) for alarm in alarms]
 

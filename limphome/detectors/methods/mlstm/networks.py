@@ -7,11 +7,10 @@ import torch
 from torch import nn
 
 from limphome.detectors.learning import last_axis_mean
-from limphome.detectors.methods.mlstm.sensor_faults import KINDS, Estimates
+from limphome.detectors.methods.mlstm.sensor_faults import KINDS, MISSING, Estimates
 
 SAMPLES_A_STEP = 5  # each element of the recurrent input holds a sample and those just before it
 HIDDEN = 16
-MISSING = -8.0  # stands for a missing reading, and lies beyond any other
 
 
 class Pairs(nn.Module):
@@ -32,16 +31,30 @@ class Pairs(nn.Module):
         pairs = torch.stack([changes[:, : self.monitored] / self.usual_change, gaps / self.usual_gap], 2)
         pairs = pairs.sign() * (1 + pairs.abs()).log().clamp(max=6.0)
         pairs = torch.where(is_missing[:, : self.monitored, None, 1:], torch.full_like(pairs, MISSING), pairs)
-        pairs = pairs.reshape(-1, self.monitored, 2, self.steps, SAMPLES_A_STEP)
-        return pairs.permute(0, 3, 1, 2, 4).flatten(3)
+        return _in_steps(pairs, self.monitored, self.steps)
+
+
+class GivenPairs(nn.Module):
+    """For windows (batch, 2 × monitored, samples) that hold the pairs already."""
+
+    def __init__(self, monitored: int, window: int) -> None:
+        super().__init__()
+        self.monitored, self.steps = monitored, window // SAMPLES_A_STEP
+
+    def forward(self, windows: torch.Tensor) -> torch.Tensor:
+        return _in_steps(windows, self.monitored, self.steps)
+
+
+def _in_steps(pairs: torch.Tensor, monitored: int, steps: int) -> torch.Tensor:
+    return pairs.reshape(-1, monitored, 2, steps, SAMPLES_A_STEP).permute(0, 3, 1, 2, 4).flatten(3)
 
 
 class MultipleLstm(nn.Module):
     """An LSTM for each monitored channel. Each reads all pairs, to tell its own fault from a neighbour's."""
 
-    def __init__(self, estimates: Estimates, window: int) -> None:
+    def __init__(self, pairs: Pairs | GivenPairs) -> None:
         super().__init__()
-        self.pairs = Pairs(estimates, window)
+        self.pairs = pairs
         count, size = self.pairs.monitored, 2 * SAMPLES_A_STEP
         self.memories = nn.ModuleList(nn.LSTM(size + count, HIDDEN, batch_first=True) for _ in range(count))
         self.labels = nn.ModuleList(nn.Linear(HIDDEN, len(KINDS)) for _ in range(count))
@@ -59,9 +72,9 @@ class MultipleLstm(nn.Module):
 class ConvolutionalLstm(nn.Module):
     """Eqs. 11 to 15, convolving across the channels, and then one layer that labels them all."""
 
-    def __init__(self, estimates: Estimates, window: int) -> None:
+    def __init__(self, pairs: Pairs | GivenPairs) -> None:
         super().__init__()
-        self.pairs = Pairs(estimates, window)
+        self.pairs = pairs
         count = self.pairs.monitored
         self.gates = nn.Conv1d(2 * SAMPLES_A_STEP + HIDDEN, 4 * HIDDEN, 3, padding=1)
         self.peepholes = nn.Parameter(torch.zeros(3, HIDDEN, count))

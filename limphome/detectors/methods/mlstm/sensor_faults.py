@@ -21,6 +21,7 @@ SENSORS = {
 CONTEXT = ("roll_rad", "pitch_rad", "airspeed_command_mps", "*.command_rad", "*.command_radps", "*throttle_command")
 IMPULSE_SIZES, DRIFT_SIZES = (6, 200), (4, 60)  # in usual changes, and in usual gaps by the window's end
 SOUND_SHARE = 0.3
+MISSING = -8.0  # stands for a missing reading, and lies beyond any other
 _RIDGE = 1e-3
 
 

@@ -1,5 +1,6 @@
-"""`ts-mscnn` and its baselines `cnn` and `scnn`: classifiers that learn from labelled faults, and name the part.
+"""`ts-mscnn` and its baselines `cnn` and `scnn`: classifiers that name the faulty part.
 
+On an aircraft, `ts-mscnn` is pre-trained (`adaptation`, `isolation`). Here is how they learn from labelled faults.
 A left aileron stuck down flies just like a right one stuck up. So an alarm first makes every part suspect, which
 has the autopilot probe them, and a part is named only once the classifier is sure of it.
 """
@@ -12,13 +13,17 @@ import numpy as np
 from limphome.core.errors import InputError
 from limphome.detectors.detector import Detector
 from limphome.detectors.flight.monitor import WindowMonitor, lasting, log_odds, odds_score, threshold_for
+from limphome.detectors.flight.pretrained import given
 from limphome.detectors.flight.windows import (
     Sampling,
     Windows,
     choose_channels,
     scaled,
     scaling_of,
+    without_roll_command,
 )
+from limphome.detectors.methods.ts_mscnn.adaptation import adapted, pretrained_form
+from limphome.detectors.methods.ts_mscnn.isolation import IsolationMonitor
 from limphome.detectors.methods.ts_mscnn.paper import paper_protocol as paper_protocol
 from limphome.detectors.methods.ts_mscnn.slices import Labelled, axial_first, train_classifier
 from limphome.detectors.networks import Network
@@ -27,6 +32,8 @@ from limphome.detectors.training import DOUBTFUL_S, Training, folds, labelled_fa
 from limphome.health import NO_PART, Condition
 from limphome.recordings import Recording
 
+JUDGES_RESPONSE = True  # a command serves only to predict the motion, so `evaluate` may show them all
+EPOCHS, WINDOW = 10, 12
 SURE = 0.95  # of the chance that any part is faulty, which the part named must have
 CONFIRMING = 3  # decisions in a row
 ISOLATION_S = 8.0  # the longest that parts stay suspect
@@ -35,14 +42,31 @@ VALIDATION_ONE_IN = 5
 
 
 def fit(
-    recordings: Sequence[Recording], training: Training, *, epochs: int = 10, window: int = 12, binary: bool = False
+    recordings: Sequence[Recording],
+    training: Training,
+    *,
+    epochs: int | None = None,
+    window: int | None = None,
+    binary: bool = False,
 ) -> Detector:
     """`window` is a slice's length in steps of 0.1 s. If `binary`, all faults are one class, and no part is named."""
+    if form := pretrained_form(recordings, training, epochs=epochs, window=window, binary=binary or None):
+        return adapted(form, recordings, training)
+    return _from_scratch(recordings, training, given(epochs, EPOCHS), given(window, WINDOW), binary)
+
+
+def start(detector: Detector, runs: int) -> WindowMonitor:
+    return (IsolationMonitor if "form" in detector.settings else ClassifierMonitor)(detector, runs)
+
+
+def _from_scratch(
+    recordings: Sequence[Recording], training: Training, epochs: int, window: int, binary: bool
+) -> Detector:
     parts = {fault.target for each in recordings for fault in each.faults}
     if not parts:
         raise InputError(f"{training.method} is a classifier: it needs recordings with labelled faults.")
     targets = [NO_PART, *([] if binary else sorted(parts - {"", NO_PART}))]
-    channels, axial = axial_first(choose_channels(recordings, training))
+    channels, axial = axial_first(without_roll_command(recordings, choose_channels(recordings, training)))
     sampling = Sampling.suiting(recordings, channels, window)
     steps = [sampling.steps(each) for each in recordings]
     labels = [_labels(each, t_s, targets) for each, (t_s, _) in zip(recordings, steps, strict=True)]
@@ -136,6 +160,3 @@ class ClassifierMonitor(WindowMonitor):
 
     def alarm_score(self, evidence: np.ndarray, odds: np.ndarray) -> np.ndarray:
         return odds_score(odds, self._threshold)
-
-
-start = ClassifierMonitor
