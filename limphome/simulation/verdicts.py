@@ -9,7 +9,14 @@ from limphome.scenarios.scenario import Scenario
 Scores = Mapping[str, Any]
 
 ALSO_WHEN_HEALTHY = ("false_alarms", "crashed")
-LESS_IF_CUT_SHORT = ("time_s", "energy_wh")
+LESS_IF_CUT_SHORT = (
+    "time_s",
+    "energy_wh",
+    "cross_track_rms_m",
+    "cross_track_max_m",
+    "height_rms_m",
+    "airspeed_rms_mps",
+)
 NO_CRASH = Requirement(equals=False)
 
 

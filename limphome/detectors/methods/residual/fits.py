@@ -19,6 +19,7 @@ from limphome.health import Condition
 NOISE_BLOCKS = 20.0  # the weight, in blocks, of what was known of the noise before the window
 ROUNDS, SETTLED = 3, 1.25  # of reweighting, which ends sooner if no weight changes by more than this factor
 PINNED = 1e12  # the precision that holds an amount at one of its limits
+RECOVERED_COST = 2.0  # of going on calling a part weak that seems to have more effect than a weak one may
 PINNED_COST = 7.0  # of calling a part weak that seems to have less effect than a weak one may
 
 
@@ -31,6 +32,7 @@ class FreeAmount(Record):
     precision: float
     is_known: bool  # whether it was paid for in an earlier window
     is_pinned: bool  # at one of its limits
+    cost_at_low: float
     cost_at_high: float
 
 
@@ -90,7 +92,11 @@ def include(fit: SignatureFit, hypothesis: Hypothesis, is_known: bool, carried: 
         free.signature, free.low, free.high = signature, hypothesis.low, hypothesis.high
         free.mean, free.precision = carried[signature], 1 / (hypothesis.spread * hypothesis.spread)
         free.is_known, free.is_pinned = is_known, False
-        free.cost_at_high = PINNED_COST if hypothesis.condition == Condition.WEAK and hypothesis.high < 1 else 0.0
+        is_weak = hypothesis.condition == Condition.WEAK
+        free.cost_at_low, free.cost_at_high = (
+            RECOVERED_COST * (is_weak and is_known),
+            PINNED_COST * (is_weak and hypothesis.high < 1),
+        )
         counts.free += 1
     if hypothesis.fixed:
         fit.whole[counts.whole] = hypothesis.fixed
@@ -119,9 +125,8 @@ def fit_included(structure: Structure, filters: Filters, run: int, fit: Signatur
             likelihood -= _cost(relation.squares, filters.residuals[run, number].count)
     for index in range(count):
         free = fit.free[index]
-        likelihood -= free.precision * (free.amount - free.mean) ** 2 / 2 + free.cost_at_high * (
-            free.amount >= free.high
-        )
+        likelihood -= free.precision * (free.amount - free.mean) ** 2 / 2
+        likelihood -= free.cost_at_low * (free.amount <= free.low) + free.cost_at_high * (free.amount >= free.high)
     return likelihood - math.log(narrowing) / 2
 
 
