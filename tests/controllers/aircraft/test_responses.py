@@ -105,3 +105,31 @@ def test_the_aid_does_no_harm_in_a_shared_case(case):
     (unaided,), (aided,) = (limphome.run_batch([path], variant) for variant in ("unaided", "aided"))
     assert aided["completed"]
     assert aided["cross_track_rms_m"] < 1.25 * unaided["cross_track_rms_m"] + 1
+
+
+def batch(variant, fault, seeds, **overrides):
+    settings = ROUTE | {"faults": [fault], "model_error": 0.15, "weather.turbulence": "light"} | overrides
+    return limphome.run_batch([limphome.load_scenario("plane-healthy", settings | {"seed": n}) for n in seeds], variant)
+
+
+def test_a_reversed_elevator_is_turned_round_before_it_does_harm():
+    runs = batch("aided", {"target": "elevator", "kind": "reversed", "at_s": 15}, range(12), detector="residual")
+    assert sum(run["completed"] and run["isolated"] for run in runs) >= 11
+
+
+def test_the_throttle_damps_the_phugoid_of_a_flying_wing_with_one_elevon():
+    fault = {"target": "left_elevon", "kind": "floating", "at_s": 10}
+    runs = batch("oracle", fault, range(24), vehicle="x8", detector="none")
+    assert not any(run["crashed"] for run in runs)
+
+
+def test_the_rudder_sets_off_no_dutch_roll_for_an_aileron_that_is_hard_over():
+    trace = fly("oracle", {"target": "left_aileron", "kind": "hard_over", "at_s": 5}).outcomes["oracle"].trace
+    assert np.degrees(between(trace, "true.beta_rad", 15, 25)).std() < 1.5
+
+
+def test_a_glide_is_flown_on_the_starting_gains():
+    trace = fly("oracle", {"target": "engine", "kind": "dead", "at_s": 40}).outcomes["oracle"].trace
+    gains = trace["roll_pid.kp"]
+    assert gains.max() > 1.2 * gains[0]
+    assert gains[-1] == pytest.approx(gains[0], rel=0.01)

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import threading
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from itertools import groupby
@@ -20,6 +21,7 @@ from limphome.core.errors import InputError
 from limphome.hil.ardupilot import calibration, process
 from limphome.hil.ardupilot.binaries import find_binary
 from limphome.hil.ardupilot.parameters import accelerometers, parameter_text, read_parameters
+from limphome.hil.ardupilot.plant import LOG_LAG_S
 from limphome.hil.mavlink.link import connect, mavutil
 from limphome.hil.mavlink.station import LinkError, Station
 
@@ -60,6 +62,8 @@ def test_arduplane_takes_off_with_its_checks_on_and_flies_the_route(tmp_path):
     parameters = {each.Name: each.Value for each in logged(tmp_path / "healthy.BIN", "PARM")}
     assert parameters["ROLL_LIMIT_DEG"] == 33
     assert parameters.get("ARMING_CHECK", 1) == 1 and parameters.get("ARMING_SKIPCHK", 0) == 0
+    told_s = logged(tmp_path / "healthy.tlog", "ATTITUDE")[-1].time_boot_ms / 1e3 - LOG_LAG_S
+    assert logged(tmp_path / "healthy.BIN", "ATT")[-1].TimeUS / 1e6 >= told_s
     # What the detectors get is what a reader finds in the .tlog.
     log = limphome.read(tmp_path / "healthy.tlog")
     for name in ("pitch_rate_radps", "specific_force_z_mps2", "magnetic_x_t"):
@@ -313,6 +317,18 @@ def test_a_sitl_that_is_already_running_flies_the_scenario_and_is_mended(tmp_pat
         if each.param_id == "SIM_ENGINE_FAIL"
     ]
     assert masks[0] == masks[-1] != max(masks)
+
+
+def test_a_sitl_that_is_already_running_gets_its_own_parameters_back(tmp_path):
+    aileron = {"target": "left_aileron", "kind": "stuck", "at_s": 5}
+    with users_sitl() as address:
+        settings = {"ardupilot.physics": "ardupilot", "ardupilot.address": address, **HIGH_ROUTE}
+        fly("plane-healthy", "oracle", out=tmp_path, faults=[aileron], duration_s=20, **settings)
+    values = defaultdict(list)
+    for each in logged(tmp_path / "oracle.tlog", "PARAM_VALUE"):
+        values[each.param_id].append(each.param_value)
+    assert len(set(values["KFF_RDDRMIX"])) > 1
+    assert values["KFF_RDDRMIX"][0] == values["KFF_RDDRMIX"][-1]
 
 
 @pytest.mark.parametrize(

@@ -170,15 +170,19 @@ def supposed_inputs(
             total += is_needed
     inputs, usual = np.empty((2, count, total)), np.empty((2, count))
     for run in runs:
-        usual[0], usual[1] = 1.0, 0.0
-        usual[0, : len(mean)], usual[1, : len(mean)] = mean[:, run], slope[:, run]
+        for index in range(count):
+            usual[0, index] = mean[index, run] if index < len(mean) else 1.0
+            usual[1, index] = slope[index, run] if index < len(mean) else 0.0
         elapsed_s, first = (ages[run] + 0.5) * block_s, cases[run, 0]
         for number, signature in enumerate(signatures):
             if signature.change in (Change.STEP, Change.RAMP) and amounts[run, number]:
                 _add_error(usual, signature, -amounts[run, number], elapsed_s, 0.0)
-        end = cases[run].max() + 1
+        end = first
+        for case in cases[run]:
+            end += case >= 0
         for index in range(count):
-            inputs[0, index, first:end], inputs[1, index, first:end] = usual[0, index], usual[1, index]
+            for case in range(first, end):
+                inputs[0, index, case], inputs[1, index, case] = usual[0, index], usual[1, index]
         # Each window takes a sensor's error as a step at its start, so that the step which ends the error shows.
         jump_per_s = 1 / block_s if ages[run] == 0 else 0.0
         for number, signature in enumerate(signatures):

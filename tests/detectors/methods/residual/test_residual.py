@@ -51,6 +51,31 @@ def test_it_suspects_both_ailerons_until_a_probe_tells_them_apart():
     assert said[-1] == ("right_aileron", "stuck")
 
 
+def test_it_names_two_ailerons_that_stick_at_once():
+    faults = [{"target": f"{side}_aileron", "kind": "stuck", "at_s": 20, "angle_deg": 4} for side in ("left", "right")]
+    runs = runs_with(None, seeds=range(8), faults=faults, duration_s=70)
+    assert sum(run["isolated"] for run in runs) >= 7
+
+
+def test_it_names_no_sound_part_in_the_spin_that_a_fault_brings():
+    runs = runs_with({"target": "rudder", "kind": "hard_over"}, seeds=range(8))
+    assert min(run["stall_margin_deg"] for run in runs) < 0
+    assert {each["target"] for run in runs for each in run["alarms"] if each["condition"] != "suspect"} == {"rudder"}
+
+
+def test_thrust_that_fades_slowly_is_not_put_down_to_the_accelerometer():
+    fault = {"target": "engine", "kind": "lost_effectiveness", "severity": 0.8, "ramp_s": 7}
+    runs = runs_with(fault, "plane-healthy", range(8), vehicle="aerosonde", **{"route.speed_mps": 25})
+    assert [(run["isolated"], run["false_alarms"]) for run in runs] == [(True, 0)] * 8
+
+
+def test_it_leaves_a_runaway_thruster_to_the_shaft_watch():
+    [run] = run_batch([load_scenario("usv-runaway")])
+    assert run["isolation_delay_s"] < 5
+    said = {each["condition"] for each in run["alarms"] if each["detector"] == "residual"}
+    assert not said & {"stuck", "offset", "reversed"}
+
+
 def test_an_hour_of_healthy_flight_raises_no_alarm():
     runs = runs_with(None, seeds=range(32), duration_s=120)
     assert [run["alarms"] for run in runs] == [[]] * 32
