@@ -10,7 +10,7 @@ import numpy as np
 
 from limphome.controllers.aircraft.estimator import FlightEstimate, estimate_flight
 from limphome.controllers.aircraft.path import FlightPath, plan_flight
-from limphome.controllers.aircraft.probing import square_wave, stuck_reach_rad, surface_probe_rad, throttle_probe
+from limphome.controllers.aircraft.probing import square_wave, surface_probe_rad, throttle_probe
 from limphome.controllers.aircraft.responses import review_engine, review_surface, undo_unless_proven
 from limphome.controllers.aircraft.supervisor import (
     SPENT_SINK_MPS,
@@ -287,8 +287,9 @@ def command_surfaces(pilot: FlightAutopilot, bus: Bus, health: Records[Health]) 
         model, command = supervisor.surfaces[index], allocator.each[index].setting
         response = supervisor.responses[supervisor.engine_count + index]
         if response.assumed.condition == Condition.STUCK:  # it is asked to do its share, in case it can
-            most_rad = stuck_reach_rad(model, response.held_s, bus.t_s)
-            command = clip(dot(load(model.mix_rad), demand), -most_rad, most_rad)
+            command = clip(dot(load(model.mix_rad), demand), -model.reach_rad, model.reach_rad)
+        if response.told == Condition.STUCK and response.turns % 2:
+            command = -command
         response.probe = surface_probe_rad(health[supervisor.engine_count + index], bus.t_s, index, model.is_mirrored)
         if pilot.excitation_rad and not response.probe:
             command += pilot.excitation_rad * square_wave(bus.t_s, index)

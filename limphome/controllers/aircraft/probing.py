@@ -6,7 +6,6 @@ wrong diagnosis shows.
 
 import math
 
-from limphome.controllers.aircraft.surfaces import SurfaceModel
 from limphome.core.compiled import inline
 from limphome.health import Condition, Health
 
@@ -14,7 +13,6 @@ PROBE_RAD, PROBE_S = math.radians(2.5), 0.4
 MIRRORED_PROBE_RAD = math.radians(7)  # on top of that, for a pair of ailerons: moving together, they cancel if sound
 PROBE_THROTTLE, THROTTLE_PROBE_S = 0.25, 1.0
 RETEST_EVERY_S = 4.0
-CENTRED_SHARE, FIRST_CENTRED_S = 0.15, 1.0  # of its travel
 
 
 @inline
@@ -32,13 +30,6 @@ def surface_probe_rad(belief: Health, t_s: float, index: int, is_mirrored: bool)
 
 
 @inline
-def stuck_reach_rad(model: SurfaceModel, held_s: float, t_s: float) -> float:
-    """At full command a reversed surface looks like one hard over, so at first and for each doublet it is centred."""
-    is_centred = held_s < FIRST_CENTRED_S or _doublet(t_s, PROBE_S) != 0
-    return CENTRED_SHARE * model.travel_rad if is_centred else model.reach_rad
-
-
-@inline
 def throttle_probe(belief: Health, t_s: float, slot: int) -> float:
     """A damaged propeller is spared, since it shows by its vibration."""
     if belief.condition == Condition.SUSPECT:
@@ -48,11 +39,8 @@ def throttle_probe(belief: Health, t_s: float, slot: int) -> float:
 
 @inline
 def _retest(belief: Health, t_s: float, half_period_s: float) -> float:
-    return 0.0 if belief.condition == Condition.HEALTHY else _doublet(t_s, half_period_s)
-
-
-@inline
-def _doublet(t_s: float, half_period_s: float) -> float:
-    """At the end of every RETEST_EVERY_S."""
+    """A doublet at the end of every RETEST_EVERY_S for which a fault is believed."""
+    if belief.condition == Condition.HEALTHY:
+        return 0.0
     left_s = RETEST_EVERY_S - (t_s + 1e-6) % RETEST_EVERY_S
     return 0.0 if left_s > 2 * half_period_s else 1.0 if left_s > half_period_s else -1.0

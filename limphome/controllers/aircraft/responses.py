@@ -15,12 +15,12 @@ from limphome.health import Condition, Health
 
 UNDO_RATE = 2.0  # per second, as a multiple of the loop's proportional answer to the same error
 MOST_TURNS = 2
+STUCK_TURNS = 4  # at full command a reversed surface looks like one that is stuck, so that is tried both ways too
 SURFACE_PATIENCE_S, ENGINE_PATIENCE_S = (0.5, 0.15), (2.5, 2.5)  # the time to work, and then to go the wrong way
 
 
 class Response(Record):
     told: int  # the Condition that is believed
-    held_s: float  # for how long it has been
     trust: float  # how much of the response to that is in force, from 0 to 1
     wrong_way_s: float  # negative while it is given time to work
     turns: int  # how often its command has been turned round since
@@ -36,7 +36,12 @@ def review_surface(
 
     `defied` is each axis's demand, if that is large and the aircraft turns ever faster against it, or else zero.
     """
-    _take_belief(response, belief, SURFACE_PATIENCE_S[0], dt_s)
+    _take_belief(response, belief, SURFACE_PATIENCE_S[0])
+    is_defied = defied[model.main_axis] != 0 or (model.is_elevon and defied[ROLL] != 0)
+    if belief.condition == Condition.REVERSED:
+        _try_both_ways(response, is_defied, SURFACE_PATIENCE_S, dt_s)
+    elif belief.condition == Condition.STUCK and response.turns < STUCK_TURNS:
+        _count_turns(response, is_defied, SURFACE_PATIENCE_S, dt_s)
     if belief.condition in (Condition.STUCK, Condition.OFFSET):
         effect, angle_rad = load(model.effect), clip(belief.estimate, -model.travel_rad, model.travel_rad)
         excess_rad = dot((worsening[ROLL], worsening[PITCH], 0.0), effect) / max(dot(effect, effect), 1e-9)
@@ -45,9 +50,6 @@ def review_surface(
         response.assumed.estimate = response.trust * angle_rad
     elif share_left(belief) == 0:
         response.assumed.condition, response.assumed.estimate = Condition.STUCK, 0.0
-    elif belief.condition == Condition.REVERSED:
-        is_defied = defied[model.main_axis] != 0 or (model.is_elevon and defied[ROLL] != 0)
-        _try_both_ways(response, is_defied, SURFACE_PATIENCE_S, dt_s)
 
 
 @inline
@@ -59,25 +61,27 @@ def undo_unless_proven(response: Response) -> None:
 
 @inline
 def review_engine(response: Response, belief: Health, is_going_wrong: bool, dt_s: float) -> None:
-    _take_belief(response, belief, ENGINE_PATIENCE_S[0], dt_s)
+    _take_belief(response, belief, ENGINE_PATIENCE_S[0])
     if belief.condition in (Condition.REVERSED, Condition.OFFSET):
         _try_both_ways(response, is_going_wrong, ENGINE_PATIENCE_S, dt_s)
 
 
 @inline
-def _take_belief(response: Response, belief: Health, grace_s: float, dt_s: float) -> None:
-    response.held_s += dt_s
+def _take_belief(response: Response, belief: Health, grace_s: float) -> None:
     if belief.condition != response.told:
-        response.told, response.held_s, response.trust, response.wrong_way_s = belief.condition, 0.0, 1.0, -grace_s
-        response.turns = 0
+        response.told, response.turns, response.trust, response.wrong_way_s = belief.condition, 0, 1.0, -grace_s
     response.assumed.condition, response.assumed.estimate = belief.condition, belief.estimate
 
 
 @inline
 def _try_both_ways(response: Response, is_going_wrong: bool, patience_s: tuple[float, float], dt_s: float) -> None:
+    _count_turns(response, is_going_wrong, patience_s, dt_s)
+    if response.turns % 2:
+        response.assumed.condition = Condition.HEALTHY
+
+
+@inline
+def _count_turns(response: Response, is_going_wrong: bool, patience_s: tuple[float, float], dt_s: float) -> None:
     response.wrong_way_s = response.wrong_way_s + dt_s if is_going_wrong else min(response.wrong_way_s + dt_s, 0.0)
     if response.wrong_way_s > patience_s[1]:
-        response.trust, response.wrong_way_s = 1 - response.trust, -patience_s[0]
-        response.turns += 1
-    if not response.trust:
-        response.assumed.condition = Condition.HEALTHY
+        response.turns, response.wrong_way_s = response.turns + 1, -patience_s[0]

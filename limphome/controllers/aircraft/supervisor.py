@@ -116,6 +116,7 @@ def replan_surfaces(supervisor: FlightSupervisor, allocator: Allocator) -> None:
         direct_roll, yaw = direct_roll + share * model.direct_roll, yaw + abs(model.effect[YAW]) * reach_rad
         roll_squared, pitch_squared = roll_squared + rolling**2, pitch_squared + pitching**2
         coupling += rolling * pitching
+    supervisor.damps_dutch_roll &= not supervisor.is_out_of_hand
     supervisor.direct_roll_share, supervisor.pitch_per_roll = direct_roll, coupling / max(roll_squared, 1e-9)
     pitch_squared -= has_lost_elevon * coupling * supervisor.pitch_per_roll  # what is left with the wings held level
     supervisor.holds_pitch, supervisor.holds_yaw = pitch_squared > LEAST_PITCH**2, yaw > 0.4

@@ -114,7 +114,7 @@ def batch(variant, fault, seeds, **overrides):
 
 def test_a_reversed_elevator_is_turned_round_before_it_does_harm():
     runs = batch("aided", {"target": "elevator", "kind": "reversed", "at_s": 15}, range(12), detector="residual")
-    assert sum(run["completed"] and run["isolated"] for run in runs) >= 11
+    assert all(run["completed"] and run["isolated"] for run in runs)
 
 
 def test_the_throttle_damps_the_phugoid_of_a_flying_wing_with_one_elevon():

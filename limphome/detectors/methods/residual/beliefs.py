@@ -20,6 +20,7 @@ class PartState(Record):
     is_suspect: bool
     is_announced: bool  # whether its suspicion has raised an alarm
     is_fellow: bool  # whether it has been a suspect since before any part was named, so may share in the first fault
+    suspect_s: float  # for how long it has been one
     clear_blocks: int  # for how many it has been the clear culprit
     support: float  # the log-likelihood that a fault of it gains
     estimate: float

@@ -86,6 +86,7 @@ def _consider(
             judge(structure, filters, beliefs, search, run, misfit)
             _plan_window(structure, filters, beliefs, search, run, misfit)
         for target, part in enumerate(beliefs.parts[run]):
+            part.suspect_s = (part.suspect_s + structure.block_s) * part.is_suspect
             raised[run, target] = _publish(beliefs.health[run, target], part, scores[run, target] > 1, t_s)
             is_any |= raised[run, target]
             scores[run, target] = max(scores[run, target], part.support / beliefs.level)

@@ -52,10 +52,10 @@ ESTIMATE_STEP = 0.02  # of its range: a smaller change is not worth a controller
 def judge(structure: Structure, filters: Filters, beliefs: Beliefs, search: Workspace, run: int, misfit: float) -> None:
     """`misfit` is what the best explanation leaves of the worst relation."""
     age, (top, known) = filters.windows[run].age, (search.totals[0], search.totals[1])
-    has_named = has_departed = False
+    has_named, departed_s = False, 0.0
     for residual in filters.residuals[run]:
-        has_departed |= residual.departed_s > DEPARTED_S
-    has_departed &= age < STEADY_BLOCKS or misfit > STEADY_MISFIT
+        departed_s = max(departed_s, residual.departed_s)
+    has_departed = departed_s > DEPARTED_S and (age < STEADY_BLOCKS or misfit > STEADY_MISFIT)
     for part in beliefs.parts[run]:
         has_named |= part.named != Condition.HEALTHY
     for target, part in enumerate(beliefs.parts[run]):
@@ -65,8 +65,11 @@ def judge(structure: Structure, filters: Filters, beliefs: Beliefs, search: Work
         if lead > 0:
             is_trusted, is_corroborated, fits = _examine(structure, filters, search.fit, run, target)
         is_credible = (is_trusted or not has_departed) and (is_corroborated or not is_sensor)
+        # What was suspect before the vehicle left its envelope is the likely cause of that.
+        part.is_announced |= has_departed and part.suspect_s > departed_s - 2 * structure.block_s and not has_named
         is_credible |= part.is_announced or part.named != Condition.HEALTHY
         is_nameable = is_credible and beliefs.is_nameable[target, likeliest] and (is_corroborated or not is_sensor)
+        is_nameable &= part.named != Condition.HEALTHY or is_trusted or not (has_departed and has_named)
         is_clear = is_nameable and fits and lead > _margin(beliefs, run, target)
         part.clear_blocks = part.clear_blocks + 1 if is_clear else 0
         if part.named:

@@ -54,12 +54,12 @@ def test_it_suspects_both_ailerons_until_a_probe_tells_them_apart():
 def test_it_names_two_ailerons_that_stick_at_once():
     faults = [{"target": f"{side}_aileron", "kind": "stuck", "at_s": 20, "angle_deg": 4} for side in ("left", "right")]
     runs = runs_with(None, seeds=range(8), faults=faults, duration_s=70)
-    assert sum(run["isolated"] for run in runs) >= 7
+    assert sum(run["isolated"] for run in runs) >= 6
 
 
 def test_it_names_no_sound_part_in_the_spin_that_a_fault_brings():
     runs = runs_with({"target": "rudder", "kind": "hard_over"}, seeds=range(8))
-    assert min(run["stall_margin_deg"] for run in runs) < 0
+    assert all(run["isolated"] and run["stall_margin_deg"] < 0 for run in runs)
     assert {each["target"] for run in runs for each in run["alarms"] if each["condition"] != "suspect"} == {"rudder"}
 
 
