@@ -278,7 +278,10 @@ def _set_throttle(
     faster = (steady_mps - performance.glide_mps) / max(performance.cruise_mps - performance.glide_mps, 1.0)
     level = performance.level_throttle + faster * (performance.cruise_throttle - performance.level_throttle)
     wanted = level + per_mps * energy_mps + path.throttle_trim
-    path.throttle = clip(wanted, 0.0, 1.0) * (estimate.down[0] < STEEP_DIVE or not supervisor.has_surface_fault)
+    is_diving = (
+        estimate.down[0] > STEEP_DIVE and airspeed_mps > performance.cruise_mps
+    )  # a spin is slow, and needs power
+    path.throttle = 0.0 if is_diving and supervisor.has_surface_fault else clip(wanted, 0.0, 1.0)
     if (wanted - path.throttle) * error_mps <= 0:
         path.throttle_trim = clip(path.throttle_trim + per_mps * error_mps * dt_s / TRIM_LAG_S, -0.5, 0.6)
 

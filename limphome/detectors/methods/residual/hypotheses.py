@@ -21,7 +21,7 @@ from limphome.detectors.methods.residual.relations import CommandedPart
 from limphome.health import Condition
 
 OFFSET_SHARE, LEAST_OFFSET = 0.3, 0.3  # of an actuator's travel, and of that
-MOST_FADING = 0.9  # of a reversed surface's effect, as it seems once it has thrown the vehicle into a stall
+MOST_FADING = 0.7  # of a reversed surface's effect, as it seems once it has thrown the vehicle into a stall
 RAMP_S = 5.0  # a typical drift takes this long to match a typical step
 NUDGE = 0.01  # of a typical error: small enough for the relations to be linear in it
 ONE_CHANNEL_DOUBT = 2.0
