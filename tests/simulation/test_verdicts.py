@@ -38,6 +38,10 @@ FALSE_PASSES = {
         },
         "time_s",
     ),
+    "on track only by coming down": (
+        {"faults": [HARD_OVER | {"at_s": 5}], "require": {"crashed": "any", "cross_track_rms_m": {"max": 500}}},
+        "cross_track_rms_m",
+    ),
 }
 
 

@@ -130,10 +130,11 @@ def _drop(structure: Structure, filters: Filters, beliefs: Beliefs, run: int, pl
 
 @inline
 def _is_time_to_weigh(filters: Filters, beliefs: Beliefs, run: int) -> bool:
-    age, is_close = filters.windows[run].age, False
+    window, is_close = filters.windows[run], False
     for part in beliefs.parts[run]:
-        is_close |= part.is_announced and (part.clear_blocks > 0 or age < WINDOW) and filters.windows[run].retries < 2
-    return is_close or age % LAZY_EVERY == 0 or (age < EAGER_BLOCKS and filters.windows[run].tests_all)
+        is_close |= part.is_announced and (part.clear_blocks > 0 or window.age < WINDOW) and window.retries < 2
+    is_eager = window.age < EAGER_BLOCKS and window.tests_all and window.retries == 0
+    return is_close or is_eager or window.age % LAZY_EVERY == 0
 
 
 @inline
@@ -161,7 +162,8 @@ def _plan_window(
     window.is_tainted = is_unsettled and window.retries < MOST_RETRIES
     window.retries = window.retries + 1 if window.is_tainted else 0
     if is_named or is_doubtful or window.is_tainted:
-        window.is_due, window.tests_all = True, is_doubtful or window.is_tainted
+        is_worth_a_search = window.is_tainted and (window.retries == 1 or not is_named)
+        window.is_due, window.tests_all = True, is_doubtful or is_worth_a_search
         for target, part in enumerate(beliefs.parts[run]):
             filters.is_tested[run, target] = window.tests_all or part.named != Condition.HEALTHY
         for place, number in enumerate(beliefs.supposed[run]):
