@@ -85,6 +85,7 @@ def cross_validate(name, folder, horizon_s, folds, only, every=1):
         )
         fit = timed_fit(EXAMPLES / f"{name}.toml", seen[::every], horizon_s=horizon_s)
         validations.append(limphome.validate(fit.vehicle, unseen, horizon_s=horizon_s))
+        report(f"  fold {fold}", validations[-1:])
     report(name, validations)
 
 
