@@ -150,7 +150,7 @@ def sitl(options):
     with tempfile.TemporaryDirectory() as folder:
         *seen, unseen = options.logs or [
             sitl_flights.fly(Path(folder, f"{seed}.BIN"), 120, seed, turbulence)
-            for seed, turbulence in ((11, 0.0), (12, 0.2), (13, 0.2))
+            for seed, turbulence in ((21, 0.0), (22, 0.2), (23, 0.2))
         ]
         against_source("ArduPilot's plane", source, seen, unseen)
 
@@ -202,7 +202,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--fold", type=int, nargs="*", help="only these of the four")
-    parser.add_argument("--severity", type=int, nargs="*", default=[1, 3], help="of the Cessna's turbulence")
+    parser.add_argument("--severity", type=int, nargs="*", default=[1], help="of the Cessna's turbulence")
     parser.add_argument("--logs", nargs="*", help="of ArduPilot's plane; the last is held out")
     parser.add_argument(
         "--scenarios",

@@ -11,7 +11,6 @@ from limphome.core.output import output_file, output_folder, whole_file, whole_f
 from limphome.core.typed_files import read_text
 from limphome.dynamics.parts import Vehicle
 from limphome.recordings import ReadOptions
-from limphome.reports.validation import plot_validation
 from limphome.scenarios.catalogue import VEHICLES, find
 from limphome.simulation.loading import load_vehicle
 from limphome.studies.fitting.kinds.kind import fitting_of
@@ -46,6 +45,8 @@ def fit(
     with output_file(out) as path:
         found = fit_vehicle(rough, read_sources(sources, reading), horizon_s)
         if path:
+            from limphome.reports.validation import plot_validation
+
             with whole_file(path) as text, whole_file(plot_beside(path)) as plot:
                 text.write_text(fitted_text(found), encoding="utf-8")
                 plot.write_bytes(plot_validation(found.validation))
@@ -74,6 +75,8 @@ def validate(
     with output_folder(out) as folder:
         validation = validate_vehicle(loaded, read_sources(sources, reading), horizon_s)
         if folder:
+            from limphome.reports.validation import plot_validation
+
             with whole_files(folder, VALIDATION_FILES) as scratch:
                 figures, plot, copy = (scratch / name for name in VALIDATION_FILES)
                 figures.write_text(json.dumps(validation.summary(), indent=2), encoding="utf-8")

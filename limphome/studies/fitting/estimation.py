@@ -16,7 +16,15 @@ from limphome.core.errors import DivergenceError, InputError
 from limphome.dynamics.parts import Vehicle
 from limphome.studies.fitting.kinds.kind import KindFitting
 from limphome.studies.fitting.least_squares import Problem, improve
-from limphome.studies.fitting.noise import MAD_TO_DEVIATION, Noise, first_noise, following_noise, likelier, white_noise
+from limphome.studies.fitting.noise import (
+    MAD_TO_DEVIATION,
+    Noise,
+    first_noise,
+    following_noise,
+    likelier,
+    roughness,
+    white_noise,
+)
 from limphome.studies.fitting.parameters import Parameter, changed, values_at
 from limphome.studies.fitting.replay import Candidate, Filtered, Replayer, in_parallel
 from limphome.studies.fitting.shooting import Shots
@@ -28,7 +36,7 @@ FIRST_WORTH, FULL_WORTH = 20.0, 150.0  # of a block. At first the priors count f
 SETTLED = 0.5  # a round that moves no parameter further than this many deviations is the last
 UNSHOWN = 0.8  # the share of its prior's deviation that is left to a parameter which the logs do not show
 DISTRUST = 10.0  # times the process noise, so that a prediction starts from the logged motion and not the model's
-NOISE_ROUNDS = 5
+NOISE_ROUNDS, NEW_LOG_ROUNDS = 5, 2
 HUBER_DEVIATIONS = 1.5
 
 
@@ -116,7 +124,14 @@ class Estimate:
         passes = self.filtered(stretches)
         whiten = Whitener(passes)
         improved = self._improved(lambda candidate: whiten(self._innovations(candidate, passes)), _blocks(passes))
-        return replace(improved, noise=likelier(self.noise, (each.evidence for each in passes), self.replayer.states))
+        return replace(improved, noise=self._likelier(passes))
+
+    def accustomed_to(self, stretches: Sequence[LogStretch]) -> Self:
+        """With the noise of logs that it has not yet seen."""
+        estimate = self
+        for _ in range(NEW_LOG_ROUNDS):
+            estimate = replace(estimate, noise=estimate._likelier(estimate.filtered(stretches)))
+        return estimate
 
     def by_output_error(self, stretches: Sequence[LogStretch], horizon_s: float, refilter: bool = True) -> Self:
         """After a round on predictions that run from the filter's state to the horizon with no correction."""
@@ -143,6 +158,10 @@ class Estimate:
             is_shown[worst := doubts.argmax()] = False
             covariance -= np.outer(covariance[worst], covariance[worst]) / covariance[worst, worst]
         return replace(self, is_shown=is_shown)
+
+    def _likelier(self, passes: Sequence[Filtered]) -> Noise:
+        noise = likelier(self.noise, (each.evidence for each in passes), self.replayer.states)
+        return noise._replace(roughness=roughness(self.noise, ((each.stretch.log, each.evidence) for each in passes)))
 
     def _innovations(self, candidate: Candidate, passes: Sequence[Filtered]) -> np.ndarray:
         return np.concatenate([self.replayer.refiltered(candidate, each, False).innovations for each in passes])

@@ -34,14 +34,20 @@ class Step(NamedTuple):
     size: float  # the largest change of a parameter, in its own deviations
 
 
+class _Trial(NamedTuple):
+    point: np.ndarray
+    cost: float
+    gradient: np.ndarray  # half of it, by the step's Jacobian
+
+
 def improve(problem: Problem, point: np.ndarray, limits: np.ndarray, is_free: np.ndarray) -> Step:
     """One Jacobian, and a few trials along it. Parameters that are not free go back to their rough values."""
     here = problem.residuals(point)
     slopes = _slopes(problem, point, here, limits)
     gram, pull = _products(slopes, slopes), _products(slopes, here[None])[:, 0]
     identity = np.eye(len(point))
-    best = -np.linalg.solve(gram + identity, pull + point)
-    scatter = _scatter(slopes, here + best.astype(np.float32) @ slopes, problem.blocks)
+    unbounded = -np.linalg.solve(gram + identity, pull + point)
+    scatter = _scatter(slopes, here + unbounded.astype(np.float32) @ slopes, problem.blocks)
     # Each direction that the data decide should have a scatter equal to its curvature. Any excess discounts them.
     inverse = np.linalg.inv(gram + identity)
     weight = min(np.trace(inverse @ gram) / max(np.trace(inverse @ scatter), 1e-12), 1.0)
@@ -49,21 +55,28 @@ def improve(problem: Problem, point: np.ndarray, limits: np.ndarray, is_free: np
     curvature = weight * gram + identity
     covariance = _sandwich(curvature, weight**2 * scatter + identity)
 
-    def cost(at: np.ndarray, residuals: np.ndarray) -> float:
-        return weight * float(residuals @ residuals) + at @ at
+    def trial_at(at: np.ndarray) -> _Trial:
+        residuals = here if (at == point).all() else problem.residuals(at)
+        cost = weight * float(residuals @ residuals) + at @ at
+        return _Trial(at, cost, weight * _products(slopes, residuals[None])[:, 0] + at)
 
-    reached, damping = np.where(is_free, point, 0.0), LEAST_DAMPING
-    residuals = here if (reached == point).all() else problem.residuals(reached)
-    for _ in range(MOST_TRIALS):  # Levenberg-Marquardt, with the one Jacobian
-        gradient = weight * _products(slopes, residuals[None])[:, 0] + reached
-        change = _bounded(curvature + damping * identity, gradient, limits - reached, is_free)
-        if change @ curvature @ change < NEGLIGIBLE:
-            break
-        tried = problem.residuals(trial := np.clip(reached + change, *limits))
-        if cost(trial, tried) < cost(reached, residuals):
-            reached, residuals = trial, tried
+    def moved(start: _Trial) -> _Trial:
+        change = _bounded(curvature + damping * identity, start.gradient, limits - start.point, is_free)
+        return trial_at(np.clip(start.point + change, *limits))
+
+    best, damping = trial_at(np.where(is_free, point, 0.0)), LEAST_DAMPING
+    for _ in range(MOST_TRIALS if np.isfinite(best.cost) else 0):  # Levenberg-Marquardt, with the one Jacobian
+        trial = moved(best)
+        if best.cost < trial.cost < np.inf:  # it may only have run up the side of a curved valley
+            trial = moved(trial)
+        change, gain = trial.point - best.point, best.cost - trial.cost
+        if gain > 0:
+            best, damping = trial, max(damping / 4, LEAST_DAMPING)
         else:
-            damping = 4 * max(damping, change @ curvature @ change / (change @ change))
+            damping = max(4 * damping, change @ curvature @ change / max(change @ change, 1e-12))
+        if abs(gain) < NEGLIGIBLE:
+            break
+    reached = best.point
     return Step(reached, covariance, float(np.max(np.abs(reached - point) / np.sqrt(np.diag(covariance)))))
 
 

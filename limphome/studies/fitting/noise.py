@@ -1,7 +1,8 @@
 """How noisy the samples are and how far the motion strays from the model, by maximum likelihood."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +32,7 @@ class Noise(NamedTuple):
     first: np.ndarray  # of each state at the start
     states: np.ndarray  # (causes, states): what a second adds, for each unit of each cause
     samples: np.ndarray  # of one reading of each output
+    roughness: Mapping[str, float] = MappingProxyType({})  # by log: a factor on `states`, since some days are rougher
 
 
 def first_noise(states: Sequence[State], outputs: Sequence[Output], stretches: Sequence[LogStretch]) -> Noise:
@@ -58,7 +60,17 @@ def likelier(noise: Noise, evidences: Iterable[Evidence], states: Sequence[State
         np.where([each.is_per_log for each in states], np.minimum(spreads, MOST_SPREAD * priors), noise.first),
         np.clip(noise.states * _ratio(of_states), LEAST_NOISE * wanders, most * wanders),
         np.maximum(noise.samples * _ratio(of_samples), 1e-12),
+        noise.roughness,
     )
+
+
+def roughness(noise: Noise, evidences: Iterable[tuple[str, Evidence]]) -> dict[str, float]:
+    """The same step for each log's factor, less what the logs have in common."""
+    totals: dict[str, np.ndarray] = {}
+    for log, each in evidences:
+        totals[log] = totals.get(log, 0.0) + (each.states * noise.states).sum(axis=(1, 2))
+    common = _ratio(np.sum(list(totals.values()), axis=0)[:, None])[0]
+    return {log: noise.roughness.get(log, 1.0) * _ratio(each[:, None])[0] / common for log, each in totals.items()}
 
 
 def _wanders(states: Sequence[State]) -> np.ndarray:

@@ -96,14 +96,17 @@ def fit_vehicle(rough: Vehicle, recordings: Iterable[Recording], horizon_s: floa
             for share in SHORTER_HORIZONS:
                 estimate = replace(estimate, noise=forecasting_noise(replayer, estimate.vehicle, sample, horizon_s))
                 estimate = estimate.by_output_error(fitted, share * horizon_s)
-        else:
-            estimate = replace(estimate, noise=first_noise(replayer.states, replayer.outputs, sample))
+        else:  # feedback has biased the values, and with so much noise the first rounds are equation error again
+            noise = first_noise(replayer.states, replayer.outputs, sample)
+            estimate = replace(estimate, noise=noise, point=np.zeros_like(estimate.point))
             for _ in range(FIRST_ROUNDS):
                 estimate = stage(estimate, sample)
         log.info("Refining by %s error.", "output" if by_output_error else "filter")
         estimate = _settled(replace(estimate, worth=FULL_WORTH), stage, fitted, MOST_ROUNDS, advance)
         log.info("Validating on %s, and then fitting to all.", held_out)
         validation = _validation(replayer, estimate.vehicle, held, horizon_s)
+        if not by_output_error:
+            estimate = estimate.accustomed_to(stretches)
         estimate = _settled(stage(estimate, stretches).without_the_unshown(), stage, stretches, LAST_ROUNDS, advance)
     if estimate.is_shown.mean() < LEAST_SHOWN:
         raise InputError(

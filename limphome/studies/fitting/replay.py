@@ -121,7 +121,7 @@ class Replayer:
             )
         wind_mps = np.ascontiguousarray(stretch.wind_mps[:, : len(self._layout.input_words)])
         drive = Drive(commands, wind_mps, np.array([[0, steps]]), start, self._lead)
-        causes = _causes(commands, candidate.vehicle) * self.step_s
+        causes = _causes(commands, candidate.vehicle) * self.step_s * noise.roughness.get(stretch.log, 1.0)
         floors = np.array([each.floor for each in self.outputs])[samples.output]
         linear = Linearisation(np.empty((steps, states, states)), *np.empty((2, count, states)))
         sample_noise = noise.samples[samples.output] / counts + floors**2

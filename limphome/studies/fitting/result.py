@@ -82,11 +82,12 @@ def fit_of(
         estimate.rough, {key: _rounded(each) for key, each in values_at(parameters, point).items()} | noise
     )
     try:
-        replayer.kind.check(vehicle)
+        vehicle = changed(vehicle, repairs := replayer.kind.repairs(vehicle))
     except InputError as error:
         raise InputError(
             f"The vehicle that fits these logs best cannot be simulated, so no file is written. {error}"
         ) from None
+    notes = [*notes, *(f"{key} is changed to {value:g}, or it could not be trimmed." for key, value in repairs.items())]
     record = validation.record(vehicle, f"{held_out} held out from the fit", replayer.kind.headline)
     vehicle = changed(vehicle, {"uncertainty": {"unknowns": spreads}, "validation": record})
     if far := [next(iter(each.keys)) for each, at in zip(parameters, point, strict=True) if abs(at) > FAR_DEVIATIONS]:

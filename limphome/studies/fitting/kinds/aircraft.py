@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from limphome.core.errors import InputError
 from limphome.core.maths import RAD_PER_DEG
 from limphome.core.records import Records
 from limphome.core.vectors import quaternion_of, rotation_of, to_body
@@ -17,7 +19,7 @@ from limphome.dynamics.aircraft.performance import performance_of
 from limphome.dynamics.aircraft.physics import AircraftState
 from limphome.recordings.logs import common
 from limphome.studies.fitting.kinds.kind import KindFitting, Output, Series, State, first_of
-from limphome.studies.fitting.parameters import Parameter, Priors, twins, within
+from limphome.studies.fitting.parameters import Parameter, Priors, changed, twins, within
 from limphome.studies.fitting.replay_kernel import compile_replay
 
 POSITION, VELOCITY, ATTITUDE, RATES, FORCES = (
@@ -27,6 +29,7 @@ TICK_S = 0.02
 CLEARANCE_M = 2000.0  # the plant's ground is put this far down, since a log may go below where it started
 LEAST_HEIGHT_M = 5.0  # above where it was last slow
 THIN_AIR_M = 300.0  # above the sea, where the density is 3% down
+LOWER_STALLS = (0.9, 0.8, 0.7, 0.6)
 STEEPEST_RAD = math.radians(70)  # nearer the vertical, roll and yaw angles mean little
 
 PITCHING, ROLLING, YAWING = (f"{surface} doublets" for surface in ("elevator", "aileron", "rudder"))
@@ -224,6 +227,20 @@ def _engine_parameters(priors: Priors, engines: list[str], engine: Any) -> Itera
     yield from priors.timing(engines, POWER)
 
 
+def _repairs(vehicle: Aircraft) -> dict[str, float]:
+    """The stall angle is a guess. With the fitted lift and elevator, a glide so near it may be out of reach."""
+    try:
+        performance_of(vehicle)
+    except InputError:
+        for share in LOWER_STALLS:
+            lower = {"airframe.stall_angle_deg": round(share * vehicle.airframe.stall_angle_deg, 1)}
+            with suppress(InputError):
+                performance_of(changed(vehicle, lower))
+                return lower
+        raise
+    return {}
+
+
 AIRCRAFT_FITTING = KindFitting(
     plant=AircraftState,
     replay=compile_replay(physics.sense_aircraft, physics.step_aircraft),
@@ -240,6 +257,6 @@ AIRCRAFT_FITTING = KindFitting(
     parameters=_parameters,
     headline=tuple(RATES),
     manoeuvres="turns both ways, doublets on each control, and changes of throttle",
-    check=performance_of,
+    repairs=_repairs,
     site_values=lambda vehicle, height_m: {"airframe.atmosphere": "standard"} if height_m > THIN_AIR_M else {},
 )

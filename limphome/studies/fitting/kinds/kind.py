@@ -62,7 +62,7 @@ class KindFitting:
     parameters: Callable[[Any], Iterable[Parameter]]  # (vehicle)
     headline: tuple[str, ...]  # the channels that say most about a prediction
     manoeuvres: str  # those that a fit needs
-    check: Callable[[Any], object] = lambda vehicle: None  # raises InputError if a run would refuse the vehicle
+    repairs: Callable[[Any], dict[str, float]] = lambda vehicle: {}  # that a run needs, or InputError if none will do
     site_values: Callable[..., dict[str, Any]] = lambda vehicle, height_m: {}  # keys for logs this far above the sea
     counts_coasting: bool = True  # whether a prediction is scored while every propeller idles
     allows_output_error: bool = False  # for smoothed logs, on which filter error fails
