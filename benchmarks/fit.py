@@ -139,7 +139,7 @@ def cessna(options):
 
     source = cessna_flights.nearest_vehicle()
     for severity in options.severity:
-        *seen, unseen = (cessna_flights.fly(150, seed, severity)[0] for seed in range(11, 16))
+        *seen, unseen = (cessna_flights.fly(150, seed, severity)[0] for seed in range(21, 26))
         against_source(f"Cessna in turbulence {severity}", source, seen, unseen)
 
 

@@ -135,9 +135,8 @@ class Estimate:
 
     def by_output_error(self, stretches: Sequence[LogStretch], horizon_s: float, refilter: bool = True) -> Self:
         """After a round on predictions that run from the filter's state to the horizon with no correction."""
-        shots = Shots(
-            self.replayer, filter_for_forecasts(self.replayer, self.vehicle, stretches, self.noise), horizon_s
-        )
+        passes = filter_for_forecasts(self.replayer, self.vehicle, stretches, self.noise)
+        shots = Shots(self.replayer, passes, horizon_s, refilter)
         if not shots:
             return replace(self, is_settled=True)
         now = np.abs(shots.errors(shots.passes[0].candidate))
@@ -147,7 +146,7 @@ class Estimate:
         weights = 1 / np.sqrt(scales * np.maximum(scales, now / HUBER_DEVIATIONS))[is_known]
         blocks = np.r_[0, np.cumsum(is_known.sum(axis=(1, 2)))][: -1 : max(2 * shots.steps // shots.stride, 2)]
         return self._improved(
-            lambda candidate: shots.errors(candidate, refilter)[is_known] * weights,
+            lambda candidate: shots.errors(candidate)[is_known] * weights,
             np.unique(blocks[blocks < len(weights)]),
         )
 

@@ -42,12 +42,11 @@ def first_noise(states: Sequence[State], outputs: Sequence[Output], stretches: S
 
 
 def following_noise(states: Sequence[State], outputs: Sequence[Output], stretches: Sequence[LogStretch]) -> Noise:
-    """For a filter that follows the log however wrong the model is, and blames neither weather nor sensors."""
-    noise, is_blamed = (
-        first_noise(states, outputs, stretches),
-        np.array([each.is_weather or each.is_per_log for each in states]),
-    )
-    return noise._replace(first=noise.first * ~is_blamed, states=FOLLOWING * noise.states * ~is_blamed)
+    """For a filter that follows the log however wrong the model is. It blames only the motion and the gusts."""
+    noise = first_noise(states, outputs, stretches)
+    is_steady = np.array([each.is_per_log or (each.is_weather and math.isinf(each.lag_s)) for each in states])
+    is_free = ~is_steady & [each.rate_of is None for each in states]
+    return noise._replace(first=noise.first * is_free, states=FOLLOWING * noise.states * is_free)
 
 
 def likelier(noise: Noise, evidences: Iterable[Evidence], states: Sequence[State]) -> Noise:

@@ -86,21 +86,17 @@ def fit_vehicle(rough: Vehicle, recordings: Iterable[Recording], horizon_s: floa
         sum(each.duration_s for each in stretches),
         len({each.log for each in stretches}),
     )
+    by_output_error = are_smoothed(kind, stretches) and not _is_under_autopilot(stretches, rough)
     stage: Stage = Estimate.by_filter_error
     with progress("Fitting", 3) as advance:
         sample = _liveliest(fitted, rough)
-        estimate = _started(replayer, rough, _parameters(replayer, rough, stretches), sample)
+        estimate = _started(replayer, rough, _parameters(replayer, rough, stretches), sample, by_output_error)
         advance(1)
-        if by_output_error := are_smoothed(kind, stretches) and not _is_under_autopilot(stretches, rough):
+        if by_output_error:
             stage = partial(Estimate.by_output_error, horizon_s=horizon_s)
             for share in SHORTER_HORIZONS:
                 estimate = replace(estimate, noise=forecasting_noise(replayer, estimate.vehicle, sample, horizon_s))
                 estimate = estimate.by_output_error(fitted, share * horizon_s)
-        else:  # feedback has biased the values, and with so much noise the first rounds are equation error again
-            noise = first_noise(replayer.states, replayer.outputs, sample)
-            estimate = replace(estimate, noise=noise, point=np.zeros_like(estimate.point))
-            for _ in range(FIRST_ROUNDS):
-                estimate = stage(estimate, sample)
         log.info("Refining by %s error.", "output" if by_output_error else "filter")
         estimate = _settled(replace(estimate, worth=FULL_WORTH), stage, fitted, MOST_ROUNDS, advance)
         log.info("Validating on %s, and then fitting to all.", held_out)
@@ -133,18 +129,30 @@ def _parameters(replayer: Replayer, rough: Vehicle, stretches: Sequence[LogStret
     return parameters
 
 
-def _started(replayer: Replayer, rough: Vehicle, parameters: list[Parameter], sample: Sequence[LogStretch]) -> Estimate:
-    """The first rounds, with the commands as they are logged, and with any other wiring that looks better."""
+def _started(
+    replayer: Replayer, rough: Vehicle, parameters: list[Parameter], sample: Sequence[LogStretch], by_output_error: bool
+) -> Estimate:
+    """The first rounds, with the commands as they are logged, and with any other wiring that looks better.
 
-    def start(wiring: FitTable, horizons: Sequence[float] = FIRST_HORIZONS) -> Estimate:
+    They are equation error either way, since the filter starts with so much noise that it just follows the log.
+    """
+
+    def start(wiring: FitTable, rounds: slice = slice(None)) -> Estimate:
         estimate = replace(blank, rough=rewired(rough, wiring))
-        for share in horizons:
-            estimate = estimate.by_output_error(sample, share * horizon_s, refilter=False)
+        for stage in stages[rounds]:
+            estimate = stage(estimate, sample)
         return estimate
 
     log.info("Starting by equation error, and checking the wiring.")
     blank, horizon_s = Estimate.starting_at(replayer, rough, parameters, sample), replayer.kind.horizon_s(rough)
-    shots = Shots(replayer, blank.filtered(sample), FIRST_HORIZONS[-1] * horizon_s)
+    stages: list[Stage] = [Estimate.by_filter_error] * FIRST_ROUNDS
+    if by_output_error:
+        stages = [
+            partial(Estimate.by_output_error, horizon_s=each * horizon_s, refilter=False) for each in FIRST_HORIZONS
+        ]
+    else:
+        blank = replace(blank, noise=first_noise(replayer.states, replayer.outputs, sample))
+    shots = Shots(replayer, blank.filtered(sample), FIRST_HORIZONS[-1] * horizon_s, refilter=not by_output_error)
     best = start(FitTable())
     for _ in range(MOST_REWIRINGS):
         least = shots.miss(best.vehicle)
@@ -153,7 +161,7 @@ def _started(replayer: Replayer, rough: Vehicle, parameters: list[Parameter], sa
             break
         # A rough file can misjudge a wiring, so the likeliest few each get a short fit of their own.
         others = rivals(shots, rewired(rough, best.rough.fit))[:TRIED_WIRINGS]
-        wiring = min(others, key=lambda each: shots.miss(start(each, FIRST_HORIZONS[1:3]).vehicle))
+        wiring = min(others, key=lambda each: shots.miss(start(each, slice(1, 3)).vehicle))
         if not predicts_better(shots, (other := start(wiring)).vehicle, best.vehicle):
             break
         best = other

@@ -14,8 +14,13 @@ DIVERGED = 1e3
 
 
 class Shots:
-    def __init__(self, replayer: Replayer, passes: Sequence[Filtered], horizon_s: float) -> None:
-        self.replayer, self.passes = replayer, passes
+    def __init__(
+        self, replayer: Replayer, passes: Sequence[Filtered], horizon_s: float, refilter: bool = False
+    ) -> None:
+        """With `refilter`, each starts from where the filter would have put the vehicle that is tried. Otherwise the
+        weather that the filter blamed for one vehicle's errors would hold the next to those errors.
+        """
+        self.replayer, self.passes, self._refilter = replayer, passes, refilter
         self.steps = steps = max(round(horizon_s / replayer.step_s), 1)
         total = sum(each.stretch.steps for each in passes)
         self.stride = int(np.clip(total / ENOUGH_WINDOWS, max(steps / 4, 1), steps))
@@ -29,15 +34,11 @@ class Shots:
     def __bool__(self) -> bool:
         return bool(self._shots)
 
-    def errors(self, candidate: Candidate, refilter: bool = False) -> np.ndarray:
-        """(windows, times, outputs). NaN where nothing was measured, and infinite where the prediction diverges.
-
-        With `refilter`, each starts from where the filter would have put this candidate. Otherwise the weather that
-        the filter blamed for one vehicle's errors would hold the next to those errors.
-        """
+    def errors(self, candidate: Candidate) -> np.ndarray:
+        """(windows, times, outputs). NaN where nothing was measured, and infinite where the prediction diverges."""
         errors = [np.zeros((0, len(self._compared), len(self.replayer.outputs)))]
         for each, firsts, measured in self._shots:
-            start = self.replayer.refiltered(candidate, each) if refilter else each
+            start = self.replayer.refiltered(candidate, each) if self._refilter else each
             predicted = self.replayer.forecast(candidate, start, firsts, self.steps)[:, self._compared - 1]
             with np.errstate(all="ignore"):
                 error = errors_of(self.replayer, predicted, measured)
