@@ -14,7 +14,7 @@ from limphome.core.maths import GRAVITY_MPS2
 
 STEP_S = 0.1
 LOOK_BACK = 8  # the steps before the present one that a signal may read
-SLOWEST_FLIGHT_MPS, LOWEST_FLIGHT_M = 5.0, 3.0
+SLOWEST_FLIGHT_MPS, STANDING_MPS, LOWEST_FLIGHT_M = 5.0, 2.5, 3.0
 
 Edges = tuple[int, ...]
 Signals = dict[str, np.ndarray]  # each (runs, steps)
@@ -69,6 +69,7 @@ class Form(NamedTuple):
 
     Attributes:
         signals: among them `flying`, and for each part its `gain`: what its signals are at a command of 1.
+            Where there is `standing`, the take-off that follows it is left out.
         drives: by part, the signals that its command enters.
         summed: signals that stand for their running sums.
     """
@@ -143,7 +144,8 @@ def attitude_form(present: Sequence[str]) -> Form:
         found |= {"roll error": roll_error, "roll error by speed": roll_error * too_slow, "too slow": too_slow}
         found |= {"pitch error": np.clip(values["pitch_command_rad"] - pitch, -0.8, 0.8)}
         found |= {"climb": values["pitch_command_rad"], "turn": np.tan(np.clip(roll, -1.1, 1.1)) ** 2}
-        found |= {"flying": np.hypot(*(values[name] for name in VELOCITIES[:2])) > SLOWEST_FLIGHT_MPS / 2}
+        ground_mps = np.hypot(*(values[name] for name in VELOCITIES[:2]))
+        found |= {"flying": ground_mps > STANDING_MPS, "standing": ground_mps <= STANDING_MPS}
         return found | {f"{part} gain": np.ones_like(p) for part in drives}
 
     latest, recent, whole, earlier = (1, 2, 3, 5), (1, 2, 6, 16), (0, 2, 5, 10, 20, 32), (4, 6, 9, 15, 32)
@@ -165,8 +167,12 @@ def attitude_form(present: Sequence[str]) -> Form:
     return Form("attitude", (*RATES, *FORCES, *ATTITUDES, *VELOCITIES[:2], *speeds), signals, equations, drives)
 
 
-def sensor_form(present: Sequence[str] = ()) -> Form:
-    """Kinematics, which hold for any aircraft whatever its actuators do."""
+def sensor_form(present: Sequence[str]) -> Form:
+    """Kinematics, which hold for any aircraft whatever its actuators do.
+
+    Autopilots' logs have one altitude. That is then taken as the barometer's, and checked against the sink rate.
+    """
+    has_two_heights = POSITIONS[2] in present
 
     def signals(values: Signals) -> Signals:
         rates, forces, fields, velocities = (
@@ -180,13 +186,17 @@ def sensor_form(present: Sequence[str] = ()) -> Form:
         found |= {"north wind": 2 * velocities[0] * per_speed, "east wind": 2 * velocities[1] * per_speed}
         found |= {"a north": north, "a east": east, "a down": down, "felt": _length(forces)}
         found |= {"load": _length(np.stack([north, east, down - GRAVITY_MPS2])), "along": (forces * fields).sum(axis=0)}
+        values = {POSITIONS[2]: values["altitude_m"]} | values
         found |= {"height gap": values["altitude_m"] - values[POSITIONS[2]]}
-        found |= {"flying": np.fmax(ground, airspeed) > SLOWEST_FLIGHT_MPS}
+        found |= {
+            "flying": np.fmax(ground, airspeed) > SLOWEST_FLIGHT_MPS,
+            "standing": np.maximum(ground, airspeed) < STANDING_MPS,
+        }
         for axis, velocity in enumerate(velocities * np.array([1, 1, -1])[:, None, None]):
             found |= {f"stray {axis}": _change(values[POSITIONS[axis]]) - STEP_S * velocity, f"v {axis}": velocity}
             found |= {f"dv {axis}": _change(velocity), f"B {axis}": fields[axis], f"rate {axis}": rates[axis]}
             found |= {f"dB {axis}": _change(fields[axis]), f"turning {axis}": turning[axis]}
-        return found
+        return found if has_two_heights else found | {"height gap": found["stray 2"], "stray 2": 0 * ground}
 
     axes, late = range(3), (0, 2, 4, 6, 8)
     winds = {"north wind": 4.0, "east wind": 4.0, "calm": 15.0}
@@ -213,15 +223,9 @@ def sensor_form(present: Sequence[str] = ()) -> Form:
             "airspeed excess", dict.fromkeys(winds, _NOW), roughness=0.0, lingering=10.0, doubts=winds
         ),
     }
-    channels = tuple(name for names in SENSOR_CHANNELS.values() for name in names)
-    return Form(
-        "sensors",
-        channels,
-        signals,
-        equations,
-        {},
-        tuple(f"{each} {axis}" for each in ("stray", "dv") for axis in axes),
-    )
+    channels = [name for names in SENSOR_CHANNELS.values() for name in names if has_two_heights or name != POSITIONS[2]]
+    summed = [f"{each} {axis}" for each in ("stray", "dv") for axis in axes] + ["height gap"] * (not has_two_heights)
+    return Form("sensors", tuple(channels), signals, equations, {}, tuple(summed))
 
 
 FORMS = {"servo": servo_form, "attitude": attitude_form, "sensors": sensor_form}

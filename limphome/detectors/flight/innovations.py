@@ -14,6 +14,7 @@ from limphome.core.compiled import inline, kernel
 from limphome.core.records import Record, Records, fill
 from limphome.detectors.flight.equations import LOOK_BACK, STEP_S, Form, Signals
 
+TAKE_OFF_S = 20.0
 SUM_S = 300.0  # over which a summed signal is forgotten
 NOISE_STEPS, LEVEL_STEPS, SURPRISE_STEPS = 80.0, 16.0, 25.0
 FIRST_NOISE, FIRST_NOISE_STEPS = 5.0, 8.0  # until the air is known: so many times the usual, as if from so many steps
@@ -102,7 +103,7 @@ class TermStream:
     """
 
     def __init__(self, form: Form) -> None:
-        self._form, self._sums = form, RunningSums(SUM_S)
+        self._form, self._sums, self._standing = form, RunningSums(SUM_S), RunningSums(TAKE_OFF_S / 5)
         spans = [
             [(each.response, 0, each.span)]
             + [(name, *ages) for name, edges in each.predictors.items() for ages in pairwise(edges)]
@@ -123,6 +124,8 @@ class TermStream:
         """For steps (runs, channels, any): (runs, steps, equations, the response and the terms), and the signals."""
         values = dict(zip(self._form.channels, self._steps.before(steps.astype(float)).swapaxes(0, 1), strict=True))
         signals = {name: each[:, LOOK_BACK:] for name, each in self._form.signals(values).items()}
+        if "standing" in signals:  # a long stand sums to 40, which takes five time constants to fall under a quarter
+            signals["flying"] &= self._standing.add(signals["standing"])[0] < 0.25
         signals["one"] = np.where(signals["flying"], 1.0, np.nan)
         if summed := self._form.summed:
             signals |= dict(zip(summed, self._sums.add(np.stack([signals[name] for name in summed]))[0], strict=True))

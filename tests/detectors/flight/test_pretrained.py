@@ -90,12 +90,21 @@ def test_what_the_network_was_not_made_for_is_learnt_from_scratch(monkeypatch, c
     assert cause in caplog.text
 
 
-def test_an_aircraft_on_the_ground_is_not_judged():
+def test_an_aircraft_is_not_judged_on_the_ground_or_in_its_take_off():
     log = logs()[0]
-    parked = {
-        name: replace(each, values=0.01 * each.values) for name, each in log.select(["velocity_*"]).channels.items()
-    }
-    assert np.isnan(detect_in(adapted(PAIR), replace(log, channels=log.channels | parked)).scores).all()
+    velocities = log.select(["velocity_*"]).channels
+    parked = {name: replace(each, values=each.values * (each.t_s > 30)) for name, each in velocities.items()}
+    found = detect_in(adapted(PAIR), replace(log, channels=log.channels | parked))
+    assert 45 < found.t_s[~np.isnan(found.scores[0])][0] < 56
+
+
+def test_a_lone_altitude_is_checked_against_the_sink_rate():
+    *learnt, tested = (each.select([name for name in each.channels if name != "gps_altitude_m"]) for each in traces())
+    altitude, detector = tested.channels["altitude_m"], fit("convlstm", learnt)
+    drifting = replace(altitude, values=altitude.values + 2 * np.maximum(altitude.t_s - 12, 0))
+    assert detect_in(detector, tested).alarms == []
+    [alarm] = detect_in(detector, replace(tested, channels=tested.channels | {"altitude_m": drifting})).alarms
+    assert (alarm.target, alarm.kind) == ("barometer", "drift")
 
 
 @pytest.mark.parametrize("name", ["coefficients", "covariance", "persistence"])

@@ -64,7 +64,7 @@ class KinematicPairs:
         )
         self._block, self._arrays = detector.settings["block"], detector.arrays
         equations = list(form_of(detector).equations)
-        self._channels = [list(map(detector.channels.index, SENSOR_CHANNELS[sensor])) for sensor, _ in PAIRS]
+        self._channels = [np.isin(detector.channels, SENSOR_CHANNELS[sensor]) for sensor, _ in PAIRS]
         self._equations = [list(map(equations.index, names)) for _, names in PAIRS]
 
     def __call__(self, samples: np.ndarray) -> np.ndarray:
