@@ -6,7 +6,7 @@ A reversed part's command is turned round again if the aircraft keeps going the 
 the same, it flies as it would with no diagnosis until it has recovered.
 """
 
-from limphome.controllers.aircraft.surfaces import PITCH, ROLL, SurfaceModel, share_left
+from limphome.controllers.aircraft.surfaces import PITCH, ROLL, YAW, SurfaceModel, share_left
 from limphome.core.compiled import inline
 from limphome.core.maths import clip
 from limphome.core.records import Record
@@ -40,7 +40,7 @@ def review_surface(
     is_defied = defied[model.main_axis] != 0 or (model.is_elevon and defied[ROLL] != 0)
     if belief.condition == Condition.REVERSED:
         _try_both_ways(response, is_defied, SURFACE_PATIENCE_S, dt_s)
-    elif belief.condition == Condition.STUCK and response.turns < STUCK_TURNS:
+    elif belief.condition == Condition.STUCK and response.turns < STUCK_TURNS and model.main_axis != YAW:
         _count_turns(response, is_defied, SURFACE_PATIENCE_S, dt_s)
     if belief.condition in (Condition.STUCK, Condition.OFFSET):
         effect, angle_rad = load(model.effect), clip(belief.estimate, -model.travel_rad, model.travel_rad)

@@ -136,7 +136,7 @@ def _fit(
         if number >= 0:
             hypothesis = beliefs.hypotheses[number]
             is_known = hypothesis.condition == beliefs.parts[run, hypothesis.target].named != Condition.FAILED
-            include(fit, hypothesis, is_known, filters.carried[run])
+            include(fit, hypothesis, is_known, filters, run)
     return fit_included(structure, filters, run, fit, least)
 
 

@@ -18,6 +18,7 @@ from limphome.health import Condition
 
 NOISE_BLOCKS = 20.0  # the weight, in blocks, of what was known of the noise before the window
 ROUNDS, SETTLED = 3, 1.25  # of reweighting, which ends sooner if no weight changes by more than this factor
+MEASURED = 25.0  # times the precision of the prior
 PINNED = 1e12  # the precision that holds an amount at one of its limits
 RECOVERED_COST = 2.0  # of going on calling a part weak that seems to have more effect than a weak one may
 PINNED_COST = 7.0  # of calling a part weak that seems to have less effect than a weak one may
@@ -32,6 +33,7 @@ class FreeAmount(Record):
     precision: float
     is_known: bool  # whether it was paid for in an earlier window
     is_pinned: bool  # at one of its limits
+    is_measured: bool  # whether the evidence says much more of it than its prior
     cost_at_low: float
     cost_at_high: float
 
@@ -85,14 +87,14 @@ def start_fits(structure: Structure, filters: Filters, run: int, fit: SignatureF
 
 
 @inline
-def include(fit: SignatureFit, hypothesis: Hypothesis, is_known: bool, carried: np.ndarray) -> None:
-    counts = fit.counts[0]
+def include(fit: SignatureFit, hypothesis: Hypothesis, is_known: bool, filters: Filters, run: int) -> None:
+    counts, is_weak = fit.counts[0], hypothesis.condition == Condition.WEAK
+    means = filters.amounts[run] if is_weak and is_known else filters.carried[run]
     for signature in range(hypothesis.first_free, hypothesis.end_free):
         free = fit.free[counts.free]
         free.signature, free.low, free.high = signature, hypothesis.low, hypothesis.high
-        free.mean, free.precision = carried[signature], 1 / (hypothesis.spread * hypothesis.spread)
+        free.mean, free.precision = means[signature], 1 / (hypothesis.spread * hypothesis.spread)
         free.is_known, free.is_pinned = is_known, False
-        is_weak = hypothesis.condition == Condition.WEAK
         free.cost_at_low, free.cost_at_high = (
             RECOVERED_COST * (is_weak and is_known),
             PINNED_COST * (is_weak and hypothesis.high < 1),
@@ -126,7 +128,8 @@ def fit_included(structure: Structure, filters: Filters, run: int, fit: Signatur
     for index in range(count):
         free = fit.free[index]
         likelihood -= free.precision * (free.amount - free.mean) ** 2 / 2
-        likelihood -= free.cost_at_low * (free.amount <= free.low) + free.cost_at_high * (free.amount >= free.high)
+        likelihood -= free.cost_at_low * (free.amount <= free.low and free.is_measured)
+        likelihood -= free.cost_at_high * (free.amount >= free.high)
     return likelihood - math.log(narrowing) / 2
 
 
@@ -220,6 +223,7 @@ def _solve(fit: SignatureFit, count: int) -> float:
     for pivot in range(count):
         free = fit.free[pivot]
         narrowing *= 1.0 if free.is_known else max(normal[pivot, pivot] / free.precision, 1.0)
+        free.is_measured = normal[pivot, pivot] > MEASURED * free.precision
         if free.is_pinned and count > 1:
             normal[pivot, pivot] += PINNED
             normal[pivot, count] += PINNED * free.amount

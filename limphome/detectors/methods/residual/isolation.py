@@ -76,7 +76,8 @@ def judge(structure: Structure, filters: Filters, beliefs: Beliefs, search: Work
             part.support = max(lead, 0.0) + beliefs.level
             is_refuted = is_nameable and lead > NAMING_MARGIN and faulty - best[part.named] > REFUTED_MARGIN
             is_outdone = (is_clear or is_refuted) and faulty - max(best[part.named], next_best) > CONDITION_MARGIN
-            if age > FIRST_SUSPICION and -lead > _withdrawal_margin(part, age, has_departed):
+            is_unsure = age < FIRST_WITHDRAWAL or (has_departed and misfit > STEADY_MISFIT and not is_sensor)
+            if age > FIRST_SUSPICION and _is_cleared(part, best, -lead - REFUTED_MARGIN * is_unsure):
                 part.named, part.support = Condition.HEALTHY, 0.0
             elif age >= FIRST_WITHDRAWAL and is_outdone:
                 part.named = likeliest
@@ -110,11 +111,12 @@ def _margin(beliefs: Beliefs, run: int, target: int) -> float:
 
 
 @inline
-def _withdrawal_margin(part: PartState, age: int, has_departed: bool) -> float:
+def _is_cleared(part: PartState, best: np.ndarray, lead_if_sound: float) -> bool:
     """A surface that is hard over, and was taken for reversed, seems sound once it is told to go where it is."""
-    margin = STUCK_MARGIN if part.named == Condition.STUCK else WITHDRAWAL_MARGIN
-    is_unsure = age < FIRST_WITHDRAWAL or (has_departed and part.named != Condition.FAILED)
-    return margin + REFUTED_MARGIN * (is_unsure or part.named == Condition.REVERSED)
+    over_stuck = best[Condition.HEALTHY.value] - best[Condition.STUCK.value]
+    if part.named == Condition.REVERSED and over_stuck < WITHDRAWAL_MARGIN + REFUTED_MARGIN:
+        return False
+    return lead_if_sound > (STUCK_MARGIN if part.named == Condition.STUCK else WITHDRAWAL_MARGIN)
 
 
 @inline
