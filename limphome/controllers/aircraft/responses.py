@@ -15,6 +15,7 @@ from limphome.health import Condition, Health
 
 UNDO_RATE = 2.0  # per second, as a multiple of the loop's proportional answer to the same error
 MOST_TURNS = 2
+RUDDER_WAIT_S = 1.5  # an offset that is coming on looks reversed at first, and to turn that round would start a spin
 STUCK_TURNS = 4  # at full command a reversed surface looks like one that is stuck, so that is tried both ways too
 SURFACE_PATIENCE_S, ENGINE_PATIENCE_S = (0.5, 0.15), (2.5, 2.5)  # the time to work, and then to go the wrong way
 
@@ -36,11 +37,15 @@ def review_surface(
 
     `defied` is each axis's demand, if that is large and the aircraft turns ever faster against it, or else zero.
     """
+    is_rudder, is_new = model.main_axis == YAW, belief.condition != response.told
     _take_belief(response, belief, SURFACE_PATIENCE_S[0])
     is_defied = defied[model.main_axis] != 0 or (model.is_elevon and defied[ROLL] != 0)
     if belief.condition == Condition.REVERSED:
+        if is_rudder and is_new:
+            response.turns, response.wrong_way_s = -1, -RUDDER_WAIT_S
+        is_defied |= response.turns < 0
         _try_both_ways(response, is_defied, SURFACE_PATIENCE_S, dt_s)
-    elif belief.condition == Condition.STUCK and response.turns < STUCK_TURNS and model.main_axis != YAW:
+    elif belief.condition == Condition.STUCK and response.turns < STUCK_TURNS and not is_rudder:
         _count_turns(response, is_defied, SURFACE_PATIENCE_S, dt_s)
     if belief.condition in (Condition.STUCK, Condition.OFFSET):
         effect, angle_rad = load(model.effect), clip(belief.estimate, -model.travel_rad, model.travel_rad)

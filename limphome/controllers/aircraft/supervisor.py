@@ -106,7 +106,9 @@ def replan_surfaces(supervisor: FlightSupervisor, allocator: Allocator) -> None:
         for axis in range(3):
             allocator.each[index].effect[axis] = model.effect[axis] * (max(share, LEAST_SHARE) if share else 1.0)
         supervisor.has_surface_fault |= is_faulty(response.told)
-        supervisor.damps_dutch_roll |= is_faulty(response.told) or (model.is_mirrored and response.told != 0)
+        supervisor.damps_dutch_roll |= (
+            response.told != 0 if model.is_mirrored else is_faulty(response.told) and model.main_axis != YAW
+        )
         has_lost_elevon |= model.is_elevon and share < 1
         supervisor.has_lone_ruddervator |= model.is_ruddervator and share < LEAST_SHARE
         if belief.condition == Condition.STUCK and model.main_axis == YAW:
