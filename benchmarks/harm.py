@@ -24,7 +24,7 @@ from limphome.scenarios.saving import as_toml
 from limphome.scenarios.scenario import VIBRATING_KINDS
 from limphome.simulation.kinds import KINDS
 
-FIRST_SEEDS = {"design": 1_000, "fresh": 15_000_000}  # nothing was tuned on the fresh runs or their random vehicles
+FIRST_SEEDS = {"design": 1_000, "fresh": 16_000_000}  # nothing was tuned on the fresh runs or their random vehicles
 PATTERNS = ("lasting", "brief", "two in turn")
 MODEL_ERROR = 0.15
 RECOVERY_S = 10.0
@@ -240,7 +240,7 @@ def report_harm(groups, variant, patterns):
 
 
 def report_diagnosis(groups):
-    table("Diagnosis", "Disturbing faults named", "Median delay (s)", "A sound part named", "Taken back within 10 s")
+    table("Diagnosis", "Disturbing faults named", "Median delay (s)", "A healthy part named", "Taken back within 10 s")
     for name, trials in groups.items():
         delays_s = [each.scores["aided"]["isolation_delay_s"] for each in trials if is_named(each) is not None]
         median = f"{np.median([math.inf if each is None else each for each in delays_s]):.1f}" if delays_s else "-"
