@@ -184,3 +184,11 @@ def test_a_method_of_ones_own_is_loaded_and_calibrated_afresh(tmp_path, monkeypa
     edit(tmp_path / "limit.py", f"{limit} = 9", f"{limit} = 0")
     assert limphome.run("usv-healthy", overrides).scores["aided"]["false_alarms"] == 1
     assert key_of("usv-healthy", overrides) != before
+
+
+def test_a_sweep_under_a_program_never_goes_on_since_the_program_may_open_any_file():
+    built_in, program = (
+        limphome.load_scenario("usv-healthy", {"controller": each}) for each in ("pid", f"exec:'{sys.executable}'")
+    )
+    assert fingerprint(inputs_of([built_in])) == fingerprint(inputs_of([built_in]))
+    assert fingerprint(inputs_of([program])) != fingerprint(inputs_of([program]))
