@@ -47,7 +47,6 @@ MEAN_SCORES = {
     "1/detectors/cae-svdd": 3.6918,
     "1/detectors/convlstm": 0.2529,
     "1/detectors/lstm": 2.6325,
-    "1/detectors/residual-attitude": 0.5151,
     "1/detectors/rls": 0.0136,
     "1/detectors/scnn": 14.8174,
     "3/detectors/cae-svdd-attitude": 2.3654,

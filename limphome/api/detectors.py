@@ -10,7 +10,7 @@ from limphome.core.errors import InputError, suggest
 from limphome.core.output import output_file, output_folder, whole_files, write_json
 from limphome.detectors import METHODS, SUFFIX, Detection, Detector, detect_in, fit, load_detector
 from limphome.detectors.coverage import REASONS
-from limphome.detectors.detector import SHIPPED_BY_NAME
+from limphome.detectors.detector import FOR_LOGS, SHIPPED_BY_NAME
 from limphome.detectors.stream_monitor import check_judged, telling_scores
 from limphome.recordings import ReadOptions, Recording, read_all
 from limphome.recordings.reading import read_each
@@ -84,6 +84,7 @@ def detect(
 ) -> Detections:
     """Run a detector, a detector file or a shipped one, such as `usv-3m.orders`, over each recording.
 
+    `residual` alone is the pre-trained detector for a fixed wing's logs.
     Where the data's channels have other names, `reading.channels` stand in for the detector's, in order.
     With `out`, write `detection.json`, `scores.parquet` and a plot for each recording to that folder.
     No alarm means healthy only if the summary's `unjudged_parts` is empty. If nothing could be judged, this raises.
@@ -134,8 +135,8 @@ def _check_destination(out: Path, sources: list[Source]) -> None:
 def find_detector(name: str | Path) -> Path:
     if Path(name).is_file():
         return Path(name)
-    if str(name) in SHIPPED_BY_NAME:
-        return SHIPPED_BY_NAME[str(name)]
+    if shipped := SHIPPED_BY_NAME.get(str(name)) or SHIPPED_BY_NAME.get(f"{FOR_LOGS}.{name}"):
+        return shipped
     if str(name) in METHODS:
         raise InputError(
             f"'{name}' is a method. Train a detector with `limphome train {name} DATA --out FILE`, or name a "

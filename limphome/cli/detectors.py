@@ -61,7 +61,9 @@ def train(
 @app.command()
 @with_reading_options
 def detect(
-    detector: Annotated[str, typer.Argument(help="A detector file, or a shipped one such as usv-3m.orders.")],
+    detector: Annotated[
+        str, typer.Argument(help="A detector file, a shipped one such as usv-3m.orders, or residual for a flight log.")
+    ],
     data: Annotated[list[Path], typer.Argument(help="Files, folders or manifests.")],
     out: Annotated[Path | None, typer.Option(help="The folder for the results. Default: results/NAME.")] = None,
     as_json: AsJson = False,

@@ -30,7 +30,7 @@ def inspect(
     *,
     reading: "ReadOptions",
 ) -> None:
-    """Show what a log holds: channels, rates, gaps, the autopilot's messages and what looks wrong."""
+    """Show what a log holds: channels, rates, gaps, the autopilot's messages, and what failed first."""
     from limphome.reports import overview
 
     summary = overview.inspect(file, reading, out)
@@ -101,11 +101,13 @@ def _print_timeline(summary: dict[str, Any]) -> None:
     events, symptoms = _without_repeats(summary["events"]), _longest_first(summary["symptoms"])
     rows = [(each["t_s"], "autopilot", each["text"]) for each in events[-MOST_EVENTS:]]
     rows += [(each["start_s"], "SYMPTOM", _symptom(each)) for each in symptoms[:MOST_EVENTS]]
+    rows += [(each["start_s"], "DIAGNOSIS", _symptom(each)) for each in summary["diagnosis"][:MOST_EVENTS]]
+    rows += [(t_s, "IMPACT", "it hits the ground") for t_s in summary["impacts_s"]]
     if rows:
         print()
         print_table(["s", "from", "what"], [[f"{t_s:.1f}", *rest] for t_s, *rest in sorted(rows, key=itemgetter(0))])
-    if len(rows) < len(events) + len(symptoms):
-        print(f"{len(events) + len(symptoms) - len(rows)} more are listed with --json, or with --start and --end.")
+    if unlisted := sum(max(len(each) - MOST_EVENTS, 0) for each in (events, symptoms, summary["diagnosis"])):
+        print(f"{unlisted} more are listed with --json, or with --start and --end.")
 
 
 def _without_repeats(events: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -147,9 +149,10 @@ def _print_facts(summary: dict[str, Any]) -> None:
         print(f"0 s is {summary['started_at']}")
     if summary["flights_s"] is not None:
         flights = ", ".join(f"{a:.1f} to {b:.1f} s" for a, b in summary["flights_s"]) or "never"
-        print(f"In the air: {flights}" + "; no landing is logged" * summary["ends_in_the_air"])
-    for longest in _longest_first(summary["symptoms"])[:1]:
-        print(f"Longest symptom: from {longest['start_s']:.1f} s, {_symptom(longest)}")
+        endings = [f"; impact at {t_s:.1f} s" for t_s in summary["impacts_s"]]
+        print(f"In the air: {flights}", *endings, "; no landing is logged" * summary["ends_in_the_air"], sep="")
+    if cause := summary["first_cause"]:
+        print(f"First cause: from {cause['start_s']:.1f} s, {cause['text']}")
     print("Labelled faults:", _faults(summary) or "none")
     for title, texts in (("Lost", summary["losses"]), ("Note", summary["notes"])):
         for text in texts:
@@ -166,11 +169,11 @@ def _print_recordings(summary: dict[str, Any]) -> None:
             str(len(each["channels"])),
             str(groups.index(each["group"]) + 1),
             _faults(each),
-            "".join(f"{one['start_s']:.0f} to {one['end_s']:.0f} s" for one in _longest_first(each["symptoms"])[:1]),
+            "{start_s:.0f} s: {text}".format_map(each["first_cause"]) if each["first_cause"] else "",
         ]
         for number, each in enumerate(summary["recordings"], 1)
     ]
-    print_table(["", "recording", "seconds", "channels", "group", "faults", "longest symptom"], rows)
+    print_table(["", "recording", "seconds", "channels", "group", "faults", "first cause"], rows)
     shared = list(summary["channels"])
     print(f"\n{len(rows)} recordings in {len(groups)} groups, {summary['duration_s']:.0f} s in all.")
     print(f"Channels that all have: {', '.join(shared[:30]) or 'none'}" + ", …" * (len(shared) > 30))

@@ -44,6 +44,8 @@ def finding_rows(stream: dict[str, Any]) -> list[list[str]]:
     for target, found in stream["targets"].items():
         own = [each for each in stream["alarms"] if each["target"] == target]
         finding = ", ".join(f"{each.get('kind', each['condition'])} at {each['t_s']:.1f} s" for each in own)
+        if found["withdrawn_s"] is not None:
+            finding += f", withdrawn after {found['withdrawn_s']:.1f} s"
         if not own and found["first_over_s"] is not None:
             finding = f"not named, but over the threshold at {found['first_over_s']:.1f} s"
         share, reasons = f"{found['unjudged_share']:.0%}", list(found["unjudged_reasons"])

@@ -20,15 +20,17 @@ class Obstacle(IntEnum):
     NONE = 0
     STARTING = 1
     IDLE = 2
-    UNSTEADY = 3
-    UNLEARNT_SPEED = 4
-    UNLEARNT_LEVEL = 5
-    BAD_SIGNAL = 6
+    NOT_CRUISING = 3
+    UNSTEADY = 4
+    UNLEARNT_SPEED = 5
+    UNLEARNT_LEVEL = 6
+    BAD_SIGNAL = 7
 
 
 REASONS = {
     Obstacle.STARTING: "the detector was starting",
     Obstacle.IDLE: "it was stopped or idle",
+    Obstacle.NOT_CRUISING: "it was flown by hand, taking off, landing or on the ground",
     Obstacle.UNSTEADY: "it was not running steadily, or not in a way that the detector can follow",
     Obstacle.UNLEARNT_SPEED: "its shaft speed was far from any that was learnt",
     Obstacle.UNLEARNT_LEVEL: "its vibration level was far from any that was learnt, as in another unit",

@@ -47,6 +47,7 @@ class Detection:
 
 def detect_in(detector: Detector, recording: Recording) -> Detection:
     """Stream the recording through a fresh monitor, which does without any channel that it lacks, if it can."""
+    detector, recording = detector.suited_to(recording)
     recording = under_own_names(detector, recording)
     absent = lacking(recording, detector.channels)
     can_judge = absent and set(detector.targets) - set(SignalChecks(detector, detector.start(), absent).blind)

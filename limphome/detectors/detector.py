@@ -23,9 +23,11 @@ from limphome.detectors.streaming import Monitor
 
 if TYPE_CHECKING:
     from limphome.dynamics.parts import Actuator
+    from limphome.recordings import Recording
 
 SUFFIX = ".detector"
 SHIPPED = Path(__file__).parent / "shipped"  # VEHICLE.METHOD.detector, for the built-in vehicles
+FOR_LOGS = "flight-log"  # in place of a vehicle, for a detector that reads the logs of real aircraft
 SHIPPED_BY_NAME = {path.stem: path for path in sorted(SHIPPED.glob(f"*{SUFFIX}"))}
 FORMAT_VERSION = 3
 MOST_BYTES, MOST_HEADER_BYTES = 250_000_000, 10_000_000  # packed or unpacked
@@ -79,6 +81,11 @@ class Detector:
     def limited_to(self, actuators: Iterable["Actuator"]) -> "Detector":
         """The same detector, reading each command only as far and as fast as its actuator can follow."""
         return replace(self, command_limits=limits_among(self.channels, actuators))
+
+    def suited_to(self, recording: "Recording") -> "tuple[Detector, Recording]":
+        """The two as they are, unless its method chooses among a recording's channels."""
+        suit = getattr(implementation(self.method), "suit", None) if is_ours(self.method) else None
+        return suit(self, recording) if suit else (self, recording)
 
     @property
     def caveats(self) -> list[str]:

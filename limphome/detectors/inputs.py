@@ -24,7 +24,7 @@ def under_own_names(detector: Detector, recording: Recording) -> Recording:
     if watched or not detector.stand_ins:
         return replace(recording, channels=recording.channels | watched)
     found = {
-        name: _joined_up(each, factor, unit if other != name else each.unit, detector.rate_hz)
+        name: joined_up(Channel(each.t_s, factor * each.values, unit if other != name else each.unit), detector.rate_hz)
         for name, unit in zip(detector.channels, detector.units, strict=True)
         for other, factor in reversed([(name, 1.0), *detector.stand_ins.get(name, [])])
         if (each := recording.channels.get(other)) and (each.rate_hz or 0) >= SLOWEST_STAND_IN_HZ
@@ -32,14 +32,14 @@ def under_own_names(detector: Detector, recording: Recording) -> Recording:
     return replace(recording, channels=found)
 
 
-def _joined_up(channel: Channel, factor: float, unit: str, rate_hz: float) -> Channel:
+def joined_up(channel: Channel, rate_hz: float) -> Channel:
     """A slower channel is interpolated. Held, it would lag, and its slope would jump with the jitter of its stamps."""
     if (channel.rate_hz or 0) >= (1 - RATE_TOLERANCE) * rate_hz:
-        return Channel(channel.t_s, factor * channel.values, unit)
+        return channel
     t_s = np.arange(math.ceil(channel.t_s[0] * rate_hz), channel.t_s[-1] * rate_hz) / rate_hz
     t_s = t_s[~np.isnan(latest(channel, t_s))]
-    values = np.unwrap(channel.values) if unit == "rad" else channel.values
-    return Channel(t_s, factor * np.interp(t_s, channel.t_s, values), unit)
+    values = np.unwrap(channel.values) if channel.unit == "rad" else channel.values
+    return Channel(t_s, np.interp(t_s, channel.t_s, values), channel.unit)
 
 
 def lacking(recording: Recording, names: Sequence[str]) -> list[str]:

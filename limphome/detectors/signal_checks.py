@@ -14,8 +14,9 @@ FLAT_S, FLAT_SAMPLES = 4.0, 50  # a working sensor's reading changes sooner than
 class SignalChecks:
     """A channel called `PART`, or `PART.NAME`, bears on that part alone. Any other bears on all.
 
-    A monitor that explains itself finds flat channels itself. Any may list `optional_channels`, which read 0 on a
-    vehicle that lacks them. A monitor with `do_without` says itself which parts need the `absent` channels.
+    A monitor that explains itself finds flat channels itself, unless it `needs_signal_checks`. Any may list
+    `optional_channels`, which read 0 on a vehicle that lacks them. A monitor with `do_without` says itself which parts
+    need the `absent` channels.
 
     Attributes:
         bears_on: (targets, channels).
@@ -24,6 +25,7 @@ class SignalChecks:
 
     def __init__(self, detector: Detector, monitor: Monitor, absent: Sequence[str] = ()) -> None:
         names, self._minds_flat = detector.channels, not isinstance(monitor, ExplainsItself)
+        self._minds_flat |= hasattr(monitor, "needs_signal_checks")
         self._is_optional = np.isin(names, getattr(monitor, "optional_channels", ()))
         owns = np.array([[part in (name, name.rpartition(".")[0]) for name in names] for part in detector.targets])
         self.bears_on = owns | ~owns.any(axis=0)

@@ -50,7 +50,7 @@ class StreamMonitor:
         self._absent = absent
         self.samples, self.alarms, self._start_s = 0, list[Alarm](), start_s
         self.coverage = {target: Coverage() for target in detector.targets}
-        self._peaks, self._first_over_s = np.full((2, len(detector.targets)), np.nan)
+        self._peaks, self._first_over_s, self._last_over_s = np.full((3, len(detector.targets)), np.nan)
         self._covered_s = 0.0
         self.switch_to(detector)
 
@@ -105,12 +105,23 @@ class StreamMonitor:
         targets = {
             target: {"verdict": self.verdict(target), **coverage.summary()}
             | {"peak_score": _plain(peak, 3), "first_over_s": _plain(over_s, 6)}
+            | {"withdrawn_s": _plain(self._withdrawn_s(target), 6)}
             for (target, coverage), peak, over_s in zip(
                 self.coverage.items(), self._peaks, self._first_over_s, strict=True
             )
         }
         unjudged = [f"'{part}' was {why}." for part, why in self.unjudged().items()]
         return {"alarms": [each.summary() for each in self.alarms], "targets": targets, "unjudged_parts": unjudged}
+
+    def _withdrawn_s(self, target: str) -> float:
+        """When its score last stood at the threshold, if it raised an alarm and is now believed healthy. Else NaN."""
+        index, alarms_s = (
+            self.detector.targets.index(target),
+            [each.t_s for each in self.alarms if each.target == target],
+        )
+        if not alarms_s or self.monitor.health["condition"][0, index]:
+            return np.nan
+        return float(np.fmax(self._last_over_s[index], alarms_s[-1]))
 
     def _check_signals(self, samples: np.ndarray, ends: np.ndarray) -> np.ndarray:
         """For each decision, the gravest obstacle among the samples since the decision before."""
@@ -141,6 +152,8 @@ class StreamMonitor:
         self._peaks = np.fmax(self._peaks, np.fmax.reduce(telling, axis=1))
         over_s = np.fmin.reduce(np.where(scores > 1, t_s + self._start_s, np.nan), axis=1)
         self._first_over_s = np.fmin(self._first_over_s, over_s)
+        over_s = np.fmax.reduce(np.where(scores >= 1, t_s + self._start_s, np.nan), axis=1)
+        self._last_over_s = np.fmax(self._last_over_s, over_s)
         latest = zip(telling[:, -1].tolist(), map(Obstacle, self.obstacles[:, -1]), strict=True)
         self.latest = dict(zip(self.coverage, latest, strict=True))
 

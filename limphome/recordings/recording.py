@@ -13,6 +13,7 @@ from limphome.core.errors import InputError, suggest
 from limphome.recordings import clocks
 
 Span = tuple[float, float]  # a start and an end in seconds, both included
+MODE = "Mode "  # how the event of a change of mode begins. A recording that is cut starts with the mode that stood
 
 
 @dataclass(frozen=True)
@@ -206,4 +207,7 @@ def cut(recording: Recording, spans: Sequence[Span]) -> Recording:
         fault for fault in recording.faults if fault.onset_s <= end_s and (fault.end_s is None or fault.end_s > start_s)
     )
     events = tuple(each for each in recording.events if start_s <= each.t_s <= end_s)
-    return replace(recording, channels=channels, faults=faults, events=events)
+    standing = [
+        Event(start_s, each.text) for each in recording.events if each.t_s < start_s and each.text.startswith(MODE)
+    ]
+    return replace(recording, channels=channels, faults=faults, events=(*standing[-1:], *events))

@@ -1,7 +1,7 @@
 """What a recording holds, as plain data."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -9,12 +9,19 @@ from typing import Any
 import numpy as np
 
 from limphome.recordings.clocks import dropped
+from limphome.recordings.logs.impacts import impacts_s, until_impacts
 from limphome.recordings.options import ReadOptions
 from limphome.recordings.reading import are_variants, read_all, usual_variant
 from limphome.recordings.recording import Channel, Recording
-from limphome.recordings.symptoms import symptoms
+from limphome.recordings.symptoms import Symptom, first_cause, symptoms
 
 LISTED_GAPS = 20
+
+Diagnose = Callable[[Recording], tuple[list[Symptom], list[str]]]  # what a detector finds, and its notes
+
+
+def _no_diagnosis(recording: Recording) -> tuple[list[Symptom], list[str]]:
+    return [], []
 
 
 def read_whole(path: str | Path, options: ReadOptions | None = None) -> list[Recording]:
@@ -24,7 +31,7 @@ def read_whole(path: str | Path, options: ReadOptions | None = None) -> list[Rec
     return [usual_variant(found)] if are_variants(found) else found
 
 
-def describe(recording: Recording) -> dict[str, Any]:
+def describe(recording: Recording, diagnose: Diagnose = _no_diagnosis) -> dict[str, Any]:
     """A recording's channels, rates, gaps, labels, events and symptoms, for JSON. Times count from the file's start."""
     start_s, end_s = recording.start_s, recording.end_s
     clocks: dict[int, dict[str, Any]] = {}
@@ -33,7 +40,13 @@ def describe(recording: Recording) -> dict[str, Any]:
         if id(channel.t_s) not in clocks:
             clocks[id(channel.t_s)] = _clock(channel)
         channels[name] = {"unit": channel.unit, **clocks[id(channel.t_s)], **_range(channel.values)}
-    flights_s = recording.flights_s
+    flights_s, hits_s, (diagnosis, notes) = (
+        until_impacts(recording).flights_s,
+        impacts_s(recording),
+        diagnose(recording),
+    )
+    shown = symptoms(recording)
+    cause = first_cause([*shown, *diagnosis], *hits_s[:1])
     return {
         **{key: getattr(recording, key) for key in ("source", "format", "variant", "group")},
         "started_at": recording.started_at and recording.started_at.isoformat(),
@@ -43,17 +56,20 @@ def describe(recording: Recording) -> dict[str, Any]:
         and [[max(a, start_s), min(b, end_s)] for a, b in flights_s if a < end_s and b > start_s],
         "ends_in_the_air": bool(flights_s and flights_s[-1][1] == math.inf),
         "events": [each._asdict() for each in recording.events],
-        "symptoms": [each._asdict() for each in symptoms(recording)],
+        "symptoms": [each._asdict() for each in shown],
+        "diagnosis": [each._asdict() for each in diagnosis],
+        "impacts_s": hits_s,
+        "first_cause": cause and cause._asdict(),
         "faults": [asdict(fault) for fault in recording.faults],
         "losses": list(recording.losses),
-        "notes": list(recording.notes),
+        "notes": [*recording.notes, *notes],
         "channels": channels,
     }
 
 
-def describe_all(recordings: Iterable[Recording]) -> dict[str, Any]:
+def describe_all(recordings: Iterable[Recording], diagnose: Diagnose = _no_diagnosis) -> dict[str, Any]:
     """`describe` for one recording. For several, each one's, their total time and the channels that all have."""
-    each = [describe(recording) for recording in recordings]
+    each = [describe(recording, diagnose) for recording in recordings]
     if len(each) == 1:
         return each[0]
     shared = {

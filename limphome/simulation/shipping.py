@@ -4,8 +4,10 @@ import sys
 
 from limphome.detectors.detector import SHIPPED
 from limphome.detectors.flight.pretrained import network_path
+from limphome.detectors.methods.residual.flight_logs.training import PRETRAINED
 from limphome.scenarios.catalogue import SCENARIOS
 from limphome.simulation.calibration import save_whole, train_on_scenario
+from limphome.simulation.flight_logs.pretraining import pretrained_residual
 from limphome.simulation.kinds import KINDS
 from limphome.simulation.loading import load_scenario
 from limphome.simulation.pretraining import pretrained_networks
@@ -23,6 +25,9 @@ def train_shipped(only: list[str]) -> None:
             if (not only or method in only) and (vehicle in PAPERS_VEHICLES or method in QUICK_METHODS):
                 print(f"Training {method} for {vehicle}", file=sys.stderr)
                 save_whole(train_on_scenario(method, scenario), SHIPPED / f"{vehicle}.{method}.detector")
+    if not only or "residual" in only:
+        print("Training residual for flight logs", file=sys.stderr)
+        save_whole(pretrained_residual(), PRETRAINED)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 import limphome
 from limphome.detectors import load_detector
 from limphome.detectors.command_limits import CommandLimits, SaturatedMonitor
-from limphome.detectors.detector import SHIPPED_BY_NAME
+from limphome.detectors.detector import FOR_LOGS, SHIPPED_BY_NAME
 
 CONTROLLERS = """
 class Astern:
@@ -56,7 +56,7 @@ def test_in_any_chunks_a_plain_lag_follows_the_result_as_a_saturating_servo_foll
         assert plain == pytest.approx(servo, abs=0.01)
 
 
-@pytest.mark.parametrize("name", SHIPPED_BY_NAME)
+@pytest.mark.parametrize("name", [each for each in SHIPPED_BY_NAME if not each.startswith(FOR_LOGS)])
 def test_each_shipped_detector_has_its_vehicles_limits(name):
     detector, vehicle = load_detector(SHIPPED_BY_NAME[name]), limphome.load_vehicle(name.split(".")[0])
     assert detector.command_limits == detector.limited_to(vehicle.actuators).command_limits

@@ -6,7 +6,7 @@ import numpy as np
 
 from limphome.core.errors import import_extra
 from limphome.recordings.logs.messages import Messages, having
-from limphome.recordings.recording import Event, printable
+from limphome.recordings.recording import MODE, Event, printable
 
 # ERR.Subsys from 1, as in LogErrorSubsystem of ArduPilot's AP_Logger.h
 _SUBSYSTEMS = (
@@ -51,4 +51,4 @@ def _modes(t_s: np.ndarray, modes: np.ndarray, mav_type: int | None) -> Iterator
     names = import_extra("pymavlink.mavutil", "logs").mode_mapping_bynumber(mav_type) or {}
     for index in np.flatnonzero(np.r_[True, modes[1:] != modes[:-1]]):
         mode = modes[index].item()
-        yield t_s[index], f"Mode {mode.decode().strip() if isinstance(mode, bytes) else names.get(mode, mode)}"
+        yield t_s[index], f"{MODE}{mode.decode().strip() if isinstance(mode, bytes) else names.get(mode, mode)}"

@@ -7,12 +7,15 @@ import numpy as np
 
 from limphome.recordings.clocks import runs_of
 from limphome.recordings.logs.common import latest
-from limphome.recordings.recording import Channel, Span
+from limphome.recordings.recording import Channel, Recording, Span
 
 FLYING_SPEED_MPS = 8.0  # faster than taxiing
 FLYING_HEIGHT_M = 8.0  # more than a barometer drifts
 BLIP_S = 2.0  # anything shorter is neither a flight nor a landing
 TOUCHDOWN_S = 3.0  # the time from the last clear motion to the ground
+_PX4_FIXED_WING = 2  # as vehicle_status.vehicle_type, which a VTOL changes in flight
+_OF_A_PLANE = ("airspeed_mps", "airspeed_command_mps", "CTUN.NavRoll", "AETR.Ail")
+_OF_OTHERS = ("CTUN.ThI", "CTUN.ThrIn", "THR.ThrOut", "STER.SteerOut", "VFR_HUD.throttle")
 
 
 def from_flag(t_s: np.ndarray, flying: np.ndarray, linger_s: float = 0.0) -> tuple[Span, ...]:
@@ -44,3 +47,20 @@ def from_motion(channels: Mapping[str, Channel]) -> tuple[Span, ...] | None:
         north, east = (latest(channels[f"velocity_{axis}_mps"], t_s) for axis in ("north", "east"))
         moving |= np.hypot(north, east) > FLYING_SPEED_MPS
     return from_flag(t_s, moving, TOUCHDOWN_S)
+
+
+def is_fixed_wing(recording: Recording) -> bool | None:
+    """None if its channels do not tell."""
+    if (wing_borne := wing_borne_of(recording)) is not None:
+        return bool(wing_borne.values.any())
+    if any(name in recording.channels for name in _OF_A_PLANE):
+        return True
+    return False if any(name in recording.channels for name in _OF_OTHERS) else None
+
+
+def wing_borne_of(recording: Recording) -> Channel | None:
+    """Whether a PX4 vehicle is flying as a fixed wing."""
+    if kind := recording.channels.get("vehicle_status.vehicle_type"):
+        return Channel(kind.t_s, kind.values == _PX4_FIXED_WING)
+    rotary = recording.channels.get("vehicle_status.is_rotary_wing")
+    return Channel(rotary.t_s, rotary.values == 0) if rotary else None

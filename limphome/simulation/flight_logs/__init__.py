@@ -48,7 +48,7 @@ def _stuck(low_deg: float, high_deg: float) -> Callable[[np.random.Generator], d
 
 _AILERONS = ("left_aileron", "right_aileron")
 ALFA_FAILURES = {
-    "engine": Failure({"engine": "dead"}, lambda random: {"kind": "dead"}),
+    "engine": Failure({"engine": "dead"}, lambda random: {"kind": "dead", "ramp_s": random.uniform(0, 0.8)}),
     **{name: Failure({name: "stuck"}, _stuck(-1.5, 1.5)) for name in _AILERONS},
     "ailerons": Failure(dict.fromkeys(_AILERONS, "stuck"), _stuck(-0.5, 0.5)),
     "elevator": Failure({"elevator": "stuck"}, lambda random: {"kind": "stuck"}),

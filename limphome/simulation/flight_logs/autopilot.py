@@ -45,6 +45,7 @@ class Tune(NamedTuple):
     sink_mps: float
     throttle_trim: float  # as a share of what cruising takes
     known_wind: float  # the share of the wind that an airspeed without a pitot allows for
+    scales_by_guess: float  # whether its gains follow that airspeed
 
 
 class Mission(NamedTuple):
@@ -79,6 +80,7 @@ def random_tune(random: np.random.Generator, has_pitot: bool) -> Tune:
         sink_mps=between(2, 5),
         throttle_trim=between(0.9, 1.25),
         known_wind=random.uniform(0.3, 1.1),
+        scales_by_guess=random.random() < 0.7,
     )
 
 
@@ -188,7 +190,7 @@ class StockAutopilot(Controller):
     def _hold_attitude(self, dt_s: float) -> np.ndarray:
         """Aileron, elevator and rudder, as shares of their travel."""
         tune, (roll_rad, pitch_rad, _) = self._tune, self._estimate["euler_rad"].T
-        speed_mps = np.where(tune.has_pitot, self._airspeed_mps, self._speed_mps)
+        speed_mps = np.where(tune.has_pitot + tune.scales_by_guess, self._airspeed_mps, self._speed_mps)
         slowness = np.clip(self._vehicle.airframe.cruise_speed_mps / speed_mps, 0.5, 2.0)
         demands = np.array([self._bank_rad - roll_rad, self._pitch_rad - pitch_rad]) / tune.attitude_lag_s
         demands = np.clip(demands, -tune.most_rate_radps, tune.most_rate_radps)

@@ -10,6 +10,7 @@ from limphome.recordings import Channel
 from limphome.recordings.logs.common import ATTITUDE, RATES, SPECIFIC_FORCE, VELOCITY
 
 OUTPUTS = ("aileron_command", "elevator_command", "rudder_command", "throttle_command")
+CLOCK_ERROR = 0.002  # the deviation of a message's rate, by which samples slip past a detector's ticks
 
 
 class Logger(NamedTuple):
@@ -19,14 +20,16 @@ class Logger(NamedTuple):
     attitude_hz: float
     commands_hz: float
     position_hz: float
-    outputs_hz: float  # of the servos and the throttle; 0 if they are not logged
+    surfaces_hz: float  # this and the next are 0 for commands that are not logged
+    throttle_hz: float
     jitter_s: float
 
 
 LOGGERS = {
-    "alfa": Logger(10, 2.5, 10, 4, 0, 0.06),  # a companion computer that listens to telemetry
-    "telemetry": Logger(10, 10, 5, 3, 0, 0.03),
-    "onboard": Logger(25, 25, 25, 10, 25, 0.0),
+    "alfa": Logger(10, 2.5, 10, 4, 0, 0, 0.06),  # a companion computer that listens to telemetry
+    "telemetry": Logger(10, 10, 5, 3, 0, 5, 0.03),
+    "slow telemetry": Logger(4, 4, 4, 2, 0, 4, 0.03),
+    "onboard": Logger(25, 25, 25, 10, 25, 25, 0.0),
 }
 
 
@@ -37,7 +40,7 @@ def logged(
     logger, t_s = LOGGERS[style], trace["t_s"]
 
     def message(rate_hz: float, values: Mapping[str, np.ndarray]) -> dict[str, Channel]:
-        taken_s = np.arange(random.uniform(0, 1 / rate_hz), t_s[-1], 1 / rate_hz)
+        taken_s = np.arange(random.uniform(0, 1 / rate_hz), t_s[-1], (1 + random.normal(0, CLOCK_ERROR)) / rate_hz)
         ticks, stamps_s = t_s.searchsorted(taken_s), taken_s + random.uniform(0, logger.jitter_s, len(taken_s))
         return {name: Channel(stamps_s, each[ticks], unit_in_name(name)) for name, each in values.items()}
 
@@ -62,5 +65,6 @@ def logged(
         | message(logger.attitude_hz, of(*ATTITUDE.split()) | airspeed)
         | message(logger.commands_hz, commands)
         | message(logger.position_hz, of("north_m", "east_m", "altitude_m", *VELOCITY.split()))
-        | (message(logger.outputs_hz, of(*OUTPUTS)) if logger.outputs_hz else {})
+        | (message(logger.surfaces_hz, of(*OUTPUTS[:3])) if logger.surfaces_hz else {})
+        | (message(logger.throttle_hz, of(OUTPUTS[3])) if logger.throttle_hz else {})
     )

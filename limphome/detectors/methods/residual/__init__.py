@@ -1,7 +1,7 @@
 """`residual`: what the vehicle did, against what its commands should have made it do.
 
-With a command for each actuator, as in simulation, it names the part and estimates the fault, by the relations of
-the vehicle's kind (`kinds`). Flight logs that hold only attitude commands get the form in `attitude`.
+It names the part and estimates the fault. With a command for each actuator, as in simulation, it goes by the relations
+of the vehicle's kind (`kinds`). On the log of a real aircraft it goes by those of `flight_logs`.
 """
 
 import logging
@@ -11,10 +11,13 @@ from typing import TYPE_CHECKING
 
 from limphome.core.errors import InputError
 from limphome.detectors.detector import Detector
-from limphome.detectors.methods.residual.attitude import fitting as attitude
-from limphome.detectors.methods.residual.attitude.monitor import AttitudeMonitor
 from limphome.detectors.methods.residual.blocks import LONGEST_DELAY
 from limphome.detectors.methods.residual.calibration import calibrate, filed_timing
+from limphome.detectors.methods.residual.flight_logs.inputs import readable
+from limphome.detectors.methods.residual.flight_logs.migration import from_attitude_form
+from limphome.detectors.methods.residual.flight_logs.monitor import LogMonitor
+from limphome.detectors.methods.residual.flight_logs.relations import NAME as FLIGHT_LOG
+from limphome.detectors.methods.residual.flight_logs.training import adapt_to_logs, reading
 from limphome.detectors.methods.residual.kinds import RELATIONS
 from limphome.detectors.methods.residual.layout import RelationLayout
 from limphome.detectors.methods.residual.migration import from_format_2
@@ -40,10 +43,10 @@ def fit(recordings: Sequence[Recording], training: Training, *, governed: bool =
     else:
         parts = [CommandedPart(each.name, each.role, each.command_channel) for each in training.actuators]
         parts = [part for part in parts if part.channel in channels]
-    if not parts:
-        return attitude.fit(recordings, training)
     if training.threshold != "false-alarms":
         raise InputError("residual sets its thresholds from healthy runs, by the false-alarms rule alone.")
+    if not parts:
+        return adapt_to_logs(recordings, training)
     kind = kind or _kind_that_fits(channels, recordings[0].channels)
     parts = kind.recast(parts, channels) if training.relations else kind.parts_in(channels)
     if left_out := [part.name for part in parts if part.role not in kind.roles]:
@@ -57,13 +60,23 @@ def fit(recordings: Sequence[Recording], training: Training, *, governed: bool =
 
 
 def start(detector: Detector, runs: int) -> Monitor:
-    if detector.settings["form"] == "attitude":
-        return AttitudeMonitor(detector, runs)
-    return ResidualMonitor(detector, _layout_of(detector), runs)
+    return (
+        LogMonitor(detector, runs) if _is_for_logs(detector) else ResidualMonitor(detector, _layout_of(detector), runs)
+    )
+
+
+def suit(detector: Detector, recording: Recording) -> tuple[Detector, Recording]:
+    """A detector for flight logs reads whichever of its commands and sensors this one has."""
+    if not _is_for_logs(detector):
+        return detector, recording
+    recording = readable(recording, detector.channels)
+    return reading(detector, recording.channels), recording
 
 
 def migrate(detector: Detector, format_version: int) -> Detector:
-    if format_version > 2 or detector.settings["form"] == "attitude":
+    if detector.settings["form"] == "attitude":
+        return from_attitude_form(detector)
+    if format_version > 2:
         return detector
     if format_version == 1:  # it recorded neither relations nor parts, but its channels are exactly those of one kind
         kind = _kind_that_fits(detector.channels, detector.channels)
@@ -73,7 +86,7 @@ def migrate(detector: Detector, format_version: int) -> Detector:
 
 def adapt(detector: Detector, vehicle: "Vehicle") -> Detector:
     """For a vehicle whose file has been given delays and backlash since the detector was trained on it."""
-    if detector.settings["form"] == "attitude":
+    if _is_for_logs(detector):
         return detector
     timing = filed_timing(vehicle.actuators, vehicle.bus_sensors)
     delays = dict(detector.settings["delays_samples"])
@@ -93,6 +106,10 @@ def caveats(detector: Detector) -> list[str]:
         f"residual cannot tell whether {first} or {second} is {' or '.join(conditions)}, so it only suspects them."
         for (first, second), conditions in faults.items()
     ]
+
+
+def _is_for_logs(detector: Detector) -> bool:
+    return bool(detector.settings["relations"] == FLIGHT_LOG)
 
 
 def _layout_of(detector: Detector) -> RelationLayout:

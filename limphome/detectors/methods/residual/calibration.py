@@ -13,9 +13,10 @@ from limphome.detectors.inputs import unit_of
 from limphome.detectors.methods.residual.blocks import LONGEST_DELAY, Blocks, Summariser, Timing
 from limphome.detectors.methods.residual.hypotheses import HypothesisBank
 from limphome.detectors.methods.residual.layout import RelationLayout
-from limphome.detectors.methods.residual.monitor import ResidualMonitor
+from limphome.detectors.methods.residual.monitor import ResidualMonitor, arrays_of
+from limphome.detectors.methods.residual.population import blank_model, population, regression
 from limphome.detectors.methods.residual.relations import RelationSet
-from limphome.detectors.methods.residual.tracker import RelationLimits, RelationModel, Tracker
+from limphome.detectors.methods.residual.tracker import RelationModel, Tracker
 from limphome.detectors.training import FALSE_ALARMS_PER_HOUR, Training, healthy_samples
 from limphome.recordings import Recording
 
@@ -29,19 +30,15 @@ FOLDS = 2
 LAGS_S = (0.005, 0.01, 0.02, 0.035, 0.06, 0.1, 0.16, 0.25, 0.4, 0.7, 1.2)
 USUAL_LAG_S = 0.06
 CLEAR = 3.0  # deviations of the noise
-LEAST_SPREAD = 0.002  # of each coefficient, however alike the healthy runs were
 SHARED_SPREAD = 0.6  # of a coefficient that all runs are given alike
 CALM_SHARE = 0.4  # of the pieces
 DELIBERATE = 4.0  # deviations of gusty noise: only a larger movement of the controls shows their effect
-FEW_PIECES = 12  # so few understate the variance of the coefficients by half, in some direction
 SPIKE_MARGIN = 1.5
 SURPRISES_PER_HOUR = 1.5  # of each average of each relation. Most windows close with nothing found
 UPSET_SHARE = 0.025  # of the pieces: random manoeuvres with probes take so many to the edge of the envelope
 MOST_RISE = (
     1.5  # of the least alarm level, for healthy runs that the relations fit badly: a few such runs must not blind it
 )
-
-Regression = tuple[np.ndarray, np.ndarray]  # terms (pieces, blocks, terms), measured (pieces, blocks); zero if unusable
 
 
 def calibrate(
@@ -72,7 +69,7 @@ def calibrate(
 
     def detector_with(model: RelationModel) -> Detector:
         model.limits["quick"], model.limits["slow"] = levels
-        arrays = model._asdict() | {"limits": model.limits.view(float).reshape(len(model.limits), -1)} | checks
+        arrays = arrays_of(model) | checks
         learnt = Detector("residual", channels, units, rate_hz, tuple(form.targets), training.vehicle, settings, arrays)
         return learnt.limited_to(training.actuators)
 
@@ -108,8 +105,8 @@ def _clear_forms(layout: RelationLayout, values: np.ndarray, takes_last: bool) -
     names, chosen = [each.name for each in layout.example], dict[str, int]()
     for index, name in reversed(list(enumerate(names))):
         if name in chosen:
-            (x, y), plain = _regression(layout, index, values), layout.relations["first_driven"][index]
-            mean, _, noise = _population(x, y)
+            (x, y), plain = regression(layout, index, values), layout.relations["first_driven"][index]
+            mean, _, noise = population(x, y)
             if np.var(x[:, :, plain:] @ mean[plain:], where=y != 0) < CLEAR**2 * np.median(noise) or takes_last:
                 continue
         chosen[name] = index
@@ -130,8 +127,7 @@ def _best_timing(
             values = values_with(_uniform(known, form, lag_s, delay))
             for role, has_role in roles.items():
                 noises = [
-                    _population(*_regression(layout, at, values), rounds=3)[2]
-                    for at in np.flatnonzero(has_role).tolist()
+                    population(*regression(layout, at, values), rounds=3)[2] for at in np.flatnonzero(has_role).tolist()
                 ]
                 found = sum(np.log(each).mean() for each in noises), lag_s, delay
                 best[role] = min(best.get(role, found), found)
@@ -153,46 +149,12 @@ def _pieces(streams: list[np.ndarray], block_samples: int, longest: int) -> np.n
     return np.array([np.pad(each, ((0, 0), (0, length - each.shape[1])), constant_values=np.nan) for each in pieces])
 
 
-def _regression(layout: RelationLayout, number: int, values: np.ndarray) -> Regression:
-    relation, rows = layout.relations[number], layout.term_rows[layout.terms_of(number)]
-    x, y = np.stack([values[row] for row in rows], axis=2), values[relation["measured"]]
-    usable = ~np.isnan(x.sum(axis=2) + y) & (relation["holds"] < 0 or values[relation["holds"]] > 0)
-    kept = usable.sum(axis=1) > 2 * len(rows)
-    if not kept.any():
-        raise InputError("The recordings hold too little healthy travel with all the channels that residual reads.")
-    return np.where(usable[:, :, None], x, 0)[kept], np.where(usable, y, 0)[kept]
-
-
 def _whitened(signal: np.ndarray, differenced_share: float) -> np.ndarray:
     """Along its blocks, so that noise which cancels from one to the next counts for as little as it should."""
     from scipy.signal import lfilter
 
     keep = differenced_share / (1 + np.sqrt(1 - differenced_share**2))  # the root of its moving average
     return lfilter([np.sqrt(1 + keep**2)], [1, -keep], signal, axis=1) if keep else signal
-
-
-def _population(x: np.ndarray, y: np.ndarray, rounds: int = 60) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The mean and covariance of the coefficients among pieces, and each piece's noise, by expectation-maximisation."""
-    counts = np.count_nonzero(y, axis=1)
-    scale = np.sqrt(np.mean(y**2) / (np.mean(x**2, axis=(0, 1)) + 1e-300))
-    x = x * scale
-    products, projections = x.transpose(0, 2, 1) @ x, (y[:, None] @ x)[:, 0]
-    mean, covariance, noise = (np.zeros(x.shape[2]), 100 * np.eye(x.shape[2]), np.full(len(x), 0.01 * np.mean(y**2)))
-    for _ in range(rounds):
-        precision = np.linalg.inv(covariance)
-        posteriors = np.linalg.inv(precision + products / noise[:, None, None])
-        thetas = (posteriors @ (precision @ mean + projections / noise[:, None])[:, :, None])[:, :, 0]
-        residuals = y - (x @ thetas[:, :, None])[:, :, 0]
-        noise = ((residuals**2).sum(axis=1) + (posteriors * products).sum(axis=(1, 2))) / counts + 1e-9 * np.mean(y**2)
-        mean = thetas.mean(axis=0)
-        covariance = np.cov(thetas.T, bias=True) + posteriors.mean(axis=0) + 1e-9 * np.eye(len(mean))
-    return (
-        mean * scale,
-        (1 + FEW_PIECES / max(len(x), FEW_PIECES / 2))
-        * (covariance + np.diag((LEAST_SPREAD * mean) ** 2))
-        * np.outer(scale, scale),
-        noise,
-    )
 
 
 def _shared_coefficients(x: np.ndarray, y: np.ndarray, is_shared: np.ndarray) -> np.ndarray:
@@ -209,14 +171,11 @@ def _shared_coefficients(x: np.ndarray, y: np.ndarray, is_shared: np.ndarray) ->
 
 
 def _model(layout: RelationLayout, values: np.ndarray, is_used: np.ndarray) -> RelationModel:
-    count, terms = len(layout.relations), len(layout.term_rows)
-    model = RelationModel(
-        np.zeros(terms), np.zeros((terms, layout.most_terms)), np.zeros(count), np.zeros(count, RelationLimits.dtype)
-    )
+    model = blank_model(layout)
     for index, relation in enumerate(layout.relations):
         own = layout.terms_of(index)
-        (x, y), is_extreme = _regression(layout, index, values), layout.is_extreme[own]
-        noise = _population(x, y, rounds=3)[2]
+        (x, y), is_extreme = regression(layout, index, values), layout.is_extreme[own]
+        noise = population(x, y, rounds=3)[2]
         x, y = (_whitened(each, relation["differenced_share"]) for each in (x, y))
         shared = _shared_coefficients(x, y, is_extreme)
         model.coefficients[own[is_extreme]] = shared
@@ -225,7 +184,7 @@ def _model(layout: RelationLayout, values: np.ndarray, is_used: np.ndarray) -> R
         # Where the weather, not the sensors, makes the noise, it also moves the terms. Calm pieces have no such bias.
         is_gusty, is_calm = bool(layout.example[index].coupled), noise <= np.quantile(noise, CALM_SHARE)
         kept = is_calm if is_gusty and is_calm.sum() >= FEWEST_PIECES else slice(None)
-        mean, covariance, _ = _population(x[kept], y[kept])
+        mean, covariance, _ = population(x[kept], y[kept])
         model.coefficients[own[~is_extreme]], model.noise[index] = mean, noise.max()
         model.covariance[np.ix_(own[~is_extreme], ~is_extreme)] = covariance
         most_strain = np.nanquantile(values[relation["strain"]], 0.999)

@@ -33,7 +33,7 @@ class ChannelChecks:
     def __init__(self, form: RelationSet, largest_spike: np.ndarray, longest_silence: np.ndarray, runs: int) -> None:
         sensors = [form.targets.index(sensor) for sensor, channels in form.sensors.items() for _ in channels]
         self._checks, self._form = np.zeros((runs, len(sensors)), ChannelCheck.dtype), form
-        self._targets = len(form.targets)
+        self._targets, self._readings = len(form.targets), len(form.readings)
         sizes = np.array([size for channels in form.sensors.values() for size in channels.values()])
         largest_spike = np.maximum(largest_spike, LEAST_SPIKE * sizes)
         fill(self._checks, largest_spike=largest_spike, longest_silence=longest_silence, sensor=sensors)
@@ -47,7 +47,7 @@ class ChannelChecks:
         """Make NaN what is silent or spiked. By block, run and target: the scores, and whether anything was."""
         shape = len(blocks.mean), len(self._checks), self._targets
         scores, is_blanked = np.zeros(shape), np.zeros(shape, bool)
-        _screen(self._checks, *blocks, self._form.block_s, scores, is_blanked)
+        _screen(self._checks, *blocks, self._readings, self._form.block_s, scores, is_blanked)
         return scores, is_blanked
 
 
@@ -59,6 +59,7 @@ def _screen(
     spike: np.ndarray,
     jitter: np.ndarray,
     moved: np.ndarray,
+    readings: int,
     block_s: float,
     scores: np.ndarray,
     is_blanked: np.ndarray,
@@ -66,7 +67,7 @@ def _screen(
     blocks, _, runs = mean.shape
     for block in range(blocks):
         for run in range(runs):
-            if _is_all_nan(mean[block, len(checks[run]) :, run]):  # with no command, the stream has ended or has a gap
+            if _is_all_nan(mean[block, readings:, run]):  # with no command, the stream has ended or has a gap
                 scores[block, run] = np.nan
                 continue
             for index, check in enumerate(checks[run]):

@@ -42,7 +42,7 @@ class Diagnosis:
         """`unnameable` has the target and condition of each fault that is only ever to be suspected."""
         self._tracker, (runs, targets), hypotheses = tracker, tracker.filters.is_tested.shape, bank.hypotheses
         is_nameable = np.array([[(at, each) not in unnameable for each in range(CONDITIONS)] for at in range(targets)])
-        actuators = int(hypotheses["target"][hypotheses["condition"] == Condition.FAILED].min())
+        actuators = int(hypotheses["target"][hypotheses["condition"] != Condition.FAILED].max()) + 1
         self.health, supposed = all_healthy(runs, targets), np.full((runs, MOST_FAULTS), -1)
         parts = np.zeros((runs, targets), PartState.dtype)
         self.beliefs = Beliefs(float(level), hypotheses, is_nameable, actuators, supposed, parts, self.health)

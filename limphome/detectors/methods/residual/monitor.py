@@ -1,6 +1,6 @@
 """The residual detector at work: from samples to blocks, residuals and beliefs."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -23,14 +23,12 @@ class ResidualMonitor:
         arrays, settings, form = detector.arrays, detector.settings, layout.form
         timing = Timing(*(settings[name] for name in Timing._fields))
         _check_against(layout, detector, timing)
-        limits = arrays["limits"].view(RelationLimits.dtype)[:, 0]
-        model = RelationModel(arrays["coefficients"], arrays["covariance"], arrays["noise"], limits)
         bank = HypothesisBank(layout, {name: each[:2] for name, each in detector.command_limits.items()})
         lags_s = [timing.lags_s[part.role] + 1 / detector.rate_hz for part in form.actuators]
         self._layout, self._rate_hz, self._blocks, self._targets = layout, detector.rate_hz, 0, detector.targets
         self._summariser = Summariser(form, runs, detector.rate_hz, timing)
         self._checks = ChannelChecks(form, arrays["largest_spike"], arrays["longest_silence"], runs)
-        self.tracker = Tracker(layout, bank, model, np.array(lags_s), runs)
+        self.tracker = Tracker(layout, bank, model_in(arrays), np.array(lags_s), runs)
         unnameable = {
             (form.targets.index(each["part"]), Condition[each["condition"].upper()].value)
             for each in settings["confusions"]
@@ -68,6 +66,16 @@ class ResidualMonitor:
         return Assessment(t_s, scores.transpose(1, 2, 0).astype(np.float32), alarms)
 
 
+def arrays_of(model: RelationModel) -> dict[str, np.ndarray]:
+    """As a detector keeps them."""
+    return model._asdict() | {"limits": model.limits.view(float).reshape(len(model.limits), -1)}
+
+
+def model_in(arrays: Mapping[str, np.ndarray]) -> RelationModel:
+    limits = arrays["limits"].view(RelationLimits.dtype)[:, 0]
+    return RelationModel(arrays["coefficients"], arrays["covariance"], arrays["noise"], limits)
+
+
 def _check_against(layout: RelationLayout, detector: Detector, timing: Timing) -> None:
     """Compiled code checks no index, and would take a relation with a NaN in it for one that holds."""
     form, relations, terms = layout.form, len(layout.relations), len(layout.term_rows)
@@ -79,7 +87,7 @@ def _check_against(layout: RelationLayout, detector: Detector, timing: Timing) -
         raise ValueError("its delay or lag is out of range")
     shapes = {"coefficients": [terms], "covariance": [terms, layout.most_terms], "noise": [relations]}
     shapes["limits"] = [relations, len(RelationLimits.__annotations__)]
-    shapes["largest_spike"] = shapes["longest_silence"] = [len(form.readings)]
+    shapes["largest_spike"] = shapes["longest_silence"] = [len(form.readings) - len(form.conditions)]
     for name, shape in shapes.items():
         array = detector.arrays[name]
         if list(array.shape) != shape or array.dtype != float or (name != "limits" and not np.isfinite(array).all()):

@@ -92,10 +92,11 @@ class RelationSet(NamedTuple):
     angles: tuple[str, ...] = ()  # channels that wrap around
     highest_levels: tuple[float, float] = 2.8, 0.7  # of the quick and slow mean innovations that open a window
     alarm_level: float = 8.0  # the least log-likelihood that an alarm takes, at the default rate of false alarms
+    conditions: tuple[str, ...] = ()  # further readings, which are taken on trust
 
     @property
     def readings(self) -> list[str]:
-        return [name for names in self.sensors.values() for name in names]
+        return [name for names in self.sensors.values() for name in names] + list(self.conditions)
 
     @property
     def commands(self) -> list[str]:
