@@ -119,7 +119,8 @@ class StreamMonitor:
             self.detector.targets.index(target),
             [each.t_s for each in self.alarms if each.target == target],
         )
-        if not alarms_s or self.monitor.health["condition"][0, index]:
+        health = getattr(self.monitor, "health", None)  # a user's monitor that is only streamed needs none
+        if not alarms_s or health is None or health["condition"][0, index]:
             return np.nan
         return float(np.fmax(self._last_over_s[index], alarms_s[-1]))
 

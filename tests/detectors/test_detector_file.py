@@ -98,8 +98,10 @@ def test_a_cut_or_corrupt_file_is_refused_or_unharmed(tmp_path_factory, place, i
     "source", [GOOD, SHIPPED / "usv-3m.lstm-ae.detector", *sorted(STORED.iterdir())], ids=lambda path: path.stem
 )
 def test_an_array_of_the_wrong_shape_or_without_numbers_is_refused(tmp_path, source):
-    with np.load(source) as members:  # as they are stored, before any migration
-        arrays = {name: members[name] for name in members if f"{name}.npy" in members.zip.namelist()}
+    arrays = load_detector(source).arrays
+    if source.stem == "residual-attitude":  # its migration gives arrays of other names
+        with np.load(source) as members:
+            arrays = {name: members[name] for name in members if name != "detector.json"}
     for name, array in arrays.items():
         for wrong in (np.ones((97, 3, 2)), np.full(array.shape, np.nan), np.full(array.shape, "a")):
             with pytest.raises(InputError, match=r"bad\.detector"):

@@ -151,7 +151,7 @@ def test_the_autopilots_words_are_kept_with_their_times(read_text, dataflash_wri
     recording = read_text(bytes(log.content), "a.bin")
     said = ((0, "ArduCopter V4.5"), (1, "Mode LOITER"), (3, "Mode RTL"), (4, "ERR crash check: code 1"))
     assert recording.events == said
-    assert recording.trim(2).events == said[2:]
+    assert recording.trim(2).events == ((2, "Mode LOITER"), *said[2:])
     write(recording, tmp_path / "a.parquet")
     assert read(tmp_path / "a.parquet").events == said
 
