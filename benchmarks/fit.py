@@ -106,14 +106,13 @@ def trimmable_deg(vehicle, name):
     travel_deg = next(each.travel_deg for each in vehicle.surfaces if each.name == name)
     angles_deg = np.linspace(-travel_deg, travel_deg, 81)
 
-    def trims(angle_deg, airspeed_mps):
+    def trims(angle_deg):
         try:
-            return bool(limphome.trim(vehicle, airspeed_mps, stuck={name: math.radians(angle_deg)}))
+            return bool(limphome.trim(vehicle, stuck={name: math.radians(angle_deg)}))
         except NoTrimError:
             return False
 
-    speeds_mps = [None, *(share * vehicle.airframe.cruise_speed_mps for share in (0.6, 0.8))]  # a free search can miss
-    return sum(any(trims(angle, speed) for speed in speeds_mps) for angle in angles_deg) * travel_deg / 40
+    return sum(map(trims, angles_deg)) * travel_deg / 40
 
 
 def pitch_stiffness(vehicle):

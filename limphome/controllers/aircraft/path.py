@@ -27,7 +27,7 @@ HEIGHT_LAG_S, SPEED_LAG_S, TRIM_LAG_S = 2.5, 1.5, 6.0
 STEEPEST_PITCH_RAD = math.radians(25)
 # With no pitch control: the phugoid's damping (per second), the gain on climb rate, and the climb that a turn's
 # extra load is worth, as a share of the speed.
-PHUGOID_DAMPING, CLIMB_GAIN, TURN_COST = 0.9, 0.8, 0.16
+PHUGOID_DAMPING, CLIMB_GAIN, TURN_COST = 1.0, 0.7, 0.16
 THRUST_LEAD_S = 0.33  # makes up for some of the lag of the thrust
 SLIP_S, LASTING_SLIP_S = 0.6, 2.2  # the second, since banking against each swing would feed the Dutch roll
 ZOOM_LOAD = 1.6
@@ -61,7 +61,8 @@ class FlightPath(Record):
     throttle: float
     throttle_trim: float  # the energy loop's integrator
     pitch_trim_rad: float  # the climb loop's integrator
-    settled_mps: float  # the airspeed, low-pass filtered, as are the next four
+    settled_mps: float  # the airspeed, low-pass filtered, as are the next five
+    pitching_radps: float
     side_force_mps2: float
     lift_mps2: float
     energy_rate_mps: float  # of total energy, as a climb rate
@@ -93,6 +94,8 @@ def plan_flight(
     slip_lag_s = LASTING_SLIP_S if supervisor.damps_dutch_roll else SLIP_S
     path.side_force_mps2 = approach(path.side_force_mps2, estimate.specific_force_mps2[1], dt_s, slip_lag_s)
     path.lift_mps2 = approach(path.lift_mps2, -estimate.specific_force_mps2[2], dt_s, 0.3)
+    pitching_radps = estimate.rates_radps[1] * estimate.down[2] - estimate.rates_radps[2] * estimate.down[1]
+    path.pitching_radps = approach(path.pitching_radps, pitching_radps, dt_s, 0.2)
     path.is_taking_off &= estimate.altitude_m < path.clear_m
     path.is_landing &= bus.mayday == Mayday.NO_THRUST
     if bus.mayday:
@@ -267,9 +270,11 @@ def _set_throttle(
         steady_mps = path.airspeed_command_mps
         speeding_up_mps = airspeed_mps / GRAVITY_MPS2 * (steady_mps - airspeed_mps) / SPEED_LAG_S
         energy_mps, error_mps = climb_mps + speeding_up_mps, climb_error_mps + speeding_up_mps
-    else:  # the elevator sets the speed, and any swing about that is the phugoid
+    else:  # the elevator sets the speed, and a rising nose means speed beyond that, which is the phugoid
         steady_mps = path.airspeed_command_mps = path.settled_mps
-        spare_mps = estimate.airspeed_mps - steady_mps + THRUST_LEAD_S * speeding_up_mps2(estimate)
+        spare_mps = path.pitching_radps * airspeed_mps**2 / (2 * GRAVITY_MPS2)
+        if supervisor.has_lone_elevon:  # each roll moves the nose too
+            spare_mps = estimate.airspeed_mps - steady_mps + THRUST_LEAD_S * speeding_up_mps2(estimate)
         turning_mps = TURN_COST * airspeed_mps * (1 / max(math.cos(path.roll_command_rad), 0.5) - 1)
         damping_mps = PHUGOID_DAMPING * steady_mps / GRAVITY_MPS2 * spare_mps
         energy_mps = 0.75 * climb_mps + CLIMB_GAIN * climb_error_mps + turning_mps - damping_mps

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import product
 
 import numpy as np
 
@@ -30,6 +31,7 @@ BODY_STATES = (
 )
 U, V, W, P, Q, R, ROLL, PITCH, YAW, NORTH, EAST, ALTITUDE, FIRST_SHAFT = range(13)
 TOLERANCE = 1e-3  # in m/s², rad/s² and m/s
+FIRST_SPEEDS = (1.0, 0.6, 0.8)  # times the cruise: from one alone, a search for the speed can run into its limits
 SHAFT_SCALES = (1e2, 1e4)  # the shaft's rad/s² that count as one of those; a light rotor needs the second
 MOST_BANK_RAD = math.radians(60)
 _INSTANT_S = 1e-4
@@ -81,7 +83,8 @@ def trim_aircraft(
         fixed[5 + engines + check_stuck(name, position, vehicle.actuators)] = position
     for index, value in fixed.items():
         start[index] = low[index] = high[index] = value
-    for shaft_scale in SHAFT_SCALES:
+    for speed_share, shaft_scale in product(FIRST_SPEEDS if airspeed_mps is None else [1.0], SHAFT_SCALES):
+        start[0] = speed_share * (airspeed_mps or cruise_mps)
         found, worst = _solve(aircraft, start, low, high, penalty, climb_mps, shaft_scale)
         if worst < TOLERANCE:
             break

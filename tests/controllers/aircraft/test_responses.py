@@ -123,6 +123,12 @@ def test_the_throttle_damps_the_phugoid_of_a_flying_wing_with_one_elevon():
     assert not any(run["crashed"] for run in runs)
 
 
+def test_the_throttle_holds_the_height_through_the_change_of_speed_that_a_stuck_elevator_brings():
+    fault = {"target": "elevator", "kind": "stuck", "angle_deg": -3, "at_s": 10}
+    unaided, oracle = (batch(variant, fault, range(6), detector="none") for variant in ("unaided", "oracle"))
+    assert np.median([run["height_rms_m"] for run in oracle]) < np.median([run["height_rms_m"] for run in unaided]) / 2
+
+
 def test_the_rudder_sets_off_no_dutch_roll_for_an_aileron_that_is_hard_over():
     trace = fly("oracle", {"target": "left_aileron", "kind": "hard_over", "at_s": 5}).outcomes["oracle"].trace
     assert np.degrees(between(trace, "true.beta_rad", 15, 25)).std() < 1.5

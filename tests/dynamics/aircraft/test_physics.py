@@ -135,3 +135,16 @@ def test_light_turbulence_at_100_ft_has_the_standards_strength_and_scale():
     vertical_mps = 0.1 * 15 * 1852 / 3600
     assert gusts.std(axis=0) == pytest.approx(np.array([1.716, 1.716, 1]) * vertical_mps, rel=0.06)
     assert np.corrcoef(gusts[154:, 0], gusts[:-154, 0])[0, 1] == pytest.approx(1 / math.e, abs=0.05)  # L = 505 ft
+
+
+@pytest.mark.parametrize("vehicle", ["ultrastick", "aerosonde"])
+def test_a_trim_at_any_speed_is_found_wherever_one_at_a_given_speed_is(vehicle):
+    def trims(airspeed_mps, angle_deg):
+        try:
+            return bool(limphome.trim(vehicle, airspeed_mps, stuck={"rudder": math.radians(angle_deg)}))
+        except limphome.NoTrimError:
+            return False
+
+    slow_mps = 0.8 * limphome.load_vehicle(vehicle).airframe.cruise_speed_mps
+    angles_deg = [each for each in range(-20, 21, 2) if trims(slow_mps, each)]
+    assert angles_deg and all(trims(None, each) for each in angles_deg)
