@@ -5,15 +5,15 @@ python benchmarks/alfa.py [FOLDER]
 
 import sys
 from collections import defaultdict
-from pathlib import Path
 
 import numpy as np
+from trials import DATA
 
 import limphome
 from limphome.cli.printing import print_table
 from limphome.detectors.evaluation import Evaluation, Trial, cross_validate
 
-ALFA = Path(__file__).resolve().parents[2] / "shared" / "data" / "alfa"
+ALFA = DATA / "alfa"
 
 
 def cells(trials: list[Trial]) -> list[str]:

@@ -1,24 +1,13 @@
 """`kvlcc2` beside ShipMMG, and the thrust allocation beside SciPy's SLSQP. The comparisons are those of the tests."""
 
 import runpy
-import time
 from pathlib import Path
 
 import numpy as np
-from trials import row, table
+from trials import least_cpu_s, row, table
 
 TESTS = Path(__file__).resolve().parents[1] / "tests"
 FRESH_SEEDS = range(1000, 1200)
-
-
-def cpu_s(job, *arguments):
-    """The best of five."""
-    times_s = []
-    for _ in range(5):
-        start_s = time.process_time()
-        job(*arguments)
-        times_s.append(time.process_time() - start_s)
-    return min(times_s)
 
 
 def compare_manoeuvres():
@@ -31,7 +20,7 @@ def compare_manoeuvres():
         for angle_deg in angles_deg:
             figures = (trials[f"{whose}_{trial}"](angle_deg) for whose in ("our", "their"))
             row(label.format(angle_deg), *("{:.2f}, {:.2f}".format(*each) for each in figures))
-    times_ms = (1e3 * cpu_s(trials[f"{whose}_zig_zag"], 20) for whose in ("our", "their"))
+    times_ms = (1e3 * least_cpu_s(trials[f"{whose}_zig_zag"], 20, repeats=5) for whose in ("our", "their"))
     row("Processor time of a 100 s zig-zag at 100 Hz (ms)", *(f"{each:.1f}" for each in times_ms))
 
 

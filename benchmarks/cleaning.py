@@ -5,18 +5,17 @@ It learns from the record's first half, and cleans the second. With --tuning it 
 
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 from scipy.ndimage import label, maximum, median_filter
-from trials import row, table
+from trials import DATA, row, table
 
 import limphome
 from limphome.api.cleaning import clean
 from limphome.detectors.evaluation import five_metrics
 from limphome.recordings.clocks import wrap
 
-AIRLINER = Path(__file__).resolve().parents[2] / "shared" / "data" / "airliner"
+AIRLINER = DATA / "airliner"
 KINDS = ("dropout", "spike", "frozen")
 LENGTH, EVERY = 10, 200  # samples, at 1 Hz
 LEAST_STEPS = (1, 2, 5)  # faults are also counted only if they move a value by more than so many steps of its rounding

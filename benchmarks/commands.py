@@ -13,14 +13,12 @@ import shlex
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-import psutil
 from missions import HOME, write_mission
-from trials import FIRST_SEED, random_route, row, table
+from trials import FIRST_SEED, processor_s, random_route, row, table
 
 import limphome
 from limphome.cli import app
@@ -85,13 +83,6 @@ def lay_out(scale):
     limphome.sweep("otter-dead-thruster", {}, 2 * scale, overrides=trial, workers=1, export="trials")
     sizes = {"boat_s": 300 * scale, "flight_s": 150 * scale, "runs": 100 * scale, "pairs": 20 * scale, "scale": scale}
     return sizes | {"course": f"'{course.tolist()}'", "route": f"'{route.tolist()}'"}
-
-
-def processor_s():
-    """Of this process, and of all that it has started."""
-    own = psutil.Process()
-    ended = own.cpu_times().children_user + own.cpu_times().children_system
-    return time.process_time() + ended + sum(sum(each.cpu_times()[:4]) for each in own.children(recursive=True))
 
 
 def command_s(command, checkout, **environment):

@@ -1,13 +1,12 @@
 """The papers' methods on ALFA flights that they have not seen. Each row is `limphome evaluate METHOD --folds 3`."""
 
 import sys
-from pathlib import Path
 
-from trials import row, table
+from trials import DATA, row, table
 
 import limphome
 
-ALFA = Path(__file__).resolve().parents[2] / "shared" / "data" / "alfa"
+ALFA = DATA / "alfa"
 METHODS = ("cae-svdd", "ts-mscnn", "svdd", "ae", "lstm-ae", "lstm", "cnn", "scnn", "mlstm", "convlstm")
 FOLDS = 3
 FORMATS = {"mean_delay_s": ".1f", "auroc": ".2f", "average_precision": ".2f", "accuracy": ".3f", "f1": ".2f"}

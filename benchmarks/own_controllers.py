@@ -6,23 +6,16 @@ The time is that of the processor, summed over limphome and every process that i
 import runpy
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 import fmpy
-import psutil
 from fmpy.simulation import instantiate_fmu
+from trials import processor_s
 
 import limphome
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "own-controllers"
 TICKS, RATE_HZ, REPEATS = 64_000, 20, 3
-
-
-def processor_s():
-    own = psutil.Process()
-    ended = own.cpu_times().children_user + own.cpu_times().children_system
-    return time.process_time() + ended + sum(sum(each.cpu_times()[:4]) for each in own.children(recursive=True))
 
 
 def ticks_per_s(work):

@@ -11,7 +11,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -20,11 +19,11 @@ os.environ |= {"MAVLINK20": "1", "POLARS_MAX_THREADS": "1"}
 from pymavlink import mavutil
 from pyulog import ULog
 from rosbags.highlevel import AnyReader
+from trials import DATA, least_cpu_s
 
 from limphome.cli.printing import print_table
 from limphome.recordings import ReadOptions, read, read_all
 
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 LOAD = """
 import sys, time
 from limphome.recordings import read
@@ -56,28 +55,19 @@ PEERS: dict[str, Callable[[Path], object]] = {
 }
 
 
-def cpu_s(job: Callable[[Path], object], path: Path) -> float:
-    times = []
-    for _ in range(3):
-        start = time.process_time()
-        job(path)
-        times.append(time.process_time() - start)
-    return min(times)
-
-
 def compare_speed() -> None:
     rows = []
     for suffix, peer in PEERS.items():
         for path in sorted(each for each in (DATA / "logs").glob("*/*") if each.suffix.lower() == suffix):
             ours_s, theirs_s = (
-                cpu_s(lambda path: read(path, ReadOptions(whole_log=True)), path),
-                cpu_s(peer, path),
+                least_cpu_s(lambda path: read(path, ReadOptions(whole_log=True)), path),
+                least_cpu_s(peer, path),
             )
             figures = (path.stat().st_size / 1e6, ours_s * 1e3, theirs_s * 1e3, theirs_s / ours_s)
             rows.append([str(path.relative_to(DATA)), *(f"{each:.1f}" for each in figures)])
     print_table(["log", "MB", "limphome ms", "peer ms", "times as fast"], rows)
     for folder in ("alfa", "propeller"):
-        print(f"All of {folder}/: {cpu_s(read_all, DATA / folder):.1f} s")
+        print(f"All of {folder}/: {least_cpu_s(read_all, DATA / folder):.1f} s")
 
 
 def measure_memory(megabytes: int) -> None:

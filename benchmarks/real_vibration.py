@@ -14,12 +14,13 @@ from pathlib import Path
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
+from trials import DATA
 
 from limphome.cli.printing import print_table
 from limphome.detectors import Detection, detect_in, fit
 from limphome.recordings import Recording, read
 
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data" / "propeller"
+PROPELLER = DATA / "propeller"
 HEALTHY = ("healthy-a", "healthy-b", "healthy-c")
 DAMAGED = ("damaged-a", "holed-b", "unbalanced-b")
 TRAINING_RUNS, TEST_RUNS = "*-[12].csv.gz", "*-3*.csv.gz"
@@ -39,11 +40,11 @@ CASES = {
 
 @cache
 def recordings(folders: tuple[str, ...], runs: str) -> list[Recording]:
-    return [read(path) for folder in folders for path in sorted((DATA / folder).glob(runs))]
+    return [read(path) for folder in folders for path in sorted((PROPELLER / folder).glob(runs))]
 
 
 def delay_s(recording: Recording, detection: Detection) -> str:
-    name, rpm = Path(detection.source).relative_to(DATA).as_posix().partition(".")[0], recording.channel("rpm")
+    name, rpm = Path(detection.source).relative_to(PROPELLER).as_posix().partition(".")[0], recording.channel("rpm")
     steady_s = rpm.t_s[np.argmax(rpm.values > 0.95 * np.quantile(rpm.values, 0.7))]
     return f"{name} " + (f"{detection.alarms[0].t_s - steady_s:.2f}" if detection.alarms else "missed")
 

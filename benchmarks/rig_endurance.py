@@ -12,10 +12,11 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+from trials import DATA
 
 import limphome
 
-SOURCE = Path(__file__).resolve().parents[2] / "shared/data/propeller/healthy-a/pwm30-3200hz.csv.gz"
+SOURCE = DATA / "propeller/healthy-a/pwm30-3200hz.csv.gz"
 RATES_HZ = {"orders": 3200, "lstm-ae": 1000}
 SETTLING_S = 20
 COMMAND = [sys.executable, "-m", "limphome", "rig"]

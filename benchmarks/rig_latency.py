@@ -15,6 +15,7 @@ from collections import deque
 from pathlib import Path
 
 import numpy as np
+from trials import DATA
 
 import limphome
 from limphome.detectors import running_samples
@@ -22,7 +23,7 @@ from limphome.detectors.vibration.order_tracker import TrackerSettings
 from limphome.hil.rig.protocols import frames
 from limphome.hil.rig.sources.player import PseudoTerminal
 
-DATA = Path(__file__).resolve().parents[2] / "shared/data/propeller"
+PROPELLER = DATA / "propeller"
 FRAME_SAMPLES, DAMAGED_S = 8, 10
 SCENARIO = """
 vehicle = "usv-3m"
@@ -35,9 +36,11 @@ rig.outputs = {{ enabled = true, to = "{port}", actuators = ["port"], limit = 1.
 
 
 def measure(method: str, seconds: float, folder: Path) -> None:
-    detector = limphome.train(method, sorted(DATA.glob("healthy-a/pwm[234]0-[12].csv.gz")), out=folder / "rig.detector")
+    detector = limphome.train(
+        method, sorted(PROPELLER.glob("healthy-a/pwm[234]0-[12].csv.gz")), out=folder / "rig.detector"
+    )
     healthy, damaged = (
-        running_samples(detector, limphome.read(DATA / each / "pwm30-3.csv.gz")).T
+        running_samples(detector, limphome.read(PROPELLER / each / "pwm30-3.csv.gz")).T
         for each in ("healthy-a", "damaged-a")
     )
     port, hop, parse = PseudoTerminal(None), TrackerSettings.of(detector).hop, frames.FrameParser()

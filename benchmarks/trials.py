@@ -1,11 +1,15 @@
-"""What the closed-loop benchmarks share: varied trials of a scenario, and tables of their scores."""
+"""What the benchmarks share: outside data, varied trials of a scenario, timing, and tables of scores."""
 
 import argparse
+import time
+from pathlib import Path
 
 import numpy as np
+import psutil
 
 import limphome
 
+DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 FIRST_SEED = 7_000_000  # nothing was tuned on these
 
 
@@ -51,6 +55,22 @@ def column(runs, score):
 def median_delay_s(runs, score="detection_delay_s"):
     """A missed fault counts as an endless delay."""
     return np.median(np.nan_to_num(column(runs, score), nan=np.inf))
+
+
+def processor_s():
+    """Of this process, and of all that it has started."""
+    own = psutil.Process()
+    ended = own.cpu_times().children_user + own.cpu_times().children_system
+    return time.process_time() + ended + sum(sum(each.cpu_times()[:4]) for each in own.children(recursive=True))
+
+
+def least_cpu_s(job, *arguments, repeats=3):
+    times_s = []
+    for _ in range(repeats):
+        start_s = time.process_time()
+        job(*arguments)
+        times_s.append(time.process_time() - start_s)
+    return min(times_s)
 
 
 def table(*header):
