@@ -6,6 +6,7 @@ import numpy as np
 
 from limphome.detectors import Detection
 from limphome.detectors.stream_monitor import telling_scores
+from limphome.recordings.clocks import runs_of
 from limphome.reports.colours import ALARM_COLOUR, INK, PART_COLOURS
 from limphome.reports.panels import LINE_COLOUR, as_shown, with_unit
 from limphome.reports.strip_chart import Mark, Strip, strip_chart
@@ -49,7 +50,7 @@ def _scores(detection: Detection, place: int) -> Strip:
     target, obstacles, t_s = detection.detector.targets[place], detection.obstacles[place], detection.t_s
     scores, found = telling_scores(detection.scores[place], obstacles), detection.findings["targets"][target]
     unjudged = f"not judged ({found['unjudged_share']:.0%})"
-    edges = np.flatnonzero(np.diff(obstacles > 0, prepend=False, append=False))
+    edges = runs_of(obstacles > 0).ravel()
     others = set(detection.detector.targets) - {target}
     onsets_s = [each.onset_s for each in detection.faults if each.target not in others]
     alarms_s = [each.t_s for each in detection.alarms if each.target == target]

@@ -1,7 +1,7 @@
 """The charts of a run's report, with those that bear on its fault first."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import cycle
 from typing import Any
@@ -14,7 +14,7 @@ from limphome.reports.charts import Chart, Trace, numbers
 from limphome.reports.colours import ALARM_COLOUR, INK, PART_COLOURS, PINNED_COLOUR, VARIANT_COLOURS
 from limphome.reports.panels import as_shown
 from limphome.reports.spectrogram import spectrogram_panels
-from limphome.reports.time_chart import Panel, end_s, line, rule, shown_places, time_chart
+from limphome.reports.time_chart import Panel, end_s, judged_last, line, rule, shown_places, time_chart
 from limphome.reports.track_chart import track_chart
 from limphome.scenarios.requirements import Requirement
 from limphome.simulation.jobs import Outcome, ScoreTrace
@@ -154,7 +154,7 @@ def _squeezed(scores: np.ndarray) -> np.ndarray:
 
 def _error(result: Result, error: Comparison, pinned: Mapping[str, Any]) -> Panel:
     lines = []
-    for variant in _judged_last(result, list(result.outcomes)):
+    for variant in judged_last(result, result.outcomes):
         trace = result.outcomes[variant].trace
         values = trace[error.true] - (trace[error.wanted] if error.wanted else 0)
         values = _wrapped(values) if error.true.endswith("_rad") else values
@@ -182,7 +182,7 @@ def _state(result: Result, state: Comparison) -> Panel:
         shown = middle_rad + _wrapped(trace[channel] - middle_rad) if channel.endswith("_rad") else trace[channel]
         return trace["t_s"], state.scale * shown
 
-    variants = _judged_last(result, [each for each in result.outcomes if each in (judged, "unaided")])
+    variants = judged_last(result, [each for each in result.outcomes if each in (judged, "unaided")])
     lines = [line(result, each, *values(each, state.true), VARIANT_COLOURS[each]) for each in variants]
     if state.wanted and _has(result, state.wanted):
         colour = ALARM_COLOUR if state.wanted.startswith("true.") else INK
@@ -216,7 +216,7 @@ def _gains(result: Result) -> list[Panel]:
 
 def _own_signals(result: Result) -> list[Panel]:
     lines = defaultdict(list)
-    for variant in _judged_last(result, list(result.outcomes)):
+    for variant in judged_last(result, result.outcomes):
         for name, values in (trace := result.outcomes[variant].trace).items():
             if name.startswith(OWN_SIGNAL):
                 lines[name].append(line(result, variant, trace["t_s"], values, VARIANT_COLOURS[variant]))
@@ -237,11 +237,6 @@ def _judged(result: Result) -> Outcome:
 
 def _has(result: Result, *channels: str | None) -> bool:
     return all(each in _judged(result).trace for each in channels if each)
-
-
-def _judged_last(result: Result, variants: Sequence[str]) -> list[str]:
-    """So that it lies on top, where the oracle would often hide it."""
-    return sorted(variants, key=lambda each: each == result.scenario.judged_variant)
 
 
 def _judged_line(result: Result, name: str, channel: str, colour: str, scale: float = 1.0) -> Trace:

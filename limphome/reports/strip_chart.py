@@ -14,6 +14,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from limphome.recordings.clocks import runs_of
 from limphome.reports.colours import GRID_COLOUR, INK
 from limphome.reports.panels import peaks
 
@@ -144,8 +145,7 @@ def _draw_mark(pen: ImageDraw.ImageDraw, mark: Mark, x: np.ndarray, y: np.ndarra
 
 
 def _unbroken(points: np.ndarray) -> list[np.ndarray]:
-    edges = np.flatnonzero(np.diff(~np.isnan(points).any(axis=1), prepend=False, append=False))
-    return [points[start:end] for start, end in edges.reshape(-1, 2)]
+    return [points[start:end] for start, end in runs_of(~np.isnan(points).any(axis=1))]
 
 
 def _draw_rule(pen: ImageDraw.ImageDraw, mark: Mark, start: Any, end: Any, fineness: int) -> None:

@@ -1,7 +1,7 @@
 """Panels stacked on a run's time axis, with its onsets, alarms and withdrawals marked."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +30,11 @@ def close_up_s(result: Result) -> list[float]:
 
 def end_s(result: Result) -> float:
     return max(scores["time_s"] for scores in result.scores.values())
+
+
+def judged_last(result: Result, variants: Iterable[str]) -> list[str]:
+    """So that it lies on top, where the oracle would often hide it."""
+    return sorted(variants, key=lambda each: each == result.scenario.judged_variant)
 
 
 def line(result: Result, name: str, t_s: np.ndarray, values: np.ndarray, colour: str, **style: Any) -> Trace:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from limphome.controllers.guidance import Action
+from limphome.recordings.clocks import runs_of
 from limphome.scenarios.route import Route
 from limphome.scenarios.steps import Waypoint
 from limphome.simulation.result import Result
@@ -73,8 +74,8 @@ def _probes(trace: Mapping[str, np.ndarray]) -> list[Event]:
     for channel, values in trace.items():
         part, is_probe, _ = channel.rpartition(".probe_")
         if is_probe and values.any():
-            edges = np.flatnonzero(np.diff(values != 0, prepend=False, append=False))
-            starts_s, ends_s = trace["t_s"][edges[::2]], trace["t_s"][edges[1::2] - 1]
+            firsts, pasts = runs_of(values != 0).T
+            starts_s, ends_s = trace["t_s"][firsts], trace["t_s"][pasts - 1]
             breaks = np.flatnonzero(starts_s[1:] - ends_s[:-1] > SAME_PROBE_S) + 1
             for starts, ends in zip(np.split(starts_s, breaks), np.split(ends_s, breaks), strict=True):
                 parts_by_spell[round(starts[0], 1), round(ends[-1], 1), len(starts)].append(part)

@@ -9,7 +9,7 @@ from limphome.controllers.guidance import Action
 from limphome.reports.charts import Chart, Trace, axis, label, layout, numbers
 from limphome.reports.colours import ALARM_COLOUR, INK, VARIANT_COLOURS
 from limphome.reports.panels import peaks
-from limphome.reports.time_chart import SPANS, close_up_s, end_s
+from limphome.reports.time_chart import SPANS, close_up_s, end_s, judged_last
 from limphome.scenarios.legs import ends_of, outline
 from limphome.simulation.kinds import KINDS
 from limphome.simulation.result import Result
@@ -19,8 +19,7 @@ CAPTION = "The true track of each variant, north up. The slider moves the vehicl
 
 
 def track_chart(result: Result) -> Chart:
-    scenario, judged = result.scenario, result.scenario.judged_variant
-    variants = sorted(result.outcomes, key=lambda each: each == judged)  # the judged one lies on top
+    scenario, variants = result.scenario, judged_last(result, result.outcomes)
     places = [each for each in _places(result) if each["x"]]
     tracks, poses = zip(*(_track(result, each) for each in variants), strict=True)
     vehicles = [

@@ -20,7 +20,7 @@ from limphome.core.units import unit_in_name
 from limphome.detectors import METHODS, Assessment, Detector, fit, load_detector
 from limphome.detectors.detector import SHIPPED
 from limphome.detectors.flight.pretrained import is_pretrained
-from limphome.detectors.methods import PAIR, implementation
+from limphome.detectors.methods import PAIR, implementation, is_ours
 from limphome.dynamics.noise import generator
 from limphome.dynamics.parts import Actuator, Vehicle
 from limphome.dynamics.trimming import NoTrimError
@@ -230,8 +230,7 @@ def trained_once(method: str, inputs: list[Any], doing: str, train: Callable[[],
 
 def users_code_of(method: str) -> list[Any]:
     """For a fingerprint, which covers our own methods already."""
-    is_ours = method in METHODS and METHODS[method].module.startswith("limphome.")
-    return [] if is_ours else [code_of(implementation(method)), METHODS.get(method)]
+    return [] if is_ours(method) else [code_of(implementation(method)), METHODS.get(method)]
 
 
 def cache_path(method: str, key: str) -> Path:

@@ -16,11 +16,10 @@ from limphome.simulation.jobs import Outcome
 from limphome.simulation.kernel import ALLOCATE, GUIDE, HOLD
 from limphome.simulation.scorecard import Ending
 from limphome.simulation.users.host import FAILED, Host
-from limphome.simulation.users.interface import CONDITIONS, OWN_SIGNAL, Belief, Offer
+from limphome.simulation.users.interface import CONDITION_WORDS, OWN_SIGNAL, Belief, Offer
 
 MOST_OWN_SIGNALS = 64
 
-_WORDS = {each.value: word for word, each in CONDITIONS.items()}
 _RUNNING = Ending.RUNNING.value
 
 
@@ -124,7 +123,7 @@ class UsersController(Controller):
         if beliefs is None or beliefs[0] != held:
             records = self._health[run].tolist()
             faulty = {
-                name: Belief(_WORDS[condition], estimate, since_s)
+                name: Belief(CONDITION_WORDS[condition], estimate, since_s)
                 for name, slot in self._slots.items()
                 for since_s, estimate, condition in [records[slot]]
                 if condition

@@ -14,9 +14,7 @@ from limphome.simulation.feeds import SimulatedFeed
 from limphome.simulation.monitors import FedMonitor
 from limphome.simulation.trace_buffer import readable_channels
 from limphome.simulation.users.host import FAILED, Host, Instances
-from limphome.simulation.users.interface import CONDITIONS, Offer
-
-_WORDS = {each.value: word for word, each in CONDITIONS.items()}
+from limphome.simulation.users.interface import CONDITION_WORDS, CONDITIONS, Offer
 
 
 class UsersMonitor(FedMonitor):
@@ -73,10 +71,13 @@ class _Beliefs:
         self._last_numbers[run] = numbers
         codes = {part: numbers[f"{part}.condition"] for part in self._parts if f"{part}.condition" in numbers}
         for part, code in codes.items():
-            if code not in _WORDS:
-                self._instances.fail(run, f"gave {code:g} for '{part}.condition', which takes 0 to {max(_WORDS)}")
+            if code not in CONDITION_WORDS:
+                most = max(CONDITION_WORDS)
+                self._instances.fail(run, f"gave {code:g} for '{part}.condition', which takes 0 to {most}")
                 return {}
-        return {part: (_WORDS[int(code)], numbers.get(f"{part}.estimate", 0.0)) for part, code in codes.items()}
+        return {
+            part: (CONDITION_WORDS[int(code)], numbers.get(f"{part}.estimate", 0.0)) for part, code in codes.items()
+        }
 
     def _believe(self, run: int, part: str, said: Any, t_s: float, alarms: list[Alarm]) -> None:
         word, estimate = said if isinstance(said, tuple | list) and len(said) == 2 else (said, 0.0)

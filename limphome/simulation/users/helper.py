@@ -28,7 +28,7 @@ import numpy as np
 
 from limphome.core.start_up import collect_garbage_seldom
 from limphome.simulation.users.classes import is_users
-from limphome.simulation.users.interface import RunFailure, Tail
+from limphome.simulation.users.interface import OutputTail, RunFailure
 from limphome.simulation.users.processes import CAUGHT_UP, Child, ending_of
 from limphome.simulation.users.watchdog import uninterrupted
 
@@ -124,8 +124,8 @@ def helper_process() -> Iterator[Helper]:
     if child is None or child.has_ended:
         if child:
             child.close()
-        child = Child([sys.executable, "-u", "-c", _MAIN, *map(str, sys.path)], Tail())
-    child.tail = Tail()
+        child = Child([sys.executable, "-u", "-c", _MAIN, *map(str, sys.path)], OutputTail())
+    child.tail = OutputTail()
     with tempfile.TemporaryDirectory(prefix="limphome-", ignore_cleanup_errors=True) as folder:
         helper = Helper(child, Path(folder))
         try:

@@ -16,7 +16,7 @@ from limphome.scenarios.external_code import Fmu, Program, SerialDevice
 from limphome.simulation.jobs import Job
 from limphome.simulation.users.classes import USERS_ERRORS, ClassInstance, explain, where_it_was
 from limphome.simulation.users.fmus import FmuInstance, unpacked
-from limphome.simulation.users.interface import Instance, Offer, RunFailure, Tail, untaken
+from limphome.simulation.users.interface import Instance, Offer, OutputTail, RunFailure, untaken
 from limphome.simulation.users.programs import ProgramInstance, SerialInstance
 from limphome.simulation.users.watchdog import Patience, can_interrupt, interrupt, interruptible, watching
 
@@ -96,7 +96,6 @@ class Instances:
         self.each, self.failures, self._role = instances, dict[int, str](), role
         self._marks, self._fatal = host.supervision.marks, {c.mark: why for c, why in host.supervision.fatal.items()}
         self._first_mark, self._closed = Call(0, code, 0).mark, set[int]()
-        self._answers: dict[int, Any] = {}
 
     def start(self) -> None:
         for run, instance in enumerate(self.each):
@@ -195,7 +194,7 @@ class Host(ExitStack):
         call = Call.of(mark)
         return self._started[call.code].each[call.run]
 
-    def _tail_now(self) -> Tail | None:
+    def _tail_now(self) -> OutputTail | None:
         """That of the class or FMU that is being called. A program's is filled from its own streams."""
         instance = self._instance_at(mark) if (mark := self.supervision.marks[0]) else None
         is_its_own = isinstance(instance, ClassInstance | FmuInstance)
@@ -216,7 +215,7 @@ class Host(ExitStack):
 class _Tee:
     """A stream that also keeps, for each run, the end of what its code has printed."""
 
-    def __init__(self, stream: Any, tail_now: Callable[[], Tail | None]) -> None:
+    def __init__(self, stream: Any, tail_now: Callable[[], OutputTail | None]) -> None:
         self._stream, self._tail_now = stream, tail_now
 
     def write(self, text: str) -> int:

@@ -16,6 +16,7 @@ from limphome.scenarios.scenario import Scenario
 
 OWN_SIGNAL = "controller."  # what the name of a controller's own signal starts with
 CONDITIONS = {each.name.lower(): each for each in Condition}
+CONDITION_WORDS = {each.value: word for word, each in CONDITIONS.items()}
 TAIL_LINES, TAIL_WIDTH = 12, 200
 
 
@@ -31,7 +32,7 @@ class Belief(NamedTuple):
     since_s: float
 
 
-class Tail:
+class OutputTail:
     """The end of what some code has printed."""
 
     def __init__(self) -> None:
@@ -105,7 +106,7 @@ class Instance(ABC):
     """
 
     def __init__(self, offer: Offer) -> None:
-        self.offer, self.tail = offer, Tail()
+        self.offer, self.tail = offer, OutputTail()
         self.inputs: list[str] = []
         self.settings: list[str] = []
         self.rate_hz: float = offer.scenario.rate_hz

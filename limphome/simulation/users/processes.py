@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, cast
 
-from limphome.simulation.users.interface import Tail
+from limphome.simulation.users.interface import OutputTail
 
 LAST_WORDS_S = 1.0  # how long a process whose streams have closed may take to end
 CAUGHT_UP = b"\0"
@@ -66,7 +66,7 @@ def ending_of(status: int) -> str:
 class Child:
     """We hold its standard input and output. Its standard error goes on to ours, and into `tail`."""
 
-    def __init__(self, command: Sequence[str | Path], tail: Tail, folder: Path | None = None) -> None:
+    def __init__(self, command: Sequence[str | Path], tail: OutputTail, folder: Path | None = None) -> None:
         pipes: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         self._process = subprocess.Popen(command, cwd=folder, start_new_session=True, **pipes)
         self.input, self.output = cast(IO[bytes], self._process.stdin), cast(IO[bytes], self._process.stdout)

@@ -18,7 +18,7 @@ from limphome.studies.fitting.kinds.kind import KindFitting
 from limphome.studies.fitting.least_squares import Problem, improve
 from limphome.studies.fitting.noise import (
     MAD_TO_DEVIATION,
-    Noise,
+    FilterNoise,
     first_noise,
     following_noise,
     likelier,
@@ -40,7 +40,9 @@ NOISE_ROUNDS, NEW_LOG_ROUNDS = 5, 2
 HUBER_DEVIATIONS = 1.5
 
 
-def filter_all(replayer: Replayer, vehicle: Vehicle, stretches: Sequence[LogStretch], noise: Noise) -> list[Filtered]:
+def filter_all(
+    replayer: Replayer, vehicle: Vehicle, stretches: Sequence[LogStretch], noise: FilterNoise
+) -> list[Filtered]:
     """Those on which the filter keeps its hold."""
     candidate = replayer.candidate(vehicle)
     passes = in_parallel(lambda stretch: replayer.filter(candidate, stretch, noise), stretches)
@@ -53,7 +55,7 @@ def filter_all(replayer: Replayer, vehicle: Vehicle, stretches: Sequence[LogStre
 
 
 def filter_for_forecasts(
-    replayer: Replayer, vehicle: Vehicle, stretches: Sequence[LogStretch], noise: Noise
+    replayer: Replayer, vehicle: Vehicle, stretches: Sequence[LogStretch], noise: FilterNoise
 ) -> list[Filtered]:
     """Twice, so that each state knows its stretch's sensor biases, but nothing else of what comes after it."""
     noise = noise._replace(states=noise.states * [1 if each.is_weather else DISTRUST for each in replayer.states])
@@ -65,10 +67,12 @@ def are_smoothed(kind: KindFitting, stretches: Sequence[LogStretch]) -> bool:
     return kind.allows_output_error and not any(white_noise(stretches, each) for each in kind.headline)
 
 
-def forecasting_noise(replayer: Replayer, vehicle: Vehicle, stretches: Sequence[LogStretch], horizon_s: float) -> Noise:
+def forecasting_noise(
+    replayer: Replayer, vehicle: Vehicle, stretches: Sequence[LogStretch], horizon_s: float
+) -> FilterNoise:
     """The likeliest. Smoothed logs make any current, wind or compass error look likely, so each must earn its place."""
 
-    def miss(noise: Noise) -> float:
+    def miss(noise: FilterNoise) -> float:
         return Shots(replayer, filter_for_forecasts(replayer, vehicle, stretches, noise), horizon_s).miss(vehicle)
 
     noise = likeliest_noise(replayer, vehicle, stretches)
@@ -82,7 +86,7 @@ def forecasting_noise(replayer: Replayer, vehicle: Vehicle, stretches: Sequence[
     return noise
 
 
-def likeliest_noise(replayer: Replayer, vehicle: Vehicle, stretches: Sequence[LogStretch]) -> Noise:
+def likeliest_noise(replayer: Replayer, vehicle: Vehicle, stretches: Sequence[LogStretch]) -> FilterNoise:
     noise = first_noise(replayer.states, replayer.outputs, stretches)
     for _ in range(NOISE_ROUNDS):
         passes = filter_all(replayer, vehicle, stretches, noise)
@@ -95,7 +99,7 @@ class Estimate:
     replayer: Replayer
     rough: Vehicle
     parameters: Sequence[Parameter]
-    noise: Noise
+    noise: FilterNoise
     point: np.ndarray
     covariance: np.ndarray
     is_shown: np.ndarray
@@ -158,7 +162,7 @@ class Estimate:
             covariance -= np.outer(covariance[worst], covariance[worst]) / covariance[worst, worst]
         return replace(self, is_shown=is_shown)
 
-    def _likelier(self, passes: Sequence[Filtered]) -> Noise:
+    def _likelier(self, passes: Sequence[Filtered]) -> FilterNoise:
         noise = likelier(self.noise, (each.evidence for each in passes), self.replayer.states)
         return noise._replace(roughness=roughness(self.noise, ((each.stretch.log, each.evidence) for each in passes)))
 

@@ -15,7 +15,7 @@ from limphome.dynamics.parts import Vehicle
 from limphome.studies.fitting.commands import commands_from
 from limphome.studies.fitting.kalman import Gains, Linearisation, noise_evidence
 from limphome.studies.fitting.kinds.kind import fitting_of
-from limphome.studies.fitting.noise import Evidence, Noise
+from limphome.studies.fitting.noise import Evidence, FilterNoise
 from limphome.studies.fitting.replay_kernel import NOWHERE, TICKS_PER_STEP, Drive, Layout, Replayed, Samples, Uncertain
 from limphome.studies.fitting.stretches import LogStretch
 
@@ -106,7 +106,7 @@ class Replayer:
         return Candidate(vehicle, latencies_s / self.tick_s - [each.lead_ticks for each in self.outputs])
 
     def filter(
-        self, candidate: Candidate, stretch: LogStretch, noise: Noise, earlier: Filtered | None = None
+        self, candidate: Candidate, stretch: LogStretch, noise: FilterNoise, earlier: Filtered | None = None
     ) -> Filtered:
         """After an `earlier` pass, the sensors' errors are taken as known from the start, at what that found."""
         samples, counts = self._samples(candidate, stretch)

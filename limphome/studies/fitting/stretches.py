@@ -11,6 +11,7 @@ import numpy as np
 from limphome.core.errors import InputError
 from limphome.dynamics.parts import Vehicle
 from limphome.recordings import Channel, Recording
+from limphome.recordings.clocks import runs_of
 from limphome.studies.fitting.commands import CommandSource, is_covered, over_ticks, sources_in
 from limphome.studies.fitting.kinds.kind import Output, fitting_of
 from limphome.studies.fitting.replay_kernel import TICKS_PER_STEP
@@ -25,24 +26,24 @@ BEFORE_FAULT_S = 0.5  # a label may be this late
 _ABOVE_SEA = ("POS.Alt", "GPS.Alt", "vehicle_global_position.alt", "VFR_HUD.alt", "sea_level_altitude_m")
 
 
-class Readings(NamedTuple):
+class LogReadings(NamedTuple):
     """A channel's own samples, with angles unwrapped."""
 
     t_s: np.ndarray
     values: np.ndarray
 
-    def between(self, start_s: float, end_s: float) -> "Readings":
+    def between(self, start_s: float, end_s: float) -> "LogReadings":
         first, last = np.searchsorted(self.t_s, [start_s, end_s])
-        return Readings(self.t_s[first:last], self.values[first:last])
+        return LogReadings(self.t_s[first:last], self.values[first:last])
 
-    def binned(self, start_s: float, step_s: float, first_only: bool = False) -> tuple["Readings", np.ndarray]:
+    def binned(self, start_s: float, step_s: float, first_only: bool = False) -> tuple["LogReadings", np.ndarray]:
         """The mean of those in each step, or the first of them, and how many that stands for."""
         _, firsts, counts = np.unique(
             np.ceil((self.t_s - start_s) / step_s - 1e-6), return_index=True, return_counts=True
         )
         if first_only or not len(firsts):
-            return Readings(self.t_s[firsts], self.values[firsts]), np.ones(len(firsts))
-        return Readings(*(np.add.reduceat(each, firsts) / counts for each in self)), counts
+            return LogReadings(self.t_s[firsts], self.values[firsts]), np.ones(len(firsts))
+        return LogReadings(*(np.add.reduceat(each, firsts) / counts for each in self)), counts
 
     def at(self, times_s: np.ndarray) -> np.ndarray:
         """At even times, averaged if it is faster than they are, and NaN in a gap."""
@@ -61,7 +62,7 @@ class LogStretch:
     logged: dict[str, np.ndarray]  # the channels that hold commands, at each tick
     sources: list[CommandSource]
     wind_mps: np.ndarray  # (steps, 2), towards north and east; NaN unless the log measured it
-    readings: dict[str, Readings]
+    readings: dict[str, LogReadings]
     first_state: dict[str, float]
     ground_m: float  # above the sea
     height_m: float  # likewise, on average
@@ -155,7 +156,7 @@ def _cut(
     )
     for names in kind.needs:
         is_seen = np.any([np.isfinite(series[each][:-1]) for each in names if each in series], axis=0)
-        for first, last in _runs(~is_seen):
+        for first, last in runs_of(~is_seen).tolist():
             is_usable[first:last] &= times_s[last] - times_s[first] < LONGEST_BLIND_S and 0 < first < last < steps
     heights_m, ground_m = series.get("altitude_m", np.zeros(0)), _ground_m(channels)
     height_m = ground_m + (float(np.nanmedian(heights_m)) if np.isfinite(heights_m).any() else 0.0)
@@ -176,7 +177,7 @@ def _cut(
     )
     parts = [
         whole.part(first, last, vehicle)
-        for run in _runs(is_usable)
+        for run in runs_of(is_usable).tolist()
         if (length := run[1] - run[0]) >= SHORTEST_STEPS
         for first, last in pairwise(np.linspace(run[0], run[1], math.ceil(length / longest_steps) + 1).astype(int))
     ]
@@ -188,17 +189,17 @@ def _cut(
     return parts
 
 
-def _readings(channel: Channel, is_angle: bool) -> Readings:
+def _readings(channel: Channel, is_angle: bool) -> LogReadings:
     """A table repeats a slow sensor's last reading in each row. A repeat counts only after a second."""
     is_known = np.isfinite(channel.values)
     t_s, values = channel.t_s[is_known], channel.values[is_known].astype(float)
     is_new = np.diff(values, prepend=np.nan) != 0
     stood_s = t_s - np.maximum.accumulate(np.where(is_new, t_s, -np.inf))
     is_new |= np.diff(np.floor(stood_s / 0.45), prepend=0) > 0
-    return Readings(t_s[is_new], np.unwrap(values[is_new]) if is_angle else values[is_new])
+    return LogReadings(t_s[is_new], np.unwrap(values[is_new]) if is_angle else values[is_new])
 
 
-def _series(readings: Mapping[str, Readings], times_s: np.ndarray) -> dict[str, np.ndarray]:
+def _series(readings: Mapping[str, LogReadings], times_s: np.ndarray) -> dict[str, np.ndarray]:
     """On one clock. Velocities that a log lacks come from positions a second apart, only to start the filter."""
     series = {name: each.at(times_s) for name, each in readings.items()}
     for axis in ("north", "east"):
@@ -206,10 +207,6 @@ def _series(readings: Mapping[str, Readings], times_s: np.ndarray) -> dict[str, 
             ahead, behind = (np.interp(times_s + side, times_s, place, np.nan, np.nan) for side in (0.5, -0.5))
             series.setdefault(f"velocity_{axis}_mps", ahead - behind)
     return series
-
-
-def _runs(flags: np.ndarray) -> list[list[int]]:
-    return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2).tolist()
 
 
 def _wind_mps(channels: Mapping[str, Channel], times_s: np.ndarray) -> np.ndarray:
