@@ -8,6 +8,8 @@ GRAVITY_MPS2 = 9.80665
 AIR_DENSITY_KGPM3 = 1.225
 RADPS_PER_RPM = math.tau / 60
 RAD_PER_DEG = math.pi / 180
+FOOT_M = 0.3048
+KNOT_MPS = 1852 / 3600
 
 
 @inline

@@ -6,7 +6,7 @@ Where a lag would move faster than the rate limit, the command becomes the one t
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from pydantic import FiniteFloat, PositiveFloat
@@ -14,7 +14,7 @@ from pydantic import FiniteFloat, PositiveFloat
 from limphome.core.compiled import kernel
 from limphome.core.maths import clip
 from limphome.core.records import Record, Records, fill
-from limphome.detectors.streaming import Assessment, Monitor, check_shape
+from limphome.detectors.streaming import Assessment, Monitor, MonitorWrapper, check_shape
 
 if TYPE_CHECKING:
     from limphome.dynamics.parts import Actuator
@@ -51,7 +51,7 @@ class Saturation(Record):
     position: float
 
 
-class SaturatedMonitor:
+class SaturatedMonitor(MonitorWrapper):
     """Stands in for a monitor, and gives it each command within its limits."""
 
     def __init__(
@@ -62,9 +62,6 @@ class SaturatedMonitor:
             pace = -math.expm1(-1 / (rate_hz * lag_s))
             reach = RATE_SLACK * (max_rate or math.inf) / (rate_hz * pace)
             fill(states, row=channels.index(name), low=low, high=high, pace=pace, reach=reach, position=math.nan)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(object.__getattribute__(self, "_monitor"), name)
 
     def update(self, samples: np.ndarray) -> Assessment:
         check_shape(samples, *self._shape)

@@ -1,25 +1,21 @@
 """How a part moves is for the watch on its own sensor to say, not for a detector of the vehicle's motion."""
 
 from collections.abc import Collection, Sequence
-from typing import Any
 
 import numpy as np
 
-from limphome.detectors.streaming import Assessment, Monitor
+from limphome.detectors.streaming import Assessment, Monitor, MonitorWrapper
 from limphome.health import Condition
 
 MEASURED = (Condition.STUCK, Condition.OFFSET, Condition.REVERSED)
 
 
-class DeferringMonitor:
+class DeferringMonitor(MonitorWrapper):
     """Stands in for a monitor, and keeps back its findings of those conditions in the `watched` parts."""
 
     def __init__(self, monitor: Monitor, targets: Sequence[str], watched: Collection[str]) -> None:
         self._monitor, self._watched, self.health = monitor, watched, monitor.health.copy()
         self._is_kept_back = np.outer(np.isin(targets, list(watched)), np.isin(range(len(Condition)), MEASURED))
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(object.__getattribute__(self, "_monitor"), name)
 
     def update(self, samples: np.ndarray) -> Assessment:
         t_s, scores, alarms = self._monitor.update(samples)

@@ -1,17 +1,16 @@
 """Parts that one linkage moves, such as two ailerons on one servo. They are judged as one, and named together."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
-from limphome.detectors.streaming import Assessment, Monitor
+from limphome.detectors.streaming import Assessment, Monitor, MonitorWrapper
 from limphome.health import Condition
 
 Links = Mapping[str, tuple[str, float]]  # by part: the one that it follows, and the sign of its movement
 
 
-class LinkedMonitor:
+class LinkedMonitor(MonitorWrapper):
     """Stands in for a monitor that knows only the leading parts. `targets` has those first, and then the rest."""
 
     def __init__(self, monitor: Monitor, targets: Sequence[str], links: Links) -> None:
@@ -19,9 +18,6 @@ class LinkedMonitor:
         leaders, self._signs = zip(*(links.get(each, (each, 1.0)) for each in targets), strict=True)
         self._columns, self.health = [targets.index(each) for each in leaders], monitor.health
         self._follow()
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(object.__getattribute__(self, "_monitor"), name)
 
     def do_without(self, channels: Collection[str]) -> list[str]:
         blind = self._monitor.do_without(channels)  # type: ignore[attr-defined]

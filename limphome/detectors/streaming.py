@@ -43,6 +43,15 @@ class Monitor(Protocol):
         ...
 
 
+class MonitorWrapper:
+    """Stands in for the monitor in `_monitor`, and passes on to it whatever it does not define itself."""
+
+    _monitor: Monitor
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_monitor"), name)
+
+
 def check_shape(samples: np.ndarray, runs: int, channels: int) -> None:
     if samples.ndim != 3 or samples.shape[:2] != (runs, channels):
         raise InputError(f"Samples must have the shape ({runs}, {channels}, any), not {samples.shape}.")

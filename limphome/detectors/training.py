@@ -45,12 +45,16 @@ class Training:
             raise InputError(
                 f"There is no threshold rule '{self.threshold}'. {suggest(self.threshold, THRESHOLD_RULES)}"
             )
-        if not 0 <= self.seed < 2**32:
-            raise InputError(f"The seed must be from 0 to {2**32 - 1}, not {self.seed}.")
+        check_seed(self.seed)
 
     def false_alarm_rate(self, for_logs: float) -> float:
         """An hour. Logs are too short to vouch for the default, so a method has a default of its own for them."""
         return self.false_alarms_per_hour if self.rate_is_stated or self.vehicle else for_logs
+
+
+def check_seed(seed: int) -> None:
+    if not 0 <= seed < 2**32:
+        raise InputError(f"The seed must be from 0 to {2**32 - 1}, not {seed}.")
 
 
 def fit(

@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import Field, field_validator, model_validator
 
 from limphome.core.errors import InputError, suggest
+from limphome.core.maths import FOOT_M, KNOT_MPS, RAD_PER_DEG, RADPS_PER_RPM
 from limphome.core.typed_files import Document, Positive, TomlTable, read_text, read_toml, validate
 from limphome.core.units import STANDARD_GRAVITY_MPS2, standard, unit_in_name
 from limphome.recordings.clocks import wrap
@@ -17,15 +18,14 @@ from limphome.recordings.options import ReadOptions
 from limphome.recordings.recording import Channel, Recording
 
 EARTH_RADIUS_M, FLATTENING = 6_378_137.0, 1 / 298.257223563  # WGS 84
-FOOT_M, KNOT_MPS, DEGREE = 0.3048, 1852 / 3600, math.pi / 180
 SIZES = {  # by our unit, that of each other
     "m": {"mm": 1e-3, "cm": 1e-2, "km": 1e3, "ft": FOOT_M},
     "m/s": {"cm/s": 1e-2, "mm/s": 1e-3, "km/h": 1 / 3.6, "ft/s": FOOT_M, "fpm": FOOT_M / 60, "mph": 0.44704}
     | dict.fromkeys(("kn", "kt", "kts", "knots"), KNOT_MPS),
     "m/s^2": {"g": STANDARD_GRAVITY_MPS2, "mg": STANDARD_GRAVITY_MPS2 / 1000, "ft/s^2": FOOT_M, "mm/s^2": 1e-3},
-    "rad": {"deg": DEGREE, "cdeg": DEGREE / 100},
-    "rad/s": {"deg/s": DEGREE, "rpm": math.tau / 60} | dict.fromkeys(("rps", "rev/s", "hz"), math.tau),
-    "deg": {"rad": 1 / DEGREE},
+    "rad": {"deg": RAD_PER_DEG, "cdeg": RAD_PER_DEG / 100},
+    "rad/s": {"deg/s": RAD_PER_DEG, "rpm": RADPS_PER_RPM} | dict.fromkeys(("rps", "rev/s", "hz"), math.tau),
+    "deg": {"rad": 1 / RAD_PER_DEG},
     "T": {"ut": 1e-6, "gauss": 1e-4, "mgauss": 1e-7},
     "": {"%": 0.01},
 }

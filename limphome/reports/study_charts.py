@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from limphome.detectors.evaluation.metrics import wilson_interval
+from limphome.core.intervals import wilson_interval
 from limphome.reports.charts import Chart, Trace, axis, layout, numbers, text
 from limphome.reports.colours import ALARM_COLOUR, INK, VARIANT_COLOURS
 from limphome.studies.rows import cell

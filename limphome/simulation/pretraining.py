@@ -8,7 +8,8 @@ import numpy as np
 from limphome.detectors import Detector, samples_for
 from limphome.detectors.flight.equations import FORMS
 from limphome.detectors.flight.evidence import BEAT_S, ESTIMATES, PART_ROWS, WINDOW, Reader, equation_rows, form_of
-from limphome.detectors.flight.pretrained import calibrated, common_channels, evidence_of
+from limphome.detectors.flight.pretrained import calibrated, evidence_of
+from limphome.detectors.flight.windows import shared_channels
 from limphome.detectors.methods.cae_svdd import adaptation as novelty
 from limphome.detectors.methods.mlstm import adaptation as sensors
 from limphome.detectors.methods.mlstm.kinematic_pairs import PAIRS, KinematicPairs
@@ -70,7 +71,7 @@ def lessons_for(form_name: str, groups: Iterable[Group]) -> dict[str, Lessons]:
     teach = {"servo": _servo_lessons, "attitude": _attitude_lessons, "sensors": _sensor_lessons}[form_name]
     training = Training("", (), 1.0, "false-alarms", 0, "")
     for healthy, flights in groups:
-        given = FORMS[form_name](common_channels(healthy)), healthy, training
+        given = FORMS[form_name](shared_channels(healthy)), healthy, training
         detector = sensors.with_scaling(*given) if form_name == "sensors" else calibrated(*given, WINDOW)
         for flight in flights:
             for own, found in zip(lessons.values(), teach(detector, flight), strict=True):

@@ -11,7 +11,7 @@ from typing import Any
 import polars as pl
 
 from limphome.core.errors import InputError
-from limphome.detectors.evaluation.metrics import wilson_interval
+from limphome.core.intervals import wilson_interval
 from limphome.scenarios.scenario import Scenario
 from limphome.simulation.loading import load_scenario
 from limphome.studies.plan import Plan

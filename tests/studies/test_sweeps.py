@@ -13,7 +13,7 @@ from scipy import stats
 import limphome
 from limphome import InputError
 from limphome.cli.settings import parse_settings
-from limphome.detectors.evaluation.metrics import wilson_interval
+from limphome.core.intervals import wilson_interval
 from limphome.studies.significance import paired_difference
 
 QUICK = {"detector": "none", "route.waypoints_m": [[0, 0], [30, 0]], "duration_s": 60}

@@ -71,7 +71,7 @@ class Predictor:
         self.parameter, self._network = parameter, Network(graph)
 
     def __call__(self, changes: np.ndarray, helping: np.ndarray) -> np.ndarray:
-        """The next change, for the arguments of `Parameter.inputs_for`."""
+        """The next change, for the arguments of `LearntChannel.inputs_for`."""
         inputs, unit = self.parameter.inputs_for(changes, helping)
         return self._network(inputs) * unit
 

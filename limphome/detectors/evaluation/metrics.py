@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
+from limphome.core.intervals import wilson_interval
 from limphome.detectors.evaluation.trial import Trial
 
 RESAMPLES = 1000
@@ -94,15 +93,6 @@ def decision_figures(trials: Sequence[Trial]) -> dict[str, Figure]:
     decisions = Decisions(trials)
     found = [decisions.metrics(weights) for weights in _resamples(trials)]
     return {name: _figure([each[name] for each in found]) for name in found[0]}
-
-
-@lru_cache(maxsize=4096)
-def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
-    """At 95%. SciPy's takes longer to import than a small sweep takes to run."""
-    z = NormalDist().inv_cdf(0.975)
-    reach = z * math.sqrt(successes * (trials - successes) / trials + z**2 / 4)
-    low, high = ((successes + z**2 / 2 + side * reach) / (trials + z**2) for side in (-1, 1))
-    return low if successes else 0.0, high if successes < trials else 1.0
 
 
 def _resamples(trials: Sequence[Trial]) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import Any
 from limphome.core.errors import InputError
 from limphome.detectors.evaluation.table import FigureTable
 from limphome.detectors.methods import implementation
+from limphome.detectors.training import check_seed
 from limphome.recordings import Recording
 
 CAVEAT = (
@@ -34,7 +35,6 @@ def by_paper_protocol(method: str, recordings: Sequence[Recording], seed: int) -
     module = implementation(method)
     if not hasattr(module, "paper_protocol"):
         raise InputError(f"{method} has no paper's protocol to repeat. Leave out --protocol for held-out figures.")
-    if not 0 <= seed < 2**32:
-        raise InputError(f"The seed must be from 0 to {2**32 - 1}, not {seed}.")
+    check_seed(seed)
     tables = module.paper_protocol(recordings, seed)
     return PaperFigures(method, seed, [tables] if isinstance(tables, FigureTable) else list(tables))

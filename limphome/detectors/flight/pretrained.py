@@ -15,7 +15,7 @@ from limphome.detectors.flight.equations import FORMS, RATES, STEP_S, Form
 from limphome.detectors.flight.evidence import BEAT, BEAT_S, Reader
 from limphome.detectors.flight.monitor import RECORDED_FALSE_ALARMS_PER_HOUR, threshold_for
 from limphome.detectors.flight.priors import learn_prior
-from limphome.detectors.flight.windows import Sampling, Windows
+from limphome.detectors.flight.windows import Sampling, Windows, shared_channels
 from limphome.detectors.training import FALSE_ALARMS_PER_HOUR, Training, healthy_samples
 from limphome.recordings import Recording
 
@@ -26,10 +26,6 @@ log = logging.getLogger(__name__)
 
 def network_path(method: str, form: str) -> Path:
     return SHIPPED / f"{method}.{form}.onnx"
-
-
-def common_channels(recordings: Sequence[Recording]) -> list[str]:
-    return [name for name in recordings[0].channels if all(name in each.channels for each in recordings)]
 
 
 def form_for(recordings: Sequence[Recording], training: Training, **options: Any) -> Form | None:
@@ -50,7 +46,7 @@ def is_pretrained(method: str, recordings: Sequence[Recording], fit_options: Map
 
 def _form_or_cause(method: str, recordings: Sequence[Recording], options: Mapping[str, Any]) -> Form | str:
     """`options` are those that shape a network, or None. There is no cause if the method ships with no network."""
-    names = common_channels(recordings)
+    names = shared_channels(recordings)
     if not (offered := [make(names) for name, make in FORMS.items() if network_path(method, name).exists()]):
         return ""
     if chosen := [name for name, value in options.items() if value is not None]:

@@ -46,14 +46,17 @@ MOTION = (
 )
 
 
+def shared_channels(recordings: Sequence[Recording]) -> list[str]:
+    return [name for name in recordings[0].channels if all(name in each.channels for each in recordings)]
+
+
 def choose_channels(recordings: Sequence[Recording], training: Training, usual: Sequence[str] = MOTION) -> list[str]:
     """Those asked for; or else the `usual` ones that all recordings have, if they are of a vehicle; or else all."""
     if training.channels:
         names = list(training.channels)
     else:
         safe = [without_leaks(each, False) if is_alfa(each) else each for each in recordings]
-        names = [name for name in safe[0].channels if all(name in each.channels for each in safe)]
-        names = [name for name in names if not name.startswith("true.")]
+        names = [name for name in shared_channels(safe) if not name.startswith("true.")]
         if "yaw_rate_radps" in names:
             names = [name for name in names if any(fnmatchcase(name, pattern) for pattern in usual)]
     if not 0 < len(names) <= MOST_CHANNELS:
@@ -109,7 +112,7 @@ class Sampling:
         return values
 
     def detector(self, training: Training, targets: Sequence[str], settings: dict[str, Any], **parts: Any) -> Detector:
-        """`parts` are its arrays, among them those of a `Scaling`, and its networks."""
+        """`parts` are its arrays, among them those from `scaling_of`, and its networks."""
         settings = {"block": self.block, "window": self.window} | settings
         identity = training.method, self.channels, self.units, self.rate_hz, tuple(targets), training.vehicle
         return Detector(*identity, settings, **parts)

@@ -13,9 +13,6 @@ class Atmosphere(NamedTuple):
     ground_m: float = 0.0  # above sea level
 
 
-SEA_LEVEL = Atmosphere()
-
-
 @inline
 def density_ratio(atmosphere: Atmosphere, altitude_m: float) -> float:
     """The density at this height above the ground, as a share of that at sea level."""

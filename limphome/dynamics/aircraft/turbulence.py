@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from limphome.core.compiled import inline
-from limphome.core.maths import clip
+from limphome.core.maths import FOOT_M, KNOT_MPS, clip
 from limphome.core.records import Record, fill
 from limphome.core.vectors import StoredVector
 from limphome.dynamics.aircraft.atmosphere import Atmosphere, density_ratio
@@ -15,8 +15,6 @@ from limphome.dynamics.bus import Bus
 from limphome.dynamics.noise import GaussMarkov, advance_gauss_markov, stream_key
 from limphome.dynamics.weather import Weather
 
-FOOT_M = 0.3048
-KNOT_MPS = 1852 / 3600
 WIND_AT_20_FT_KN = {"none": 0, "light": 15, "moderate": 30, "severe": 45}
 RETUNE_S = 0.5
 

@@ -60,4 +60,4 @@ def plant_and_controller(batch: Batch, monitors: MonitorBank) -> tuple[Plant, Co
     plant = mapping.physics[batch.scenario.ardupilot.physics](batch)
     if batch.options.folder and monitors.channels:
         monitors.recorders.append(InputLog(plant, monitors.channels))
-    return plant, mapping.servo_override(plant, monitors)
+    return plant, mapping.servo_override(plant)

@@ -18,7 +18,7 @@ from limphome.hil.ardupilot.process import started
 from limphome.hil.ardupilot.servos import ServoMixer
 from limphome.hil.ardupilot.versions import OLDEST
 from limphome.hil.mavlink.fast_parser import FastParser
-from limphome.hil.mavlink.link import connect
+from limphome.hil.mavlink.link import GROUND_STATION, connect
 from limphome.hil.mavlink.station import LinkError, Station
 from limphome.scenarios.missions import MissionItem
 from limphome.scenarios.steps import UNNUMBERED
@@ -28,7 +28,7 @@ from limphome.simulation.jobs import Job, Outcome
 
 LOG_LAG_S = 1.0
 _NO_RADIO = {"RC_PROTOCOLS": 2}  # PPM alone, which SITL has none of
-_GROUND_STATION, _RADIO_PERIOD_S = 255, 0.1
+_RADIO_PERIOD_S = 0.1
 
 
 class SitlPlant(Plant):
@@ -163,7 +163,7 @@ class SitlPlant(Plant):
         station = self.station
         if self.has_radio and station.target and station.boot_s >= self._radio_due_s:
             self._radio_due_s = station.boot_s + _RADIO_PERIOD_S
-            station.mav.srcSystem = _GROUND_STATION  # overrides count from no other
+            station.mav.srcSystem = GROUND_STATION
             station.send(station.mav.rc_channels_override_encode(*station.target, *self.sticks_us))
             station.mav.srcSystem = station.target[0]
 

@@ -14,7 +14,6 @@ from limphome.hil.ardupilot.start_up import get_on_route, get_ready
 from limphome.hil.mavlink.station import LinkError
 from limphome.simulation.contracts import Controller
 from limphome.simulation.jobs import Outcome
-from limphome.simulation.monitors import MonitorBank
 
 ADVICE_PERIOD_S = 0.1
 RELEARNING_S = 20.0  # an EKF that has learnt a sensor's bias needs as long to learn that it has gone
@@ -57,9 +56,9 @@ SENSOR_REMEDIES = {
 class ServoOverride(Controller):
     """ArduPilot as the loop's controller. `open` arms it and gets it to the start of the route."""
 
-    def __init__(self, plant: SitlPlant, monitors: MonitorBank) -> None:
+    def __init__(self, plant: SitlPlant) -> None:
         super().__init__(plant.batch)
-        self._plant, self._monitors, self._vehicle = plant, monitors, plant.scenario.nominal_vehicle
+        self._plant, self._vehicle = plant, plant.scenario.nominal_vehicle
         self._pilot, self._bus = plant.run["pilot"], plant.run["bus"]
         self._commands = self._bus["command"][: len(self._vehicle.actuators)]
         self._conditions = plant.run["health"]["condition"]

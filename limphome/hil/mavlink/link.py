@@ -10,7 +10,8 @@ from typing import Any
 from limphome.core.errors import InputError, import_extra
 
 LOOPBACK = "127.0.0.1"
-OWN_SYSTEM, OWN_COMPONENT = 254, 191  # an onboard computer; ground stations are system 255
+OWN_SYSTEM, OWN_COMPONENT = 254, 191  # an onboard computer
+GROUND_STATION = 255  # ArduPilot takes RC overrides from this system alone
 DEFAULT_BAUD = 57600
 
 _NETWORK = re.compile(r"(?:(udp|udpin|udpout|tcp|tcpin):)?(?:([\w.-]+):)?(\d+)")

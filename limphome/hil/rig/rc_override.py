@@ -9,18 +9,18 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from limphome.core.errors import InputError
-from limphome.hil.mavlink.link import OWN_COMPONENT, mavutil
+from limphome.hil.mavlink.link import GROUND_STATION, OWN_COMPONENT, mavutil
+from limphome.hil.mavlink.station import PARAMETERS_AT_ONCE
 from limphome.hil.rig.sources.source import WAIT_S
 from limphome.hil.rig.sources.telemetry import MavlinkLink
 from limphome.scenarios.rig_table import RigOutputs
 
-GROUND_STATION = 255  # ArduPilot takes RC overrides from this system
-AUTOPILOT = 1  # its component
+AUTOPILOT = 1  # its MAVLink component
 RC_CHANNELS, UNCHANGED = 16, 65535
 RELEASE, RELEASE_ABOVE_8 = 0, 65534  # above channel 8, 0 means unchanged
 SHORTEST_US, LONGEST_US = 800, 2200  # the range of RCn_MIN and RCn_MAX
 REVERSE_THROTTLE = 64  # the RCn_OPTION of a switch for reverse thrust
-ANSWER_S, REPEAT_S, PARAMETERS_AT_ONCE = 10.0, 0.5, 10
+ANSWER_S, REPEAT_S = 10.0, 0.5
 
 
 class RcChannel(NamedTuple):

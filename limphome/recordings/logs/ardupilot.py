@@ -6,10 +6,11 @@ from datetime import datetime
 import numpy as np
 
 from limphome.core.errors import InputError
+from limphome.core.maths import RAD_PER_DEG
 from limphome.core.units import standard
 from limphome.recordings.clocks import wall_clock
 from limphome.recordings.logs import batch_sampler, common, events, flights, outputs
-from limphome.recordings.logs.common import DEGREE, Common
+from limphome.recordings.logs.common import Common
 from limphome.recordings.logs.dataflash import DataFlash, Format
 from limphome.recordings.logs.messages import Messages, having, steady_clock, to_channels
 from limphome.recordings.logs.watched import with_watched
@@ -143,7 +144,7 @@ def _join(channels: dict[str, Channel], more: dict[str, Channel]) -> None:
 
 def _common_channels(own: dict[str, Channel], parameters: dict[str, float], trim: Channel | None) -> dict[str, Channel]:
     made = Common(own)
-    made.take(common.ATTITUDE, "ATT", "Roll Pitch Yaw", DEGREE)
+    made.take(common.ATTITUDE, "ATT", "Roll Pitch Yaw", RAD_PER_DEG)
     made.take(common.RATES, "IMU", "GyrX GyrY GyrZ")
     made.take(common.SPECIFIC_FORCE, "IMU", "AccX AccY AccZ")
     made.take(common.RATES, "GYR", "GyrX GyrY GyrZ")
@@ -157,7 +158,7 @@ def _common_channels(own: dict[str, Channel], parameters: dict[str, float], trim
     made.take("altitude_m", "BARO", "Alt")
     if track := made.fields("GPS", "Spd GCrs VZ"):
         speed, course, down = (each.values for each in track)
-        velocity = (speed * np.cos(course * DEGREE), speed * np.sin(course * DEGREE), down)
+        velocity = (speed * np.cos(course * RAD_PER_DEG), speed * np.sin(course * RAD_PER_DEG), down)
         for name, values in zip(common.VELOCITY.split(), velocity, strict=True):
             made.put(name, track[0].t_s, values)
     made.take("airspeed_mps", "ARSP", "Airspeed")
@@ -179,9 +180,9 @@ def _is_hovering(own: dict[str, Channel]) -> Channel | None:
 
 
 def _plane_commands(made: Common, parameters: dict[str, float]) -> None:
-    made.take(common.TILT_COMMAND, "ATT", "DesRoll DesPitch", DEGREE)
-    made.take(common.TILT_COMMAND, "CTUN", "NavRoll NavPitch", DEGREE)
-    made.take("yaw_command_rad", "NTUN", "NavBrg", DEGREE)
+    made.take(common.TILT_COMMAND, "ATT", "DesRoll DesPitch", RAD_PER_DEG)
+    made.take(common.TILT_COMMAND, "CTUN", "NavRoll NavPitch", RAD_PER_DEG)
+    made.take("yaw_command_rad", "NTUN", "NavBrg", RAD_PER_DEG)
     made.take("airspeed_mps", "NTUN", "Arspd")
     for error in ("AsE", "AspdE", "ArspdErr"):
         made.take_demand("airspeed_command_mps", "CTUN.As", "NTUN", error)  # the filtered speed that TECS sees
@@ -197,14 +198,14 @@ def _plane_commands(made: Common, parameters: dict[str, float]) -> None:
 
 def _copter_and_rover_commands(made: Common) -> None:
     if "CTUN.ThI" in made.own or "CTUN.ThrIn" in made.own or "RATE.RDes" in made.own:
-        made.take(common.ATTITUDE_COMMAND, "ATT", "DesRoll DesPitch DesYaw", DEGREE)
-        made.take(common.ATTITUDE_COMMAND, "ATT", "RollIn PitchIn NavYaw", DEGREE)
+        made.take(common.ATTITUDE_COMMAND, "ATT", "DesRoll DesPitch DesYaw", RAD_PER_DEG)
+        made.take(common.ATTITUDE_COMMAND, "ATT", "RollIn PitchIn NavYaw", RAD_PER_DEG)
         made.take(common.SURFACE_COMMANDS, "RATE", "ROut POut YOut", 1 if "CTUN.ThI" in made.own else 1 / 4500)
         made.take("altitude_command_m", "CTUN", "DAlt")
         made.take("throttle_command", "CTUN", "ThO")
         made.take("throttle_command", "CTUN", "ThrOut", 1 / 1000)
     else:
-        made.take("yaw_command_rad", "NTUN", "DesYaw", DEGREE)
+        made.take("yaw_command_rad", "NTUN", "DesYaw", RAD_PER_DEG)
         made.take("rudder_command", "STER", "SteerOut", 1 / 4500)
         made.take("throttle_command", "THR", "ThrOut", 1 / 100)
 

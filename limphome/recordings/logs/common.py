@@ -5,15 +5,15 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
+from limphome.core.maths import RAD_PER_DEG
 from limphome.core.units import unit_in_name
 from limphome.recordings.clocks import longest_step_s, wrap
 from limphome.recordings.logs.messages import Messages
 from limphome.recordings.recording import Channel
 
-DEGREE = math.pi / 180
 GAUSS = 1e-4
 VTOL_MODES = range(17, 24)  # ArduPlane's QSTABILIZE to QACRO
-_TRIMS = {"PTCH_TRIM_DEG": DEGREE, "TRIM_PITCH_CD": DEGREE / 100}
+_TRIMS = {"PTCH_TRIM_DEG": RAD_PER_DEG, "TRIM_PITCH_CD": RAD_PER_DEG / 100}
 
 POSITION = "north_m east_m altitude_m"
 VELOCITY = "velocity_north_mps velocity_east_mps velocity_down_mps"

@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from limphome.core.errors import InputError
+from limphome.core.maths import RAD_PER_DEG
 from limphome.core.units import ACCELERATION_UNITS, standard
 from limphome.recordings.clocks import wall_clock
 from limphome.recordings.logs import common, events, flights, outputs, tlog
-from limphome.recordings.logs.common import DEGREE, Common
+from limphome.recordings.logs.common import Common
 from limphome.recordings.logs.messages import Messages, steady_clock, to_channels
 from limphome.recordings.logs.watched import with_watched
 from limphome.recordings.recording import Channel, Recording, Span
@@ -52,7 +53,7 @@ def read(path: Path, system: int | None) -> Recording:
     if is_ardupilot and _says(own, "type", *_FIXED_WING) and not trim:
         trim_rad = _evident_trim_rad(own)
         trim = Channel(np.zeros(1), np.array([trim_rad]))
-        notes.append(f"The log does not hold PTCH_TRIM_DEG, which is taken to be {trim_rad / DEGREE:.1f}°.")
+        notes.append(f"The log does not hold PTCH_TRIM_DEG, which is taken to be {trim_rad / RAD_PER_DEG:.1f}°.")
     channels = common_channels(with_watched(own), parameters, trim)
     if _says(own, "type", *_FIXED_WING) and "SERVO_OUTPUT_RAW.port" in own and not parameters.get("RC1_MAX"):
         notes.append("The surface commands need the servo parameters, which this log does not hold.")
@@ -71,7 +72,7 @@ def _evident_trim_rad(own: dict[str, Channel]) -> float:
     """The second estimator's pitch is sent without the trim. The two also differ by a few tenths of a degree."""
     first, second = own.get("ATTITUDE.pitch"), own.get("AHRS2.pitch")
     offset = np.median(second.values - np.interp(second.t_s, first.t_s, first.values)) if first and second else 0.0
-    return float(offset) if abs(offset) > 0.7 * DEGREE else 0.0
+    return float(offset) if abs(offset) > 0.7 * RAD_PER_DEG else 0.0
 
 
 def _listed(systems: list[int]) -> str:
@@ -166,7 +167,7 @@ def common_channels(
     made.take(common.VELOCITY, "LOCAL_POSITION_NED", "vx vy vz")
     if not is_ardupilot:
         made.take_quaternion(common.ATTITUDE_COMMAND, "ATTITUDE_TARGET", "q[0] q[1] q[2] q[3]")
-    made.take(common.ATTITUDE_COMMAND, "NAV_CONTROLLER_OUTPUT", "nav_roll nav_pitch nav_bearing", DEGREE)
+    made.take(common.ATTITUDE_COMMAND, "NAV_CONTROLLER_OUTPUT", "nav_roll nav_pitch nav_bearing", RAD_PER_DEG)
     made.take("throttle_command", "VFR_HUD", "throttle", 1e-2)
     is_plane = _says(own, "type", *_FIXED_WING)
     if is_plane:  # other vehicles report their ground speed here

@@ -9,9 +9,10 @@ from dataclasses import replace
 import numpy as np
 
 from limphome.core.errors import InputError
+from limphome.core.maths import RAD_PER_DEG
 from limphome.recordings.clocks import wall_clock
 from limphome.recordings.logs import alfa, common, flights
-from limphome.recordings.logs.common import DEGREE, Common, axes
+from limphome.recordings.logs.common import Common, axes
 from limphome.recordings.recording import Channel, Recording, Span
 
 Topics = dict[str, tuple[np.ndarray, ...]]  # for each `topic.field`, its stamps in ns and its values
@@ -76,7 +77,7 @@ def _common_channels(own: dict[str, Channel], is_alfa: bool) -> dict[str, Channe
     made.take_quaternion(common.ATTITUDE_COMMAND, target, axes("orientation.{}", "wxyz"), ros_axes=True)
     # The nav_info topics are ALFA's additions to MAVROS, in degrees and north-east-down.
     for angle in ("roll", "pitch", "yaw"):
-        made.take(f"{angle}_rad {angle}_command_rad", f"{node}nav_info/{angle}", "measured commanded", DEGREE)
+        made.take(f"{angle}_rad {angle}_command_rad", f"{node}nav_info/{angle}", "measured commanded", RAD_PER_DEG)
     made.take(common.VELOCITY, node + "nav_info/velocity", "meas_x meas_y meas_z")
     made.take("airspeed_mps airspeed_command_mps", node + "nav_info/airspeed", "measured commanded")
     if not is_alfa:  # ALFA's throttle is read after the fault is injected, so it is no command

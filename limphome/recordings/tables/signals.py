@@ -14,11 +14,10 @@ from limphome.recordings.options import ReadOptions
 from limphome.recordings.recording import Channel, FaultLabel, Recording, Rows, find, printable
 from limphome.recordings.tables import dates, timing
 from limphome.recordings.tables.numbers import as_text, to_numbers
-from limphome.recordings.tables.table import WALL_CLOCK, RawTable
+from limphome.recordings.tables.table import LABEL_NAMES, WALL_CLOCK, RawTable
 
 _HEALTHY = re.compile("|0|false|no|none|ok|good|normal|nominal|healthy|no_failure|no fault", re.IGNORECASE)
 _ANY_CELL = pl.any_horizontal(pl.all().is_not_null())
-_LABEL_NAMES = ("fault", "label", "failure", "anomaly")
 
 
 def recordings(table: RawTable, options: ReadOptions) -> list[Recording]:
@@ -47,7 +46,7 @@ def _recording(table: RawTable, options: ReadOptions) -> Recording:
     if table.cells.is_empty():
         raise InputError("it holds no rows of numbers.")
     names = table.cells.columns
-    label = find(options.label, names, "it has no column") if options.label else _named(table, *_LABEL_NAMES)
+    label = find(options.label, names, "it has no column") if options.label else _named(table, *LABEL_NAMES)
     time = timing.time_column(table, options)
     is_clock = time is not None and (dates.has_clock(table.cells[time]) or dates.has_date(table.cells[time]))
     skipped = {label, time, _date_column(table, time)} if is_clock else {label}

@@ -14,6 +14,7 @@ from limphome.recordings.recording import printable
 SAMPLE_ROWS = 300  # the header must lie within the first half of these
 MISSING = ("", "-", "--", "na", "n/a", "null", "none", "#n/a", "#div/0!", "#value!", "#num!", "#ref!")
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+LABEL_NAMES = ("fault", "label", "failure", "anomaly")  # of a column that holds the fault labels
 WALL_CLOCK = "wall_clock"  # the column of dates and times in a saved table
 _DATA = re.compile(r"[-+−(]?[.,]?\d[\d\s.,:/+\-−'eETZ)]*([AP]M)?|[-+]?(nan|inf|infinity)", re.IGNORECASE)
 _KLIPPER = ["#time", "accel_x", "accel_y", "accel_z"]

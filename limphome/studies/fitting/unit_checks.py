@@ -10,10 +10,9 @@ from dataclasses import replace
 import numpy as np
 
 from limphome.core.errors import InputError
-from limphome.core.maths import GRAVITY_MPS2, RAD_PER_DEG, RADPS_PER_RPM
+from limphome.core.maths import FOOT_M, GRAVITY_MPS2, KNOT_MPS, RAD_PER_DEG, RADPS_PER_RPM
 from limphome.dynamics.parts import Actuator, Vehicle
 from limphome.recordings import Channel, Recording
-from limphome.recordings.column_map import FOOT_M, KNOT_MPS
 from limphome.studies.fitting.commands import CommandSource
 
 SPAN_S = 1.0  # over which a rate is compared with the change that it should make

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from limphome.detectors.evaluation.metrics import wilson_interval
+from limphome.core.intervals import wilson_interval
 from limphome.scenarios.scenario import VARIANTS, Scenario
 from limphome.studies.fmea.effects import effect_of, has_stalled, sizes_held
 from limphome.studies.fmea.findings import findings_in

@@ -19,15 +19,14 @@ from limphome.hil.ardupilot.plant import SitlPlant
 from limphome.hil.ardupilot.servo_override import Responses, ServoOverride
 from limphome.hil.ardupilot.telemetry import Readers, Telemetry
 from limphome.scenarios.missions import Command
+from limphome.scenarios.missions.plane import USUAL_SPEED
 from limphome.simulation.kernel import ALLOCATE, GUIDE, HOLD
 from limphome.simulation.kinds.aircraft import FlightRun
-from limphome.simulation.monitors import MonitorBank
 
 MILLI_G, MILLIGAUSS = GRAVITY_MPS2 / 1000, 1e-7
 TRIM_LAG_S = 3.0  # slow enough that ArduPilot's first response to a fault is not taken for the trim
 INTEGRATOR_LIMITS = ("RLL_RATE_IMAX", "PTCH_RATE_IMAX", "YAW2SRV_IMAX")
 OWN_PLANE_SINK_MPS = 3.0  # in a turning glide
-USUAL_SPEED = -2  # in DO_CHANGE_SPEED
 ROLL_PITCH_AND_THROTTLE = 0b00111100  # SET_ATTITUDE_TARGET's mask: ArduPlane reads a cleared rate bit as that angle
 
 
@@ -69,8 +68,8 @@ class PlaneTelemetry(Telemetry):
 class PlaneOverride(ServoOverride):
     """A faulty surface takes the servos. An engine's faults need only MAVLink."""
 
-    def __init__(self, plant: SitlPlant, monitors: MonitorBank) -> None:
-        super().__init__(plant, monitors)
+    def __init__(self, plant: SitlPlant) -> None:
+        super().__init__(plant)
         self._path, self._estimate, self._supervisor = map(self._pilot.__getitem__, ("path", "estimate", "supervisor"))
         self._engines, self._mayday, self._is_guided = len(self._vehicle.propellers), Mayday.NONE, False
         self._has_power, self._is_slow, self._slowed_after = True, False, 0

@@ -16,7 +16,6 @@ from limphome.hil.ardupilot.rover.tuning import navigation
 from limphome.hil.ardupilot.servo_override import Responses, ServoOverride
 from limphome.hil.ardupilot.telemetry import Readers, Telemetry
 from limphome.simulation.kernel import ALLOCATE, GUIDE, HOLD
-from limphome.simulation.monitors import MonitorBank
 
 STEERING_AXIS, SPEED_AXIS = 5, 4  # of PID_TUNING
 HEADING_LEAD_RAD = 0.2  # the furthest that the heading asked of a boat may run ahead of its bow
@@ -48,8 +47,8 @@ class RoverTelemetry(Telemetry):
 class RoverOverride(ServoOverride):
     """ArduRover asks for a rate of turn, which adds up to the heading that the ANN-PID holds."""
 
-    def __init__(self, plant: SitlPlant, monitors: MonitorBank) -> None:
-        super().__init__(plant, monitors)
+    def __init__(self, plant: SitlPlant) -> None:
+        super().__init__(plant)
         self._heading_rad = float(self._pilot["yaw_command_rad"])
         self._is_replanning = self._had_servos = False
         self._authority, self._is_stopped = 1.0, False

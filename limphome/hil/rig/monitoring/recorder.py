@@ -18,7 +18,7 @@ import polars as pl
 
 from limphome.core.errors import InputError
 from limphome.core.output import make_way
-from limphome.recordings.tables.table import FORMULA_STARTS
+from limphome.recordings.writing import as_plain_text
 
 FORMAT_VERSION = 1
 EVENTS_SUFFIX = ".events"  # not .jsonl, which `train FOLDER` would take for a recording
@@ -115,8 +115,7 @@ class Recorder:
         headings = (f"{name} [{unit}]" if unit else name for name, unit in zip(names, units, strict=True))
         text = io.StringIO(f"# limphome rig recording {FORMAT_VERSION}\n")
         text.seek(0, io.SEEK_END)
-        safe = ("'" * each.startswith(FORMULA_STARTS) + each for each in headings)
-        csv.writer(text, lineterminator="\n").writerow(["t_s", *safe, "fault"])
+        csv.writer(text, lineterminator="\n").writerow(["t_s", *map(as_plain_text, headings), "fault"])
         self._header, self.rate_hz, self._rows = text.getvalue().encode(), rate_hz, []
 
     def add(self, first: int, values: np.ndarray) -> None:

@@ -6,10 +6,10 @@ from limphome.core.errors import InputError
 from limphome.core.units import SECONDS_IN, split_heading, standard
 from limphome.hil.rig.sources.source import MOST_COLUMNS, SKIPPED, SourceOptions
 from limphome.recordings.recording import find
+from limphome.recordings.tables.table import LABEL_NAMES
 
 TIME_NAMES = ("t", "time", "timestamp")
 COUNTER_NAMES = ("seq", "sequence", "counter")
-RESERVED_NAMES = ("fault", "label", "failure", "anomaly")  # a table's reader takes these for labels
 
 
 class Columns:
@@ -37,7 +37,7 @@ class Columns:
                 self.time, self.marks, self.time_unit_s = place, place, unit_s
             elif name.lower() in COUNTER_NAMES:
                 self.marks = place if self.time is None else self.time
-            elif name in self.names or name.lower() in RESERVED_NAMES or not name.isprintable():
+            elif name in self.names or name.lower() in LABEL_NAMES or not name.isprintable():
                 raise InputError(f"a column cannot be named {name!r}: that is taken or unreadable. Use --columns.")
             elif name != SKIPPED:
                 self.names.append(name)
