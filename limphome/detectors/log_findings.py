@@ -14,7 +14,7 @@ _WORDS = {
     ("ailerons", "stuck"): "the ailerons are stuck",
     ("ailerons", "offset"): "the ailerons are off centre, as when one is stuck there",
     ("ailerons", "reversed"): "the ailerons are reversed",
-    ("rudder", "offset"): "it slips sideways: the rudder is stuck off centre, or else an aileron",
+    ("rudder", "offset"): "the rudder is stuck off centre",
 }
 
 
@@ -43,9 +43,7 @@ def diagnosis(recording: Recording) -> tuple[list[Symptom], list[str]]:
             condition = next((each for each in conditions if each != "suspect"), "suspect")
             if condition != "suspect" or end_s - starts_s[end_s] >= LEAST_SUSPICION_S or end_s == t_s[-1]:
                 text = _WORDS.get((part, condition), f"the {part} {'are' if part == 'ailerons' else 'is'} {condition}")
-                findings.append(
-                    Symptom(round(starts_s[end_s], 2), round(end_s, 2), text, names_a_part=part != "rudder")
-                )
+                findings.append(Symptom(round(starts_s[end_s], 2), round(end_s, 2), text, names_a_part=True))
     if not any(each["judged_s"] for each in found.findings["targets"].values()):
         return [], ["No part was diagnosed, since the autopilot never flew it well clear of the ground."]
     return sorted(findings), []

@@ -97,8 +97,9 @@ def test_a_detector_for_other_data_says_all_that_it_lacks(healthy):
         detect("usv-3m.orders", healthy)
 
 
-def test_ailerons_that_the_rudder_holds_against_raise_an_alarm_on_one_of_the_two(limphome_command, shared_data):
+def test_a_detector_trained_on_logs_names_a_stuck_aileron(limphome_command, shared_data):
     logs = shared_data / "logs/sitl"
     limphome_command("train", "residual", logs / "healthy.BIN", logs / "healthy.tlog")
     lines = limphome_command("detect", "residual.detector", logs / "stuck_aileron.BIN").stdout.splitlines()
-    assert any("suspect at" in line for line in lines if " ailerons " in line or " rudder " in line)
+    assert any("suspect at" in line for line in lines if " ailerons " in line)
+    assert any("no alarm" in line for line in lines if " rudder " in line)

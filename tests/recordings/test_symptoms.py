@@ -125,4 +125,8 @@ def test_inspect_leads_with_what_failed_first(shared_data):
     assert "full throttle" in summary["first_cause"]["text"]
     assert [each["text"] for each in summary["diagnosis"]] == ["the engine has lost its thrust"]
     assert 0 < summary["first_cause"]["start_s"] - SITL_FAULT_S["BIN"] < 1.5
-    assert "aileron" in limphome.inspect(shared_data / "logs/sitl/stuck_aileron.BIN")["first_cause"]["text"]
+    summary = limphome.inspect(shared_data / "logs/sitl/stuck_aileron.BIN")
+    assert "aileron" in summary["first_cause"]["text"]
+    assert [each["text"] for each in summary["diagnosis"]] == [
+        "the ailerons are off centre, as when one is stuck there"
+    ]

@@ -12,6 +12,7 @@ from limphome.detectors import detect_in, fit, load_detector, samples_for
 from limphome.detectors.evaluation import cross_validate
 from limphome.detectors.methods.residual.flight_logs.signals import CONDITIONS, MOTION, Conditioner
 from limphome.detectors.methods.residual.flight_logs.training import PRETRAINED
+from limphome.health import Condition
 from limphome.recordings import Channel, FaultLabel, Recording
 from limphome.recordings.recording import Event
 
@@ -45,6 +46,21 @@ def toy_flight(seed, fault="", bank_rad=0.5, duration_s=90, until_s=np.inf, seco
         pitch += 0.1 * q
     faults = (FaultLabel(fault, "stuck", ONSET_S),) if fault else ()
     return replace(recording_of(rows), source=f"toy {seed}", faults=faults)
+
+
+def slipping_flight(part, side):
+    """Straight flight under an autopilot with an integrator and a rudder mix, until `part` goes slowly off centre."""
+    random, rows = np.random.default_rng(0), []
+    roll = p = trim = force = 0.0
+    for t_s in np.arange(0, 240, 0.1):
+        offset, gust = side * np.clip((t_s - ONSET_S) / 10, 0, 1), random.normal(size=5)
+        rows.append([roll, 0, p, 0.01 * gust[1], 0, 0.4 + 0.05 * gust[2], force, -9.81 + 0.3 * gust[4], 0, 0])
+        aileron = trim - 1.4 * roll
+        trim += 0.1 * (-2 * roll - p)
+        force += 0.4 * (3 * (aileron + offset * (part == "rudder")) - force) + 0.1 * gust[3]
+        p += 0.4 * (aileron + offset * (part == "ailerons") + 0.15 * force - p) + 0.04 * gust[0]
+        roll += 0.1 * p
+    return recording_of(rows)
 
 
 @pytest.fixture(scope="module")
@@ -88,6 +104,18 @@ def test_commands_that_are_obeyed_raise_no_alarm_however_steep(detector, bank_ra
 def test_withdraws_an_alarm_when_the_part_recovers(detector):
     found = detect_in(detector, toy_flight(101, "rudder", until_s=70)).summary()["targets"]["rudder"]
     assert 69 < found["withdrawn_s"] < 80
+
+
+@pytest.mark.parametrize("side", [-1.5, 1.5])
+@pytest.mark.parametrize(("part", "other"), [("ailerons", "rudder"), ("rudder", "ailerons")])
+def test_a_lasting_sideslip_is_blamed_on_its_cause_in_any_chunks(part, other, side):
+    detector, flight = load_detector(PRETRAINED).suited_to(slipping_flight(part, side))
+    samples, monitor = samples_for(detector, flight)[1][None], detector.start()
+    alarms = [alarm for chunk in np.array_split(samples, 37, axis=2) for alarm in monitor.update(chunk).alarms]
+    assert alarms == detector.start().update(samples).alarms
+    assert {alarm.target for alarm in alarms} == {part}
+    believed = dict(zip(detector.targets, monitor.health["condition"][0], strict=True))
+    assert (believed[part], believed[other]) == (Condition.OFFSET, Condition.HEALTHY)
 
 
 def test_names_a_second_part(detector):
@@ -184,6 +212,20 @@ def test_refuses_what_it_cannot_learn_from(healthy):
 @pytest.mark.parametrize(("log", "parts"), [("healthy", []), ("engine_cut", ["engine"])])
 def test_one_short_log_of_arduplane_is_enough(shared_data, log, parts, ending):
     assert blamed(limphome.detect("residual", shared_data / f"logs/sitl/{log}.{ending}").each[0])[:1] == parts
+
+
+@pytest.mark.parametrize("ending", ["BIN", "tlog"])
+def test_arduplanes_stuck_aileron_is_not_taken_for_the_rudder_that_moves_with_it(shared_data, ending):
+    assert blamed(limphome.detect("residual", shared_data / f"logs/sitl/stuck_aileron.{ending}").each[0]) == [
+        "ailerons"
+    ]
+
+
+def test_a_px4_log_without_attitude_commands_says_why_it_is_not_judged(shared_data):
+    log = shared_data / "logs/f16capstone/log_52_2021-5-22-12-42-56.ulg"
+    with pytest.raises(InputError, match=r"no channel 'roll_command_rad'.*under its autopilot"):
+        limphome.detect("residual", log)
+    assert limphome.inspect(log)["diagnosis"] == []
 
 
 def test_held_out_alfa_flights(shared_data):

@@ -9,6 +9,7 @@ import numpy as np
 from limphome.detectors.coverage import Obstacle
 from limphome.detectors.detector import Detector
 from limphome.detectors.methods.residual.flight_logs.relations import ENGINE, PARTS, log_relations
+from limphome.detectors.methods.residual.flight_logs.sideslip import SideslipBlame
 from limphome.detectors.methods.residual.flight_logs.signals import (
     CONDITIONS,
     CONTROL,
@@ -35,8 +36,9 @@ class LogMonitor:
             raise ValueError("its channels and their rate are not those of a flight log")
         self._channels, self._conditioner = detector.channels, Conditioner(detector.channels, runs)
         self._monitor, self._taken = SignalMonitor(detector, runs), 0
-        self._trusts_engine = np.ones(runs, bool)
-        self.health, self.optional_channels = self._monitor.health, sorted(set(detector.channels) - set(MOTION))
+        self._trusts_engine, self._sideslip = np.ones(runs, bool), SideslipBlame(runs)
+        self.health = all_healthy(runs, len(PARTS))
+        self.optional_channels = sorted(set(detector.channels) - set(MOTION))
 
     def do_without(self, channels: Collection[str]) -> list[str]:
         """Before the first update: these channels will be NaN throughout. Returns the targets that it cannot judge."""
@@ -61,10 +63,13 @@ class LogMonitor:
         first, found = -self._taken % HOP_SAMPLES, []
         for start in range(first - HOP_SAMPLES * bool(first or not signals.size), signals.shape[2], HOP_SAMPLES):
             if start >= 0:
-                self._trusts_engine = self.health["since_s"][:, PARTS.index(ENGINE)] == 0
+                self._trusts_engine = self._monitor.health["since_s"][:, PARTS.index(ENGINE)] == 0
+                self._sideslip.decide(self._monitor.health)
             hop = signals[:, :, max(start, 0) : start + HOP_SAMPLES]
             hop[:, CONDITIONS.index("engine_is_trusted")] *= self._trusts_engine[:, None]
-            found.append(self._monitor.update(hop))
+            self._sideslip.follow(hop)
+            found.append(self._sideslip.assessment(self._monitor.update(hop)))
+        self.health[:] = self._sideslip.health(self._monitor.health)
         t_s, scores, alarms = zip(*found, strict=True)
         return Assessment(np.concatenate(t_s), np.concatenate(scores, axis=2), list(chain(*alarms)))
 
