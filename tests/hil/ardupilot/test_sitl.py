@@ -320,7 +320,7 @@ def test_a_sitl_that_is_already_running_flies_the_scenario_and_is_mended(tmp_pat
 
 
 def test_a_sitl_that_is_already_running_gets_its_own_parameters_back(tmp_path):
-    ailerons = [{"target": f"{side}_aileron", "kind": "stuck", "at_s": 5} for side in ("left", "right")]
+    ailerons = [{"target": f"{side}_aileron", "kind": "stuck", "at_s": 30} for side in ("left", "right")]
     with users_sitl() as address:
         settings = {"ardupilot.physics": "ardupilot", "ardupilot.address": address, **HIGH_ROUTE}
         fly("plane-healthy", "oracle", out=tmp_path, faults=ailerons, duration_s=40, **settings)
