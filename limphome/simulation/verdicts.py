@@ -14,6 +14,9 @@ LESS_IF_CUT_SHORT = (
     "energy_wh",
     "cross_track_rms_m",
     "cross_track_max_m",
+    "heading_rms_deg",
+    "station_rms_m",
+    "station_max_m",
     "height_rms_m",
     "airspeed_rms_mps",
 )

@@ -7,14 +7,12 @@ import numpy as np
 import polars as pl
 
 from limphome.scenarios.requirements import Requirement
+from limphome.simulation.verdicts import LESS_IF_CUT_SHORT
 from limphome.studies.significance import shift_test, sign_test
 
 SIGNIFICANCE = 0.01  # for all the tests of a comparison together, by Bonferroni's correction
 NEGLIGIBLE = 0.01  # of a score's mean
-BETTER_IF_CUT_SHORT = {
-    *("time_s", "cross_track_rms_m", "cross_track_max_m", "heading_rms_deg", "height_rms_m", "airspeed_rms_mps"),
-    *("energy_wh", "actuator_activity_per_s", "damaged_revolutions"),
-}
+BETTER_IF_CUT_SHORT = {*LESS_IF_CUT_SHORT, "actuator_activity_per_s", "damaged_revolutions"}
 
 
 class _Test(NamedTuple):

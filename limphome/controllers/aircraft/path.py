@@ -27,7 +27,7 @@ HEIGHT_LAG_S, SPEED_LAG_S, TRIM_LAG_S = 2.5, 1.5, 6.0
 STEEPEST_PITCH_RAD = math.radians(25)
 # With no pitch control: the phugoid's damping (per second), the gain on climb rate, and the climb that a turn's
 # extra load is worth, as a share of the speed.
-PHUGOID_DAMPING, CLIMB_GAIN, TURN_COST = 1.0, 0.7, 0.16
+PHUGOID_DAMPING, CLIMB_GAIN, TURN_COST = 1.0, 0.8, 0.16
 THRUST_LEAD_S = 0.33  # makes up for some of the lag of the thrust
 SLIP_S, LASTING_SLIP_S = 0.6, 2.2  # the second, since banking against each swing would feed the Dutch roll
 ZOOM_LOAD = 1.6
@@ -274,7 +274,7 @@ def _set_throttle(
         steady_mps = path.airspeed_command_mps = path.settled_mps
         spare_mps = path.pitching_radps * airspeed_mps**2 / (2 * GRAVITY_MPS2)
         if supervisor.has_lone_elevon:  # each roll moves the nose too
-            spare_mps = estimate.airspeed_mps - steady_mps + THRUST_LEAD_S * speeding_up_mps2(estimate)
+            spare_mps = 0.9 * (estimate.airspeed_mps - steady_mps + THRUST_LEAD_S * speeding_up_mps2(estimate))
         turning_mps = TURN_COST * airspeed_mps * (1 / max(math.cos(path.roll_command_rad), 0.5) - 1)
         damping_mps = PHUGOID_DAMPING * steady_mps / GRAVITY_MPS2 * spare_mps
         energy_mps = 0.75 * climb_mps + CLIMB_GAIN * climb_error_mps + turning_mps - damping_mps

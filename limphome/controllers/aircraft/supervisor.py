@@ -106,9 +106,9 @@ def replan_surfaces(supervisor: FlightSupervisor, allocator: Allocator) -> None:
         for axis in range(3):
             allocator.each[index].effect[axis] = model.effect[axis] * (max(share, LEAST_SHARE) if share else 1.0)
         supervisor.has_surface_fault |= is_faulty(response.told)
-        supervisor.damps_dutch_roll |= (
-            response.told != 0 if model.is_mirrored else is_faulty(response.told) and model.main_axis != YAW
-        )
+        supervisor.damps_dutch_roll |= model.is_mirrored and response.told == Condition.SUSPECT
+        may_feed_it = model.main_axis == YAW and response.told == Condition.REVERSED and response.turns < 0
+        supervisor.damps_dutch_roll |= is_faulty(response.told) and not may_feed_it
         has_lost_elevon |= model.is_elevon and share < 1
         supervisor.has_lone_ruddervator |= model.is_ruddervator and share < LEAST_SHARE
         if belief.condition == Condition.STUCK and model.main_axis == YAW:

@@ -58,6 +58,8 @@ def improve(problem: Problem, point: np.ndarray, limits: np.ndarray, is_free: np
     def trial_at(at: np.ndarray) -> _Trial:
         residuals = here if (at == point).all() else problem.residuals(at)
         cost = weight * float(residuals @ residuals) + at @ at
+        if not np.isfinite(cost):  # a vehicle that is impossible or diverges
+            return _Trial(at, np.inf, at)
         return _Trial(at, cost, weight * _products(slopes, residuals[None])[:, 0] + at)
 
     def moved(start: _Trial) -> _Trial:

@@ -26,6 +26,7 @@ from limphome.detectors.methods.residual.fits import (
     gain_in,
     misfit_of,
 )
+from limphome.detectors.methods.residual.kalman import DEPARTED_S
 from limphome.health import Condition
 
 # In log-likelihood:
@@ -43,8 +44,7 @@ LONG_WINDOW = 50  # for a doubt that is still to be settled
 # In noise variances:
 MOST_MISFIT = 3.0  # if an explanation leaves more in a relation where its fault shows, no part is named
 SHOWN, SHOWN_SHARE = 6.0, 0.1  # the energy with which a fault shows in a relation, and of the most that it has in any
-DEPARTED_S = 2.0  # relations that have been strained for so long, as in a stall or a spin, blame no new part
-STEADY_BLOCKS, STEADY_MISFIT = 9, 1.8  # unless they have fitted so well for so long, as in a steady sideslip
+STEADY_BLOCKS, STEADY_MISFIT = 9, 1.8  # strained relations that fit so well for so long are trusted, as in a sideslip
 ESTIMATE_STEP = 0.02  # of its range: a smaller change is not worth a controller's new plan
 
 
@@ -52,10 +52,11 @@ ESTIMATE_STEP = 0.02  # of its range: a smaller change is not worth a controller
 def judge(structure: Structure, filters: Filters, beliefs: Beliefs, search: Workspace, run: int, misfit: float) -> None:
     """`misfit` is what the best explanation leaves of the worst relation."""
     age, (top, known) = filters.windows[run].age, (search.totals[0], search.totals[1])
-    has_named, departed_s = False, 0.0
+    has_named, departed_s, applying = False, 0.0, 0
     for residual in filters.residuals[run]:
-        departed_s = max(departed_s, residual.departed_s)
-    has_departed = departed_s > DEPARTED_S and (age < STEADY_BLOCKS or misfit > STEADY_MISFIT)
+        departed_s, applying = max(departed_s, residual.departed_s), applying + residual.has_history
+    is_steady = age >= STEADY_BLOCKS and misfit <= STEADY_MISFIT and 2 * applying >= len(structure.relations)
+    has_departed = departed_s > DEPARTED_S and not is_steady
     for part in beliefs.parts[run]:
         has_named |= part.named != Condition.HEALTHY
     for target, part in enumerate(beliefs.parts[run]):

@@ -23,6 +23,7 @@ QUICK_BLOCKS, SLOW_BLOCKS = 1.5, 20.0  # over which the innovations are averaged
 LEAST_CHANGE = 2.4  # deviations: a window may open on less, but is not started again for less
 TELLING_LEVEL = 1.8  # deviations: in gusts, each firm movement of the controls is a rare chance to see their effect
 RECENT_S, NOISE_MEMORY_S, STRAIN_RECOVERY_S = 2.0, 20.0, 3.0
+DEPARTED_S = 2.0  # relations that have been strained for so long, as in a stall or a spin, blame no new part
 FORGET_EVERY = 8  # blocks
 STRAINED_ROUGHNESS = 0.18
 DEPARTURE_SHARE = 0.7  # of the roughness, that lasts for as long as a fault keeps the vehicle from its usual state
@@ -130,7 +131,8 @@ def update(structure: Structure, filters: Filters, scratch: Scratch, run: int, n
     limits, first_slot = structure.limits[number], structure.first_slots[number]
     slots = structure.first_slots[number + 1] - first_slot if filters.windows[run].is_open else 0
     residual.strained_s -= structure.block_s
-    residual.departed_s = residual.departed_s + structure.block_s if residual.strained_s > 0 else 0.0
+    is_spoilt = residual.departed_s > DEPARTED_S and slots > 0 and filters.windows[run].age > 0  # until the window ends
+    residual.departed_s = residual.departed_s + structure.block_s if residual.strained_s > 0 or is_spoilt else 0.0
     residual.has_history = found.applies and not math.isnan(found.innovation)
     if not residual.has_history:
         residual.score = math.nan
