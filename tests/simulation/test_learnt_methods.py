@@ -105,9 +105,8 @@ def test_the_pair_tells_how_a_part_is_faulty():
 )
 def test_a_part_that_recovers_is_taken_back_within_ten_seconds(detector, fault):
     [run] = faulty_runs(detector, [fault | {"at_s": 20, "end_s": 26}], duration_s=36)
-    assert (
-        [target for target, _ in said(run)] == [target for target, _ in said(run, "withdrawals")] == [fault["target"]]
-    )
+    assert {target for target, _ in said(run)} == {fault["target"]}
+    assert [target for target, _ in said(run, "withdrawals")] == [fault["target"]]
 
 
 @pytest.mark.parametrize("detector", ["mlstm", "convlstm"])

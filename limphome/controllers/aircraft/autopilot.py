@@ -290,7 +290,7 @@ def command_surfaces(pilot: FlightAutopilot, bus: Bus, health: Records[Health]) 
             command = clip(dot(load(model.mix_rad), demand), -model.reach_rad, model.reach_rad)
         if response.told == Condition.STUCK and response.turns % 2:
             command = -command
-        response.probe = surface_probe_rad(health[supervisor.engine_count + index], bus.t_s, index, model.is_mirrored)
+        response.probe = surface_probe_rad(health[supervisor.engine_count + index], bus.t_s, index, model)
         if pilot.excitation_rad and not response.probe:
             command += pilot.excitation_rad * square_wave(bus.t_s, index)
         move_surface(pilot, bus, index, command_for(response.assumed, command + response.probe, 0.0))

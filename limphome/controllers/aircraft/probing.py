@@ -6,11 +6,13 @@ wrong diagnosis shows.
 
 import math
 
+from limphome.controllers.aircraft.surfaces import YAW, SurfaceModel
 from limphome.core.compiled import inline
 from limphome.health import Condition, Health
 
 PROBE_RAD, PROBE_S = math.radians(2.5), 0.4
 MIRRORED_PROBE_RAD = math.radians(7)  # on top of that, for a pair of ailerons: moving together, they cancel if sound
+RUDDER_RETEST_RAD = math.radians(4)  # its command is otherwise so still that a stuck one would seem to follow it
 PROBE_THROTTLE, THROTTLE_PROBE_S = 0.25, 1.0
 RETEST_EVERY_S = 4.0
 
@@ -23,10 +25,10 @@ def square_wave(t_s: float, index: int) -> float:
 
 
 @inline
-def surface_probe_rad(belief: Health, t_s: float, index: int, is_mirrored: bool) -> float:
+def surface_probe_rad(belief: Health, t_s: float, index: int, model: SurfaceModel) -> float:
     if belief.condition != Condition.SUSPECT:
-        return PROBE_RAD * _retest(belief, t_s, PROBE_S)
-    return PROBE_RAD * square_wave(t_s, index + 1) + is_mirrored * MIRRORED_PROBE_RAD * square_wave(t_s, 0)
+        return (RUDDER_RETEST_RAD if model.main_axis == YAW else PROBE_RAD) * _retest(belief, t_s, PROBE_S)
+    return PROBE_RAD * square_wave(t_s, index + 1) + model.is_mirrored * MIRRORED_PROBE_RAD * square_wave(t_s, 0)
 
 
 @inline

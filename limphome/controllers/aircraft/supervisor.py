@@ -107,8 +107,7 @@ def replan_surfaces(supervisor: FlightSupervisor, allocator: Allocator) -> None:
             allocator.each[index].effect[axis] = model.effect[axis] * (max(share, LEAST_SHARE) if share else 1.0)
         supervisor.has_surface_fault |= is_faulty(response.told)
         supervisor.damps_dutch_roll |= model.is_mirrored and response.told == Condition.SUSPECT
-        may_feed_it = model.main_axis == YAW and response.told == Condition.REVERSED and response.turns < 0
-        supervisor.damps_dutch_roll |= is_faulty(response.told) and not may_feed_it
+        supervisor.damps_dutch_roll |= is_faulty(response.told) and model.main_axis != YAW  # a rudder might feed it
         has_lost_elevon |= model.is_elevon and share < 1
         supervisor.has_lone_ruddervator |= model.is_ruddervator and share < LEAST_SHARE
         if belief.condition == Condition.STUCK and model.main_axis == YAW:

@@ -193,7 +193,8 @@ def test_a_full_disk_ends_a_recording_but_not_a_watch(real, tmp_path):
 
 
 def test_a_speed_that_was_not_learnt_is_not_judged_in_the_view_the_table_or_the_exit_status(real, monkeypatch):
-    fast = limphome.read(real.damaged_file.with_name("pwm50-3.csv.gz")).resample("XYZ", RATE_HZ)[1].T[: 7 * RATE_HZ]
+    doubled = limphome.read(real.damaged_file.with_name("pwm50-3.csv.gz")).resample("XYZ", RATE_HZ)[1].T[::2]
+    fast = doubled[: 6 * RATE_HZ]
     session = Session(Listed(np.vstack([real.healthy, fast])), SourceOptions(), load_detector(real.detector), None)
     assert session.run(math.inf, ())["targets"]["propeller"]["state"] == "not judged"
     with (console := Console(width=160)).capture() as shown:

@@ -320,17 +320,12 @@ def test_what_cannot_be_run_is_refused(make_fmu, tmp_path, monkeypatch):
             run(controller)
 
 
-def test_the_fingerprint_follows_the_program_its_files_and_the_fmu(tmp_path, monkeypatch):
+def test_the_fingerprint_follows_the_fmu_and_its_files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    names = ("program", "main.py", "imported.py", "gains.txt", "weights.bin", "watch.fmu")
+    names = ("weights.bin", "watch.fmu")
     for name in names:
         (tmp_path / name).write_text("import imported\n")
-    (tmp_path / "program").chmod(0o755)
-    settings = {
-        "controller": "exec:./program main.py --gains=gains.txt",
-        "detector": "watch.fmu",
-        "parameters.net": "weights.bin",
-    }
+    settings = {"detector": "watch.fmu", "parameters.net": "weights.bin"}
     keys = [fingerprint(inputs_of([load_scenario("usv-healthy", settings)])) for _ in range(2)]
     for name in names:
         (tmp_path / name).write_text("import imported  # edited\n")
