@@ -48,7 +48,7 @@ class Tune(NamedTuple):
     scales_by_guess: float  # whether its gains follow that airspeed
 
 
-class Mission(NamedTuple):
+class Sortie(NamedTuple):
     """By waypoint. One with a `stay_s` is given up after so long, as when a mode is changed or a new route is sent."""
 
     places_m: np.ndarray  # complex: north + j east
@@ -84,7 +84,7 @@ def random_tune(random: np.random.Generator, has_pitot: bool) -> Tune:
     )
 
 
-def random_mission(random: np.random.Generator, altitude_m: float, speed_mps: float) -> Mission:
+def random_mission(random: np.random.Generator, altitude_m: float, speed_mps: float) -> Sortie:
     """Circuits over a field, with now and then a turn the other way, a new height or speed, or a leg cut short."""
     turns_rad = random.choice([-1, 1]) * random.choice([1.57, 1.57, 1.0, 2.4, -1.57, -0.6], WAYPOINTS)
     legs_m = random.uniform(6, 24, WAYPOINTS) * speed_mps * np.exp(1j * (np.cumsum(turns_rad) - turns_rad[0]))
@@ -95,7 +95,7 @@ def random_mission(random: np.random.Generator, altitude_m: float, speed_mps: fl
 
     stays_s = np.where(random.random(WAYPOINTS) < 0.15, random.uniform(2, 8, WAYPOINTS), np.inf)
     speeds_mps = speed_mps * (1 + now_and_then(0.1, 0.12))
-    return Mission(np.cumsum(legs_m), altitude_m + now_and_then(0.3, 25), speeds_mps, stays_s)
+    return Sortie(np.cumsum(legs_m), altitude_m + now_and_then(0.3, 25), speeds_mps, stays_s)
 
 
 class StockAutopilot(Controller):
@@ -105,10 +105,10 @@ class StockAutopilot(Controller):
         airspeeds_mps: for each tick, the airspeed that each run went by, whether measured or guessed.
     """
 
-    def __init__(self, batch: Batch, tunes: Sequence[Tune], missions: Sequence[Mission]) -> None:
+    def __init__(self, batch: Batch, tunes: Sequence[Tune], missions: Sequence[Sortie]) -> None:
         super().__init__(batch)
         self._tune = Tune(*np.array(tunes, float).T)
-        self._mission = Mission(*map(np.array, zip(*missions, strict=True)))
+        self._mission = Sortie(*map(np.array, zip(*missions, strict=True)))
         self._vehicle: Aircraft = batch.scenario.nominal_vehicle
         self._estimate, self._path = batch.runs["pilot"]["estimate"], batch.runs["pilot"]["path"]
         self._commands, self._runs = batch.runs["bus"]["command"], np.arange(len(tunes))
